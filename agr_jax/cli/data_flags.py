@@ -1,0 +1,16 @@
+"""The flags that name a file's columns, shared by every command that reads one."""
+
+from absl import flags as absl_flags
+
+_HELP = {
+    "text_column": "Column that holds the text, if not evident. Several, separated by commas, are joined.",
+    "label_column": "Column that holds the label, if not evident.",
+    "rationale_column": "Column with human rationales (token spans, 0/1 flags or a substring), if not evident.",
+    "environment_column": "Column that holds each row's environment, for --method=invrat.",
+}
+COLUMN_FLAGS = tuple(_HELP)
+
+
+def define_columns(flags: absl_flags.FlagValues) -> None:
+    for name, text in _HELP.items():
+        absl_flags.DEFINE_string(name, "", text, flag_values=flags)

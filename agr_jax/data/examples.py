@@ -1,0 +1,48 @@
+"""The records that readers produce."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Spans = tuple[tuple[int, int], ...]  # half-open
+
+# The classes of Beer, Hotel and the synthetic demo.
+POLARITY = ("negative", "positive")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One text. `rationale` is None where nobody marked it, and () where somebody marked nothing."""
+
+    tokens: tuple[str, ...]
+    label: str | None = None
+    rationale: Spans | None = None
+    environment: str | None = None
+    id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One input to explain: `text[start:end]` is each token, and `columns` are the user's own cells."""
+
+    text: str
+    tokens: tuple[str, ...]
+    offsets: Spans
+    example: Example
+    columns: dict[str, str]
+
+
+class Row(NamedTuple):
+    """An example and where it came from. `text` is None if the file gave tokens."""
+
+    line: int
+    example: Example
+    cells: Mapping[str, Any]
+    text: str | None = None
+    offsets: Spans = ()
+
+
+def interned(tokens: Iterable[str]) -> tuple[str, ...]:
+    """Shares one string among all uses of a word, so that a token costs 8 bytes and not 60."""
+    return tuple(map(sys.intern, tokens))

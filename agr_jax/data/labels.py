@@ -1,0 +1,99 @@
+"""Labels as people type them, to classes."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from agr_jax.data import limits
+from agr_jax.data.notes import log
+from agr_jax.errors import AgrError
+
+MULTI_LABEL = "multi-label data is not supported. Give each text one label, or train a run for each label."
+
+_WHOLE = re.compile(r"([-+]?\d+)\.0+")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_SEPARATOR = re.compile(r"\s*[,;|]\s*")
+
+
+def clean_label(value: Any) -> str | None:
+    """A cell as a label, with spaces tidied and 1.0 as 1. None if it is blank."""
+    if isinstance(value, list | tuple | set):
+        if len(value) > 1:
+            raise AgrError(f"the label {value!r:.60} has several values, and {MULTI_LABEL}")
+        return clean_label(next(iter(value), None))
+    if isinstance(value, dict):
+        raise AgrError(f"the label {value!r:.60} is an object. Give a string or a number.")
+    if value is None or value != value:  # NaN is how pandas says "missing"
+        return None
+    label = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    whole = _WHOLE.fullmatch(label)
+    return whole[1] if whole else label or None
+
+
+class Labels:
+    """Collects the labels of a file, with the place where each was first seen."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, str] = {}
+
+    def add(self, label: str, source: object, position: int, unit: str = "line") -> None:
+        self._counts[label] += 1
+        if label.casefold() not in self._places:
+            place = self._places[label.casefold()] = f"{source}, {unit} {position}"
+            if len(self._places) > limits.MAX_CLASSES:
+                raise AgrError(
+                    f"{place}: more than the limit of {limits.MAX_CLASSES:,} classes. "
+                    "Check that --label_column names the labels, and not an id or a measurement."
+                )
+
+    def spellings(self) -> dict[str, str]:
+        """Maps each label to its class: the commonest of the spellings that differ only in case."""
+        self._refuse_combinations()
+        variants = defaultdict(list)
+        for label in sorted(self._counts, key=lambda label: (self._counts[label], label), reverse=True):
+            variants[label.casefold()].append(label)
+        for group in variants.values():
+            if len(group) > 1:
+                log.info("The labels %s are read as one class, %r.", ", ".join(map(repr, group)), group[0])
+        return {label: group[0] for group in variants.values() for label in group}
+
+    def onto(self, classes: Sequence[str]) -> dict[str, str]:
+        """Maps each label to one of a trained model's classes."""
+        known = {name.casefold(): name for name in classes}
+        for label in self._counts:
+            if label.casefold() not in known:
+                self._refuse_combinations(known)
+                raise AgrError(
+                    f"{self._places[label.casefold()]}: the label {label!r:.60} was not seen in training, "
+                    f"where the classes are {listing(classes)}. Correct it, or remove the row."
+                )
+        return {label: known[label.casefold()] for label in self._counts}
+
+    def _refuse_combinations(self, known: Iterable[str] = ()) -> None:
+        """`billing; login` is two labels if both occur elsewhere; `Billing, refunds` alone is one name."""
+        parts = {
+            label: {part.strip("'\"") for part in _SEPARATOR.split(label.strip("[]"))} - {""}
+            for label in self._places
+        }
+        seen = Counter(part for group in parts.values() for part in group) + Counter(list(known))
+        alone = {*self._places, *known}
+        for label, group in parts.items():
+            recurring = all(seen[part] > 1 for part in group)
+            is_list = label.startswith("[") and label.endswith("]")
+            marked = bool(group & alone) and (recurring or "," not in label)
+            if len(group) > 1 and (is_list or marked):
+                raise AgrError(f"{self._places[label]}: {label!r:.60} is several labels, and {MULTI_LABEL}")
+
+
+def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, then names alphabetically."""
+    return tuple(
+        sorted(set(labels), key=lambda x: (0, float(x), x) if _NUMBER.fullmatch(x) else (1, 0, x.casefold()))
+    )
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(f"{name!r:.40}" for name in names[:most]) + (", ..." if len(names) > most else "")

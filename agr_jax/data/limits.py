@@ -1,0 +1,11 @@
+"""Sizes beyond which an input is refused. Each is far above real use; docs/data.md lists them."""
+
+MAX_TOKENS = 200_000  # in one text
+MAX_CLASSES = 1_000
+MAX_LINE_CHARACTERS = 10_000_000  # in one line of a file, or one cell
+MAX_UNPACKED_BYTES = 8 * 2**30  # of one archive
+
+# Caps on a vocabulary. Words past them are left out, not refused.
+MAX_LEARNED_WORDS = 50_000
+MAX_VECTOR_WORDS = 400_000
+MAX_VECTOR_BYTES = 256 * 10**6

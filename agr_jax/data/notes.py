@@ -1,0 +1,35 @@
+"""What a reader skipped or repaired, so that nothing happens to a row in silence."""
+
+import logging
+from collections import Counter, defaultdict
+from pathlib import Path
+
+log = logging.getLogger("agr_jax")
+
+_LINES_SHOWN = 5
+
+
+class Notes:
+    """Counts the rows of one file under each remark, and keeps the first few line numbers."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._counts: Counter[str] = Counter()
+        self._lines: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, remark: str, line: int) -> None:
+        self._counts[remark] += 1
+        if self._counts[remark] <= _LINES_SHOWN:
+            self._lines[remark].append(line)
+
+    def summary(self) -> list[str]:
+        sentences = []
+        for remark, count in self._counts.items():
+            plural = "s" if count > 1 else ""
+            lines = ", ".join(map(str, self._lines[remark])) + (", ..." if count > _LINES_SHOWN else "")
+            sentences.append(f"{count:,} row{plural} {remark} (line{plural} {lines})")
+        return sentences
+
+    def report(self, level: int = logging.WARNING) -> None:
+        for sentence in self.summary():
+            log.log(level, "%s: %s", self.path, sentence)

@@ -1,0 +1,122 @@
+"""Which data a run uses, and where its files are."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agr_jax.data import beer, demo, hotel, movies
+from agr_jax.data.cache import cache_dir
+from agr_jax.data.streams import find_file, require_file
+from agr_jax.errors import AgrError
+
+# The first aspect is the default.
+DATASETS: dict[str, tuple[str, ...]] = {
+    "demo": demo.ASPECTS,
+    "beer": beer.ASPECTS,
+    "beer_decorrelated": beer.ASPECTS,
+    "beer_small": beer.ASPECTS,
+    "hotel": hotel.ASPECTS,
+    "movies": (),
+}
+
+
+def data_folder(given: str = "") -> Path:
+    """--data_dir, else $AGR_DATA_DIR, else `data` in the cache folder."""
+    return Path(os.path.abspath(Path(given or os.environ.get("AGR_DATA_DIR") or cache_dir() / "data").expanduser()))
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """The data flags. "" is unset, and nothing set means the synthetic demo."""
+
+    dataset: str = ""
+    aspect: str = ""
+    data_dir: str = ""
+    train_file: str = ""
+    dev_file: str = ""
+    test_file: str = ""
+    text_column: str = ""  # comma-separated
+    label_column: str = ""
+    rationale_column: str = ""
+    environment_column: str = ""
+
+    def resolved(self) -> "DataSpec":
+        """A checked copy with defaults and absolute paths. Files are looked for, but not read."""
+        spec = self.with_defaults()
+        for path in filter(None, (spec.train_file, spec.dev_file, spec.test_file)):
+            require_file(path)
+        train_dev_paths(spec)
+        return spec
+
+    def with_defaults(self) -> "DataSpec":
+        """`resolved` without the look at the disk, for a run whose training files have gone."""
+        self._check_conflicts()
+        dataset = "" if self.train_file else self.dataset.strip().lower() or "demo"
+        if dataset and dataset not in DATASETS:
+            raise AgrError(
+                f"Unknown --dataset={self.dataset}. Choose from {', '.join(DATASETS)}, "
+                "or give your own file with --train_file."
+            )
+        # A user's file may be in Beer's layout, which has a score for each aspect.
+        aspects = DATASETS[dataset] if dataset else beer.ASPECTS
+        aspect = self.aspect.strip().lower()
+        if aspect and aspect not in aspects:
+            remedy = f"Choose from {', '.join(aspects)}." if aspects else "It has none: leave the flag out."
+            raise AgrError(f"Unknown --aspect={self.aspect} for {dataset or 'a file of Beer'}. {remedy}")
+        return replace(
+            self,
+            dataset=dataset,
+            aspect=aspect or (aspects[0] if dataset and aspects else ""),
+            data_dir="" if dataset in ("", "demo") else str(data_folder(self.data_dir)),
+            train_file=_absolute(self.train_file),
+            dev_file=_absolute(self.dev_file),
+            test_file=_absolute(self.test_file),
+        )
+
+    def _check_conflicts(self) -> None:
+        if self.train_file:
+            if self.dataset:
+                raise AgrError("--dataset and --train_file both name the training data. Give only one.")
+            return
+        for flag in ("dev_file", "environment_column"):
+            if getattr(self, flag):
+                raise AgrError(f"--{flag} goes with your own data. Add --train_file, or leave it out.")
+        for flag in ("text_column", "label_column", "rationale_column"):
+            if getattr(self, flag) and not self.test_file:
+                raise AgrError(f"--{flag} goes with your own data. Add --train_file, or leave it out.")
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path)) if path else ""
+
+
+def train_dev_paths(spec: DataSpec) -> list[Path]:
+    """The files of a named corpus that hold its train and dev examples."""
+    if spec.dataset.startswith("beer"):
+        places = [[Path(spec.data_dir, "beer", name)] for name in beer.file_names(spec.dataset, spec.aspect)]
+    else:
+        places = [_places(spec, split) for split in ("train", "dev")] if spec.data_dir else []
+    return [_require(spec, paths) for paths in places]
+
+
+def named_test_path(spec: DataSpec) -> Path:
+    """The file of a named corpus that holds its human rationales."""
+    return _require(spec, _places(spec, "test"))
+
+
+def _places(spec: DataSpec, split: str) -> list[Path]:
+    if spec.dataset == "hotel":
+        return hotel.candidates(Path(spec.data_dir, "hotel"), spec.aspect, split)
+    if spec.dataset == "movies":
+        return movies.candidates(Path(spec.data_dir, "movies"), split)
+    return [Path(spec.data_dir, "beer", beer.ANNOTATIONS)]
+
+
+def _require(spec: DataSpec, places: list[Path]) -> Path:
+    if path := find_file(*places):
+        return path
+    missing = places[-1] if spec.dataset == "movies" else f"{places[0]}[.gz]"
+    raise AgrError(
+        f"{missing}: no such file. Run `agr prepare {spec.dataset} --data_dir={spec.data_dir}`, "
+        "or point --data_dir at the folder that holds the corpus."
+    )

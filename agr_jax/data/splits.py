@@ -1,0 +1,52 @@
+"""Dividing examples into train and dev, and keeping test texts out of train."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from agr_jax.data.examples import Example
+from agr_jax.data.notes import log
+from agr_jax.errors import AgrError
+
+
+def _text_key(example: Example) -> bytes:
+    """Equal for texts that differ only in case or in how they were tokenised."""
+    return hashlib.sha256("".join(example.tokens).lower().encode(errors="surrogatepass")).digest()
+
+
+def split_dev(examples: Sequence[Example], source: object) -> tuple[list[Example], list[Example]]:
+    """Holds out a tenth of each class, chosen by the hash of the text, so by no seed and no row order."""
+    classes: dict[str | None, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row, example in enumerate(examples):
+        classes[example.label][_text_key(example)].append(row)
+    held: set[int] = set()
+    for texts in classes.values():
+        groups = [texts[key] for key in sorted(texts)]
+        size = sum(map(len, groups))
+        room = quota = max(1, round(size / 10)) if size > 1 else 0
+        for rows in groups:  # copies of a text stay on one side
+            if len(rows) <= room:
+                held.update(rows)
+                room -= len(rows)
+        if room == quota:  # unless every text has too many copies for that
+            smallest = min(groups, key=len)
+            held.update(smallest if len(groups) > 1 else smallest[:quota])
+    if not held:
+        raise AgrError(f"{source}: each class has only one example. Add rows, or check --label_column.")
+    train = [example for row, example in enumerate(examples) if row not in held]
+    return train, [examples[row] for row in sorted(held)]
+
+
+def without_overlap(train: list[Example], test: Sequence[Example], keep: bool) -> list[Example]:
+    """Train without the texts that are also in test, unless asked to keep them."""
+    test_keys = set(map(_text_key, test))
+    rest = [example for example in train if _text_key(example) not in test_keys]
+    if len(rest) == len(train):
+        return train
+    found = f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the test set"
+    if keep or {example.label for example in rest} != {example.label for example in train}:
+        reason = "as asked" if keep else "because a class would be left empty"
+        log.warning("%s. They are kept %s, so test scores will flatter the model.", found, reason)
+        return train
+    log.warning("%s; this overlap is removed from train.", found)
+    return rest

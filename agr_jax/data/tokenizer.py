@@ -1,0 +1,71 @@
+"""Raw text to tokens, in the manner of the benchmarks and of GloVe: `was n't`, `off-white`, `4.5`."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import accumulate
+
+import regex
+
+from agr_jax.data.examples import Spans, interned
+
+# Alternatives are tried in order. W starts a word, C continues one, Q is an apostrophe.
+_TEMPLATE = r"""(
+    {W}{C}*+(?={SPACE}|\Z)                      # most tokens, decided without looking back
+  | (?i:https?://|www\.)[!#-;=?-~]*[A-Za-z0-9/] # a web address, less the punctuation after it
+  | (?:[A-Za-z]\.){{2,}}+(?!{C})                # U.S., e.g.
+  | (?i:n{Q}t|{Q}(?:s|m|d|re|ve|ll))(?!{C})
+  | {W}{C}*(?=(?i:n{Q}t)(?!{C}))                # the `was` of `wasn't`
+  | {W}{C}*+(?:
+        (?:[-/&] | (?<=[0-9])[.,:](?=[0-9]) | {Q}(?!(?i:s|m|d|re|ve|ll)(?!{C})))
+        {W}{C}*+(?!(?<=[nN]){Q}[tT](?!{C}))
+    )*+
+  | \.{{2,}} | -{{2,}} | `` | ''
+  | {OTHER}
+)"""
+
+# `re` is about twice as fast as `regex`, but knows neither scripts nor grapheme clusters.
+_ASCII = re.compile(
+    r"(?=[!-~])" + _TEMPLATE.format(W=r"\w", C=r"\w", Q="['`]", SPACE=" ", OTHER="[!-~]"),
+    re.VERBOSE | re.ASCII,
+)
+# Scripts written without spaces fall through to one token a character, as emoji do.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_UNICODE = regex.compile(
+    r"(?![\s\p{Cc}\u200b\ufeff])"
+    + _TEMPLATE.format(
+        W=rf"[[\p{{L}}\p{{N}}_]--[{_UNSPACED}]]",
+        C=rf"[[\p{{L}}\p{{N}}\p{{M}}_\u00ad\u200c\u200d]--[{_UNSPACED}]]",
+        Q="['`’´]",
+        SPACE=" ",
+        OTHER=r"\X",
+    ),
+    regex.VERBOSE | regex.VERSION1,
+)
+_APOSTROPHE = re.compile(r"’|[`´](?=\w)")
+
+
+def tokenize(text: str) -> tuple[tuple[str, ...], Spans]:
+    """Tokens, and for each the half-open character offsets at which it stands in `text`."""
+    pieces = (_ASCII if text.isascii() else _UNICODE).split(text)  # gap, token, gap, ..., gap
+    ends = list(accumulate(map(len, pieces)))
+    return tuple(pieces[1::2]), tuple(zip(ends[0::2], ends[1::2], strict=False))
+
+
+def split_tokens(text: str) -> tuple[str, ...]:
+    """The tokens of `tokenize`, interned, without the cost of offsets."""
+    return interned((_ASCII if text.isascii() else _UNICODE).findall(text))
+
+
+def joined_offsets(tokens: Sequence[str]) -> Spans:
+    """Where each token stands in `" ".join(tokens)`."""
+    starts = accumulate((len(token) + 1 for token in tokens), initial=0)
+    return tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False))
+
+
+def fold(token: str) -> str:
+    """The form under which a token is looked up when its exact form is unknown."""
+    token = token.lower()
+    if token.isascii() and "`" not in token:
+        return token
+    return unicodedata.normalize("NFC", _APOSTROPHE.sub("'", token))
