@@ -11,7 +11,7 @@ from agr_jax.data.examples import Spans, interned
 
 # Alternatives are tried in order. W starts a word, C continues one, Q is an apostrophe.
 _TEMPLATE = r"""(
-    {W}{C}*+(?={SPACE}|\Z)                      # most tokens, decided without looking back
+    [A-Za-z]++(?=[,.]?[ ]) | [,.](?=[ ])        # most tokens, decided without looking back
   | (?i:https?://|www\.)[!#-;=?-~]*[A-Za-z0-9/] # a web address, less the punctuation after it
   | (?:[A-Za-z]\.){{2,}}+(?!{C})                # U.S., e.g.
   | (?i:n{Q}t|{Q}(?:s|m|d|re|ve|ll))(?!{C})
@@ -26,7 +26,7 @@ _TEMPLATE = r"""(
 
 # `re` is about twice as fast as `regex`, but knows neither scripts nor grapheme clusters.
 _ASCII = re.compile(
-    r"(?=[!-~])" + _TEMPLATE.format(W=r"\w", C=r"\w", Q="['`]", SPACE=" ", OTHER="[!-~]"),
+    r"(?=[!-~])" + _TEMPLATE.format(W=r"\w", C=r"\w", Q="['`]", OTHER="[!-~]"),
     re.VERBOSE | re.ASCII,
 )
 # Scripts written without spaces fall through to one token a character, as emoji do.
@@ -37,7 +37,6 @@ _UNICODE = regex.compile(
         W=rf"[[\p{{L}}\p{{N}}_]--[{_UNSPACED}]]",
         C=rf"[[\p{{L}}\p{{N}}\p{{M}}_\u00ad\u200c\u200d]--[{_UNSPACED}]]",
         Q="['`’´]",
-        SPACE=" ",
         OTHER=r"\X",
     ),
     regex.VERBOSE | regex.VERSION1,
