@@ -5,7 +5,7 @@ from absl import flags as absl_flags
 _HELP = {
     "text_column": "Column that holds the text, if not evident. Several, separated by commas, are joined.",
     "label_column": "Column that holds the label, if not evident.",
-    "rationale_column": "Column with human rationales (token spans, 0/1 flags or a substring), if not evident.",
+    "rationale_column": "Column of human rationales (token spans, 0/1 flags, a substring), if not evident.",
     "environment_column": "Column that holds each row's environment, for --method=invrat.",
 }
 COLUMN_FLAGS = tuple(_HELP)

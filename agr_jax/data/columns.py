@@ -54,30 +54,34 @@ def header_evidence(names: Sequence[str], spec: DataSpec) -> tuple[bool, bool]:
     return bool(has_text), bool(_same(names, spec.label_column) or _evident(names, _LABEL))
 
 
-def choose_columns(names: Sequence[str], spec: DataSpec, need_label: bool) -> Columns:
-    """Flags win; otherwise names must be evident. Only training insists on the flagged extra columns."""
+def choose_columns(names: Sequence[str], spec: DataSpec, need_label: bool, lenient: bool) -> Columns:
+    """Flags win; otherwise names must be evident. If `lenient`, only the text has to be beyond doubt."""
+    # Flags recorded for a training file need not all apply to a later file.
+    insist = need_label or not (lenient or spec.train_file or spec.test_file)
 
-    def flagged(flag: str, required: bool) -> str | None:
+    def flagged(flag: str) -> str | None:
         name = getattr(spec, flag)
         found = _same(names, name)
-        if name and not found and required:
+        if name and not found and insist:
             if flag == "label_column" and all(_same(names, part) for part in name.split(",")):
                 raise AgrError(f"--label_column={name} names several columns, and {MULTI_LABEL}")
             raise _missing(flag, name, names)
         return _only(found, flag)
 
-    label = flagged("label_column", need_label)
-    rationale = flagged("rationale_column", need_label) or _only(
+    label = flagged("label_column")
+    rationale = flagged("rationale_column") or _only(
         _evident([name for name in names if name != label], _RATIONALE, exact=True), "rationale_column"
     )
-    environment = flagged("environment_column", need_label)
+    environment = flagged("environment_column")
     ids = _evident(names, _ID)
     free = [name for name in names if name not in (label, rationale, environment)]
     text = _text_columns(names, free, spec)
     if label is None:
         # Where a flag named another column in training, a column such as `type` is not the label.
-        found = _evident([name for name in free if name not in text], _LABEL[: 1 if spec.label_column else None])
-        label = _only(found, "label_column") if need_label or len(found) == 1 else None
+        found = _evident(
+            [name for name in free if name not in text], _LABEL[: 1 if spec.label_column else None]
+        )
+        label = _only(found, "label_column") if not lenient or len(found) == 1 else None
     if label is None and need_label:
         raise AgrError(
             f"no label column among {listing(names)}. Name it with --label_column. "

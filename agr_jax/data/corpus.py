@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from agr_jax.data import beer, demo, hotel, movies
-from agr_jax.data.examples import Example, Record, interned
+from agr_jax.data.examples import Example, Record
 from agr_jax.data.files import (
-    BEER_ANNOTATIONS,
-    BEER_REVIEWS,
     Source,
     read_examples,
     read_inputs,
     record_from_text,
-    relabelled,
     require_examples,
 )
-from agr_jax.data.labels import Labels, clean_label, listing, sorted_classes
+from agr_jax.data.labels import Labels, checked_classes, listing, relabelled, sorted_classes, with_classes
+from agr_jax.data.lists import examples_from_lists
 from agr_jax.data.notes import Notes, log
 from agr_jax.data.published import TABLE_7
 from agr_jax.data.spec import DataSpec, named_test_path, train_dev_paths
@@ -85,7 +83,7 @@ def load_test(spec: DataSpec, classes: Sequence[str], test_file: str = "") -> li
         return _test(spec, classes)
     if spec.dev_file:
         return _dev_as_test(_read(spec.dev_file, spec, classes, drop_unlabelled=True))
-    return _dev_as_test(_onto(_train_dev(spec)[1], classes, spec.train_file))
+    return _dev_as_test(with_classes(_train_dev(spec)[1], classes, spec.train_file))
 
 
 def corpus_from_lists(
@@ -96,15 +94,17 @@ def corpus_from_lists(
     environments: Iterable[Any] | None = None,
 ) -> Corpus:
     """A text is a string or a list of tokens. Without dev texts, a tenth of each class is held out."""
-    train = _from_lists("texts", texts, labels, environments)
-    train = relabelled(train, _labels_of(train, "texts").spellings())
-    classes = _checked_classes(train, "labels")
+    train = examples_from_lists("texts", texts, labels, environments)
+    train = with_classes(train, None, "texts")
+    classes = checked_classes(train, "labels")
     if (dev_texts is None) != (dev_labels is None):
         raise AgrError("dev_texts and dev_labels go together. Give both, or neither.")
     if dev_texts is None:
         train, dev = split_dev(train, "texts")
     else:
-        dev = _onto(_from_lists("dev_texts", dev_texts, dev_labels, None), classes, "dev_texts")
+        dev = with_classes(
+            examples_from_lists("dev_texts", dev_texts, dev_labels, None), classes, "dev_texts"
+        )
     _log_counts("lists", DataSpec(), classes, (train, dev, dev))
     return Corpus("lists", False, train, dev, dev, classes, {}, _fingerprint(train, dev), test_is_dev=True)
 
@@ -121,11 +121,11 @@ def _train_dev(spec: DataSpec) -> tuple[list[Example], list[Example]]:
         train, dev = (_read_hotel(path) for path in paths)
     else:
         train = _read(spec.train_file, spec, None, drop_unlabelled=True)
-        classes = _checked_classes(train, spec.train_file)
+        classes = checked_classes(train, spec.train_file)
         if not spec.dev_file:
             return split_dev(train, spec.train_file)
         return train, _read(spec.dev_file, spec, classes, drop_unlabelled=True)
-    _checked_classes(train, paths[0])
+    checked_classes(train, paths[0])
     return train, dev
 
 
@@ -150,9 +150,9 @@ def _test(spec: DataSpec, classes: Sequence[str]) -> list[Example]:
         return demo.generate("test", spec.aspect)
     path = named_test_path(spec)
     if spec.dataset == "movies":
-        return _onto(movies.read_split(path, "test"), classes, path)
+        return with_classes(movies.read_split(path, "test"), classes, path)
     if spec.dataset == "hotel":
-        return _onto(_read_hotel(path), classes, path)
+        return with_classes(_read_hotel(path), classes, path)
     source = Source(path, spec)
     test = read_examples(source, Labels(), drop_unlabelled=True)
     if not test:
@@ -163,15 +163,14 @@ def _test(spec: DataSpec, classes: Sequence[str]) -> list[Example]:
 def _read(path: str, spec: DataSpec, classes: Sequence[str] | None, drop_unlabelled: bool) -> list[Example]:
     """A user's file, with labels mapped on to `classes`, or on to its own where those are None."""
     source, labels = Source(path, spec, need_label=drop_unlabelled), Labels()
-    is_beer = source.format in (BEER_REVIEWS, BEER_ANNOTATIONS)
-    if is_beer and spec.aspect not in beer.ASPECTS:
+    if source.is_beer and spec.aspect not in beer.ASPECTS:
         raise AgrError(f"{path} scores several aspects. Train with --aspect={'|'.join(beer.ASPECTS)}.")
     examples = read_examples(source, labels, drop_unlabelled=drop_unlabelled)
     require_examples(source, examples)
     if columns := source.columns:
         label = f"labels from {columns.label!r}" if columns.label else "no labels"
         log.info("%s: text from %s, %s.", path, listing(columns.text), label)
-    source.notes.report(logging.INFO if is_beer else logging.WARNING)
+    source.notes.report(logging.INFO if source.is_beer else logging.WARNING)
     return relabelled(examples, labels.spellings() if classes is None else labels.onto(classes))
 
 
@@ -181,62 +180,6 @@ def _dev_as_test(dev: list[Example]) -> list[Example]:
     return dev
 
 
-def _from_lists(name: str, texts: Any, labels: Any, environments: Any) -> list[Example]:
-    if isinstance(texts, str):
-        raise AgrError(f"{name} is one string. Give a list of texts.")
-    texts, labels = _as_list(texts), _as_list(labels)
-    environments = [None] * len(texts) if environments is None else _as_list(environments)
-    for other, values in (("labels", labels), ("environments", environments)):
-        if len(values) != len(texts):
-            raise AgrError(f"{len(texts)} {name} but {len(values)} {other}. Give one for each text.")
-    examples, skipped = [], []
-    for index, (text, label, environment) in enumerate(zip(texts, labels, environments, strict=True)):
-        try:
-            tokens = () if _is_missing(text) else interned(record_from_text(text).tokens)
-            label, environment = (None if _is_missing(x) else clean_label(x) for x in (label, environment))
-        except AgrError as error:
-            raise AgrError(f"{name}[{index}]: {error}") from None
-        if tokens and label is not None:
-            examples.append(Example(tokens, label, environment=environment))
-        else:
-            skipped.append(index)
-    if not examples:
-        raise AgrError(f"{name} is empty, or no text in it has a label. Give labelled texts.")
-    if skipped:
-        log.warning("%d of %s skipped: no text or no label (first at %d).", len(skipped), name, skipped[0])
-    return examples
-
-
-def _as_list(values: Any) -> list[Any]:
-    """NumPy's and pandas' scalars as Python's."""
-    return [value.tolist() if hasattr(value, "tolist") else value for value in values]
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or value != value
-
-
-def _labels_of(examples: Sequence[Example], source: object) -> Labels:
-    labels = Labels()
-    for number, example in enumerate(examples, 1):
-        labels.add(str(example.label), source, number, "example")
-    return labels
-
-
-def _onto(examples: list[Example], classes: Sequence[str], source: object) -> list[Example]:
-    return relabelled(examples, _labels_of(examples, source).onto(classes))
-
-
-def _checked_classes(train: Sequence[Example], source: object) -> tuple[str, ...]:
-    classes = sorted_classes(str(example.label) for example in train)
-    if len(classes) < 2:
-        raise AgrError(
-            f"{source} has only one class, {listing(classes)}, and training needs two or more. "
-            "Add examples of another, or check --label_column."
-        )
-    return classes
-
-
 def _unmarked(examples: list[Example]) -> list[Example]:
     return [e if e.rationale is None else replace(e, rationale=None) for e in examples]
 
@@ -244,7 +187,13 @@ def _unmarked(examples: list[Example]) -> list[Example]:
 def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
     digest = hashlib.sha256(f"{len(train)} {len(dev)}".encode())
     for example in (*train, *dev):
-        fields = (str(len(example.tokens)), str(example.label), example.environment or "", *example.tokens, "")
+        fields = (
+            str(len(example.tokens)),
+            str(example.label),
+            example.environment or "",
+            *example.tokens,
+            "",
+        )
         digest.update("\0".join(fields).encode(errors="surrogatepass"))
     return digest.hexdigest()
 

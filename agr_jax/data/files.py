@@ -34,6 +34,7 @@ class Source:
         self.columns: Columns | None = None
         self._spec, self._need_label, self._to_explain = spec, need_label, to_explain
         self.format, self.rows = self._open()
+        self.is_beer = self.format in (BEER_REVIEWS, BEER_ANNOTATIONS)
 
     def _open(self) -> tuple[str, Iterator[Row]]:
         path = self.path
@@ -68,7 +69,9 @@ class Source:
 
     def _table_rows(self, header: tables.Header) -> Iterator[Row]:
         try:
-            columns = self.columns = choose_columns(header.names, self._spec, self._need_label)
+            columns = self.columns = choose_columns(
+                header.names, self._spec, self._need_label, self._to_explain
+            )
         except AgrError as error:
             raise AgrError(f"{self.path}, line {header.line}: {error}") from None
         needed = [*columns.text, *([columns.label] if columns.label and not self._to_explain else [])]
@@ -91,11 +94,11 @@ class Source:
         # Any one object may leave out its rationale, and any but the first its label.
         spec = self._spec if self._spec.rationale_column in keys else replace(self._spec, rationale_column="")
         try:
-            columns = choose_columns(keys, spec, self._need_label)
+            columns = choose_columns(keys, spec, self._need_label, self._to_explain)
         except AgrError:
             if self.columns is None:
                 raise
-            columns = choose_columns(keys, spec, need_label=False)
+            columns = choose_columns(keys, spec, need_label=False, lenient=True)
         if self.columns is None or (columns.rationale and not self.columns.rationale):
             self.columns = columns
         return columns
@@ -121,7 +124,7 @@ def _looks_like_table(header: tables.Header, head: Sequence[tuple[int, str]]) ->
 def read_examples(source: Source, labels: Labels, *, drop_unlabelled: bool) -> list[Example]:
     """The usable examples of a file. The others are counted in `source.notes`."""
     examples = []
-    is_beer = source.format in (BEER_REVIEWS, BEER_ANNOTATIONS)
+    is_beer = source.is_beer
     for row in source.rows:
         example = row.example
         if not example.tokens:
@@ -141,13 +144,6 @@ def require_examples(source: Source, examples: Sequence[Example]) -> None:
     if not examples:
         cause = "; ".join(source.notes.summary()) or "it is empty"
         raise AgrError(f"{source.path} has no examples: {cause}. Give a file with a text in each row.")
-
-
-def relabelled(examples: Iterable[Example], mapping: Mapping[str, str]) -> list[Example]:
-    return [
-        e if e.label is None or mapping[e.label] == e.label else replace(e, label=mapping[e.label])
-        for e in examples
-    ]
 
 
 def read_inputs(path: str | Path, spec: DataSpec | None = None) -> Iterator[Record]:

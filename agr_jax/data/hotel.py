@@ -15,12 +15,12 @@ HEADER = ["task", "label", "text"]
 _LABELS = {"0": POLARITY[0], "1": POLARITY[1], "0.0": POLARITY[0], "1.0": POLARITY[1]}
 
 
-def candidates(folder: Path, aspect: str, split: str) -> list[Path]:
+def candidates(aspect: str, split: str) -> list[str]:
     """Where a split may lie: as `agr prepare` lays it out, or as the original archive unpacks."""
     # The original's annotated set really is called `target/*.train`.
-    ours, theirs, suffix = ("annotations", "target", "train") if split == "test" else ("", "oracle", split)
+    ours, theirs, suffix = ("annotations/", "target", "train") if split == "test" else ("", "oracle", split)
     name = f"hotel_{aspect.capitalize()}.{suffix}"
-    return [folder / ours / name, folder / theirs / name, folder / "data" / theirs / name]
+    return [ours + name, f"{theirs}/{name}", f"data/{theirs}/{name}"]
 
 
 def read_rows(path: Path, notes: Notes) -> Iterator[Row]:

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agr_jax.data import limits
+from agr_jax.data.examples import Example
 from agr_jax.data.notes import log
 from agr_jax.errors import AgrError
 
@@ -86,6 +88,31 @@ class Labels:
             marked = bool(group & alone) and (recurring or "," not in label)
             if len(group) > 1 and (is_list or marked):
                 raise AgrError(f"{self._places[label]}: {label!r:.60} is several labels, and {MULTI_LABEL}")
+
+
+def relabelled(examples: Iterable[Example], mapping: Mapping[str, str]) -> list[Example]:
+    return [
+        e if e.label is None or mapping[e.label] == e.label else replace(e, label=mapping[e.label])
+        for e in examples
+    ]
+
+
+def with_classes(examples: list[Example], classes: Sequence[str] | None, source: object) -> list[Example]:
+    """Labelled examples, with each label spelled as in `classes`, or else as most of them spell it."""
+    labels = Labels()
+    for number, example in enumerate(examples, 1):
+        labels.add(str(example.label), source, number, "example")
+    return relabelled(examples, labels.spellings() if classes is None else labels.onto(classes))
+
+
+def checked_classes(train: Sequence[Example], source: object) -> tuple[str, ...]:
+    classes = sorted_classes(str(example.label) for example in train)
+    if len(classes) < 2:
+        raise AgrError(
+            f"{source} has only one class, {listing(classes)}, and training needs two or more. "
+            "Add examples of another, or check --label_column."
+        )
+    return classes
 
 
 def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ DATASETS: dict[str, tuple[str, ...]] = {
 
 def data_folder(given: str = "") -> Path:
     """--data_dir, else $AGR_DATA_DIR, else `data` in the cache folder."""
-    return Path(os.path.abspath(Path(given or os.environ.get("AGR_DATA_DIR") or cache_dir() / "data").expanduser()))
+    return Path(_absolute(given or os.environ.get("AGR_DATA_DIR") or str(cache_dir() / "data")))
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def named_test_path(spec: DataSpec) -> Path:
 
 def _places(spec: DataSpec, split: str) -> list[Path]:
     if spec.dataset == "hotel":
-        return hotel.candidates(Path(spec.data_dir, "hotel"), spec.aspect, split)
+        return [Path(spec.data_dir, "hotel", name) for name in hotel.candidates(spec.aspect, split)]
     if spec.dataset == "movies":
         return movies.candidates(Path(spec.data_dir, "movies"), split)
     return [Path(spec.data_dir, "beer", beer.ANNOTATIONS)]

@@ -50,7 +50,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The file's content, decompressed if it is gzip, whatever its name."""
     try:
         with path.open("rb") as file:
-            yield cast(IO[bytes], gzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise AgrError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from None
     except OSError as error:

@@ -13,7 +13,7 @@ from agr_jax.data.examples import Spans, interned
 _TEMPLATE = r"""(
     [A-Za-z]++(?=[,.]?[ ]) | [,.](?=[ ])        # most tokens, decided without looking back
   | (?i:https?://|www\.)[!#-;=?-~]*[A-Za-z0-9/] # a web address, less the punctuation after it
-  | (?:[A-Za-z]\.){{2,}}+(?!{C})                # U.S., e.g.
+  | (?:[A-Za-z]\.){{2,8}}+(?!{C})               # U.S., e.g.
   | (?i:n{Q}t|{Q}(?:s|m|d|re|ve|ll))(?!{C})
   | {W}{C}*(?=(?i:n{Q}t)(?!{C}))                # the `was` of `wasn't`
   | {W}{C}*+(?:
@@ -23,37 +23,44 @@ _TEMPLATE = r"""(
   | \.{{2,}} | -{{2,}} | `` | ''
   | {OTHER}
 )"""
+_APOSTROPHES = "['`’´]"
 
-# `re` is about twice as fast as `regex`, but knows neither scripts nor grapheme clusters.
-_ASCII = re.compile(
-    r"(?=[!-~])" + _TEMPLATE.format(W=r"\w", C=r"\w", Q="['`]", OTHER="[!-~]"),
-    re.VERBOSE | re.ASCII,
+# `re` is three times as fast as `regex`, but knows neither scripts nor grapheme clusters.
+# It serves texts of Latin and Cyrillic letters and common punctuation, where the two agree.
+_NOT_SIMPLE = re.compile("[^\x00-\xac\xae-\u024f\u0400-\u0482\u2010-\u2027€]")
+_SIMPLE = re.compile(
+    r"(?![\x00-\x20\x7f-\xa0])" + _TEMPLATE.format(W=r"\w", C=r"\w", Q=_APOSTROPHES, OTHER="."), re.VERBOSE
 )
 # Scripts written without spaces fall through to one token a character, as emoji do.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_UNICODE = regex.compile(
+_GENERAL = regex.compile(
     r"(?![\s\p{Cc}\u200b\ufeff])"
     + _TEMPLATE.format(
         W=rf"[[\p{{L}}\p{{N}}_]--[{_UNSPACED}]]",
         C=rf"[[\p{{L}}\p{{N}}\p{{M}}_\u00ad\u200c\u200d]--[{_UNSPACED}]]",
-        Q="['`’´]",
-        OTHER=r"\X",
+        Q=_APOSTROPHES,
+        # Alone, \X is slow on a run of flags, and joins some Arabic signs to the space after them.
+        OTHER=r"\p{Regional_Indicator}{2}|\p{GCB=Prepend}|\X",
     ),
     regex.VERBOSE | regex.VERSION1,
 )
-_APOSTROPHE = re.compile(r"’|[`´](?=\w)")
+_ODD_APOSTROPHE = re.compile(r"’|[`´](?=\w)")
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return _SIMPLE if text.isascii() or not _NOT_SIMPLE.search(text) else _GENERAL
 
 
 def tokenize(text: str) -> tuple[tuple[str, ...], Spans]:
     """Tokens, and for each the half-open character offsets at which it stands in `text`."""
-    pieces = (_ASCII if text.isascii() else _UNICODE).split(text)  # gap, token, gap, ..., gap
+    pieces = _pattern(text).split(text)  # gap, token, gap, ..., gap
     ends = list(accumulate(map(len, pieces)))
     return tuple(pieces[1::2]), tuple(zip(ends[0::2], ends[1::2], strict=False))
 
 
 def split_tokens(text: str) -> tuple[str, ...]:
     """The tokens of `tokenize`, interned, without the cost of offsets."""
-    return interned((_ASCII if text.isascii() else _UNICODE).findall(text))
+    return interned(_pattern(text).findall(text))
 
 
 def joined_offsets(tokens: Sequence[str]) -> Spans:
@@ -67,4 +74,4 @@ def fold(token: str) -> str:
     token = token.lower()
     if token.isascii() and "`" not in token:
         return token
-    return unicodedata.normalize("NFC", _APOSTROPHE.sub("'", token))
+    return unicodedata.normalize("NFC", _ODD_APOSTROPHE.sub("'", token))

@@ -1,0 +1,105 @@
+"""Show what the reader makes of a file: a summary, or each example as a line of JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+import numpy as np
+from absl import flags as absl_flags
+
+from agr_jax.cli.data_flags import COLUMN_FLAGS, define_columns
+from agr_jax.data import beer
+from agr_jax.data.examples import Example
+from agr_jax.data.files import Source, read_examples, require_examples
+from agr_jax.data.labels import Labels, listing, relabelled, sorted_classes
+from agr_jax.data.spec import DataSpec
+from agr_jax.data.streams import encoding_of
+from agr_jax.data.vocabulary import UNKNOWN, count_tokens, coverage, with_vectors
+
+POSITIONAL = ("file", "A CSV, TSV, JSON Lines or plain text file, or a file of Beer, Hotel or Movies.")
+
+
+def define(flags: absl_flags.FlagValues) -> None:
+    define_columns(flags)
+    absl_flags.DEFINE_enum(
+        "format", "text", ["text", "jsonl"], "A summary, or every example as a line.", flag_values=flags
+    )
+    absl_flags.DEFINE_enum(
+        "aspect", beer.ASPECTS[0], beer.ASPECTS, "Which score labels a file of Beer.", flag_values=flags
+    )
+    absl_flags.DEFINE_string(
+        "vectors", "", "A word-vector file or hf:<model>, to report its coverage.", flag_values=flags
+    )
+
+
+def run(flags: absl_flags.FlagValues, argument: str) -> None:
+    spec = DataSpec(aspect=flags.aspect, **{name: getattr(flags, name) for name in COLUMN_FLAGS})
+    source, labels = Source(argument, spec), Labels()
+    examples = read_examples(source, labels, drop_unlabelled=False)
+    require_examples(source, examples)
+    examples = relabelled(examples, labels.spellings())
+    if flags.format == "jsonl":
+        for example in examples:
+            values = {field.name: getattr(example, field.name) for field in fields(example)}
+            print(json.dumps({name: value for name, value in values.items() if value is not None}))
+        source.notes.report()
+        return
+    for name, value in _summary(source, examples, flags.aspect, flags.vectors):
+        print(f"{name:<13}{value}")
+
+
+def _summary(
+    source: Source, examples: Sequence[Example], aspect: str, vectors: str
+) -> Iterator[tuple[str, str]]:
+    yield "file", str(source.path)
+    yield "format", source.format + (f", aspect {aspect}" if source.is_beer else "")
+    if columns := source.columns:
+        yield "encoding", encoding_of(source.path)
+        roles = {role: name for role, name in columns._asdict().items() if name and role != "text"}
+        others = "".join(f"; {role}: {name!r}" for role, name in roles.items())
+        yield "columns", f"text: {listing(columns.text)}{others}"
+    repeats = len(examples) - len({example.tokens for example in examples})
+    yield (
+        "examples",
+        f"{len(examples):,}" + (f", of which {repeats:,} repeat an earlier text" if repeats else ""),
+    )
+    yield from _classes(examples)
+    lengths = np.array([len(example.tokens) for example in examples])
+    low, middle, high, top = np.percentile(lengths, [0, 50, 95, 100], method="nearest")
+    yield "lengths", f"shortest {low:,}, median {middle:,}, 95th percentile {high:,}, longest {top:,} tokens"
+    yield "rationales", _rationales(examples)
+    yield "vectors", _coverage(examples, vectors) if vectors else "give --vectors to see their coverage"
+    for index, sentence in enumerate(source.notes.summary() or ["no row was skipped"]):
+        yield "" if index else "rows", sentence
+
+
+def _classes(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
+    counts = Counter(example.label for example in examples)
+    classes = sorted_classes(filter(None, counts))
+    remedy = ": training needs two or more (is --label_column right?)" if len(classes) < 2 else ""
+    yield "classes", f"{len(classes)}{remedy}"
+    for name in classes:
+        yield "", f"{counts[name]:>9,}  {counts[name] / len(examples):6.1%}  {name}"
+    if classes and counts[None]:
+        yield "", f"{counts[None]:>9,}  with no label, which training skips"
+
+
+def _rationales(examples: Sequence[Example]) -> str:
+    marked = [example for example in examples if example.rationale is not None]
+    if not marked:
+        return "none"
+    selected = sum(end - start for example in marked for start, end in example.rationale or ())
+    share = selected / sum(len(example.tokens) for example in marked)
+    return f"in {len(marked):,} examples, marking {share:.1%} of their tokens"
+
+
+def _coverage(examples: Sequence[Example], vectors: str) -> str:
+    counts = count_tokens(examples)
+    vocabulary = with_vectors(counts, vectors)
+    ranked = [token for token, _ in counts.most_common()]
+    missing = [
+        token for token, index in zip(ranked, vocabulary.encode(ranked), strict=True) if index == UNKNOWN
+    ]
+    commonest = f"; commonest without one: {listing(missing, 8)}" if missing else ""
+    return f"cover {coverage(vocabulary, counts):.1%} of tokens{commonest}"
