@@ -1,9 +1,7 @@
 """Show what the reader makes of a file: a summary, or each example as a line of JSON."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 
 import numpy as np
 from absl import flags as absl_flags
@@ -12,6 +10,7 @@ from agr_jax.cli.data_flags import COLUMN_FLAGS, define_columns
 from agr_jax.data import beer
 from agr_jax.data.examples import Example
 from agr_jax.data.files import Source, read_examples, require_examples
+from agr_jax.data.json_lines import example_line
 from agr_jax.data.labels import Labels, listing, relabelled, sorted_classes
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.streams import encoding_of
@@ -41,8 +40,7 @@ def run(flags: absl_flags.FlagValues, argument: str) -> None:
     examples = relabelled(examples, labels.spellings())
     if flags.format == "jsonl":
         for example in examples:
-            values = {field.name: getattr(example, field.name) for field in fields(example)}
-            print(json.dumps({name: value for name, value in values.items() if value is not None}))
+            print(example_line(example))
         source.notes.report()
         return
     for name, value in _summary(source, examples, flags.aspect, flags.vectors):

@@ -142,7 +142,7 @@ def read_examples(source: Source, labels: Labels, *, drop_unlabelled: bool) -> l
 
 def require_examples(source: Source, examples: Sequence[Example]) -> None:
     if not examples:
-        cause = "; ".join(source.notes.summary()) or "it is empty"
+        cause = "; ".join(source.notes.summary()) or "it is empty, or has only a header"
         raise AgrError(f"{source.path} has no examples: {cause}. Give a file with a text in each row.")
 
 

@@ -3,6 +3,8 @@
 import json
 import re
 from collections import Counter
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from agr_jax.errors import AgrError
 
 # What BERT, GPT-2, Llama, T5 and model2vec call their table.
 _TABLE = re.compile(r"(^|\.)(word_embeddings|wte|embed_tokens|tok_embeddings|shared)\.weight$|^embeddings$")
+_EXTRA = ("huggingface_hub", "safetensors", "tokenizers")
 _EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -24,44 +27,54 @@ def model_vectors(model: str, counts: Counter[str]) -> tuple[list[str], np.ndarr
 
     `model` is a name on the Hub, or a folder.
     """
-    try:
-        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16; JAX installs it)
-        from safetensors import SafetensorError, safe_open
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise _no_extra() from None
+    if missing := [name for name in _EXTRA if find_spec(name) is None]:
+        raise AgrError(f"--vectors=hf:... needs {', '.join(missing)}. Run: pip install 'agr-jax[hf]'")
     log.info("Building word vectors from %s.", model)
-    tokenizer_file = _fetch(model, "tokenizer.json")
-    weights_file = _weights(model)
-    try:
-        tokenizer: Any = Tokenizer.from_file(str(tokenizer_file))
-    except Exception as error:  # the library raises nothing narrower
-        raise AgrError(f"{tokenizer_file} cannot be read ({error}). Download the model again.") from None
-    try:
-        with safe_open(weights_file, "numpy") as weights:
-            table = weights.get_tensor(_table_name(list(weights.keys()), model))
-    except SafetensorError as error:
-        raise AgrError(f"{weights_file} cannot be read ({error}). Download the model again.") from None
-
-    own = tokenizer.decode_batch([[index] for index in range(tokenizer.get_vocab_size())])
-    candidates = [word.strip() for word in own if len(split_tokens(word)) == 1]
-    needed = dict.fromkeys(fold(token) for token, _ in counts.most_common(limits.MAX_VECTOR_WORDS))
-    words = list(dict.fromkeys([*map(fold, candidates), *needed]))
-    known = {word: ids for word, ids in zip(words, _pieces(tokenizer, words), strict=True) if ids}
-    vectors = np.empty((len(known), table.shape[1]), np.float32)
-    for row, ids in enumerate(known.values()):
+    tokenizer, dropped = _tokenizer(_fetch(model, "tokenizer.json"))
+    table = _table(model)
+    own = (tokenizer.decode([index]).strip() for index in range(len(table)))
+    needed = (token for token, _ in counts.most_common(limits.MAX_VECTOR_WORDS))
+    pieces = {}
+    for word in dict.fromkeys(map(fold, chain((w for w in own if len(split_tokens(w)) == 1), needed))):
+        # After a space, since that is how a byte-level tokenizer knows the start of a word.
+        ids = tokenizer.encode(f" {word}", add_special_tokens=False).ids
+        if ids := [index for index in ids if index not in dropped and index < len(table)]:
+            pieces[word] = ids
+    vectors = np.empty((len(pieces), table.shape[1]), np.float32)
+    for row, ids in enumerate(pieces.values()):
         vectors[row] = table[ids].astype(np.float32).mean(axis=0)
-    return list(known), project(vectors)
+    return list(pieces), project(vectors)
 
 
-def _pieces(tokenizer: Any, words: list[str]) -> list[list[int]]:
-    """The ids of each word as it stands after a space, less special and blank pieces."""
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    dropped = {index for index, token in tokenizer.get_added_tokens_decoder().items() if token.special}
-    dropped |= {tokenizer.token_to_id(blank) for blank in ("▁", "Ġ")}
-    encodings = (tokenizer.encode(f" {word}", add_special_tokens=False) for word in words)
-    return [[index for index in encoding.ids if index not in dropped] for encoding in encodings]
+def _tokenizer(path: Path) -> tuple[Any, set[int]]:
+    """The tokenizer, and the ids that say nothing about a word: special ones, and the bare space."""
+    from tokenizers import Tokenizer
+
+    try:
+        settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+        tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+        if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, only the compiled form encodes
+            tokenizer = tokenizer.compile()
+        vocabulary = settings["model"]["vocab"]
+        if isinstance(vocabulary, list):  # a unigram model lists (piece, score)
+            vocabulary = {piece: index for index, (piece, _) in enumerate(vocabulary)}
+        silent = [settings["model"].get("unk_token"), "▁", "Ġ"]
+        special = {token["id"] for token in settings["added_tokens"] if token["special"]}
+        return tokenizer, special | {vocabulary[piece] for piece in silent if piece in vocabulary}
+    except Exception as error:  # the library raises nothing narrower
+        raise AgrError(f"{path} cannot be read ({error}). Download the model again.") from None
+
+
+def _table(model: str) -> np.ndarray:
+    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16; JAX installs it)
+    from safetensors import SafetensorError, safe_open
+
+    path = _weights(model)
+    try:
+        with safe_open(path, "numpy") as weights:
+            return np.asarray(weights.get_tensor(_table_name(list(weights.keys()), model)))
+    except SafetensorError as error:
+        raise AgrError(f"{path} cannot be read ({error}). Download the model again.") from None
 
 
 def _weights(model: str) -> Path:
@@ -90,10 +103,8 @@ def _fetch(model: str, name: str) -> Path:
                 f"{folder / name}: no such file. Save the model with a fast tokenizer and safetensors."
             )
         return folder / name
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise _no_extra() from None
+    from huggingface_hub import hf_hub_download
+
     try:
         return Path(hf_hub_download(model, name))
     except Exception as error:  # the HTTP library beneath, and so its errors, differ between versions
@@ -101,7 +112,3 @@ def _fetch(model: str, name: str) -> Path:
         raise AgrError(
             f"Cannot get {name} of hf:{model} ({cause}). Check the network and the name, as in hf:{_EXAMPLE}."
         ) from None
-
-
-def _no_extra() -> AgrError:
-    return AgrError("--vectors=hf:... needs the `hf` extra. Install it: pip install 'agr-jax[hf]'.")

@@ -1,11 +1,13 @@
-"""JSON Lines to objects."""
+"""JSON Lines, read as objects and written from examples."""
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from agr_jax.data.examples import Example
 from agr_jax.data.notes import Notes
 from agr_jax.data.streams import read_lines
 from agr_jax.errors import AgrError
@@ -14,10 +16,21 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def example_line(example: Example) -> str:
+    """The fields that are set, as one line that the readers take back."""
+    values = {field.name: getattr(example, field.name) for field in fields(example)}
+    return json.dumps({name: value for name, value in values.items() if value is not None})
+
+
 def read_objects(path: Path, notes: Notes) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in read_lines(path):
         if not line.strip():
             continue
+        if line.lstrip().startswith("["):
+            raise AgrError(
+                f"{path}, line {number}: a JSON array, not JSON Lines. "
+                "Write one object on each line, as `jq -c '.[]'` does."
+            )
         try:
             # pandas writes a missing value as NaN.
             value = json.loads(line, parse_constant=lambda _: None) if "NaN" in line else json.loads(line)

@@ -14,7 +14,7 @@ from agr_jax.errors import AgrError
 
 MULTI_LABEL = "multi-label data is not supported. Give each text one label, or train a run for each label."
 
-_WHOLE = re.compile(r"([-+]?\d+)\.0+")
+_WHOLE = re.compile(r"[-+]?[0-9]{1,15}(\.0+|,00?|(\.[0-9]+)?[eE][-+][0-9]{1,2})")  # as spreadsheets write one
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _SEPARATOR = re.compile(r"\s*[,;|]\s*")
 
@@ -30,8 +30,14 @@ def clean_label(value: Any) -> str | None:
     if value is None or value != value:  # NaN is how pandas says "missing"
         return None
     label = unicodedata.normalize("NFC", " ".join(str(value).split()))
-    whole = _WHOLE.fullmatch(label)
-    return whole[1] if whole else label or None
+    if _WHOLE.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
+        return str(int(number))
+    return label or None
+
+
+def _key(label: str) -> str:
+    """Equal for the spellings of one class."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 class Labels:
@@ -43,8 +49,8 @@ class Labels:
 
     def add(self, label: str, source: object, position: int, unit: str = "line") -> None:
         self._counts[label] += 1
-        if label.casefold() not in self._places:
-            place = self._places[label.casefold()] = f"{source}, {unit} {position}"
+        if _key(label) not in self._places:
+            place = self._places[_key(label)] = f"{source}, {unit} {position}"
             if len(self._places) > limits.MAX_CLASSES:
                 raise AgrError(
                     f"{place}: more than the limit of {limits.MAX_CLASSES:,} classes. "
@@ -52,27 +58,31 @@ class Labels:
                 )
 
     def spellings(self) -> dict[str, str]:
-        """Maps each label to its class: the commonest of the spellings that differ only in case."""
+        """Maps each label to its class: the commonest of the spellings that differ only in case or width."""
         self._refuse_combinations()
         variants = defaultdict(list)
         for label in sorted(self._counts, key=lambda label: (self._counts[label], label), reverse=True):
-            variants[label.casefold()].append(label)
+            variants[_key(label)].append(label)
         for group in variants.values():
             if len(group) > 1:
                 log.info("The labels %s are read as one class, %r.", ", ".join(map(repr, group)), group[0])
+        rare = [group[0] for group in variants.values() if sum(map(self._counts.__getitem__, group)) == 1]
+        if rare:
+            place = self._places[_key(rare[0])]
+            log.warning("%s: only one example each of %s. A typo, or a row of totals?", place, listing(rare))
         return {label: group[0] for group in variants.values() for label in group}
 
     def onto(self, classes: Sequence[str]) -> dict[str, str]:
         """Maps each label to one of a trained model's classes."""
-        known = {name.casefold(): name for name in classes}
+        known = {_key(name): name for name in classes}
         for label in self._counts:
-            if label.casefold() not in known:
+            if _key(label) not in known:
                 self._refuse_combinations(known)
                 raise AgrError(
-                    f"{self._places[label.casefold()]}: the label {label!r:.60} was not seen in training, "
+                    f"{self._places[_key(label)]}: the label {label!r:.60} was not seen in training, "
                     f"where the classes are {listing(classes)}. Correct it, or remove the row."
                 )
-        return {label: known[label.casefold()] for label in self._counts}
+        return {label: known[_key(label)] for label in self._counts}
 
     def _refuse_combinations(self, known: Iterable[str] = ()) -> None:
         """`billing; login` is two labels if both occur elsewhere; `Billing, refunds` alone is one name."""

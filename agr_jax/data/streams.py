@@ -110,7 +110,9 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         stream = io.TextIOWrapper(file, encoding, "surrogateescape", newline="")
         try:
             for number, line in numbered_lines(stream, path):
-                if "\0" in line or (not line.isascii() and _ESCAPED_BYTE.search(line)):
+                if "\0" in line:
+                    raise AgrError(f"{path}, line {number}: a NUL byte, which text never has. Remove it.")
+                if not line.isascii() and _ESCAPED_BYTE.search(line):
                     raise AgrError(
                         f"{path}, line {number}: bytes that are not {encoding} text. Save the file as UTF-8."
                     )
