@@ -48,8 +48,8 @@ def main() -> None:
 
         lookup = spacy.load(arguments.model).vocab.get_vector
         count = write_vectors(frequent_words(arguments.files, arguments.words), lookup, arguments.output)
-    except ImportError:
-        parser.error(f"needs spaCy: pip install spacy && python -m spacy download {arguments.model}")
+    except ImportError as error:
+        parser.error(f"{error}. Run: pip install spacy && python -m spacy download {arguments.model}")
     except (AgrError, OSError) as error:
         parser.error(str(error))
     print(f"{arguments.output}: {count:,} words")

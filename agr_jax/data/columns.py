@@ -26,6 +26,8 @@ _LABEL = (
 _RATIONALE = ("rationale rationales", "selected_text evidence highlight highlights")
 _ID = ("id annotation_id",)
 
+PARTIAL, EXACT = 1, 2
+
 
 class Columns(NamedTuple):
     """Header names, spelled as the file spells them."""
@@ -47,11 +49,16 @@ def normal(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
-def header_evidence(names: Sequence[str], spec: DataSpec) -> tuple[bool, bool]:
-    """Whether a row, taken as the header, names a text column and a label column."""
-    asked = [spec.text_column, *spec.text_column.split(",")]
-    has_text = any(_same(names, name) for name in asked) or _evident(names, _TEXT + _TITLE)
-    return bool(has_text), bool(_same(names, spec.label_column) or _evident(names, _LABEL))
+def header_evidence(names: Sequence[str], spec: DataSpec) -> tuple[int, int]:
+    """How plainly a row names a text column and a label column: 0, PARTIAL (`ticket_text`) or EXACT."""
+
+    def evidence(asked: Sequence[str], tiers: Sequence[str]) -> int:
+        if any(_same(names, name) for name in asked) or _evident(names, tiers, exact=True):
+            return EXACT
+        return PARTIAL if _evident(names, tiers) else 0
+
+    texts = [spec.text_column, *spec.text_column.split(",")]
+    return evidence(texts, _TEXT + _TITLE), evidence([spec.label_column], _LABEL)
 
 
 def choose_columns(names: Sequence[str], spec: DataSpec, need_label: bool, lenient: bool) -> Columns:
@@ -59,17 +66,18 @@ def choose_columns(names: Sequence[str], spec: DataSpec, need_label: bool, lenie
     # Flags recorded for a training file need not all apply to a later file.
     insist = need_label or not (lenient or spec.train_file or spec.test_file)
 
-    def flagged(flag: str) -> str | None:
+    def flagged(flag: str, required: bool = insist) -> str | None:
         name = getattr(spec, flag)
         found = _same(names, name)
-        if name and not found and insist:
+        if name and not found and required:
             if flag == "label_column" and all(_same(names, part) for part in name.split(",")):
                 raise AgrError(f"--label_column={name} names several columns, and {MULTI_LABEL}")
             raise _missing(flag, name, names)
         return _only(found, flag)
 
     label = flagged("label_column")
-    rationale = flagged("rationale_column") or _only(
+    # Of several files, often only the test file is marked.
+    rationale = flagged("rationale_column", insist and not (spec.test_file or spec.dev_file)) or _only(
         _evident([name for name in names if name != label], _RATIONALE, exact=True), "rationale_column"
     )
     environment = flagged("environment_column")

@@ -66,6 +66,10 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
         test = _test(spec, classes)
         if spec.test_file or spec.data_dir:
             paths.append(Path(spec.test_file or named_test_path(spec)))
+    if spec.rationale_column and all(example.rationale is None for example in test):
+        log.warning(
+            "No test row has a rationale in --rationale_column=%s. Check the name.", spec.rationale_column
+        )
     name = Path(spec.train_file).name or "/".join(filter(None, (spec.dataset, spec.aspect)))
     _log_counts(name, spec, classes, (train, dev, test))
     if not test_is_dev:

@@ -113,12 +113,12 @@ def _json_keys(line: str) -> set[str]:
 
 def _looks_like_table(header: tables.Header, head: Sequence[tuple[int, str]]) -> bool:
     """Under a name such as .txt. A sentence like `Nice review, wrong category` must stay a text."""
-    if not header.has_text or len(header.names) < 2:
+    if not header.text or len(header.names) < 2:
         return False
     below = [line for number, line in head if number > header.line and line.strip()]
     is_bare = all(len(name.split()) == 1 for name in header.names)
     regular = 2 * sum(header.delimiter in line for line in below) > len(below)
-    return (header.delimiter == "\t" or header.has_label or is_bare) and regular
+    return (header.delimiter == "\t" or header.is_full or is_bare) and regular
 
 
 def read_examples(source: Source, labels: Labels, *, drop_unlabelled: bool) -> list[Example]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agr_jax.data import limits
-from agr_jax.data.columns import header_evidence
+from agr_jax.data.columns import EXACT, header_evidence
 from agr_jax.data.notes import Notes
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.streams import read_lines
@@ -18,7 +18,7 @@ from agr_jax.errors import AgrError
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 HEAD_LINES = 30  # searched for the header
 
-_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
+_SEP_LINE = re.compile(r'"?sep=([^" ])"?[,;\t]*', re.IGNORECASE)
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -26,8 +26,16 @@ class Header(NamedTuple):
     line: int
     delimiter: str
     cells: list[str]
-    has_text: bool
-    has_label: bool
+    text: int  # how plainly a cell names the text column: see `header_evidence`
+    label: int
+
+    @property
+    def is_full(self) -> bool:
+        return self.text > 0 and self.label > 0
+
+    @property
+    def is_exact(self) -> bool:
+        return self.text == self.label == EXACT
 
     @property
     def names(self) -> list[str]:
@@ -44,40 +52,34 @@ class Header(NamedTuple):
 
 
 def find_header(head: Sequence[tuple[int, str]], spec: DataSpec) -> Header:
-    """The first line that names text and label, else the text alone, else the first of the widest."""
-    lines = [(number, line.rstrip("\r\n")) for number, line in head if line.strip()]
+    """The widest line that names text and label, else the text alone; among equals, the first."""
+    candidates = list(_candidates(head, spec))
+    first = min(candidates, key=lambda h: (h.line, -len(h.names)))
+    best = max(candidates, key=lambda h: (h.is_full, h.text > 0, len(h.names), h.is_exact, -h.line))
+    if not best.text:  # the header then only serves the message that lists the columns
+        return min(candidates, key=lambda h: (len(h.names) < 2, h.line, -len(h.names)))
+    # Under a lone `text` header, a row such as `hello, good review` is data.
+    if len(first.names) == 1 and first.text > best.text and not best.label:
+        return first
+    return best
+
+
+def _candidates(head: Sequence[tuple[int, str]], spec: DataSpec) -> Iterator[Header]:
+    lines = [(number, line[:100_000].rstrip("\r\n")) for number, line in head if line.strip()]
     delimiters = list(DELIMITERS)
     if len(lines) > 1 and (declared := _SEP_LINE.fullmatch(lines[0][1])):
         delimiters, lines = [declared[1]], lines[1:]
-    candidates = []
     for delimiter in delimiters:
-        widest_above = 0
+        widest_above = -1
         for number, line in lines:
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-            has_text, has_label = header_evidence(cells, spec)
-            width = sum(bool(cell.strip()) for cell in cells)
+            cells = next(
+                csv.reader([line], delimiter=delimiter, skipinitialspace=_is_padded(line, delimiter))
+            )
+            header = Header(number, delimiter, cells, *header_evidence(cells, spec))
             # A title is narrower than its table. Below a row as wide, one telling word is just data.
-            if (has_text and has_label) or width > widest_above:
-                if not _is_padded(line, delimiter):
-                    cells = next(csv.reader([line[:100_000]], delimiter=delimiter))
-                header = Header(number, delimiter, cells, has_text, has_label)
-                both = has_text and has_label
-                candidates.append(((both, has_text, -number if both else 0, width, -number), header))
-            widest_above = max(widest_above, width)
-    if not candidates:
-        return Header(lines[0][0], delimiters[0], [], False, False)
-    best = max(candidates, key=lambda candidate: candidate[0])[1]
-    if best.has_text:
-        return _first_if_one_column(best, [header for _, header in candidates])
-    # Nothing is evident, and the header only serves the message that lists the columns.
-    return min((header for _, header in candidates), key=lambda h: (len(h.cells) < 2, h.line, -len(h.cells)))
-
-
-def _first_if_one_column(best: Header, candidates: list[Header]) -> Header:
-    """Under a lone `text` header, a row such as `hello, good review` is data."""
-    first = min(candidates, key=lambda header: (header.line, -len(header.cells)))
-    is_lone = len(first.cells) == 1 and len(first.cells[0].split()) == 1 and first.has_text
-    return first if is_lone and not best.has_label else best
+            if header.is_full or len(header.names) > widest_above:
+                yield header
+            widest_above = max(widest_above, len(header.names))
 
 
 def _is_padded(line: str, delimiter: str) -> bool:

@@ -73,6 +73,13 @@ def test_classes(write, labels, classes):
     assert load(write, "text,label\n" + rows).classes == classes
 
 
+def test_a_named_rationale_column_need_only_be_in_the_test_file(write, caplog):
+    train, test = "text,label\n" + "a,x\nb,y\n" * 2, write("test.csv", "text,label,why\nc d,x,d\n")
+    assert load(write, train, test_file=test, rationale_column="why").test[0].rationale == ((1, 2),)
+    load(write, train, test_file=test, rationale_column="wyh")
+    assert "No test row has a rationale in --rationale_column=wyh" in caplog.text
+
+
 def test_a_class_of_one_example_is_pointed_out(write, caplog):
     load(write, HEADER + "".join(ROWS) + "Total,100,\n")
     assert "line 102: only one example each of '100'" in caplog.text

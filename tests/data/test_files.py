@@ -43,6 +43,7 @@ SAVED_AS = {
     "excel_unicode.txt": TABS.encode("utf-16"),
     "sep.csv": "sep=;\n" + SEMICOLONS,
     "title.csv": "Tasting notes, full text\nExported in May,\n\n" + CLEAN,
+    "title_like_a_header.csv": "Customer feedback, by category\n" + CLEAN,
     "empty_rows.csv": CLEAN.replace("NA", "\n,\nNA") + "\n , \n",
     "header.csv": CLEAN.replace("text,label", " Text , LABEL "),
     "floats.csv": CLEAN.replace(",0\n", ",0.0\n").replace(",1\n", ",1.00E+00\n"),
@@ -180,6 +181,7 @@ def test_subject_and_description_are_joined_unless_flags_say_otherwise(write):
     [
         ("a.txt", "Nice review, wrong category\n\nlast", ["Nice review, wrong category", "", "last"]),
         ("a.txt", "", []),
+        ("a.csv", "Feedback\nid,text\n1,fine\n", ["fine"]),
         ("a.csv", 'text\nfirst\n\n""\nlast\n\n', ["first", "", "", "last"]),
         ("a.csv", "id,text\n1,\n2, padded \n", ["", " padded "]),
         ("a.jsonl", '{"text": null}\n{"tokens": ["a b", "c"], "label": [1, 2]}\n', ["", "a b c"]),
