@@ -1,1 +1,23 @@
+"""Selective rationalization in JAX. docs/api.md describes every public name."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from agr_jax.errors import AgrError
+
+if TYPE_CHECKING:
+    from agr_jax.api import train
+    from agr_jax.config import Config
+    from agr_jax.inference import load
+
 __version__ = "0.1.0"
+__all__ = ["AgrError", "Config", "load", "train"]
+
+# Imported on first use, so that `from agr_jax import rewards` loads neither flax nor orbax.
+_HOMES = {"Config": "config", "load": "inference", "train": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'agr_jax' has no attribute {name!r}")
+    return getattr(import_module(f"agr_jax.{_HOMES[name]}"), name)

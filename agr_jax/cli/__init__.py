@@ -1,0 +1,1 @@
+"""The commands: the only place that defines flags or sets JAX options."""

@@ -1,0 +1,97 @@
+"""The `agr` command: picks a subcommand, parses its flags and words its errors."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from absl import flags as absl_flags
+from absl.flags import argparse_flags
+from tqdm import tqdm
+
+from agr_jax import __version__
+from agr_jax.errors import AgrError
+
+# Here and not in each module, so that the list shows without importing JAX.
+_COMMANDS = {
+    "train": "Train one run, or resume it.",
+    "evaluate": "Print a run's scores as one JSON object.",
+    "explain": "Give the label and the rationale of new texts.",
+    "report": "Write one offline HTML page for a run or a sweep.",
+    "sweep": "Train seeds by a grid of settings, and sum them up.",
+    "inspect": "Show what the reader makes of a file.",
+    "prepare": "Download, verify and lay out a corpus or GloVe.",
+}
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AgrError(f"{message}. See `{self.prog} --help`.")
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+def show_logs() -> None:
+    log = logging.getLogger("agr_jax")
+    log.handlers, log.propagate = [_AboveProgressBar()], False
+    log.setLevel(logging.INFO)
+    # orbax logs a failed write at length before it raises, and our message says it once.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+
+def _usage() -> str:
+    lines = [f"  {name:9} {summary}" for name, summary in _COMMANDS.items()]
+    return "\n".join(["usage: agr COMMAND [flags]", "", *lines, "", "`agr COMMAND --help` lists its flags."])
+
+
+def run(arguments: Sequence[str]) -> None:
+    name = arguments[0] if arguments else "--help"
+    if name in ("--help", "-h", "help", "--version"):
+        print(f"agr_jax {__version__}" if name == "--version" else _usage())
+        return
+    if name not in _COMMANDS:
+        raise AgrError(f"Unknown command {name!r}. Choose from: {', '.join(_COMMANDS)}.")
+    command, flags = import_module(f"agr_jax.cli.{name}"), absl_flags.FlagValues()
+    command.define(flags)
+    # absl lists the flags of the main module alone in --help.
+    for flag in flags:
+        flags.register_flag_by_module(sys.argv[0], flags[flag])
+    parser = _Parser(
+        prog=f"agr {name}",
+        usage="%(prog)s [flags]"
+        + (f" {command.POSITIONAL[0].upper()}" if hasattr(command, "POSITIONAL") else ""),
+        description=command.__doc__,
+        epilog="--flagfile=FILE reads flags from a file, one a line.",
+        inherited_absl_flags=flags,
+        allow_abbrev=False,
+    )
+    if hasattr(command, "POSITIONAL"):
+        parser.add_argument(command.POSITIONAL[0], help=command.POSITIONAL[1])
+    try:
+        positional = vars(parser.parse_args(arguments[1:]))
+    except absl_flags.Error as error:
+        raise AgrError(f"{error}. See `agr {name} --help`.") from None
+    command.run(flags, *positional.values())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    show_logs()
+    try:
+        run(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, `head` for one, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + 13)
+    except (AgrError, OSError) as error:
+        print(f"agr: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt as stop:
+        print(f"agr: {str(stop) or 'Interrupted.'}", file=sys.stderr)
+        sys.exit(128 + getattr(stop, "number", signal.SIGINT))

@@ -1,0 +1,49 @@
+"""Flags that several commands take."""
+
+from absl import flags as absl_flags
+
+from agr_jax.config import SETTINGS, Config
+from agr_jax.errors import AgrError
+
+_DEFINERS = {
+    int: absl_flags.DEFINE_integer,
+    float: absl_flags.DEFINE_float,
+    bool: absl_flags.DEFINE_bool,
+    str: absl_flags.DEFINE_string,
+}
+
+
+def define_workdir(flags: absl_flags.FlagValues, help: str = "The run folder.") -> None:
+    absl_flags.DEFINE_string("workdir", "", f"{help} Required.", flag_values=flags)
+
+
+def workdir(flags: absl_flags.FlagValues) -> str:
+    if not flags.workdir:
+        raise AgrError("--workdir is missing. Name a folder, such as --workdir=runs/demo.")
+    return flags.workdir
+
+
+def define_settings(flags: absl_flags.FlagValues, leave_out: tuple[str, ...] = ()) -> None:
+    for name, setting in SETTINGS.items():
+        choices = f" One of: {', '.join(filter(None, setting.choices))}." if setting.choices else ""
+        default = f" Default: {setting.default}." if setting.default not in (None, "") else ""
+        if name not in leave_out:
+            _DEFINERS[setting.kind](name, None, setting.help + choices + default, flag_values=flags)
+
+
+def given_settings(flags: absl_flags.FlagValues) -> Config:
+    return Config(**{name: flags[name].value for name in SETTINGS if name in flags})
+
+
+def define_reading(flags: absl_flags.FlagValues) -> None:
+    """--checkpoint, --sparsity and --calibrate: how a trained run is read."""
+    absl_flags.DEFINE_enum("checkpoint", "last", ["last", "best"], "best is by dev loss.", flag_values=flags)
+    absl_flags.DEFINE_float(
+        "sparsity", None, "Share of tokens to select. Default: the run's.", flag_values=flags
+    )
+    define_calibrate(flags)
+
+
+def define_calibrate(flags: absl_flags.FlagValues) -> None:
+    text = "Where the threshold that meets the sparsity is found: on the dev texts, or on those being read."
+    absl_flags.DEFINE_enum("calibrate", "dev", ["dev", "input"], text, flag_values=flags)

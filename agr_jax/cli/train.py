@@ -1,0 +1,42 @@
+"""Train one run, or resume it. With no data flags, on the built-in synthetic demo corpus.
+
+A method or a preset may have other defaults than those shown; config.json records what was used.
+"""
+
+import jax
+from absl import flags as absl_flags
+
+from agr_jax.cli import runtime, shared_flags
+from agr_jax.errors import AgrError
+from agr_jax.training.launch import train_run
+
+
+def define(flags: absl_flags.FlagValues) -> None:
+    shared_flags.define_workdir(flags)
+    shared_flags.define_settings(flags)
+    absl_flags.DEFINE_bool("distributed", False, "Join the other hosts of a SLURM job or TPU pod.", flags)
+    absl_flags.DEFINE_string("coordinator", "", "HOST:PORT of process 0, to join hosts by hand.", flags)
+    absl_flags.DEFINE_integer("num_processes", None, "With --coordinator.", 1, flag_values=flags)
+    absl_flags.DEFINE_integer("process_id", None, "With --coordinator, from 0.", 0, flag_values=flags)
+
+
+def _join_hosts(flags: absl_flags.FlagValues) -> None:
+    by_hand = (flags.coordinator or None, flags.num_processes, flags.process_id)
+    if any(value is not None for value in by_hand):
+        if None in by_hand or flags.process_id >= flags.num_processes:
+            raise AgrError("Give --coordinator, --num_processes and a --process_id below it, all three.")
+        jax.distributed.initialize(
+            *by_hand, cluster_detection_method="deactivate", coordinator_bind_address=flags.coordinator
+        )
+    elif flags.distributed:
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            raise AgrError(f"--distributed found no cluster ({error}). Use --coordinator instead.") from None
+
+
+def run(flags: absl_flags.FlagValues) -> None:
+    workdir, config = shared_flags.workdir(flags), shared_flags.given_settings(flags)
+    runtime.configure()
+    _join_hosts(flags)
+    train_run(workdir, config)

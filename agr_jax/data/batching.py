@@ -1,0 +1,123 @@
+"""Encoded texts, length buckets, and the batch of each training step."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from agr_jax.data.vocabulary import Vocabulary
+
+_SENTENCE_ENDS = frozenset([".", "!", "?", "..", "...", "…", "!!", "!!!", "?!", "。", "！", "？", "।", "؟"])
+_MOST_BUCKETS = 5  # each costs a compilation
+_WORTHWHILE_SAVING = 0.05
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Word ids end to end, so that memory goes with the tokens and not with the longest text."""
+
+    tokens: np.ndarray
+    breaks: np.ndarray
+    lengths: np.ndarray
+    starts: np.ndarray
+    labels: np.ndarray  # -1 where there is none
+    environments: np.ndarray
+
+    @classmethod
+    def encode(
+        cls,
+        texts: Iterable[Sequence[str]],
+        vocabulary: Vocabulary,
+        labels: Sequence[int] | None = None,
+        environments: Sequence[int] | None = None,
+        max_length: int | None = None,
+    ) -> "Texts":
+        cut = [text[:max_length] for text in texts]
+        lengths = np.array([len(text) for text in cut], np.int64)
+        return cls(
+            tokens=np.concatenate([np.zeros(0, np.int32), *map(vocabulary.encode, cut)]),
+            breaks=np.fromiter(map(_SENTENCE_ENDS.__contains__, chain(*cut)), bool, lengths.sum()),
+            lengths=lengths,
+            starts=np.cumsum(lengths) - lengths,
+            labels=np.array([-1] * len(cut) if labels is None else labels, np.int32),
+            environments=np.array([0] * len(cut) if environments is None else environments, np.int32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def padded(self, rows: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
+        """The first five fields of a Batch."""
+        valid = np.arange(width) < self.lengths[rows, None]
+        positions = (self.starts[rows, None] + np.arange(width))[valid]
+        tokens, breaks = np.zeros(valid.shape, np.int32), np.zeros(valid.shape, np.float32)
+        tokens[valid], breaks[valid] = self.tokens[positions], self.breaks[positions]
+        return tokens, valid.astype(np.float32), breaks, self.labels[rows], self.environments[rows]
+
+
+def bucket_widths(lengths: np.ndarray, batch_size: int) -> tuple[int, ...]:
+    """A few multiples of 16, each added for the padding that it saves, and each with a batch of texts."""
+    candidates, counts = np.unique(-(-np.maximum(lengths, 1) // 16) * 16, return_counts=True)
+
+    def padded_tokens(widths: list[int]) -> float:
+        sizes = np.bincount(np.searchsorted(widths, candidates), counts)
+        return float(sizes @ widths) if sizes.min() >= batch_size else np.inf
+
+    widths = [int(candidates[-1])]
+    while len(widths) < _MOST_BUCKETS:
+        best = min((sorted({*widths, int(width)}) for width in candidates), key=padded_tokens)
+        if padded_tokens(best) >= (1 - _WORTHWHILE_SAVING) * padded_tokens(widths):
+            break
+        widths = best
+    return tuple(widths)
+
+
+class Sampler:
+    """Batches in which every class is equally likely, as a function of the seed, the stage and the step.
+
+    There is no iterator state, so resuming needs the step alone. The bucket does not depend on the seed,
+    so the members of a sweep share shapes.
+    """
+
+    def __init__(self, texts: Texts, batch_size: int, seed: int, stage: int) -> None:
+        self._texts, self._batch_size, self._key = texts, batch_size, (seed, stage)
+        self.widths = bucket_widths(texts.lengths, batch_size)
+        self._weights = 1 / np.bincount(texts.labels)[texts.labels]
+        self._buckets = np.searchsorted(self.widths, texts.lengths)
+        self._sizes = np.bincount(self._buckets)
+        self._edges = np.cumsum(np.bincount(self._buckets, self._weights))[:-1] / self._weights.sum()
+        self._schedule = self._visits = np.zeros(0, np.int64)
+        self._passes: dict[int, tuple[int, np.ndarray]] = {}
+
+    def rows(self, step: int) -> tuple[np.ndarray, int]:
+        """The rows of a step's batch, and its width."""
+        if step >= len(self._schedule):
+            self._plan(2 * step + 1024)
+        bucket = int(self._schedule[step])
+        drawn = self._visits[step] * self._batch_size + np.arange(self._batch_size)
+        numbers, places = np.divmod(drawn, self._sizes[bucket])
+        rows = [self._pass(bucket, int(number))[places[numbers == number]] for number in np.unique(numbers)]
+        return np.concatenate(rows), self.widths[bucket]
+
+    def batch(self, step: int) -> tuple[np.ndarray, ...]:
+        return self._texts.padded(*self.rows(step))
+
+    def _plan(self, steps: int) -> None:
+        # Multiples of the golden ratio visit each bucket in proportion over any stretch of steps.
+        self._schedule = np.searchsorted(self._edges, (np.arange(steps) * _GOLDEN_RATIO + 0.5) % 1)
+        self._visits = np.zeros(steps, np.int64)
+        for bucket in range(len(self.widths)):
+            chosen = self._schedule == bucket
+            self._visits[chosen] = np.arange(chosen.sum())
+
+    def _pass(self, bucket: int, number: int) -> np.ndarray:
+        """One shuffled pass over a bucket, in which each row comes as often as its weight says."""
+        if bucket not in self._passes or self._passes[bucket][0] != number:
+            random = np.random.default_rng([*self._key, bucket, number])
+            rows = random.permutation(np.flatnonzero(self._buckets == bucket))
+            ends = np.cumsum(self._weights[rows])
+            marks = (np.arange(len(rows)) + random.random()) * ends[-1] / len(rows)
+            self._passes[bucket] = number, random.permutation(rows[np.searchsorted(ends[:-1], marks)])
+        return self._passes[bucket][1]

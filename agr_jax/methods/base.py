@@ -1,0 +1,130 @@
+"""What a method is: networks, two functions for inference, and stages of training."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+
+from agr_jax import decoding
+from agr_jax.config import Config
+from agr_jax.nets.modules import max_pool
+from agr_jax.types import Array, Batch, Params, Sizes
+
+
+@dataclass
+class Model:
+    """A method's networks, bound to parameters and one batch while a function is traced.
+
+    It remembers each encoder's input projection and full-text states, so a method may ask for them twice
+    at no cost.
+    """
+
+    networks: Mapping[str, Any]
+    params: Params
+    config: Config
+    sizes: Sizes
+    batch: Batch
+    state: Mapping[str, Array] = field(default_factory=dict)  # carried between steps, without gradient
+    progress: Any = 1.0  # from 0 to 1 over the stage's schedule
+    learning: Sequence[str] = ()  # the groups that this phase updates; the others run without dropout
+    random_key: Any = None
+    _draws: int = 0
+    _readers: dict[str, Callable[..., Array]] = field(default_factory=dict)
+    _full_text: dict[str, Array] = field(default_factory=dict)
+
+    def key(self) -> Array:
+        """A fresh random key."""
+        self._draws += 1
+        return jax.random.fold_in(self.random_key, self._draws)
+
+    def apply(self, group: str, *inputs: Any) -> Any:
+        return self.networks[group].apply({"params": self.params[group]}, *inputs)
+
+    def read(self, group: str, mask: Array | None = None, tag: Array | None = None) -> Array:
+        """[B, T, 2H]: an encoder's states for the masked text. `tag` is a [B] class joined to each word."""
+        if tag is not None:
+            return self.apply(group, self.batch, tag)(self.batch.valid if mask is None else mask)
+        if group not in self._readers:
+            self._readers[group] = self.apply(group, self.batch)
+        if mask is not None:
+            return self._readers[group](mask)
+        if group not in self._full_text:
+            self._full_text[group] = self._readers[group]()
+        return self._full_text[group]
+
+    def pool(self, group: str, mask: Array | None = None, tag: Array | None = None) -> Array:
+        """[B, 2H]: `read`, then the maximum over real tokens."""
+        return max_pool(self.read(group, mask, tag), self.batch.valid)
+
+    def head(self, group: str, features: Array) -> Array:
+        return self.apply(group, features, self.key() if group in self.learning else None)
+
+
+class Outcome(NamedTuple):
+    """What a loss function returns. Every value is a scalar."""
+
+    terms: Mapping[str, Array]  # summed into the loss, and logged
+    metrics: Mapping[str, Array] = {}  # only logged
+    state: Mapping[str, Array] = {}  # new values for `Model.state`
+    rates: Mapping[str, Any] = {}  # a factor on a group's learning rate
+
+
+class Phase(NamedTuple):
+    """One update, with an optimizer state of its own. Groups outside `updates` cannot move."""
+
+    loss: Callable[[Model], Outcome]
+    updates: tuple[str, ...]
+
+
+class Stage(NamedTuple):
+    """A stretch of training. Each step runs the phases in order, on one batch."""
+
+    name: str
+    phases: tuple[Phase, ...]
+    steps: int
+    schedule_steps: int
+    rate: Callable[[Array], Any]  # of the progress through the schedule
+    begin: Callable[[Params], Params] | None = None
+
+
+def smoothed(model: Model, logits: Array) -> Array:
+    """The shared decoder's scores: Viterbi, with a cost on each edge of a span."""
+    config, batch = model.config, model.batch
+    costs = config.switch_cost * (1 - config.sentence_discount * batch.breaks)
+    return decoding.viterbi_scores(logits, batch.valid, costs)
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A rationalization method. WORKSPACE.md has a worked example."""
+
+    name: str
+    networks: Callable[[Config, Sizes], dict[str, Any]]  # parameter group -> module
+    score: Callable[[Model], Array]  # [B, T] logits of selecting each token
+    predict: Callable[[Model, Array], Array]  # [B, C] logits, from a [B, T] mask
+    stages: Callable[[Config], tuple[Stage, ...]]
+    decode: Callable[[Model, Array], Array] = smoothed  # logits -> the scores that are thresholded
+    state: Mapping[str, float] = field(default_factory=dict)  # first values of `Model.state`
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    paper: Mapping[str, Any] = field(default_factory=dict)  # the settings of --preset=paper
+    ablations: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    token_budget: int = 4_000_000  # the most tokens that joint training reads by default
+    needs_environments: bool = False
+
+    def initial_params(self, config: Config, sizes: Sizes) -> Params:
+        """A group's weights depend on the seed and its name alone, so methods share their starting points."""
+        key = jax.random.key(config.seed)
+        return {
+            group: module.initial(jax.random.fold_in(key, name_code(group)))
+            for group, module in self.networks(config, sizes).items()
+        }
+
+    def bind(self, params: Params, config: Config, sizes: Sizes, batch: Batch, **training: Any) -> Model:
+        return Model(self.networks(config, sizes), params, config, sizes, batch, **training)
+
+
+def name_code(name: str) -> int:
+    """A number to fold into a key. Unlike hash(), it is the same in every process."""
+    return zlib.crc32(name.encode()) >> 1

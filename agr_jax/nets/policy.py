@@ -1,0 +1,37 @@
+"""AGR's policy network."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from agr_jax.types import Array
+
+_HIDDEN_SIZE = 32
+
+
+def span_means(values: Array, starts: Array, ends: Array) -> Array:
+    """[B, T, F]: the mean of [B, T, F] values over each of the [B, T] half-open spans."""
+    totals = jnp.pad(jnp.cumsum(values, axis=1), ((0, 0), (1, 0), (0, 0)))
+    after, before = (jnp.take_along_axis(totals, edge[..., None], axis=1) for edge in (ends, starts))
+    return (after - before) / jnp.maximum(ends - starts, 1)[..., None]
+
+
+class Policy(nn.Module):
+    """Eq. 11: an MLP over a span's mean features and a context for the whole text."""
+
+    features: int
+    context: int
+
+    def initial(self, key: Array) -> Any:
+        edge = jnp.zeros((1, 1), jnp.int32)
+        return self.init(key, jnp.zeros((1, 1, self.features)), jnp.zeros((1, self.context)), edge, edge)[
+            "params"
+        ]
+
+    @nn.compact
+    def __call__(self, features: Array, context: Array, starts: Array, ends: Array) -> Array:
+        """[B, T] scores. The first layer comes before the mean, with which it commutes, since it is narrower."""
+        spans = span_means(nn.Dense(_HIDDEN_SIZE, name="span")(features), starts, ends)
+        hidden = nn.relu(spans + nn.Dense(_HIDDEN_SIZE, use_bias=False, name="context")(context)[:, None])
+        return nn.Dense(1, use_bias=False, name="output")(hidden)[..., 0]

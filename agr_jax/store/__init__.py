@@ -1,0 +1,1 @@
+"""What a run folder holds, and how it is written so that nothing is lost."""

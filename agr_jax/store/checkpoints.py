@@ -1,0 +1,133 @@
+"""Checkpoints: all of the package's use of orbax.
+
+A checkpoint is a flat table of host arrays, so it restores on any devices. Orbax writes it under a temporary
+name and renames it. It carries a hash, so damage is found whatever the storage format notices.
+"""
+
+import hashlib
+import json
+import logging
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from flax import traverse_util
+
+from agr_jax.errors import AgrError
+
+log = logging.getLogger("agr_jax")
+
+_NAME = re.compile(r"\d+-\w+-\d{9}")
+_KEPT = 2  # the latest, and one to fall back on
+
+
+class Checkpoint(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    notes: dict[str, Any]
+
+    def tree(self, field: str) -> dict[str, Any]:
+        """The nested dictionaries under one field of the saved state."""
+        return traverse_util.unflatten_dict(self.arrays, sep=".").get(field, {})
+
+    def shaped_like(self, template: Any) -> Any:
+        return jax.tree.map_with_path(lambda path, _: self.arrays[_key(path)], template)
+
+
+def _key(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def flattened(tree: Any) -> dict[str, np.ndarray]:
+    return {_key(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def checkpoint_name(stage_index: int, stage: str, step: int) -> str:
+    """Names sort in the order of training."""
+    return f"{stage_index:02d}-{stage}-{step:09d}"
+
+
+def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    digest = hashlib.sha256()
+    for key in sorted(arrays):
+        digest.update(key.encode() + arrays[key].tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    """One that waits for no other host: the first is the only writer, and each reads for itself."""
+    this_host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(this_host, {this_host}, f"host{this_host}")
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+class Checkpoints:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self.directory.glob("*") if _NAME.fullmatch(path.name))
+
+    def save(self, name: str, checkpoint: Checkpoint) -> None:
+        """Writes it, and only then removes those that are neither recent nor the best."""
+        arrays = checkpoint.arrays | {"notes": np.frombuffer(json.dumps(checkpoint.notes).encode(), np.uint8)}
+        try:
+            with _checkpointer() as checkpointer:
+                checkpointer.save(self.directory / name, arrays | {"sha256": _digest(arrays)}, force=True)
+        except (OSError, ValueError) as error:  # tensorstore reports a failed write as a ValueError
+            self.remove_unfinished()
+            cause = re.search(r"No space left on device|Disk quota exceeded|File too large", str(error))
+            raise AgrError(
+                f"Could not write a checkpoint in {self.directory}: {cause[0] if cause else _brief(error)}. "
+                "The earlier ones are whole. Free some disk space, then run the same command to resume."
+            ) from None
+        for old in self.names()[:-_KEPT]:
+            if old != checkpoint.notes.get("best"):
+                # Renamed first, so that a kill during the removal leaves no half of a checkpoint.
+                shutil.rmtree((self.directory / old).rename(self.directory / f"{old}.removed-tmp"))
+
+    def load(self, name: str) -> Checkpoint:
+        try:
+            with _checkpointer() as checkpointer:
+                restored = checkpointer.restore(self.directory / name)
+            arrays = {key: np.asarray(value) for key, value in restored.items()}
+            if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
+                raise ValueError("its contents do not match their hash")
+        except Exception as error:  # damage surfaces as many kinds, from orbax, tensorstore and json
+            raise AgrError(f"The checkpoint {self.directory / name} is damaged ({_brief(error)}).") from None
+        notes = json.loads(arrays.pop("notes").tobytes())
+        return Checkpoint(arrays, notes)
+
+    def latest(self) -> tuple[str, Checkpoint] | None:
+        """The newest that is whole, or None where there are none at all."""
+        names = self.names()
+        for name in reversed(names):
+            try:
+                return name, self.load(name)
+            except AgrError as error:
+                if name == names[0]:
+                    raise AgrError(
+                        f"{error} There is no earlier one. Restore it from a copy, or train in a new folder."
+                    ) from None
+                log.warning("%s Falling back to the one before.", error)
+        return None
+
+    def set_aside_after(self, name: str) -> None:
+        """Renames the damaged checkpoints that `latest` passed over, so that they count for nothing."""
+        for later in self.names():
+            if later > name:
+                shutil.rmtree(self.directory / f"{later}.damaged", ignore_errors=True)
+                (self.directory / later).rename(self.directory / f"{later}.damaged")
+
+    def remove_unfinished(self) -> None:
+        for path in self.directory.glob("*-tmp*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _brief(error: Exception) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0][:160]

@@ -1,0 +1,132 @@
+"""A run folder's files, apart from the checkpoints. docs/runs.md describes the format."""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from flax import traverse_util
+
+from agr_jax import __version__
+from agr_jax.config import SETTINGS, Config
+from agr_jax.data.cache import atomic_write
+from agr_jax.errors import AgrError
+from agr_jax.store.checkpoints import Checkpoints, flattened
+from agr_jax.types import Params, Sizes
+
+FORMAT_VERSION = 1
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What a run remembers of its data."""
+
+    name: str
+    synthetic: bool
+    classes: list[str]
+    class_counts: list[int]  # in the training set
+    sizes: Sizes
+    fingerprint: str  # of the train and dev examples
+    vectors_hash: str  # of the vector file; a model's name; or ""
+    sources: dict[str, str]  # path -> sha256
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if "://" in str(path):
+            raise AgrError(
+                f"A run folder must be on a mounted disk, not at {path}. Mount it, or copy it later."
+            )
+        self.path = Path(path).expanduser().resolve()
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self._config, self._metrics = self.path / "config.json", self.path / "metrics.jsonl"
+        self._judge = self.path / "judge.npz"
+
+    def exists(self) -> bool:
+        return self._config.exists()
+
+    @contextmanager
+    def locked(self, wait: bool = False) -> Iterator[None]:
+        """Held by the one process that writes. The system lets go of it when that process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock", timeout=-1 if wait else 0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise AgrError(
+                f"Another process is training in {self.path} and holds its lock. "
+                "Wait for it to end, or choose another --workdir."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Words a full disk, or a folder that cannot be written, for the user."""
+        try:
+            yield
+        except OSError as error:
+            raise AgrError(
+                f"Could not use {error.filename or self.path}: {error.strerror or error}. The checkpoints are "
+                "whole. Free some disk space or mend the path, then run the same command to resume."
+            ) from None
+
+    def write_config(self, config: Config, facts: DataFacts) -> None:
+        versions = {"agr_jax": __version__} | {name: metadata.version(name) for name in _PACKAGES}
+        data = vars(facts) | {"sizes": facts.sizes._asdict()}
+        record = {"format_version": FORMAT_VERSION, **config.as_dict(), "data": data, "versions": versions}
+        with atomic_write(self._config) as file:
+            file.write(json.dumps(record, indent=2).encode() + b"\n")
+
+    def read_config(self) -> tuple[Config, DataFacts]:
+        if not self.exists():
+            raise AgrError(f"{self.path} is not a run folder: it has no config.json. Check --workdir.")
+        try:
+            record = json.loads(self._config.read_bytes())
+            version = record["format_version"]
+            if version <= FORMAT_VERSION:
+                config = Config(**{name: record[name] for name in SETTINGS if name in record})
+                return config, DataFacts(**record["data"] | {"sizes": Sizes(**record["data"]["sizes"])})
+        except (ValueError, KeyError, TypeError) as error:
+            raise AgrError(
+                f"{self._config} is damaged, or not a run's ({error!r}). Restore it, or choose another --workdir."
+            ) from None
+        raise AgrError(f"{self.path} has format {version}, newer than this agr_jax reads. Upgrade agr_jax.")
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        text = self._metrics.read_text("utf-8", errors="replace") if self._metrics.exists() else ""
+        try:
+            return [json.loads(line) for line in text.split("\n")[:-1]]  # a killed write has no line end
+        except ValueError as error:
+            raise AgrError(f"{self._metrics} is damaged ({error}). Mend or delete it.") from None
+
+    def write_metrics(self, lines: list[dict[str, Any]]) -> None:
+        with atomic_write(self._metrics) as file:
+            file.writelines(json.dumps(line).encode() + b"\n" for line in lines)
+
+    def has_judge(self) -> bool:
+        return self._judge.exists()
+
+    def write_judge(self, params: Params) -> None:
+        arrays: Mapping[str, Any] = flattened(params)
+        with atomic_write(self._judge) as file:
+            np.savez(file, **arrays)
+
+    def read_judge(self) -> Params:
+        try:
+            with np.load(self._judge, allow_pickle=False) as arrays:
+                return traverse_util.unflatten_dict(dict(arrays), sep=".")
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
+            raise AgrError(
+                f"{self._judge} is missing or damaged ({error}). Delete it and run `agr train` again."
+            ) from None

@@ -1,0 +1,89 @@
+"""The training step: a pure function of the state, the settings and a batch."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from agr_jax.config import Config
+from agr_jax.methods.base import Method, Outcome, Phase, name_code
+from agr_jax.types import Array, Batch, Params, Sizes
+
+_CLIP_NORM = 5.0
+
+
+class TrainState(NamedTuple):
+    step: Any  # within the stage
+    params: Params
+    average: Params  # the moving average of the parameters: the model that is evaluated
+    optimizers: tuple[Any, ...]  # one for each phase, so that momentum moves no player out of turn
+    carried: dict[str, Any]  # the method's own state
+
+
+def optimizer(phase: Phase) -> optax.GradientTransformation:
+    """Clipping and Adam for each network. The step applies the rates, which a loss may scale."""
+    chain = optax.chain(optax.clip_by_global_norm(_CLIP_NORM), optax.scale_by_adam())
+    return optax.partition(dict.fromkeys(phase.updates, chain), {group: group for group in phase.updates})
+
+
+def _only(params: Params, phase: Phase) -> Params:
+    return {group: params[group] for group in phase.updates}
+
+
+def begin_stage(
+    method: Method, sizes: Sizes, index: int, config: Config, params: Params | None
+) -> TrainState:
+    """The state at step 0 of a stage, from the model that the stage before left, if there was one."""
+    stage = method.stages(config)[index]
+    params = method.initial_params(config, sizes) | (params or {})
+    if stage.begin:
+        params = stage.begin(params)
+    optimizers = tuple(optimizer(phase).init(_only(params, phase)) for phase in stage.phases)
+    carried = {name: jnp.float32(value) for name, value in method.state.items()}
+    return TrainState(jnp.int32(0), params, params, optimizers, carried)
+
+
+def train_step(
+    method: Method,
+    sizes: Sizes,
+    index: int,
+    state: TrainState,
+    config: Config,
+    batch: Batch,
+    vectors: Array | None,
+) -> tuple[TrainState, dict[str, Array]]:
+    """One cycle of the phases of stage `index`. Returns the new state, and scalars to log."""
+    stage = method.stages(config)[index]
+    if vectors is not None:
+        batch = batch._replace(vectors=vectors[batch.tokens])
+    key = jax.random.fold_in(
+        jax.random.fold_in(jax.random.key(config.seed), name_code(stage.name)), state.step
+    )
+    progress = jnp.minimum(state.step / stage.schedule_steps, 1.0)
+
+    def total_loss(learning: Params, fixed: Params, phase: Phase, carried: Any, key: Array) -> Any:
+        training = {"state": carried, "progress": progress, "learning": phase.updates, "random_key": key}
+        outcome = phase.loss(method.bind(fixed | learning, config, sizes, batch, **training))
+        return sum(outcome.terms.values()), Outcome(*map(dict, outcome))
+
+    params, carried, optimizers, logged = state.params, state.carried, [], {"loss": jnp.float32(0)}
+    for number, (phase, moments) in enumerate(zip(stage.phases, state.optimizers, strict=True)):
+        (loss, outcome), gradients = jax.value_and_grad(total_loss, has_aux=True)(
+            _only(params, phase), params, phase, carried, jax.random.fold_in(key, number)
+        )
+        directions, moments = optimizer(phase).update(gradients, moments)
+        params = params | {
+            group: optax.tree.add_scale(
+                params[group], -stage.rate(progress) * outcome.rates.get(group, 1), way
+            )
+            for group, way in directions.items()
+        }
+        optimizers.append(moments)
+        carried = carried | outcome.state
+        logged |= outcome.terms | outcome.metrics | {"loss": logged["loss"] + loss}
+
+    # The average looks back over about a tenth of the steps so far, so that it soon forgets the start.
+    decay = jnp.minimum(config.averaging, state.step / (state.step + 10))
+    average = jax.tree.map(lambda new, old: new + decay * (old - new), params, state.average)
+    return TrainState(state.step + 1, params, average, tuple(optimizers), carried), logged
