@@ -1,0 +1,76 @@
+"""Fixtures for every test. Compilation is most of the suite's time, so runs share sizes and one cache."""
+
+import io
+import logging
+import os
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+
+import pytest
+
+# Before JAX starts, and in the environment so that commands run as subprocesses have them too.
+_CACHE = os.environ.get("AGR_TEST_CACHE") or tempfile.mkdtemp(prefix="agr-tests-")
+os.environ["AGR_TEST_CACHE"] = _CACHE
+os.environ["AGR_CACHE_DIR"] = _CACHE
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(_CACHE, "compiled"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
+
+# Enough to learn the synthetic demo corpus. Cut at 64 tokens, its texts fall in one bucket.
+TINY = {
+    "steps": 100,
+    "agent_steps": 100,
+    "eval_every": 50,
+    "hidden_size": 16,
+    "embedding_size": 16,
+    "dev_examples": 200,
+    "max_length": 64,
+}
+
+
+class Finished(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def _agr(*arguments):
+    from agr_jax.cli.main import main
+
+    log, out, err, code = logging.getLogger("agr_jax"), io.StringIO(), io.StringIO(), 0
+    before = log.handlers, log.propagate
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code or 0
+        finally:
+            log.handlers, log.propagate = before
+    return Finished(code, out.getvalue(), err.getvalue())
+
+
+@pytest.fixture(scope="session")
+def agr():
+    """Runs the command in this process: `agr("train", ...)` has `code`, `out` and `err`."""
+    return _agr
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Flags for a small run: `tiny(steps=10)`."""
+    return lambda **changes: [f"--{name}={value}" for name, value in (TINY | changes).items()]
+
+
+@pytest.fixture(scope="session")
+def tiny_settings():
+    return dict(TINY)
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory, tiny):
+    """A finished AGR run on the synthetic demo corpus. Copy it before changing it."""
+    workdir = tmp_path_factory.mktemp("demo") / "run"
+    finished = _agr("train", f"--workdir={workdir}", *tiny())
+    assert finished.code == 0, finished.err
+    return workdir
