@@ -23,9 +23,13 @@ class Weights(NamedTuple):
     bias: Array  # [2, 4, B, H]: the three gates', then the candidate's recurrent bias
 
 
+def uses_cpu_kernel(dtype: Any) -> bool:
+    return jax.default_backend() == "cpu" and dtype == jnp.float32
+
+
 def bidirectional(weights: Weights, words: Array, valid: Array, dtype: Any) -> Callable[[Array], Array]:
     """Returns a function from a [B, T] mask to the [T, B, 2H] states of mask · words, zero on padding."""
-    reader = _cpu_reader if jax.default_backend() == "cpu" and dtype == jnp.float32 else _accelerator_reader
+    reader = _cpu_reader if uses_cpu_kernel(dtype) else _accelerator_reader
     projected, scan = reader(weights.input, words.swapaxes(0, 1), dtype)
     scan = _on_each_shard(scan)
     return lambda mask: scan(weights.recurrent, weights.bias, projected, mask.T, valid.T)
