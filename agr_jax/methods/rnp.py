@@ -4,8 +4,8 @@ from typing import Any
 
 from agr_jax.config import Config
 from agr_jax.methods import backbone
-from agr_jax.methods.agent import joint_method
 from agr_jax.methods.base import Phase
+from agr_jax.methods.rival import rival_method
 from agr_jax.types import Sizes
 
 GROUPS = backbone.GENERATOR + backbone.PREDICTOR
@@ -15,4 +15,10 @@ def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
     return backbone.generator(config, sizes) | backbone.predictor(config, sizes)
 
 
-METHOD = joint_method("rnp", networks, (Phase(backbone.cooperative_loss, GROUPS),))
+METHOD = rival_method(
+    "rnp",
+    networks,
+    (Phase(backbone.cooperative_loss, GROUPS),),
+    passes=2,
+    paper={"learning_rate": 1e-4, "epochs": 300},
+)

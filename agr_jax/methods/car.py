@@ -1,0 +1,124 @@
+"""CAR (Chang et al., 2019): a generator for each class argues for it, against a discriminator."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from agr_jax import sampling
+from agr_jax.config import Config
+from agr_jax.methods import agent, backbone
+from agr_jax.methods.base import Method, Model, Outcome, Phase
+from agr_jax.methods.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.types import Array, Params, Sizes
+
+
+@dataclass(frozen=True)
+class PerClass:
+    """A module's weights for each class, stacked on a last axis so that a [C] rate can hold some still."""
+
+    module: Any
+    classes: int
+
+    def initial(self, key: Array) -> Any:
+        return {"stacked": jax.vmap(self.module.initial, out_axes=-1)(jax.random.split(key, self.classes))}
+
+
+def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
+    encoder = backbone.encoder(config, sizes, tags=sizes.classes)
+    return {
+        "generator": PerClass(encoder, sizes.classes),
+        "selector": PerClass(backbone.head(config, 1), sizes.classes),
+        "encoder": encoder,
+        "head": backbone.head(config, sizes.classes),
+    }
+
+
+def warm_generators(params: Params) -> Params:
+    stacked = params["generator"]["stacked"]
+    copies = {
+        name: jnp.broadcast_to(weights[..., None], stacked[name].shape)
+        for name, weights in params["agent_encoder"].items()
+    }
+    return {"generator": {"stacked": stacked | copies}}
+
+
+def argue(model: Model, c: Array, label: Array) -> Array:
+    """[B, T] logits from G_c, which is told each text's label."""
+    networks = {group: model.networks[group].module for group in backbone.GENERATOR}
+    params = {group: jax.tree.map(lambda x: x[..., c], model.params[group]["stacked"]) for group in networks}
+    key = None if model.random_key is None else model.key()
+    own = replace(model, networks=networks, params=params, random_key=key)
+    return own.head("selector", own.read("generator", tag=label))[..., 0]
+
+
+def play(model: Model) -> tuple[Array, Array]:
+    """The [B] class c whose turn it is, and its generator's mask: an argmax, with the softmax's gradient."""
+    batch, c = model.batch, model.state["turn"].astype(int)
+    logits = argue(model, c, batch.label)
+    mask = sampling.straight_through(logits > 0, jax.nn.sigmoid(logits)) * batch.valid
+    return jnp.full_like(batch.label, c), mask
+
+
+def discriminate(model: Model, mask: Array, c: Array) -> Array:
+    return model.head("head", model.pool("encoder", mask, c))
+
+
+def discriminator_loss(model: Model) -> Outcome:
+    c, mask = play(model)
+    return Outcome({"task_loss": backbone.cross_entropy(discriminate(model, mask, c), model.batch.label)})
+
+
+def generator_loss(model: Model) -> Outcome:
+    c, mask = play(model)
+    turn = jax.nn.one_hot(model.state["turn"].astype(int), model.sizes.classes)
+    convinced = jnp.mean(jax.nn.softmax(discriminate(model, mask, c)) @ turn)
+    return Outcome(
+        {"generator_loss": -model.config.method_weight * convinced, **backbone.omega(model, mask)},
+        backbone.selected(model, mask),
+        state={"turn": (model.state["turn"] + 1) % model.sizes.classes},
+        rates=dict.fromkeys(backbone.GENERATOR, turn),  # or momentum would move the other generators
+    )
+
+
+def assumed_label(model: Model) -> Array:
+    """The full-text classifier's. With --gold_label, the text's own where it has one."""
+    guess, gold = agent.predict(model).argmax(axis=-1), model.batch.label
+    return jnp.where(gold >= 0, gold, guess) if model.config.gold_label else guess
+
+
+def score(model: Model) -> Array:
+    """The factual rationale: each text goes to the generator of its assumed label."""
+    label = assumed_label(model)
+    each = jax.lax.map(lambda c: argue(model, c, label), jnp.arange(model.sizes.classes))
+    return each[label, jnp.arange(len(label))]
+
+
+def predict(model: Model, mask: Array) -> Array:
+    return discriminate(model, mask, assumed_label(model))
+
+
+def game(name: str, loss: Callable[[Model], Outcome], passes: float) -> Method:
+    """CAR, with `loss` as the discriminator's."""
+    return rival_method(
+        name,
+        networks,
+        (Phase(loss, backbone.PREDICTOR), Phase(generator_loss, backbone.GENERATOR)),
+        uses_agent=lambda config: True,
+        also_warm=warm_generators,
+        score=score,
+        predict=predict,
+        state={"turn": 0.0},
+        passes=passes,
+        paper={
+            "lambda_sparsity": 3.0,
+            "lambda_continuity": 10 * PER_REAL_TOKEN,
+            "learning_rate": 1e-3,
+            "method_weight": 1.0,
+        },
+    )
+
+
+METHOD = game("car", discriminator_loss, passes=10 / 3)

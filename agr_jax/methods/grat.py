@@ -1,0 +1,88 @@
+"""G-RAT (Hu and Yu, 2024): an attention classifier guides first the selection, then the prediction."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from agr_jax.config import Config
+from agr_jax.losses import masked_mean
+from agr_jax.methods import agent, backbone, rnp
+from agr_jax.methods.base import Model, Outcome, Phase, Stage
+from agr_jax.methods.rival import rival_method
+from agr_jax.nets.modules import Head
+from agr_jax.types import Array, Sizes
+
+_GUIDE = ("guide_encoder", "guide_attention", "guide_head")
+
+
+def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
+    return rnp.networks(config, sizes) | {
+        "guide_encoder": backbone.encoder(config, sizes),
+        "guide_attention": Head(2 * config.hidden_size, 1, config.hidden_size),
+        "guide_head": backbone.head(config, sizes.classes),
+    }
+
+
+def guide(model: Model) -> tuple[Array, Array]:
+    """[B, T] attention over the full text, and [B, C] logits."""
+    states = model.read("guide_encoder")
+    attention = jax.nn.softmax(model.apply("guide_attention", states)[..., 0], where=model.batch.valid > 0)
+    return attention, model.head("guide_head", jnp.einsum("bt,bth->bh", attention, states))
+
+
+def guide_loss(model: Model) -> Outcome:
+    return Outcome({"guide_loss": backbone.cross_entropy(guide(model)[1], model.batch.label)})
+
+
+def selection_target(attention: Array, valid: Array) -> Array:
+    """Attention sums to 1, so its mean over a text of l tokens is 1/l."""
+    length = jnp.maximum(valid.sum(axis=1, keepdims=True), 1)
+    return jnp.minimum(attention / (1 / length + 1 / (1 + length)), 1)
+
+
+def jensen_shannon(logits: Array, other: Array) -> Array:
+    mixture = jnp.logaddexp(jax.nn.log_softmax(logits), jax.nn.log_softmax(other))
+    return (backbone.kl_divergence(logits, mixture) + backbone.kl_divergence(other, mixture)) / 2
+
+
+def loss(model: Model) -> Outcome:
+    weight, batch = model.config.method_weight, model.batch
+    attention, guide_logits = guide(model)
+    # Stopped: the guide learns from the label alone.
+    target, advice = jax.lax.stop_gradient((selection_target(attention, batch.valid), guide_logits))
+    logits = backbone.score(model)
+    mask = backbone.sample(model, logits)
+    prediction = backbone.predict(model, mask)
+    imitation = masked_mean(optax.sigmoid_binary_cross_entropy(logits, target), batch.valid)
+    terms = {
+        "task_loss": backbone.cross_entropy(prediction, batch.label),
+        "guide_loss": backbone.cross_entropy(guide_logits, batch.label),
+        "imitation_loss": weight * 10 * (1 - model.progress) * imitation,
+        "agreement_loss": weight * 1.5 * model.progress * jensen_shannon(advice, prediction),
+    }
+    return Outcome(terms | backbone.omega(model, mask), backbone.selected(model, mask))
+
+
+_UNGUIDED = rival_method(
+    "grat",
+    networks,
+    (Phase(loss, rnp.GROUPS + _GUIDE),),
+    also_warm=lambda params: {"guide_head": params["agent_head"]},
+    passes=3,
+    paper={"method_weight": 1.0, "learning_rate": 1e-4},
+)
+
+
+def stages(config: Config) -> tuple[Stage, ...]:
+    """The guide is pretrained. A warm start comes before that, and leaves it less to learn."""
+    *before, joint = _UNGUIDED.stages(config)
+    steps = -(-config.agent_steps // 2) if config.warm_start else config.agent_steps
+    pretraining = agent.stage(config, "guide", Phase(guide_loss, _GUIDE))
+    pretraining = pretraining._replace(steps=steps, schedule_steps=steps, begin=joint.begin)
+    return (*before, pretraining, joint._replace(begin=None))
+
+
+METHOD = replace(_UNGUIDED, stages=stages)

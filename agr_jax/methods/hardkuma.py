@@ -1,0 +1,76 @@
+"""HardKuma (Bastings et al., 2019): differentiable gates, with Lagrange multipliers in place of Ω."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from agr_jax.config import Config
+from agr_jax.losses import masked_mean
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.base import Model, Outcome, Phase
+from agr_jax.methods.kumaraswamy import Gates
+from agr_jax.methods.rival import rival_method
+from agr_jax.types import Array, Sizes
+
+TRANSITIONS = 0.02  # allowed for each token
+_MULTIPLIER_RATE = 0.05
+_MEAN_DECAY = 0.9
+
+STATE = {
+    "sparsity_multiplier": 0.1,
+    "sparsity_mean": 0.0,
+    "continuity_multiplier": 0.1,
+    "continuity_mean": 0.0,
+}
+
+
+def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
+    return backbone.generator(config, sizes, outputs=2) | backbone.predictor(config, sizes)
+
+
+def gates(model: Model) -> Gates:
+    return Gates.from_outputs(model.head("selector", model.read("generator")))
+
+
+def score(model: Model) -> Array:
+    return gates(model).open_logit()
+
+
+def constraints(model: Model, is_open: Array) -> dict[str, Array]:
+    """c0 and c1, from each gate's probability of being open."""
+    valid, left, right = model.batch.valid, is_open[:, :-1], is_open[:, 1:]
+    return {
+        "sparsity": masked_mean(is_open, valid) - model.config.sparsity,
+        "continuity": masked_mean(left * (1 - right) + (1 - left) * right, valid[:, 1:]) - TRANSITIONS,
+    }
+
+
+def lagrangian(model: Model, violations: dict[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The terms μ·c, and the next state: each μ grows while its constraint is broken."""
+    terms, state = {}, {}
+    for name, violation in violations.items():
+        multiplier, mean = model.state[f"{name}_multiplier"], model.state[f"{name}_mean"]
+        terms[f"{name}_loss"] = multiplier * violation
+        state[f"{name}_mean"] = mean = _MEAN_DECAY * mean + (1 - _MEAN_DECAY) * violation
+        state[f"{name}_multiplier"] = jnp.clip(multiplier * jnp.exp(_MULTIPLIER_RATE * mean), 1e-12, 5)
+    return terms, state
+
+
+def loss(model: Model) -> Outcome:
+    gate = gates(model)
+    mask, is_open = gate.sample(model.key()) * model.batch.valid, gate.open_probability()
+    terms, state = lagrangian(model, constraints(model, is_open))
+    terms = {name: model.config.method_weight * term for name, term in terms.items()}
+    terms["task_loss"] = backbone.cross_entropy(backbone.predict(model, mask), model.batch.label)
+    return Outcome(terms, backbone.selected(model, is_open), state)
+
+
+METHOD = rival_method(
+    "hardkuma",
+    networks,
+    (Phase(loss, rnp.GROUPS),),
+    score=score,
+    state=STATE,
+    passes=2,
+    paper={"learning_rate": 4e-4, "epochs": 100, "method_weight": 1.0},
+)

@@ -1,0 +1,78 @@
+"""Inter-RAT (Yue et al., 2023): both players adjust for the class, taken as a confounder."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from agr_jax.config import Config
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.base import Model, Outcome, Phase
+from agr_jax.methods.rival import rival_method
+from agr_jax.types import Array, Sizes
+
+
+class Confounder(nn.Module):
+    """The class vectors d_c, and the generator's keys W·d_c + b."""
+
+    classes: int
+    size: int
+
+    def initial(self, key: Array) -> Any:
+        return self.init(key)["params"]
+
+    @nn.compact
+    def __call__(self) -> tuple[Array, Array]:
+        vectors = self.param("vectors", nn.initializers.normal(self.size**-0.5), (self.classes, self.size))
+        return vectors, nn.Dense(self.size, name="keys")(vectors)
+
+
+def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
+    return {
+        "generator": backbone.encoder(config, sizes),
+        "selector": backbone.head(config, 1, states=2),
+        "encoder": backbone.encoder(config, sizes),
+        "head": backbone.head(config, sizes.classes, states=2),
+        "confounder": Confounder(sizes.classes, 2 * config.hidden_size),
+    }
+
+
+def adjusted(features: Array, keys: Array, vectors: Array) -> Array:
+    """[h; Σ_c π_c·a_c·d_c] with a = softmax_c(h·key_c). Batches are balanced, so the prior π is uniform."""
+    attention = jax.nn.softmax(features @ keys.T)
+    return jnp.concatenate([features, attention @ vectors / len(vectors)], axis=-1)
+
+
+def score(model: Model) -> Array:
+    vectors, keys = model.apply("confounder")
+    return model.head("selector", adjusted(model.read("generator"), keys, vectors))[..., 0]
+
+
+def predict(model: Model, mask: Array) -> Array:
+    vectors, _ = model.apply("confounder")
+    total = jnp.einsum("bt,bth->bh", model.batch.valid, model.read("encoder", mask))
+    return model.head("head", adjusted(total / jnp.maximum(mask.sum(axis=1), 1)[:, None], vectors, vectors))
+
+
+def loss(model: Model) -> Outcome:
+    mask = backbone.sample(model, score(model))
+    task = backbone.cross_entropy(predict(model, mask), model.batch.label)
+    return Outcome({"task_loss": task, **backbone.omega(model, mask)}, backbone.selected(model, mask))
+
+
+METHOD = rival_method(
+    "inter_rat",
+    networks,
+    (Phase(loss, (*rnp.GROUPS, "confounder")),),
+    score=score,
+    predict=predict,
+    passes=2,
+    paper={
+        "omega": "printed",
+        "lambda_sparsity": 0.05,
+        "lambda_continuity": 0.01,
+        "learning_rate": 1e-3,
+        "epochs": 20,
+    },
+)

@@ -1,0 +1,57 @@
+"""INVRAT (Chang et al., 2020): select text from which knowing the environment does not help to predict."""
+
+from typing import Any
+
+import jax
+
+from agr_jax.config import Config
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.base import Model, Outcome, Phase
+from agr_jax.methods.rival import rival_method
+from agr_jax.types import Array, Sizes
+
+_AWARE = ("aware_encoder", "aware_head")
+
+
+def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
+    return rnp.networks(config, sizes) | {
+        "aware_encoder": backbone.encoder(config, sizes, tags=sizes.environments),
+        "aware_head": backbone.head(config, sizes.classes),
+    }
+
+
+def risks(model: Model, mask: Array) -> tuple[Array, Array]:
+    """L_i and L_e: the cross-entropy without the environment, and with it."""
+    batch = model.batch
+    aware = model.head("aware_head", model.pool("aware_encoder", mask, batch.environment))
+    return (
+        backbone.cross_entropy(backbone.predict(model, mask), batch.label),
+        backbone.cross_entropy(aware, batch.label),
+    )
+
+
+def predictors_loss(model: Model) -> Outcome:
+    invariant, aware = risks(model, backbone.sample(model, backbone.score(model)))
+    return Outcome({"task_loss": invariant, "aware_loss": aware})
+
+
+def generator_loss(model: Model) -> Outcome:
+    mask = backbone.sample(model, backbone.score(model))
+    invariant, aware = risks(model, mask)
+    terms = {
+        "generator_loss": invariant,
+        "invariance_loss": model.config.method_weight * jax.nn.relu(invariant - aware),
+    }
+    return Outcome(terms | backbone.omega(model, mask), backbone.selected(model, mask))
+
+
+METHOD = rival_method(
+    "invrat",
+    networks,
+    (Phase(predictors_loss, backbone.PREDICTOR + _AWARE), Phase(generator_loss, backbone.GENERATOR)),
+    also_warm=lambda params: {"aware_head": params["agent_head"]},
+    needs_environments=True,
+    passes=5,
+    defaults={"method_weight": 1.0},
+    paper={"method_weight": 10.0, "learning_rate": 1e-3},
+)

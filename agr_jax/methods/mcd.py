@@ -1,0 +1,37 @@
+"""MCD (Liu et al., 2023): select text given which the rest does not change the prediction."""
+
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.base import Model, Outcome, Phase
+from agr_jax.methods.rival import PER_REAL_TOKEN, rival_method
+
+
+def predictor_loss(model: Model) -> Outcome:
+    mask, label = backbone.sample(model, backbone.score(model)), model.batch.label
+    return Outcome(
+        {
+            "task_loss": backbone.cross_entropy(backbone.predict(model, mask), label),
+            "full_text_loss": backbone.cross_entropy(backbone.predict(model, None), label),
+        }
+    )
+
+
+def generator_loss(model: Model) -> Outcome:
+    mask = backbone.sample(model, backbone.score(model))
+    discrepancy = backbone.kl_divergence(backbone.predict(model, None), backbone.predict(model, mask))
+    terms = {"discrepancy_loss": model.config.method_weight * discrepancy, **backbone.omega(model, mask)}
+    return Outcome(terms, backbone.selected(model, mask))
+
+
+METHOD = rival_method(
+    "mcd",
+    rnp.networks,
+    (Phase(predictor_loss, backbone.PREDICTOR), Phase(generator_loss, backbone.GENERATOR)),
+    passes=14 / 3,
+    paper={
+        "lambda_sparsity": 6.0,
+        "lambda_continuity": 6 * PER_REAL_TOKEN,
+        "method_weight": 1.0,
+        "learning_rate": 1e-4,
+        "epochs": 300,
+    },
+)

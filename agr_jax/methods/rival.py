@@ -1,0 +1,51 @@
+"""What AGR's rivals have in common: a warm start by default, and the family's published settings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from agr_jax.config import Config
+from agr_jax.methods.agent import joint_method
+from agr_jax.methods.base import Method, Phase, Stage
+from agr_jax.types import Params, Sizes
+
+# The published λ2 is on a mean over 255 padded positions. Ours is over Beer's real tokens.
+PER_REAL_TOKEN = 0.57
+
+_PUBLISHED = {"omega": "batch", "lambda_sparsity": 10.0, "lambda_continuity": 10 * PER_REAL_TOKEN}
+_TOKEN_PASSES = 12_000_000
+
+
+def rival_method(
+    name: str,
+    networks: Callable[[Config, Sizes], dict[str, Any]],
+    phases: tuple[Phase, ...],
+    *,
+    passes: float,
+    paper: Mapping[str, Any],
+    defaults: Mapping[str, Any] = {},
+    also_warm: Callable[[Params], Params] = lambda params: {},
+    **fields: Any,
+) -> Method:
+    """`joint_method`, with a default length of training that costs all methods about the same.
+
+    `passes` counts a step's encoder passes, forward and back; one that only goes forward is a third.
+    `also_warm` gives the groups that a warm start fills besides the encoders and the predictor's head.
+    """
+    method = joint_method(
+        name,
+        networks,
+        phases,
+        defaults={"warm_start": True, **defaults},
+        paper={**_PUBLISHED, **paper},
+        token_budget=round(_TOKEN_PASSES / max(passes, 3)),
+        **fields,
+    )
+
+    def stages(config: Config) -> tuple[Stage, ...]:
+        *before, joint = method.stages(config)
+        if begin := joint.begin:
+            joint = joint._replace(begin=lambda params: begin(params) | also_warm(params))
+        return (*before, joint)
+
+    return replace(method, stages=stages)
