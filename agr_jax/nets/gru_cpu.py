@@ -35,39 +35,40 @@ def _forward(
         memory = previous @ recurrent[2] + bias[3]
         candidate = jnp.tanh(drive[2] + reset * memory)
         state = real[:, None] * (candidate + update * (previous - candidate))
-        return state, (state, (previous, reset, update, candidate, memory))
+        return state, (previous, reset, update, candidate, memory)
 
-    start = jnp.zeros_like(bias[0])
-    _, (states, saved) = jax.lax.scan(cell, start, (projected, mask, valid), reverse=reverse)
+    last, saved = jax.lax.scan(cell, jnp.zeros_like(bias[0]), (projected, mask, valid), reverse=reverse)
+    states = jnp.concatenate([last[None], saved[0][:-1]] if reverse else [saved[0][1:], last[None]])
     return states, (recurrent, projected, mask, valid, saved)
 
 
 def _backward(reverse: bool, residuals: Any, d_states: Array) -> tuple[Any, ...]:
+    """The loop carries the state's gradient alone. Sums over the tokens are cheaper as one product after it."""
     recurrent, projected, mask, valid, saved = residuals
     transposed = [weight.T for weight in recurrent]
 
-    def cell(carry: Any, inputs: Any) -> tuple[Any, Any]:
-        d_state, d_recurrent, d_bias = carry
-        d_output, word, shown, real, (previous, reset, update, candidate, memory) = inputs
+    def cell(d_state: Array, inputs: Any) -> tuple[Array, Gates]:
+        d_output, real, (previous, reset, update, candidate, memory) = inputs
         d_state = (d_state + d_output) * real[:, None]
         d_candidate = d_state * (1 - update) * (1 - candidate * candidate)
         d_update = d_state * (previous - candidate) * update * (1 - update)
         d_memory = d_candidate * reset
         d_reset = d_memory * memory * (1 - reset)
-        d_drive, d_hidden = [d_reset, d_update, d_candidate], [d_reset, d_update, d_memory]
-        carry = (
-            d_state * update + sum(d @ weight for d, weight in zip(d_hidden, transposed, strict=True)),
-            [total + previous.T @ d for total, d in zip(d_recurrent, d_hidden, strict=True)],
-            [total + d for total, d in zip(d_bias, [*d_drive, d_memory], strict=True)],
-        )
-        d_mask = jnp.sum(sum(d * gate for d, gate in zip(d_drive, word, strict=True)), axis=-1)
-        return carry, ([shown[:, None] * d for d in d_drive], d_mask)
+        through_gates = sum(d @ w for d, w in zip((d_reset, d_update, d_memory), transposed, strict=True))
+        return d_state * update + through_gates, (d_reset, d_update, d_candidate, d_memory)
 
-    zero = jnp.zeros_like(d_states[0])
-    start = (zero, [jnp.zeros_like(weight) for weight in recurrent], [zero] * 4)
-    inputs = (d_states, projected, mask, valid, saved)
-    (_, d_recurrent, d_bias), (d_projected, d_mask) = jax.lax.scan(cell, start, inputs, reverse=not reverse)
-    return d_recurrent, d_bias, d_projected, d_mask, None
+    _, d_gates = jax.lax.scan(
+        cell, jnp.zeros_like(d_states[0]), (d_states, valid, saved), reverse=not reverse
+    )
+    d_drive, d_hidden = d_gates[:3], (*d_gates[:2], d_gates[3])
+    previous = saved[0].reshape(mask.size, -1)
+    return (
+        [previous.T @ d.reshape(mask.size, -1) for d in d_hidden],
+        [d.sum(axis=0) for d in d_gates],
+        [mask[..., None] * d for d in d_drive],
+        jnp.sum(sum(d * gate for d, gate in zip(d_drive, projected, strict=True)), axis=-1),
+        None,
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

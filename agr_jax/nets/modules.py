@@ -19,6 +19,22 @@ def _symmetric(bound: float) -> Callable[..., Array]:
     return lambda key, shape: jax.random.uniform(key, shape, minval=-bound, maxval=bound)
 
 
+def _standardize(states: Array) -> tuple[Array, tuple[Array, Array]]:
+    centred = states - states.mean(axis=-1, keepdims=True)
+    gain = jax.lax.rsqrt(jnp.mean(centred * centred, axis=-1, keepdims=True) + 1e-5)
+    return centred * gain, (centred * gain, gain)
+
+
+def _standardize_backward(residuals: tuple[Array, Array], d: Array) -> tuple[Array]:
+    output, gain = residuals
+    return (gain * (d - d.mean(axis=-1, keepdims=True) - output * (d * output).mean(axis=-1, keepdims=True)),)
+
+
+# The closed form of LayerNorm's gradient makes fewer passes over the states than the automatic one.
+_standardized = jax.custom_vjp(lambda states: _standardize(states)[0])
+_standardized.defvjp(_standardize, _standardize_backward)
+
+
 class Encoder(nn.Module):
     """A BiGRU and LayerNorm, over frozen vectors or an embedding of its own."""
 
@@ -56,7 +72,7 @@ class Encoder(nn.Module):
         scale, shift = self.scale[None, None], self.shift[None, None]
 
         def read(mask: Array = batch.valid) -> Array:
-            return (jax.nn.standardize(states_of(mask), epsilon=1e-5) * scale + shift).swapaxes(0, 1)
+            return (_standardized(states_of(mask)) * scale + shift).swapaxes(0, 1)
 
         return read
 
@@ -76,7 +92,10 @@ class Head(nn.Module):
     def __call__(self, features: Array, key: Array | None = None) -> Array:
         """Maps [B, ..., inputs] to [B, ..., outputs]. Dropout is on when there is a key."""
         if key is not None and self.dropout:
-            features = features * token_noise(self._kept, key, features.shape)
+            per_token = features.ndim > 2
+            features *= (
+                token_noise(self._kept, key, features.shape) if per_token else self._kept(key, features.shape)
+            )
         if self.hidden_size:
             features = nn.relu(nn.Dense(self.hidden_size, name="hidden")(features))
         initializer = _symmetric(features.shape[-1] ** -0.5)
@@ -85,7 +104,11 @@ class Head(nn.Module):
         )
 
     def _kept(self, key: Array, shape: tuple[int, ...]) -> Array:
-        return jax.random.bernoulli(key, 1 - self.dropout, shape) / (1 - self.dropout)
+        """A byte decides each feature, since random words are slow on a CPU: the rate is rounded to 1/256."""
+        words = jax.random.bits(key, (*shape[:-1], -(-shape[-1] // 4)), jnp.uint32)
+        draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(*shape[:-1], -1)[..., : shape[-1]]
+        dropped = min(round(256 * self.dropout), 255)
+        return (draws >= dropped) * (256 / (256 - dropped))
 
 
 def max_pool(states: Array, valid: Array) -> Array:
