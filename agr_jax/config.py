@@ -37,6 +37,7 @@ class Config:
     label_column: str = _source("Where the name is not evident.")
     rationale_column: str = _source("Where the name is not evident. Used for scoring only.")
     environment_column: str = _source("INVRAT's environments.")
+    keep_overlap: bool = setting(bool, False, "Keep training texts that are also in the test set.")
     vectors: str = _source("A word-vector file, or hf:<model>. Without it, embeddings are learned.")
     max_length: int = setting(int, None, "Tokens read in training. Default: 256; 1024 for movies.", POSITIVE)
 

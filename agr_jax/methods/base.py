@@ -63,12 +63,12 @@ class Model:
 
 
 class Outcome(NamedTuple):
-    """What a loss function returns. Every value is a scalar."""
+    """What a loss function returns. Every value but a rate is a scalar."""
 
     terms: Mapping[str, Array]  # summed into the loss, and logged
     metrics: Mapping[str, Array] = {}  # only logged
     state: Mapping[str, Array] = {}  # new values for `Model.state`
-    rates: Mapping[str, Any] = {}  # a factor on a group's learning rate
+    rates: Mapping[str, Any] = {}  # a factor on a group's rate; an array runs over its weights' last axis
 
 
 class Phase(NamedTuple):
