@@ -5,7 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from agr_jax.data.batching import Texts
+from agr_jax.metrics import balanced_mean
 from agr_jax.reading import Reader
+
+SIGNS = ("judge_rationale", "judge_random", "position_accuracy", "empty_share", "full_share")
+ADVICE = "Try --warm_start, --vectors, more --steps, a lower --learning_rate or another --seed."
 
 _FULL = 0.9  # a selection of this share of its text explains nothing
 _SHORTEST_TEXT = 10  # below it, one token or all of them is a fair rationale
@@ -15,11 +19,6 @@ _EDGE_TOKENS, _POSITION_BINS, _FOLDS = 3, 10, 5
 _LEAST_GAIN = 0.02
 _MOST_EXTREME = 0.6
 _LEAK_MARGIN = 0.03
-
-
-def balanced_mean(values: np.ndarray, labels: np.ndarray) -> float:
-    """The mean over classes of each class's mean."""
-    return float(np.mean([values[labels == label].mean() for label in np.unique(labels)]))
 
 
 def shifted(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -84,4 +83,5 @@ def symptoms(signs: Mapping[str, float], sparsity: float) -> list[str]:
     return found
 
 
-ADVICE = "Try --warm_start, --vectors, more --steps, a lower --learning_rate or another --seed."
+def verdict(run: object, found: Sequence[str]) -> str:
+    return f"{run} looks degenerate: {'; '.join(found)}. {ADVICE}"

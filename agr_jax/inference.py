@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from agr_jax import decoding, methods
 from agr_jax.calibration import Calibration
 from agr_jax.config import SETTINGS
 from agr_jax.data.batching import Texts
-from agr_jax.data.corpus import record_from_text
+from agr_jax.data.corpus import DataSpec, record_from_text
 from agr_jax.data.examples import Example, Record
 from agr_jax.data.vocabulary import Vocabulary
 from agr_jax.errors import AgrError
@@ -61,6 +61,7 @@ class LoadedRun:
     def __init__(self, workdir: str | os.PathLike[str], checkpoint: str = "last", own: Method | None = None):
         self.folder = RunFolder(workdir)
         self.config, self.facts = self.folder.read_config()
+        self.spec = DataSpec(**{field.name: getattr(self.config, field.name) for field in fields(DataSpec)})
         self.method = methods.find(self.config.method, own)
         self.vocabulary = Vocabulary.load(self.folder.path)
         saved = self._checkpoint(checkpoint)
@@ -86,6 +87,14 @@ class LoadedRun:
     @cached_property
     def judge(self) -> Reader:
         return replace(self.reader, method=agent.JUDGE, params=self.folder.read_judge())
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return class_probabilities(logits, self.facts.class_counts)
+
+    def judged(self, texts: Texts, masks: Sequence[np.ndarray]) -> np.ndarray:
+        """[N, 3, C]: the judge's probabilities for each text, its rationale alone, and the rest alone."""
+        views = (None, masks, [~mask for mask in masks])
+        return np.stack([self.probabilities(self.judge.predict(texts, view)) for view in views], axis=1)
 
     def encode(self, examples: Sequence[Example], max_length: int | None = None) -> Texts:
         classes = {label: index for index, label in enumerate(self.facts.classes)}

@@ -1,0 +1,163 @@
+"""A run's scores on a test set.
+
+`evaluate` is `load_examples`, `read` and `score` in turn. To score some rows, filter between the steps:
+`score([r for r in results if int(r.example.id) > 200], run.facts.classes)`.
+"""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agr_jax import decoding, degeneration, metrics
+from agr_jax.data.corpus import load_test
+from agr_jax.data.examples import Example
+from agr_jax.data.streams import sha256
+from agr_jax.errors import AgrError
+from agr_jax.inference import LoadedRun
+
+log = logging.getLogger("agr_jax")
+
+
+class Result(NamedTuple):
+    """One text, as far as it was read."""
+
+    example: Example  # whole, with its id
+    mask: np.ndarray  # [T] bool
+    scores: np.ndarray  # [T]
+    probabilities: np.ndarray  # [C], the model's
+    judged: np.ndarray  # [3, C], the judge's: for the text, the rationale alone, and the text without it
+
+    @property
+    def gold(self) -> np.ndarray | None:
+        """[T] bool: the human rationale, where there is one."""
+        spans = self.example.rationale
+        return None if spans is None else metrics.mask_of(spans, len(self.mask))
+
+
+def load_examples(run: LoadedRun, test_file: str = "") -> list[Example]:
+    """The run's recorded test set, or else that of `test_file`."""
+    spec = run.spec
+    if not (test_file or spec.dataset or spec.train_file):
+        raise AgrError(
+            f"{run.folder.path} was trained on Python lists, so it has no test set. Give --test_file."
+        )
+    recorded = "" if test_file else spec.test_file or spec.dev_file or spec.train_file
+    if recorded and not Path(recorded).is_file():
+        raise AgrError(f"The run's test rows were in {recorded}, which is gone. Give --test_file.")
+    if recorded in run.facts.sources and sha256(Path(recorded)) != run.facts.sources[recorded]:
+        leak = ", so its dev rows may be ones that were trained on" if recorded == spec.train_file else ""
+        log.warning("%s has changed since training%s.", recorded, leak)
+    examples = load_test(spec, run.facts.classes, test_file)
+    if not examples:
+        raise AgrError(f"{run.facts.name} has no test examples. Give --test_file.")
+    return examples
+
+
+def read(
+    run: LoadedRun,
+    examples: Sequence[Example],
+    sparsity: float | None = None,
+    calibrate: str = "dev",
+    whole: bool = False,
+) -> list[Result]:
+    """A result for each example. Texts are cut at the run's `max_length` unless `whole`."""
+    texts = run.encode(examples, None if whole else run.config.max_length)
+    readings = run.reader.read(texts, run.threshold(sparsity, calibrate, [texts]))
+    masks = [reading.mask for reading in readings]
+    own = run.probabilities(np.array([reading.logits for reading in readings]))
+    return [
+        Result(example, reading.mask, decoding.from_levels(reading.levels), *probabilities)
+        for example, reading, *probabilities in zip(
+            examples, readings, own, run.judged(texts, masks), strict=True
+        )
+    ]
+
+
+def _label_scores(results: Sequence[Result], classes: Sequence[str]) -> dict[str, Any]:
+    labelled = [result for result in results if result.example.label is not None]
+    if not labelled:
+        return {"accuracy": None}
+    indices = {name: index for index, name in enumerate(classes)}
+    labels = np.array([indices[str(result.example.label)] for result in labelled])
+    guesses = {
+        "": np.array([result.probabilities.argmax() for result in labelled]),
+        "full_text_": np.array([result.judged[0].argmax() for result in labelled]),
+    }
+    scores: dict[str, Any] = {"labelled": len(labelled)}
+    each = {name: {"examples": int(np.sum(labels == index))} for name, index in indices.items()}
+    for prefix, predicted in guesses.items():
+        scores |= {prefix + k: v for k, v in metrics.label_scores(predicted, labels, len(classes)).items()}
+        for name, f1 in zip(classes, metrics.class_f1(predicted, labels, len(classes)).tolist(), strict=True):
+            each[name][prefix + "f1"] = f1
+    return scores | {"classes": each}
+
+
+def _rationale_scores(results: Sequence[Result]) -> dict[str, Any]:
+    marked = [(r.mask, r.scores, gold) for r in results if (gold := r.gold) is not None]
+    if not marked:
+        return {}
+    masks, scores, gold = zip(*marked, strict=True)
+    low, high = metrics.f1_interval(masks, gold)
+    return {
+        "marked": len(marked),
+        "human_sparsity": _share(gold),
+        **metrics.token_scores(masks, gold),
+        "f1_low": low,
+        "f1_high": high,
+        **metrics.reference_scores(gold, _share(masks)),
+        **metrics.iou_scores(masks, gold),
+        **metrics.ranking_scores(scores, gold),
+    }
+
+
+def _share(masks: metrics.Masks) -> float:
+    tokens = np.concatenate(masks)
+    return float(tokens.sum() / max(len(tokens), 1))
+
+
+def score(results: Sequence[Result], classes: Sequence[str]) -> dict[str, Any]:
+    """Label scores are over the labelled rows, and rationale scores over those that somebody marked."""
+    if not results:
+        raise AgrError("There are no examples to score. Give at least one.")
+    return {
+        "examples": len(results),
+        "cut": sum(len(result.mask) < len(result.example.tokens) for result in results),
+        "sparsity": _share([result.mask for result in results]),
+        "spans_per_text": float(np.mean([len(metrics.spans_of(result.mask)) for result in results])),
+        **_rationale_scores(results),
+        **metrics.faithfulness(*np.stack([result.judged for result in results], axis=1)),
+        **_label_scores(results, classes),
+    }
+
+
+def health(run: LoadedRun) -> dict[str, Any]:
+    """The degeneration check that training logged on the dev texts, at or before this checkpoint."""
+    lines = [x for x in run.folder.read_metrics() if "judge_rationale" in x and x["step"] <= run.step]
+    if not lines:
+        return {}
+    found = degeneration.symptoms(lines[-1], run.config.sparsity)
+    signs = {name: lines[-1][name] for name in degeneration.SIGNS if name in lines[-1]}
+    return {"degenerate": bool(found), "degeneration": signs | {"symptoms": found}}
+
+
+def summary(run: LoadedRun, results: Sequence[Result], test_file: str = "") -> dict[str, Any]:
+    """`score`, after what it is a score of."""
+    about = {
+        "method": run.config.method,
+        "dataset": run.facts.name,
+        "synthetic": run.facts.synthetic,
+        **({"test_file": Path(test_file).name} if test_file else {}),
+        **({"gold_label": True} if run.config.gold_label else {}),
+        "step": run.step,
+    }
+    return about | score(results, run.facts.classes) | health(run)
+
+
+def evaluate(
+    run: LoadedRun, sparsity: float | None = None, calibrate: str = "dev", test_file: str = ""
+) -> dict[str, Any]:
+    """What `agr evaluate` prints. docs/judging.md defines each key."""
+    return summary(run, read(run, load_examples(run, test_file), sparsity, calibrate), test_file)

@@ -1,0 +1,153 @@
+"""Scores of rationales and labels, by the definitions of ERASER (DeYoung et al., 2020).
+
+`masks` and `gold` hold one boolean array for each text. A ratio with nothing to divide by is 0.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+Masks = Sequence[np.ndarray]
+
+_LEAST_IOU = 0.5
+_RESAMPLES = 1000
+
+
+def spans_of(mask: np.ndarray) -> list[tuple[int, int]]:
+    """The half-open runs of a 0/1 mask."""
+    bounded = np.zeros(len(mask) + 2, bool)
+    bounded[1:-1] = mask
+    edges = (bounded[1:] != bounded[:-1]).nonzero()[0].tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def mask_of(spans: Iterable[tuple[int, int]], length: int) -> np.ndarray:
+    """Whatever lies past `length` is dropped."""
+    mask = np.zeros(length, bool)
+    for start, end in spans:
+        mask[start:end] = True
+    return mask
+
+
+def _ratio(part: Any, whole: Any) -> Any:
+    return np.divide(part, whole, out=np.zeros(np.shape(part)), where=np.asarray(whole) > 0)
+
+
+def _mean(values: Any) -> float:
+    return float(np.mean(values)) if len(values) else 0.0
+
+
+def _f1(hits: Any, selected: Any, wanted: Any) -> Any:
+    return _ratio(2 * hits, selected + wanted)
+
+
+def _token_counts(masks: Masks, gold: Masks) -> np.ndarray:
+    """[N, 3]: the tokens of each text that are in both, selected, and marked."""
+    counts = [[np.count_nonzero(m) for m in (a & b, a, b)] for a, b in zip(masks, gold, strict=True)]
+    return np.array(counts, np.int64).reshape(-1, 3)
+
+
+def token_scores(masks: Masks, gold: Masks) -> dict[str, float]:
+    """Micro scores pool all tokens. Macro scores average the texts that have a token selected or marked."""
+    counts = _token_counts(masks, gold)
+
+    def scores(hits: Any, selected: Any, wanted: Any) -> dict[str, Any]:
+        precision, recall = _ratio(hits, selected), _ratio(hits, wanted)
+        return {"precision": precision, "recall": recall, "f1": _f1(hits, selected, wanted)}
+
+    micro, each = scores(*counts.sum(axis=0)), scores(*counts[counts.any(axis=1)].T)
+    return {name: float(value) for name, value in micro.items()} | {
+        f"macro_{name}": _mean(values) for name, values in each.items()
+    }
+
+
+def f1_interval(masks: Masks, gold: Masks) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval of micro F1, over texts. The same input gives the same one."""
+    counts, random = _token_counts(masks, gold), np.random.default_rng(0)
+    totals = [counts[random.integers(len(counts), size=len(counts))].sum(axis=0) for _ in range(_RESAMPLES)]
+    low, high = np.quantile(_f1(*np.transpose(totals)), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def reference_scores(gold: Masks, sparsity: float) -> dict[str, float]:
+    """Micro F1 at this sparsity of the best selection, a random one (its expectation) and the first words."""
+    lengths, wanted = np.array([len(mask) for mask in gold]), np.array([mask.sum() for mask in gold])
+    budget, total = sparsity * lengths.sum(), wanted.sum()
+    # Rounding the running sum keeps the overall share exact, however short the texts.
+    first = np.diff(np.round(np.cumsum(sparsity * lengths)), prepend=0).astype(int)
+    first_hits = sum(mask[:count].sum() for mask, count in zip(gold, first, strict=True))
+    return {
+        "f1_ceiling": float(_f1(min(budget, total), budget, total)),
+        "f1_random": float(_f1(sparsity * total, budget, total)),
+        "f1_first_k": float(_f1(first_hits, first.sum(), total)),
+    }
+
+
+def _span_counts(mask: np.ndarray, gold: np.ndarray) -> tuple[int, int, int]:
+    """Selected spans that match a marked one, selected spans, and marked spans."""
+    ours, theirs = spans_of(mask), spans_of(gold)
+    hits = sum(
+        any(min(end, b) - max(start, a) >= _LEAST_IOU * (max(end, b) - min(start, a)) for a, b in theirs)
+        for start, end in ours
+    )
+    return hits, len(ours), len(theirs)
+
+
+def iou_scores(masks: Masks, gold: Masks) -> dict[str, float]:
+    """F1 over spans, where one counts if its intersection over union with a marked span is half or more."""
+    counts = np.array([_span_counts(*pair) for pair in zip(masks, gold, strict=True)]).reshape(-1, 3)
+    hits, selected, wanted = counts.T
+    precision, recall = (_mean(hits[spans > 0] / spans[spans > 0]) for spans in (selected, wanted))
+    return {
+        "iou_f1": float(_f1(*counts.sum(axis=0))),
+        "macro_iou_f1": float(_f1(precision * recall, precision, recall)),
+    }
+
+
+def ranking_scores(scores: Sequence[np.ndarray], gold: Masks) -> dict[str, float]:
+    """Areas under each text's precision-recall curve, averaged over the texts that have a marked token.
+
+    `auprc` joins the points by straight lines, as ERASER does, which flatters tied scores.
+    `average_precision` takes steps.
+    """
+    lines, steps = [], []
+    for values, wanted in zip(scores, gold, strict=True):
+        if wanted.any():
+            _, ranks = np.unique(-values, return_inverse=True)
+            hits, selected = np.cumsum(np.bincount(ranks, wanted)), np.cumsum(np.bincount(ranks))
+            precision, recall = np.append(1.0, hits / selected), np.append(0.0, hits / hits[-1])
+            lines.append(np.trapezoid(precision, recall))
+            steps.append(np.diff(recall) @ precision[1:])
+    return {"auprc": _mean(lines), "average_precision": _mean(steps)}
+
+
+def faithfulness(full: np.ndarray, rationale: np.ndarray, rest: np.ndarray) -> dict[str, float]:
+    """From one classifier's [N, C] probabilities for the text, the rationale alone and the text without it.
+
+    Each is the mean fall in the probability of the class that it gives to the whole text.
+    """
+    chosen = np.arange(len(full)), full.argmax(axis=1)
+    return {
+        "sufficiency": _mean((full - rationale)[chosen]),
+        "comprehensiveness": _mean((full - rest)[chosen]),
+    }
+
+
+def balanced_mean(values: np.ndarray, labels: np.ndarray) -> float:
+    """The mean over classes of each class's mean."""
+    return _mean([values[labels == label].mean() for label in np.unique(labels)])
+
+
+def class_f1(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """[C]: the F1 of each class against the rest."""
+    return _f1(*(np.bincount(x, minlength=classes) for x in (labels[predicted == labels], predicted, labels)))
+
+
+def label_scores(predicted: np.ndarray, labels: np.ndarray, classes: int) -> dict[str, float]:
+    """`label_f1` is the mean F1 of the classes that occur or are predicted."""
+    return {
+        "accuracy": _mean(predicted == labels),
+        "balanced_accuracy": balanced_mean(predicted == labels, labels),
+        "label_f1": _mean(class_f1(predicted, labels, classes)[np.union1d(predicted, labels)]),
+    }
