@@ -28,6 +28,8 @@ def train(
     The data is `texts` (strings or lists of tokens) with their `labels`, or else what the config names.
     `method` is a method of your own, in place of `config.method`.
     """
+    if not isinstance(config, Config):
+        raise AgrError("The first argument is the settings: train(Config(...), texts, labels, workdir=...).")
     corpus = None
     if texts is not None and labels is not None:
         corpus = corpus_from_lists(texts, labels, dev_texts, dev_labels, environments)

@@ -2,21 +2,16 @@
 
 import html
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agr_jax.data.examples import Record
+from agr_jax.metrics import spans_of
 
 # C0 and C1 controls could move the cursor or recolour the terminal; bidirectional overrides reorder a line.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def runs_of(mask: np.ndarray) -> list[tuple[int, int]]:
-    """The half-open spans of a 0/1 mask."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
@@ -26,19 +21,6 @@ def printable(text: str) -> str:
 
 class Explanation(dict[str, Any]):
     """`text`, `tokens`, `mask`, `scores`, `label`, `probability` and `spans`, as keys or as attributes."""
-
-    @classmethod
-    def of(cls, record: Record, mask: np.ndarray, scores: np.ndarray, label: str, probability: float) -> Any:
-        places = [(record.offsets[first][0], record.offsets[last - 1][1]) for first, last in runs_of(mask)]
-        return cls(
-            text=record.text,
-            tokens=list(record.tokens),
-            mask=mask.astype(int).tolist(),
-            scores=scores.tolist(),
-            label=label,
-            probability=probability,
-            spans=[{"start": start, "end": end, "text": record.text[start:end]} for start, end in places],
-        )
 
     def __getattr__(self, name: str) -> Any:
         if name in self:
@@ -73,3 +55,38 @@ class Explanation(dict[str, Any]):
 class Explanations(list[Explanation]):
     def _repr_html_(self) -> str:
         return "\n".join(explanation._repr_html_() for explanation in self)
+
+
+class Explained(NamedTuple):
+    """What a run made of one input, still as arrays: each output format converts only what it prints."""
+
+    record: Record
+    mask: np.ndarray  # [T] bool
+    scores: np.ndarray  # [T]
+    probabilities: np.ndarray  # [C]
+    classes: Sequence[str]
+
+    @property
+    def label(self) -> str:
+        return self.classes[self.probabilities.argmax()]
+
+    @property
+    def probability(self) -> float:
+        return round(float(self.probabilities.max()), 6)
+
+    def places(self) -> list[tuple[int, int]]:
+        """The rationale's spans, as character offsets."""
+        offsets = self.record.offsets
+        return [(offsets[start][0], offsets[end - 1][1]) for start, end in spans_of(self.mask)]
+
+    def explanation(self) -> Explanation:
+        text = self.record.text
+        return Explanation(
+            text=text,
+            tokens=list(self.record.tokens),
+            mask=self.mask.astype(np.uint8).tolist(),
+            scores=self.scores.tolist(),
+            label=self.label,
+            probability=self.probability,
+            spans=[{"start": start, "end": end, "text": text[start:end]} for start, end in self.places()],
+        )

@@ -18,7 +18,7 @@ from agr_jax.data.corpus import DataSpec, record_from_text
 from agr_jax.data.examples import Example, Record
 from agr_jax.data.vocabulary import Vocabulary
 from agr_jax.errors import AgrError
-from agr_jax.explanation import Explanation, Explanations
+from agr_jax.explanation import Explained, Explanations
 from agr_jax.methods import agent
 from agr_jax.methods.base import Method
 from agr_jax.probabilities import class_probabilities
@@ -61,7 +61,10 @@ class LoadedRun:
     def __init__(self, workdir: str | os.PathLike[str], checkpoint: str = "last", own: Method | None = None):
         self.folder = RunFolder(workdir)
         self.config, self.facts = self.folder.read_config()
-        self.spec = DataSpec(**{field.name: getattr(self.config, field.name) for field in fields(DataSpec)})
+        spec = DataSpec(**{field.name: getattr(self.config, field.name) for field in fields(DataSpec)})
+        self.spec = replace(
+            spec, environment_column=""
+        )  # how later files are read; they need no environments
         self.method = methods.find(self.config.method, own)
         self.vocabulary = Vocabulary.load(self.folder.path)
         saved = self._checkpoint(checkpoint)
@@ -115,7 +118,7 @@ class LoadedRun:
 
     def stream(
         self, records: Callable[[], Iterable[Record]], sparsity: float | None = None, calibrate: str = "dev"
-    ) -> Iterator[tuple[Record, Explanation]]:
+    ) -> Iterator[Explained]:
         """Explains whole texts in order, in flat memory. Calibrating on the input calls `records` twice."""
 
         def encoded() -> Iterator[tuple[list[Record], Texts]]:
@@ -125,16 +128,23 @@ class LoadedRun:
         threshold = self.threshold(sparsity, calibrate, (texts for _, texts in encoded()))
         for chunk, texts in encoded():
             readings = self.reader.read(texts, threshold)
-            chances = class_probabilities(np.array([r.logits for r in readings]), self.facts.class_counts)
+            chances = self.probabilities(np.array([reading.logits for reading in readings]))
             for record, reading, row in zip(chunk, readings, chances, strict=True):
-                label, scores = self.facts.classes[row.argmax()], decoding.from_levels(reading.levels)
-                yield record, Explanation.of(record, reading.mask, scores, label, round(float(row.max()), 6))
+                scores = decoding.from_levels(reading.levels)
+                yield Explained(record, reading.mask, scores, row, self.facts.classes)
 
 
 def _records(texts: Iterable[Any]) -> list[Record]:
     if isinstance(texts, str):
         raise AgrError("Pass a list of texts, not one string: explain([text]).")
-    return [record_from_text(text) for text in texts]
+    records = []
+    for index, text in enumerate(texts):
+        try:
+            is_blank = isinstance(text, float) and text != text  # NaN is how pandas reads an empty cell
+            records.append(record_from_text("" if is_blank else text))
+        except AgrError as error:
+            raise AgrError(f"texts[{index}]: {error}") from None
+    return records
 
 
 class Rationalizer:
@@ -150,9 +160,8 @@ class Rationalizer:
     ) -> Explanations:
         """A record for each text, which is a string or a list of tokens."""
         records = _records(texts)
-        return Explanations(
-            explanation for _, explanation in self._run.stream(lambda: records, sparsity, calibrate)
-        )
+        results = self._run.stream(lambda: records, sparsity, calibrate)
+        return Explanations(result.explanation() for result in results)
 
     def batch(self, texts: Iterable[Any]) -> Batch:
         """The texts as padded arrays for `agent`. Its `valid` is the [B, T] mask of real tokens."""

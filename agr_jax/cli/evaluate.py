@@ -18,7 +18,10 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 def run(flags: absl_flags.FlagValues) -> None:
     loaded = reading_flags.open_run(flags)
-    scores = evaluation.evaluate(loaded, flags.sparsity, flags.calibrate, flags.test_file)
+    examples = evaluation.load_examples(loaded, flags.test_file)
+    reading_flags.require_columns(flags, examples)
+    results = evaluation.read(loaded, examples, flags.sparsity, flags.calibrate)
+    scores = evaluation.summary(loaded, results, flags.test_file)
     if scores["cut"]:
         limit = loaded.config.max_length
         log.info("%d of %d texts are cut at --max_length=%d.", scores["cut"], scores["examples"], limit)

@@ -1,19 +1,26 @@
 """The flags of the commands that read texts with a trained run, and opening that run."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 from absl import flags as absl_flags
 
 from agr_jax.cli import data_flags, runtime, shared_flags
 from agr_jax.config import SETTINGS
+from agr_jax.data.corpus import DataSpec
+from agr_jax.data.examples import Example
+from agr_jax.errors import AgrError
 from agr_jax.inference import LoadedRun
+
+_COLUMNS = ("text_column", "label_column", "rationale_column")
 
 
 def define(flags: absl_flags.FlagValues, workdir_help: str = "The run folder.") -> None:
     shared_flags.define_workdir(flags, workdir_help)
     shared_flags.define_reading(flags)
     data_flags.define_columns(flags)
+    del flags.environment_column  # it serves training alone
 
 
 def define_test_set(flags: absl_flags.FlagValues) -> None:
@@ -21,14 +28,33 @@ def define_test_set(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("data_dir", "", "Where the run's named corpus is now, if it has moved.", flags)
 
 
+def with_columns(spec: DataSpec, flags: absl_flags.FlagValues) -> DataSpec:
+    """How to read a file that the command names: as the run's own, but for the column flags given."""
+    if flags.text_column:  # a reader forgives a missing column only if training recorded its name
+        spec = replace(spec, train_file="", dev_file="")
+    return replace(spec, **{name: flags[name].value for name in _COLUMNS if flags[name].value})
+
+
 def open_run(flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "") -> LoadedRun:
-    """The run of --workdir, or `folder`. Data flags that are given replace those that it recorded."""
+    """The run of --workdir, or `folder`, set to read the test set that the flags name."""
     folder = folder or shared_flags.workdir(flags)
     if flags.sparsity is not None:
         SETTINGS["sparsity"].checked(flags.sparsity)
+    given = [name for name in _COLUMNS if flags[name].value]
+    if given and not any(name in flags and flags[name].value for name in ("test_file", "input_file")):
+        raise AgrError(f"--{given[0]} describes a file, and none is named. Name one, or leave the flag out.")
     runtime.configure()
     run = LoadedRun(folder, flags.checkpoint)
-    names = [name for name in (*data_flags.COLUMN_FLAGS, "data_dir") if name in flags and flags[name].value]
-    # Environments serve training alone, so a later file need not have their column.
-    run.spec = replace(run.spec, **{name: flags[name].value for name in names} | {"environment_column": ""})
+    if "test_file" in flags:
+        run.spec = replace(run.spec, data_dir=flags.data_dir or run.spec.data_dir)
+        if flags.test_file:
+            run.spec = with_columns(run.spec, flags)
     return run
+
+
+def require_columns(flags: absl_flags.FlagValues, examples: Sequence[Example]) -> None:
+    """A misspelt column would otherwise just leave its scores out."""
+    for field in ("label", "rationale"):
+        name = flags[f"{field}_column"].value
+        if name and all(getattr(example, field) is None for example in examples):
+            raise AgrError(f"No row has a {field} in --{field}_column={name}. Check the name.")
