@@ -21,7 +21,7 @@ from agr_jax.errors import AgrError
 
 PAD, UNKNOWN = 0, 1
 _RESERVED = ("<pad>", "<unk>")
-_WORDS_FILE, _VECTORS_FILE = "vocabulary.json", "vectors.npy"
+WORDS_FILE, VECTORS_FILE = "vocabulary.json", "vectors.npy"
 
 
 class Vocabulary:
@@ -54,21 +54,23 @@ class Vocabulary:
 
     def save(self, directory: str | Path) -> None:
         # The words go last: where they are, the vectors are whole.
-        if self.vectors is not None:
-            with atomic_write(Path(directory, _VECTORS_FILE)) as file:
+        if self.vectors is None:
+            Path(directory, VECTORS_FILE).unlink(missing_ok=True)
+        else:
+            with atomic_write(Path(directory, VECTORS_FILE)) as file:
                 np.save(file, self.vectors, allow_pickle=False)
         index = {"trained": self.trained, "has_vectors": self.vectors is not None, "words": self.words}
-        with atomic_write(Path(directory, _WORDS_FILE)) as file:
+        with atomic_write(Path(directory, WORDS_FILE)) as file:
             file.write(json.dumps(index).encode())
 
     @classmethod
     def load(cls, directory: str | Path) -> "Vocabulary":
-        path = Path(directory, _WORDS_FILE)
+        path = Path(directory, WORDS_FILE)
         try:
             index = json.loads(path.read_bytes())
             words, trained, vectors = index["words"], index["trained"], None
             if index["has_vectors"]:
-                path = Path(directory, _VECTORS_FILE)
+                path = Path(directory, VECTORS_FILE)
                 vectors = np.load(path, mmap_mode="r", allow_pickle=False)
                 if len(vectors) != len(words):
                     raise ValueError(f"{len(vectors)} vectors for {len(words)} words")

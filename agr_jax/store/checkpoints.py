@@ -9,7 +9,7 @@ import json
 import logging
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,8 +73,8 @@ class Checkpoints:
     def names(self) -> list[str]:
         return sorted(path.name for path in self.directory.glob("*") if _NAME.fullmatch(path.name))
 
-    def save(self, name: str, checkpoint: Checkpoint) -> None:
-        """Writes it, and only then removes those that are neither recent nor the best."""
+    def save(self, name: str, checkpoint: Checkpoint, keep: Collection[str | None] = ()) -> None:
+        """Writes it, and only then removes those that are neither recent nor in `keep`."""
         arrays = checkpoint.arrays | {"notes": np.frombuffer(json.dumps(checkpoint.notes).encode(), np.uint8)}
         try:
             with _checkpointer() as checkpointer:
@@ -87,7 +87,7 @@ class Checkpoints:
                 "The earlier ones are whole. Free some disk space, then run the same command to resume."
             ) from None
         for old in self.names()[:-_KEPT]:
-            if old != checkpoint.notes.get("best"):
+            if old not in keep:
                 # Renamed first, so that a kill during the removal leaves no half of a checkpoint.
                 shutil.rmtree((self.directory / old).rename(self.directory / f"{old}.removed-tmp"))
 

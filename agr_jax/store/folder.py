@@ -1,6 +1,7 @@
 """A run folder's files, apart from the checkpoints. docs/runs.md describes the format."""
 
 import json
+import logging
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,8 @@ from agr_jax.data.cache import atomic_write
 from agr_jax.errors import AgrError
 from agr_jax.store.checkpoints import Checkpoints, flattened
 from agr_jax.types import Params, Sizes
+
+log = logging.getLogger("agr_jax")
 
 FORMAT_VERSION = 1
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -48,23 +51,40 @@ class RunFolder:
         self.path = Path(path).expanduser().resolve()
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._config, self._metrics = self.path / "config.json", self.path / "metrics.jsonl"
-        self._judge = self.path / "judge.npz"
+        self._judge, self._evaluation = self.path / "judge.npz", self.path / "evaluation.json"
 
     def exists(self) -> bool:
         return self._config.exists()
+
+    def require_unused(self) -> None:
+        """For a folder with no config.json, whose logs and checkpoints a new run would overwrite or adopt."""
+        for path in (self._metrics, self.checkpoints.directory):
+            if path.exists() and (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+                raise AgrError(
+                    f"{self.path} has {path.name} but no config.json. Restore that, or choose another --workdir."
+                )
+
+    def remove_unfinished(self) -> None:
+        """What a process was writing when it was killed."""
+        self.checkpoints.remove_unfinished()
+        for path in self.path.glob(".*.partial"):
+            path.unlink()
 
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
         """Held by the one process that writes. The system lets go of it when that process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", timeout=-1 if wait else 0)
+        lock = filelock.FileLock(self.path / ".lock")
         try:
-            lock.acquire()
+            lock.acquire(timeout=0)
         except filelock.Timeout:
-            raise AgrError(
-                f"Another process is training in {self.path} and holds its lock. "
-                "Wait for it to end, or choose another --workdir."
-            ) from None
+            if not wait:
+                raise AgrError(
+                    f"Another process is training in {self.path} and holds its lock. "
+                    "Wait for it to end, or choose another --workdir."
+                ) from None
+            log.info("Waiting for the process that is training in %s.", self.path)
+            lock.acquire()
         try:
             yield
         finally:
@@ -85,8 +105,12 @@ class RunFolder:
         versions = {"agr_jax": __version__} | {name: metadata.version(name) for name in _PACKAGES}
         data = vars(facts) | {"sizes": facts.sizes._asdict()}
         record = {"format_version": FORMAT_VERSION, **config.as_dict(), "data": data, "versions": versions}
+        content = json.dumps(record, indent=2).encode() + b"\n"
+        if self.exists() and self._config.read_bytes() == content:
+            return
+        self._evaluation.unlink(missing_ok=True)  # it may be of fewer steps, or of another test file
         with atomic_write(self._config) as file:
-            file.write(json.dumps(record, indent=2).encode() + b"\n")
+            file.write(content)
 
     def read_config(self) -> tuple[Config, DataFacts]:
         if not self.exists():
@@ -113,6 +137,18 @@ class RunFolder:
     def write_metrics(self, lines: list[dict[str, Any]]) -> None:
         with atomic_write(self._metrics) as file:
             file.writelines(json.dumps(line).encode() + b"\n" for line in lines)
+
+    def read_evaluation(self) -> dict[str, Any] | None:
+        """The scores that a sweep stored, unless they are missing or damaged."""
+        try:
+            scores = json.loads(self._evaluation.read_bytes())
+        except (OSError, ValueError):
+            return None
+        return scores if isinstance(scores, dict) else None
+
+    def write_evaluation(self, scores: Mapping[str, Any]) -> None:
+        with atomic_write(self._evaluation) as file:
+            file.write(json.dumps(scores, indent=2).encode() + b"\n")
 
     def has_judge(self) -> bool:
         return self._judge.exists()

@@ -1,7 +1,8 @@
 """Where arrays live: all of the package's meshes."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -31,6 +32,31 @@ def on_any_host(flag: bool) -> bool:
     return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(flag).any())
 
 
+def same_on_all_hosts(*numbers: int) -> bool:
+    mine = np.array(numbers, np.int32)
+    return jax.process_count() == 1 or bool((multihost_utils.process_allgather(mine) == mine).all())
+
+
+@contextmanager
+def all_hosts_or_none() -> Iterator[None]:
+    """A barrier that passes one host's error on to the others, which would else wait for it for ever.
+
+    The hosts must not talk to each other within the block.
+    """
+    try:
+        yield
+    except (AgrError, OSError):
+        on_any_host(True)
+        raise
+    if on_any_host(False):
+        raise AgrError("Another host could not go on. Its log has the cause.")
+
+
+def fitting_batch_size(least: int) -> int:
+    """Every device of every host must get rows. One host may leave some of its devices idle."""
+    return least if jax.process_count() == 1 else least + -least % jax.device_count()
+
+
 @cache
 def compiled_step(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Callable[..., Any]:
     """The new state lies as the old one did, so each bucket compiles once."""
@@ -48,12 +74,11 @@ class Placement:
     def __init__(self, members: int, batch_size: int, devices: Sequence[Any] | None = None) -> None:
         devices = devices or jax.devices()
         self.members, self.stacked = members, members > 1
-        size = members if self.stacked else batch_size
-        if jax.process_count() > 1 and size % len(devices):
-            raise AgrError(
-                f"--batch_size={size} must be a multiple of the {len(devices)} devices of all hosts."
-            )
-        used = max(count for count in range(1, len(devices) + 1) if size % count == 0)
+        if self.stacked:
+            used = math.ceil(members / math.ceil(members / len(devices)))
+        else:
+            used = max(count for count in range(1, len(devices) + 1) if batch_size % count == 0)
+        self._spare = -members % used  # places that copies of the last member fill, so that devices are even
         axis = _MEMBER_AXIS if self.stacked else DATA_AXIS
         self.mesh = Mesh(np.array(devices[:used]), (axis,), axis_types=(AxisType.Auto,))
         self._split = NamedSharding(self.mesh, PartitionSpec(axis))
@@ -68,7 +93,9 @@ class Placement:
 
     def batches(self, trees: Sequence[Any]) -> Any:
         """From one global batch for each member. Each host keeps its slice."""
-        return _put(jax.tree.map(lambda *x: np.stack(x), *trees) if self.stacked else trees[0], self._split)
+        if not self.stacked:
+            return _put(trees[0], self._split)
+        return _put(jax.tree.map(lambda *x: np.stack(x), *trees, *[trees[-1]] * self._spare), self._split)
 
     def fetch(self, tree: Any) -> list[Any]:
         """A host copy for each member."""

@@ -7,6 +7,7 @@ import hashlib
 import logging
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import jax
@@ -34,7 +35,7 @@ def _judge_config(run: Run) -> Config:
         seed=2**31 - 1,
         agent_steps=config.agent_steps,
         hidden_size=config.hidden_size,
-        batch_size=max(suited_batch_size(run.data.train), jax.device_count() * (jax.process_count() > 1)),
+        batch_size=devices.fitting_batch_size(suited_batch_size(run.data.train)),
         eval_every=config.eval_every,
     )
 
@@ -59,16 +60,25 @@ def _cached_folder(run: Run, config: Config) -> Path | None:
     return path if jax.process_count() == 1 else None
 
 
-def _trained(folder: RunFolder, config: Config, run: Run) -> Params:
+def _opened(folder: RunFolder, config: Config, run: Run) -> Run:
     try:
-        judge = Run(folder, config, JUDGE, run.data)
-    except AgrError as error:
-        log.warning("%s Training the judge again.", str(error).split(". ")[0] + ".")
-        shutil.rmtree(folder.checkpoints.directory)
-        judge = Run(folder, config, JUDGE, run.data)
-    if not judge.finished:
-        log.info("Training the judge, once for all runs on this data.")
-        train_together([judge])
+        return Run(folder, config, JUDGE, run.data)
+    except AgrError:
+        if jax.process_count() > 1:
+            raise
+    log.warning("The judge in %s is damaged, so it is trained again.", folder.path)
+    shutil.rmtree(folder.checkpoints.directory)
+    return Run(folder, config, JUDGE, run.data)
+
+
+def _trained(folder: RunFolder, config: Config, run: Run) -> Params:
+    with folder.writing(), ExitStack() as stack:
+        with devices.all_hosts_or_none():
+            stack.enter_context(devices.writer_only(folder.locked(wait=True)))
+            judge = _opened(folder, config, run)
+        if not judge.finished:
+            log.info("Training the judge, once for all runs on this data.")
+            train_together([judge])
     if judge.error:
         raise judge.error
     return judge.model() or {}
@@ -76,15 +86,12 @@ def _trained(folder: RunFolder, config: Config, run: Run) -> Params:
 
 def attach_judge(run: Run) -> None:
     """Gives the run its judge, and keeps a copy in the run folder, which then needs no cache."""
-    config = _judge_config(run)
+    config, own_folder = _judge_config(run), run.folder.path / ".judge"
+    params = None
     if not devices.on_any_host(devices.is_writer() and run.folder.has_judge()):
-        cached = _cached_folder(run, config)
-        folder = RunFolder(cached or run.folder.path / "judge")
-        with folder.writing(), devices.writer_only(folder.locked(wait=True)):
-            params = _trained(folder, config, run)
-        if devices.is_writer():
+        params = _trained(RunFolder(_cached_folder(run, config) or own_folder), config, run)
+    with devices.all_hosts_or_none():
+        if params and devices.is_writer():
             run.folder.write_judge(params)
-            if not cached:
-                shutil.rmtree(folder.path)
-    params = run.folder.read_judge() if devices.is_writer() else {}
-    run.judge = run.reader(JUDGE, config, params)
+            shutil.rmtree(own_folder, ignore_errors=True)
+        run.judge = run.reader(JUDGE, config, run.folder.read_judge() if devices.is_writer() else {})

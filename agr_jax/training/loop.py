@@ -1,5 +1,6 @@
-"""The training loop, for one run or for several that share shapes and stand at the same step."""
+"""The training loop, for one run or for several that share data and static settings."""
 
+import multiprocessing
 import signal
 from collections.abc import Sequence
 from typing import Any
@@ -19,19 +20,23 @@ _STEPS_IN_FLIGHT = 2  # enough to keep the devices busy, and few enough for a si
 
 
 def train_together(runs: Sequence[Run]) -> None:
-    """Trains to the end. A run that fails keeps the cause in `error`, and the others go on."""
-    first = runs[0]
-    placement = devices.Placement(len(runs), first.config.batch_size)
+    """Trains to the end. A run that fails keeps the cause in `error`, and the others go on.
+
+    Runs that stand at the same step are one vmapped program. Those behind catch up first.
+    """
     with stop_requests() as signals:
-        for index in range(first.stage_index, len(first.stages)):
-            if all(run.error for run in runs):
-                return
-            _train_stage(runs, index, placement, signals)
+        while waiting := [run for run in runs if not (run.error or run.finished)]:
+            (index, start), *ahead = sorted({run.position for run in waiting})
+            behind = [run for run in waiting if run.position == (index, start)]
+            stop = ahead[0][1] if ahead and ahead[0][0] == index else behind[0].stages[index].steps
+            _train_steps(behind, index, range(start, stop), signals)
+        _stop_if_asked(signals)
 
 
-def _train_stage(runs: Sequence[Run], index: int, placement: devices.Placement, signals: list[int]) -> None:
+def _train_steps(runs: Sequence[Run], index: int, steps: range, signals: list[int]) -> None:
     first, data = runs[0], runs[0].data
     stage, config, vocabulary = first.stages[index], first.config, data.vocabulary
+    placement = devices.Placement(len(runs), config.batch_size)
     state = placement.each([run.state_for(index) for run in runs])
     configs = placement.each([run.config for run in runs])
     vectors = (
@@ -40,12 +45,11 @@ def _train_stage(runs: Sequence[Run], index: int, placement: devices.Placement, 
     samplers = [
         Sampler(data.train, config.batch_size, run.config.seed, name_code(stage.name)) for run in runs
     ]
-    start = next(run.step for run in runs if not run.error)
     logged: list[Any] = []
-    steps = range(start, stage.steps)
-    hidden = not steps or not devices.is_writer()
+    # A sweep's workers share one terminal, where their bars would overwrite each other.
+    hidden = not devices.is_writer() or multiprocessing.parent_process() is not None
     with tqdm(
-        steps, stage.name, stage.steps, initial=start, unit="step", disable=hidden, mininterval=1
+        steps, stage.name, stage.steps, initial=steps.start, unit="step", disable=hidden, mininterval=1
     ) as bar:
         for step in bar:
             batches = placement.batches([Batch(*sampler.batch(step)) for sampler in samplers])
@@ -56,14 +60,17 @@ def _train_stage(runs: Sequence[Run], index: int, placement: devices.Placement, 
             jax.block_until_ready(logged[-_STEPS_IN_FLIGHT:][0])
             due = (step + 1) % config.eval_every == 0 or step + 1 == stage.steps
             # Hosts must stop at the same step, and they talk at evaluations only.
-            if not (due or (signals and jax.process_count() == 1)):
-                continue
-            _record(runs, placement.fetch((state, logged)), evaluate=due)
-            logged = []
-            if all(run.error for run in runs):
-                return
-            if devices.on_any_host(bool(signals)):
-                raise Interrupted(signals[0] if signals else signal.SIGTERM)
+            if due or step + 1 == steps.stop or (signals and jax.process_count() == 1):
+                _record(runs, placement.fetch((state, logged)), evaluate=due)
+                logged = []
+                _stop_if_asked(signals)
+                if all(run.error for run in runs):
+                    return
+
+
+def _stop_if_asked(signals: list[int]) -> None:
+    if devices.on_any_host(bool(signals)):
+        raise Interrupted(signals[0] if signals else signal.SIGTERM)
 
 
 def _record(runs: Sequence[Run], fetched: Sequence[Any], evaluate: bool) -> None:
@@ -71,9 +78,7 @@ def _record(runs: Sequence[Run], fetched: Sequence[Any], evaluate: bool) -> None
         if run.error:
             continue
         try:
-            with run.folder.writing():
+            with devices.all_hosts_or_none(), run.folder.writing():
                 run.record(state, logged, evaluate)
         except AgrError as error:
             run.error = error
-        if devices.on_any_host(run.error is not None):
-            run.error = run.error or AgrError("Another host could not go on. Its log has the cause.")

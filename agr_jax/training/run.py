@@ -42,6 +42,7 @@ class Run:
         self.judge: Reader | None = None
         self.first_params: Params | None = None  # groups that come from another run
         self.error: AgrError | None = None
+        self.label = ""  # put before its log lines, where several runs share a log
         self.stage_index = self.step = 0
         self._saved: Checkpoint | None = None
         self._lines: list[dict[str, Any]] = []
@@ -55,12 +56,19 @@ class Run:
             if devices.is_writer():
                 folder.checkpoints.set_aside_after(name)
         if devices.is_writer():
-            folder.checkpoints.remove_unfinished()
+            folder.remove_unfinished()
             folder.write_metrics(self._lines)
 
     @property
     def finished(self) -> bool:
         return self.stage_index == len(self.stages) - 1 and self.step >= self.stages[-1].steps
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """The stage and the step that are trained next."""
+        if self.step < self.stages[self.stage_index].steps:
+            return self.stage_index, self.step
+        return self.stage_index + 1, 0
 
     def model(self) -> Params | None:
         """The weights as last saved."""
@@ -81,11 +89,8 @@ class Run:
     def record(self, state: TrainState, logged: Sequence[Mapping[str, Any]], evaluate: bool) -> None:
         """Saves the state, after an evaluation unless a signal cut the interval short."""
         stage, self.step = self.stages[self.stage_index], int(state.step)
-        name, arrays, notes = (
-            checkpoint_name(self.stage_index, stage.name, self.step),
-            flattened(state),
-            self._notes,
-        )
+        name = checkpoint_name(self.stage_index, stage.name, self.step)
+        arrays, notes, best_before = flattened(state), self._notes, self._notes["best"]
         for values in logged:
             notes["sums"] = {key: notes["sums"].get(key, 0.0) + float(value) for key, value in values.items()}
         notes["summed_steps"] += len(logged)
@@ -93,7 +98,7 @@ class Run:
             raise AgrError(
                 f"The loss became non-finite (NaN or infinity) by {stage.name} step {self.step} in "
                 f"{self.folder.path}. The earlier checkpoints are whole. Train in a new folder with a lower "
-                f"--{'' if stage is self.stages[-1] else 'agent_'}learning_rate."
+                f"--{'' if self.stage_index == len(self.stages) - 1 else 'agent_'}learning_rate."
             )
         scores: dict[str, float] = {}
         if devices.is_writer():
@@ -111,7 +116,8 @@ class Run:
         if devices.is_writer():
             # The line goes first: resuming cuts off one that has no checkpoint, but could not make one up.
             self.folder.write_metrics(self._lines)
-            self.folder.checkpoints.save(name, self._saved)
+            # The checkpoint to fall back on names a best one too.
+            self.folder.checkpoints.save(name, self._saved, keep={notes["best"], best_before})
             if evaluate:
                 self._announce(self._lines[-1])
 
@@ -132,7 +138,7 @@ class Run:
     def _announce(self, line: Mapping[str, Any]) -> None:
         shown = ("loss", "reward", "dev_loss", "dev_accuracy", "judge_rationale", "judge_random")
         figures = ", ".join(f"{key} {line[key]:.3f}" for key in shown if key in line)
-        log.info("%s step %d: %s", line["stage"], line["step"], figures)
+        log.info("%s step %d: %s", f"{self.label} {line['stage']}".lstrip(), line["step"], figures)
         if self.config.tensorboard:
             tensorboard.write(self.folder.path, line)
         if self.finished and self.judge and (found := degeneration.symptoms(line, self.config.sparsity)):

@@ -21,7 +21,7 @@ def stop_requests() -> Iterator[list[int]]:
     received: list[int] = []
 
     def handle(number: int, frame: Any) -> None:
-        if number == signal.SIGINT and received:
+        if number == signal.SIGINT and number in received:
             raise Interrupted(number)
         received.append(number)
 

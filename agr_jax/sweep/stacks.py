@@ -1,0 +1,85 @@
+"""Trains and scores members in this process. Those that differ in numbers alone are one vmapped program."""
+
+import logging
+import math
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+
+from agr_jax.errors import AgrError
+from agr_jax.evaluation import evaluate
+from agr_jax.inference import LoadedRun
+from agr_jax.sweep.members import Member
+from agr_jax.training.launch import opened
+from agr_jax.training.loader import Loader
+from agr_jax.training.loop import train_together
+from agr_jax.training.run import Run
+
+log = logging.getLogger("agr_jax")
+
+Failures = dict[str, str]  # a member's name -> the cause
+_T = TypeVar("_T")
+
+
+def _grouped(items: Iterable[_T], key: Callable[[_T], Any]) -> list[list[_T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def stacks_of(members: Sequence[Member], most: int) -> Iterator[list[Member]]:
+    """Members with the same static settings, in stacks of even size and of `most` at most."""
+    for alike in _grouped(members, lambda member: jax.tree.structure(member.config)):
+        size = math.ceil(len(alike) / math.ceil(len(alike) / most))
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
+@dataclass
+class Trainer:
+    workdir: Path
+    calibrate: str
+    _loader: Loader = field(default_factory=Loader)
+
+    def train(self, stack: Sequence[Member]) -> Failures:
+        """Takes each member from where it stands to its evaluation.json."""
+        failures: Failures = {}
+        with ExitStack() as locks:
+            runs = []
+            for name, config in ((member.name, member.config) for member in stack):
+                with _failing(failures, [name]):
+                    runs.append(locks.enter_context(opened(self.workdir / name, config, None, self._loader)))
+                    runs[-1].label = name
+            # Folders keep their own settings where the command gives none, so they may yet differ.
+            for alike in _grouped(runs, lambda run: (jax.tree.structure(run.config), id(run.data.train))):
+                with _failing(failures, [run.label for run in alike]):
+                    train_together(alike)
+            for run in runs:
+                if run.label not in failures:
+                    with _failing(failures, [run.label]):
+                        self._score(run)
+        return failures
+
+    def _score(self, run: Run) -> None:
+        if run.error:
+            raise run.error
+        if (run.folder.read_evaluation() or {}).get("calibrate") != self.calibrate:
+            scores = evaluate(LoadedRun(run.folder.path), calibrate=self.calibrate)
+            with run.folder.writing():
+                run.folder.write_evaluation(scores | {"calibrate": self.calibrate})
+
+
+@contextmanager
+def _failing(failures: Failures, names: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # of any kind, a device out of memory for one: the other members go on
+        expected = isinstance(error, AgrError)
+        failures.update(dict.fromkeys(names, str(error) if expected else repr(error)[:300]))
+        log.warning("%s failed: %s", " and ".join(names), error if expected else traceback.format_exc())

@@ -1,0 +1,61 @@
+"""The mean and standard deviation over the seeds of each cell of the grid."""
+
+import csv
+import io
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from agr_jax.data.cache import atomic_write
+from agr_jax.store.folder import RunFolder
+from agr_jax.sweep.members import Member, shown
+
+Row = dict[str, Any]
+
+_HEADLINE = ("accuracy", "sparsity", "precision", "recall", "f1")
+
+
+def _row(flags: dict[str, Any], scores: Sequence[dict[str, Any]]) -> Row:
+    row = {flag: shown(value) for flag, value in flags.items()}
+    row |= {"runs": len(scores), "degenerate_runs": sum(bool(each.get("degenerate")) for each in scores)}
+    for name in dict.fromkeys([*_HEADLINE, *(name for each in scores for name in each)]):
+        if values := [each[name] for each in scores if type(each.get(name)) is float]:
+            row[f"{name}_mean"] = statistics.fmean(values)
+            row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else None
+    return row
+
+
+def write_summary(workdir: Path, members: Sequence[Member], failed: Sequence[str] = ()) -> list[Row]:
+    """A row for each cell, from the members that have been scored so far, by any shard."""
+    cells: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+    with filelock.FileLock(workdir / ".summary.lock"):  # so that the shard that writes last has read last
+        for member in members:
+            scores = None if member.name in failed else RunFolder(workdir / member.name).read_evaluation()
+            cells.setdefault(tuple(member.cell.items()), []).extend([scores] if scores else [])
+        rows = [_row(dict(cell), scores) for cell, scores in cells.items()]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        with atomic_write(workdir / "summary.csv") as file:
+            file.write(text.getvalue().encode())
+    return rows
+
+
+def table(rows: Sequence[Row], flags: Sequence[str]) -> str:
+    def spread(row: Row, name: str) -> str:
+        mean, sd = row.get(f"{name}_mean"), row.get(f"{name}_sd")
+        return "-" if mean is None else f"{mean:.3f}" + ("" if sd is None else f" ± {sd:.3f}")
+
+    scores = [name for name in _HEADLINE if any(f"{name}_mean" in row for row in rows)]
+    lines = [[*(f"--{flag}" for flag in flags), "runs", "degenerate", *scores]]
+    for row in rows:
+        counts = [str(row["runs"]), str(row["degenerate_runs"])]
+        lines.append(
+            [*(row[flag] or "(unset)" for flag in flags), *counts, *(spread(row, n) for n in scores)]
+        )
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
