@@ -40,7 +40,7 @@ class Result(NamedTuple):
 def load_examples(run: LoadedRun, test_file: str = "") -> list[Example]:
     """The run's recorded test set, or else that of `test_file`."""
     spec = run.spec
-    if not (test_file or spec.dataset or spec.train_file):
+    if run.from_lists and not test_file:
         raise AgrError(
             f"{run.folder.path} was trained on Python lists, so it has no test set. Give --test_file."
         )

@@ -69,6 +69,7 @@ class LoadedRun:
         self.vocabulary = Vocabulary.load(self.folder.path)
         saved = self._checkpoint(checkpoint)
         self.step: int = saved.notes["step"]
+        self.from_lists = not (spec.dataset or spec.train_file)
         self.calibration = Calibration(**saved.tree("calibration"))
         params = saved.tree("average")
         self.reader = Reader(self.method, self.config, self.facts.sizes, params, self.vocabulary.vectors)
@@ -80,7 +81,8 @@ class LoadedRun:
         if latest is None or not latest[1].tree("calibration"):
             raise AgrError(f"{self.folder.path} has no trained generator yet. Resume it with `agr train`.")
         name, saved = latest
-        if saved.notes["step"] < self.config.steps:
+        self.finished = saved.notes["step"] >= self.config.steps
+        if not self.finished:
             log.warning(
                 "%s is unfinished: step %d of %d.", self.folder.path, saved.notes["step"], self.config.steps
             )

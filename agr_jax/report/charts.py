@@ -1,0 +1,87 @@
+"""Charts as inline SVG. They take the page's colours, so one drawing serves light and dark."""
+
+import io
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+Series = Mapping[str, Sequence[tuple[float, float]]]  # name -> points
+
+# Stand-ins, which become the variables of style.css once the chart is drawn.
+_INK, _GRID, *_LINES = _STAND_INS = [f"#00000{digit}" for digit in range(1, 7)]
+_VARIABLES = ("muted", "rule", "line-1", "line-2", "line-3", "line-4")
+# Lines differ in dashes and markers too, for readers who cannot tell the colours apart.
+_LOOKS = list(zip(_LINES, ("-", "--", ":", "-."), "os^D", strict=True))
+_MOST_MARKERS = 15
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": _GRID,
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK),
+}
+
+
+class Chart(NamedTuple):
+    title: str
+    svg: Markup
+
+
+def _drawn(title: str, size: tuple[float, float], draw: Callable[[Any], None]) -> Chart:
+    out = io.StringIO()
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()  # the user's matplotlibrc would defeat the stand-ins
+        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": title})  # the salt keeps ids apart, and stable
+        figure = Figure(size, layout="constrained")
+        draw(figure.subplots())
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(out, format="svg", transparent=True, metadata=no_metadata)
+    svg = "<svg" + out.getvalue().partition("<svg")[2]
+    svg = re.sub(r' xmlns(:\w+)?="[^"]*"|(?<=<g) id="[^"]*"|<style.*?</style>', "", svg)
+    svg = re.sub(r"font-family: [^;\"]*;? ?", "", svg)  # so that the page's font is inherited
+    for stand_in, variable in zip(_STAND_INS, _VARIABLES, strict=True):
+        svg = svg.replace(f": {stand_in}", f": var(--{variable})")
+    return Chart(title, Markup(svg))  # matplotlib has escaped its text
+
+
+def lines(title: str, series: Series, across: str, fractions: bool = False) -> Chart:
+    """`across` names the x axis. With `fractions`, y runs from 0 to 1."""
+
+    def draw(axes: Any) -> None:
+        for (name, points), (colour, dashes, marker) in zip(series.items(), cycle(_LOOKS)):
+            look = {"marker": marker, "markersize": 3.5, "markevery": 1 + len(points) // _MOST_MARKERS}
+            axes.plot(*zip(*points, strict=True), color=colour, linestyle=dashes, label=name, **look)
+        axes.set_xlabel(across)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=across == "step"))
+        if fractions:
+            axes.set_ylim(-0.03, 1.03)
+        if len(series) > 1:
+            axes.figure.legend(loc="outside upper left", ncols=2, columnspacing=1, borderaxespad=0)
+
+    return _drawn(title, (3.4, 2.5 if fractions else 1.9), draw)
+
+
+def spreads(title: str, groups: Mapping[str, tuple[float, float, Sequence[float]]]) -> Chart:
+    """A row for each name: its mean, a bar of ± one standard deviation, and a tick for each value."""
+
+    def draw(axes: Any) -> None:
+        for row, (mean, deviation, values) in enumerate(groups.values()):
+            axes.plot(values, [row] * len(values), "|", color=_LINES[1], markersize=11)
+            axes.errorbar(mean, row, xerr=deviation, fmt="o", color=_LINES[0], markersize=4.5)
+        names = [name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}" for name in groups]
+        axes.set_yticks(range(len(groups)), names)
+        axes.set_ylim(len(groups) - 0.5, -0.5)
+
+    return _drawn(title, (5.2, 0.6 + 0.27 * len(groups)), draw)

@@ -1,0 +1,68 @@
+"""A few of AGR's guidance steps, replayed from the trained model's own rationales."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from agr_jax import metrics
+from agr_jax.explanation import Explained
+from agr_jax.inference import LoadedRun
+from agr_jax.methods import agr
+from agr_jax.methods.base import Method, Model
+from agr_jax.reading import width_for
+from agr_jax.report.reviews import Piece, class_of, pieces_of
+
+_STEPS_SHOWN = 3
+
+
+class Action(NamedTuple):
+    text: str
+    probability: float
+    attribution: float
+    reward: float
+
+
+class Step(NamedTuple):
+    state: list[Piece]
+    actions: list[Action]
+
+
+def _trace(method: Method, model: Model, extra: Any) -> agr.Guidance:
+    mask, labels = extra
+    # A reader withholds labels and keys. The ablations without an agent take the label as their target.
+    return agr.trace(
+        replace(model, batch=model.batch._replace(label=labels), random_key=jax.random.key(0)), mask
+    )
+
+
+def _action(result: Explained, guidance: agr.Guidance, draw: int) -> Action:
+    spans = metrics.spans_of(np.asarray(guidance.spans[draw]) > 0)
+    text = " … ".join(" ".join(result.record.tokens[start:end]) for start, end in spans)
+    values = np.exp(guidance.log_policy[draw]), guidance.attribution[draw], guidance.reward[draw]
+    return Action(text, *map(float, values))
+
+
+def steps(run: LoadedRun, results: Sequence[Explained]) -> list[Step]:
+    """For the first texts that leave the policy something to add. None for a run without guidance."""
+    limit = run.config.max_length
+    chosen = [result for result in results if not result.mask[:limit].all()][:_STEPS_SHOWN]
+    if not (chosen and run.config.method == "agr" and run.config.guidance):
+        return []
+    texts, classes = run.encode([result.record.example for result in chosen], limit), run.facts.classes
+    names = [name if (name := class_of(result)) in classes else result.label for result in chosen]
+    labels = np.array([classes.index(name) for name in names], np.int32)
+    width = width_for(texts.lengths.max())  # one width, so one compilation
+    masks = np.array([metrics.mask_of(metrics.spans_of(r.mask[:limit]), width) for r in chosen], np.float32)
+    traces = replace(run.reader, widths=(width,)).map(
+        _trace, texts, lambda rows, _: (masks[rows], labels[rows])
+    )
+    return [
+        Step(
+            pieces_of(result.record, result.mask[:limit]),
+            [_action(result, guidance, draw) for draw in range(len(guidance.reward))],
+        )
+        for result, guidance in zip(chosen, traces, strict=True)
+    ]

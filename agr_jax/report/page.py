@@ -1,0 +1,72 @@
+"""What a report is asked to show, and filling in its template."""
+
+import base64
+import hashlib
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib import resources
+from itertools import islice
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from agr_jax import __version__, evaluation
+from agr_jax.data.examples import Example, Record
+from agr_jax.errors import AgrError
+from agr_jax.explanation import Explained, printable
+from agr_jax.inference import LoadedRun
+
+log = logging.getLogger("agr_jax")
+
+
+@dataclass(frozen=True)
+class Request:
+    most_texts: int
+    sparsity: float | None = None
+    calibrate: str = "dev"
+    test_file: str = ""
+    inputs: Callable[[LoadedRun], Iterable[Record]] | None = None  # shown in place of the test texts
+
+    def test_examples(self, run: LoadedRun) -> list[Example]:
+        """None where the run has lost its test set or never had one, and the page can do without."""
+        try:
+            return evaluation.load_examples(run, self.test_file)
+        except AgrError as error:
+            if self.test_file or not (self.inputs or run.from_lists):
+                raise
+            log.warning("No test scores: %s", error)
+            return []
+
+    def explained_inputs(self, run: LoadedRun) -> list[Explained]:
+        """One more than is shown, so that the page can tell whether it left any out."""
+        inputs = self.inputs or (lambda run: ())
+        return list(
+            islice(run.stream(lambda: inputs(run), self.sparsity, self.calibrate), self.most_texts + 1)
+        )
+
+
+def _as_text(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{100 * fraction:.1f}".replace("-0.0", "0.0")
+
+
+def render(template: str, **context: Any) -> str:
+    """Every value is escaped, and the page's own policy lets no other script run and nothing load."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("agr_jax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": _percent, "thousands": "{:,}".format}
+    script = (resources.files("agr_jax.report") / "templates" / "filter.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    shared = {"script": Markup(script), "script_hash": digest, "version": __version__}
+    return environment.get_template(template).render(shared | context)

@@ -1,0 +1,111 @@
+"""The page for one run."""
+
+from collections.abc import Mapping, Sequence
+from os.path import isabs
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agr_jax import degeneration, evaluation, metrics
+from agr_jax.calibration import Calibration
+from agr_jax.explanation import Explained
+from agr_jax.inference import LoadedRun
+from agr_jax.report import charts, guidance, reviews
+from agr_jax.report.page import Request, render
+
+_SPARSITIES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7)
+# Logged fractions that are read against each other. Every other key gets a chart of its own.
+_CHECKS = {
+    "Accuracy on dev, balanced": {
+        "judge_rationale": "judge on the rationale",
+        "judge_random": "judge on random",
+        "position_accuracy": "positions alone",
+        "dev_balanced_accuracy": "the predictor",
+    },
+    "Share of dev texts": {"empty_share": "empty rationale", "full_share": "whole text"},
+    "Sparsity": {"selected": "drawn in training", "dev_sparsity": "calibrated on dev"},
+}
+_BASELINES = {
+    "f1": "this model",
+    "f1_ceiling": "ceiling",
+    "f1_random": "random",
+    "f1_first_k": "first k words",
+}
+
+
+def _series(lines: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> charts.Series:
+    found = {
+        name: [(line["step"], line[key]) for line in lines if key in line] for key, name in names.items()
+    }
+    return {name: points for name, points in found.items() if points}
+
+
+def _curves(lines: Sequence[Mapping[str, Any]]) -> tuple[list[charts.Chart], dict[str, list[charts.Chart]]]:
+    """The last stage's checks, and each stage's other curves, the last stage first."""
+    checks: list[charts.Chart] = []
+    stages = {}
+    for stage in dict.fromkeys(line["stage"] for line in reversed(lines)):
+        own, hidden = [line for line in lines if line["stage"] == stage], {"stage", "step", "time"}
+        if stage == lines[-1]["stage"]:
+            grouped = {title: _series(own, names) for title, names in _CHECKS.items()}
+            checks = [charts.lines(title, found, "step", True) for title, found in grouped.items() if found]
+            hidden.update(*_CHECKS.values())
+        keys = {key for line in own for key in line} - hidden
+        order = sorted(keys, key=lambda key: (key != "loss", "dev_" in key, "loss" not in key, key))
+        stages[stage] = [charts.lines(key, _series(own, {key: key}), "step") for key in order]
+    return checks, stages
+
+
+def f1_by_sparsity(run: LoadedRun, results: Sequence[evaluation.Result]) -> charts.Series:
+    """Micro F1 and its baselines on the marked texts, as the threshold falls."""
+    marked = [(result.example, gold) for result in results if (gold := result.gold) is not None]
+    if not marked:
+        return {}
+    examples, gold = zip(*marked, strict=True)
+    priorities = run.reader.priorities(run.encode(examples, run.config.max_length))
+    calibration = Calibration.fit(priorities)
+    series: dict[str, list[tuple[float, float]]] = {name: [] for name in _BASELINES.values()}
+    for threshold in dict.fromkeys(map(calibration.threshold, _SPARSITIES)):
+        masks = [levels >= threshold for levels in priorities]
+        share = float(np.concatenate(masks).mean())
+        scores = metrics.token_scores(masks, gold) | metrics.reference_scores(gold, share)
+        for key, name in _BASELINES.items():
+            series[name].append((share, scores[key]))
+    return series
+
+
+def _settings(run: LoadedRun) -> dict[str, Any]:
+    """A page gets passed around, so it tells nothing of its author's folders."""
+    settings = {name: value for name, value in run.config.as_dict().items() if value not in (None, "")}
+    return {name: Path(value).name if isabs(str(value)) else value for name, value in settings.items()}
+
+
+def run_page(run: LoadedRun, request: Request) -> str:
+    examples = request.test_examples(run)
+    results = evaluation.read(run, examples, request.sparsity, request.calibrate) if examples else []
+    if request.inputs:
+        texts = request.explained_inputs(run)
+    else:
+        texts = [
+            Explained(reviews.record_of(r.example), r.mask, r.scores, r.probabilities, run.facts.classes)
+            for r in results[: request.most_texts + 1]
+        ]
+    shown, tradeoff = texts[: request.most_texts], f1_by_sparsity(run, results)
+    checks, stages = _curves(run.folder.read_metrics())
+    return render(
+        "run.html",
+        run=run,
+        request=request,
+        scores=evaluation.score(results, run.facts.classes) if results else None,
+        health=evaluation.health(run),
+        advice=degeneration.ADVICE,
+        tradeoff=tradeoff and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
+        checks=checks,
+        stages=stages,
+        reviews=[reviews.review_of(number, result) for number, result in enumerate(shown, 1)],
+        more=len(texts) > len(shown),
+        phrases=reviews.top_phrases(shown),
+        steps=guidance.steps(run, shown),
+        settings=_settings(run),
+    )

@@ -1,0 +1,142 @@
+"""The page for a sweep: a folder of run folders."""
+
+import logging
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agr_jax import decoding, evaluation
+from agr_jax.errors import AgrError
+from agr_jax.explanation import Explained
+from agr_jax.inference import LoadedRun
+from agr_jax.report import charts, reviews
+from agr_jax.report.page import Request, render
+from agr_jax.store.folder import RunFolder
+
+log = logging.getLogger("agr_jax")
+
+_COLUMNS = {
+    "f1": "Token F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "iou_f1": "IoU F1",
+    "auprc": "AUPRC",
+    "sparsity": "Sparsity",
+    "accuracy": "Accuracy",
+    "sufficiency": "Sufficiency ↓",
+    "comprehensiveness": "Comprehen\u00adsiveness ↑",
+}
+_SEED = re.compile(r"(^|,)seed=\d+$")
+
+
+class Cell(NamedTuple):
+    """The runs that differ in their seed alone, lowest seed first."""
+
+    name: str
+    folders: list[Path]
+    scores: list[dict[str, Any]]
+
+    def spread(self, key: str) -> tuple[float, float, list[float]] | None:
+        """The mean, the sample standard deviation (0 for one run) and the values."""
+        values = [each[key] for each in self.scores if each.get(key) is not None]
+        if not values:
+            return None
+        return statistics.fmean(values), statistics.stdev(values) if values[1:] else 0.0, values
+
+
+def member_folders(workdir: Path) -> list[Path]:
+    return sorted(path.parent for path in workdir.glob("*/config.json"))
+
+
+def _cells(scored: dict[Path, dict[str, Any]]) -> list[Cell]:
+    """`agr sweep` names a folder after its cell of the grid. Others are grouped by their settings."""
+    configs = {folder: RunFolder(folder).read_config()[0] for folder in scored}
+    groups = defaultdict(list)
+    for folder, config in sorted(configs.items(), key=lambda pair: pair[1].seed):
+        named = _SEED.search(folder.name)
+        groups[folder.name[: named.start()] if named else config.replace(seed=0)].append(folder)
+    cells = []
+    for key, folders in groups.items():
+        parts = key.split(",") if isinstance(key, str) else [f"({folders[0].name})"]
+        others = [part for part in parts if part and not part.startswith("method=")]
+        name = " ".join([configs[folders[0]].method, *others])
+        cells.append(Cell(name, folders, [scored[folder] for folder in folders]))
+    return sorted(cells, key=lambda cell: cell.name)
+
+
+def _explained(run: LoadedRun, request: Request) -> list[Explained]:
+    if request.inputs:
+        return request.explained_inputs(run)
+    examples, limit = request.test_examples(run), run.config.max_length
+    threshold = run.threshold(request.sparsity, request.calibrate, [run.encode(examples, limit)])
+    first = examples[: request.most_texts + 1]
+    return [
+        Explained(
+            reviews.record_of(example),
+            reading.mask,
+            decoding.from_levels(reading.levels),
+            run.probabilities(reading.logits),
+            run.facts.classes,
+        )
+        for example, reading in zip(first, run.reader.read(run.encode(first, limit), threshold), strict=True)
+    ]
+
+
+def sweep_page(
+    folders: Sequence[Path],
+    open_run: Callable[[Path], LoadedRun],
+    request: Request,
+    rescore: bool = False,
+    keep_calibration: bool = True,
+) -> str:
+    """Takes each run's stored scores unless `rescore`, and reads the texts as those scores were read."""
+    scored, left_out, asked = {}, {}, {}
+    for folder in folders:
+        try:
+            stored = RunFolder(folder).read_evaluation()
+            was = (stored or {}).get("calibrate", "dev")
+            own = asked[folder] = replace(request, calibrate=was) if keep_calibration and stored else request
+            if not stored or rescore or own.calibrate != was:
+                run = open_run(folder)
+                if not run.finished:
+                    raise AgrError("It has not finished training.")
+                stored = evaluation.evaluate(run, own.sparsity, own.calibrate, own.test_file)
+            scored[folder] = stored
+        except AgrError as error:
+            left_out[folder.name] = str(error).replace(str(folder), folder.name)
+    if not scored:
+        name, cause = next(iter(left_out.items()))
+        raise AgrError(f"No run in {folders[0].parent} can be scored. {name}: {cause}")
+    for name, cause in left_out.items():
+        log.warning("%s is left out. %s", name, cause)
+    cells, more = _cells(scored), False
+    # Runs on other data have other texts, so a row is found by its text and not by its place alone.
+    rows: dict[Any, dict[str, reviews.Review]] = defaultdict(dict)
+    for cell in cells:
+        texts = _explained(open_run(cell.folders[0]), asked[cell.folders[0]])
+        more = more or len(texts) > request.most_texts
+        for number, result in enumerate(texts[: request.most_texts], 1):
+            review = reviews.review_of(number, result)
+            rows[number, result.record.text, review.label][cell.name] = review
+    columns = {key: title for key, title in _COLUMNS.items() if any(cell.spread(key) for cell in cells)}
+    plotted = [key for key in ("f1", "accuracy", "sufficiency") if key in columns][:2]
+    return render(
+        "sweep.html",
+        name=folders[0].parent.name,
+        request=request,
+        runs=list(scored.values()),
+        calibrations=sorted({asked[folder].calibrate for folder in scored}),
+        cells=cells,
+        columns=columns,
+        left_out=left_out,
+        charts=[
+            charts.spreads(columns[key], {cell.name: found for cell in cells if (found := cell.spread(key))})
+            for key in plotted
+        ],
+        rows=[list(rows[key].items()) for key in sorted(rows, key=lambda key: key[0])],
+        more=more,
+    )
