@@ -2,7 +2,7 @@
 
 from agr_jax.methods import agent, backbone, rnp
 from agr_jax.methods.base import Model, Outcome, Phase
-from agr_jax.methods.rival import rival_method
+from agr_jax.methods.rival import PER_REAL_TOKEN, rival_method
 
 
 def loss(model: Model) -> Outcome:
@@ -18,5 +18,11 @@ METHOD = rival_method(
     (Phase(loss, rnp.GROUPS),),
     uses_agent=lambda config: True,
     passes=3,
-    paper={"method_weight": 1.0, "learning_rate": 1e-4, "epochs": 300},
+    paper={
+        "method_weight": 1.0,
+        "learning_rate": 6e-5,
+        "epochs": 200,
+        "lambda_sparsity": 11.0,
+        "lambda_continuity": 12 * PER_REAL_TOKEN,
+    },
 )

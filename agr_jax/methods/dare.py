@@ -60,5 +60,5 @@ METHOD = rival_method(
     state=hardkuma.STATE,
     passes=4,
     defaults={"method_weight": 0.01},
-    paper={"method_weight": 0.01},
+    paper={"method_weight": 0.01, "learning_rate": 1.2e-4, "epochs": 50, "batch_size": 200},
 )

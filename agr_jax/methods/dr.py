@@ -4,7 +4,7 @@ import jax.numpy as jnp
 
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.base import Model, Outcome, Phase
-from agr_jax.methods.rival import rival_method
+from agr_jax.methods.rival import PER_REAL_TOKEN, rival_method
 
 _SLOWEST = 0.05
 
@@ -20,5 +20,10 @@ METHOD = rival_method(
     rnp.networks,
     (Phase(loss, rnp.GROUPS),),
     passes=2,
-    paper={"learning_rate": 1e-4, "epochs": 300},
+    paper={
+        "learning_rate": 2e-4,
+        "epochs": 200,
+        "lambda_sparsity": 11.0,
+        "lambda_continuity": 12 * PER_REAL_TOKEN,
+    },
 )

@@ -14,7 +14,7 @@ from agr_jax.types import Array, Sizes
 
 TRANSITIONS = 0.02  # allowed for each token
 _MULTIPLIER_RATE = 0.05
-_MEAN_DECAY = 0.9
+_MEAN_DECAY = 0.5
 
 STATE = {
     "sparsity_multiplier": 0.1,
@@ -72,5 +72,5 @@ METHOD = rival_method(
     score=score,
     state=STATE,
     passes=2,
-    paper={"learning_rate": 4e-4, "epochs": 100, "method_weight": 1.0},
+    paper={"learning_rate": 4e-4, "epochs": 100, "batch_size": 256, "method_weight": 1.0},
 )

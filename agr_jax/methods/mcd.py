@@ -32,6 +32,6 @@ METHOD = rival_method(
         "lambda_continuity": 6 * PER_REAL_TOKEN,
         "method_weight": 1.0,
         "learning_rate": 1e-4,
-        "epochs": 300,
+        "epochs": 150,
     },
 )

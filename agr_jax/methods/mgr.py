@@ -47,5 +47,5 @@ METHOD = rival_method(
     (Phase(loss, tuple(RATES)),),
     score=score,
     passes=6,
-    paper={"learning_rate": 1e-4, "epochs": 300},
+    paper={"learning_rate": 3e-5, "epochs": 400},
 )
