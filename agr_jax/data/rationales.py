@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -10,6 +11,7 @@ from agr_jax.data.examples import Spans
 from agr_jax.errors import AgrError
 
 _FLAGS = re.compile(r"[01](?:[ ,]+[01])*")
+_TYPEWRITER = str.maketrans("‘’`´“”–—", "''''\"\"--")  # one character for one, so offsets hold
 
 
 class NotInText(AgrError):
@@ -97,8 +99,9 @@ def _from_flags(flags: Sequence[int], text: str, offsets: Spans) -> Spans:
 def _find(part: str, text: str) -> tuple[int, int]:
     if (start := text.find(part)) >= 0:
         return start, start + len(part)
-    # Retyped rationales differ from their text in case and spacing.
-    if match := re.search(r"\s+".join(map(re.escape, part.split())), text, re.IGNORECASE):
+    # Retyped rationales differ from their text in case, spacing, and the shape of quotes and dashes.
+    words = unicodedata.normalize("NFC", part).translate(_TYPEWRITER).split()
+    if match := re.search(r"\s+".join(map(re.escape, words)), text.translate(_TYPEWRITER), re.IGNORECASE):
         return match.span()
     raise NotInText(f"the rationale {part!r:.60} is not in the text. Copy it from the text exactly.")
 

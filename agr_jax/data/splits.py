@@ -48,5 +48,5 @@ def without_overlap(train: list[Example], test: Sequence[Example], keep: bool) -
         reason = "as asked" if keep else "because a class would be left empty"
         log.warning("%s. They are kept %s, so test scores will flatter the model.", found, reason)
         return train
-    log.warning("%s; this overlap is removed from train.", found)
+    log.warning("%s; this overlap is removed from train (--keep_overlap keeps it).", found)
     return rest

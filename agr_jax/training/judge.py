@@ -94,4 +94,5 @@ def attach_judge(run: Run) -> None:
         if params and devices.is_writer():
             run.folder.write_judge(params)
             shutil.rmtree(own_folder, ignore_errors=True)
-        run.judge = run.reader(JUDGE, config, run.folder.read_judge() if devices.is_writer() else {})
+        weights = run.folder.read_judge() if devices.is_writer() else {}
+        run.judge = run.reader(JUDGE, config.replace(eval_every=None), weights)

@@ -49,7 +49,7 @@ class Loader:
         return replace(data, facts=replace(data.facts, name=corpus.name, sources=corpus.sources))
 
     def _read_corpus(self, config: Config) -> Corpus:
-        key = dataset.data_spec(config), getattr(config, "keep_overlap", False)
+        key = dataset.data_spec(config), config.keep_overlap
         if key not in self._corpus:
             self._corpus.clear()  # first, so that two corpora are never in memory
             self._corpus[key] = self.given or load_corpus(*key)

@@ -38,7 +38,7 @@ def _train_steps(runs: Sequence[Run], index: int, steps: range, signals: list[in
     stage, config, vocabulary = first.stages[index], first.config, data.vocabulary
     placement = devices.Placement(len(runs), config.batch_size)
     state = placement.each([run.state_for(index) for run in runs])
-    configs = placement.each([run.config for run in runs])
+    configs = placement.each([run.fixed_config for run in runs])
     vectors = (
         None if vocabulary.vectors is None else placement.shared(vocabulary.vectors[: vocabulary.trained])
     )

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from agr_jax import degeneration
-from agr_jax.config import Config
+from agr_jax.config import SETTINGS, Config
 from agr_jax.data.batching import bucket_widths
 from agr_jax.errors import AgrError
 from agr_jax.methods import agent
@@ -39,6 +39,9 @@ class Run:
     def __init__(self, folder: RunFolder, config: Config, method: Method, data: Dataset) -> None:
         self.folder, self.config, self.method, self.data = folder, config, method, data
         self.stages = method.stages(config)
+        # What compiled code is given. A setting that may change on resuming can then alter no step.
+        changing = {name: None for name, setting in SETTINGS.items() if setting.may_change}
+        self.fixed_config = config.replace(**changing | {"steps": config.schedule_steps})
         self.judge: Reader | None = None
         self.first_params: Params | None = None  # groups that come from another run
         self.error: AgrError | None = None
@@ -78,9 +81,9 @@ class Run:
         """The saved state if that is in this stage, else the stage's first."""
         begin = _compiled_begin(self.method, self.data.facts.sizes, index)
         if self._saved and self.stage_index == index:
-            return self._saved.shaped_like(begin.eval_shape(self.config, None))
+            return self._saved.shaped_like(begin.eval_shape(self.fixed_config, None))
         self.stage_index, self.step = index, 0
-        return jax.device_get(begin(self.config, self.model()))
+        return jax.device_get(begin(self.fixed_config, self.model()))
 
     def reader(self, method: Method, config: Config, params: Params) -> Reader:
         widths = bucket_widths(self.data.train.lengths, self.config.batch_size)
@@ -125,13 +128,13 @@ class Run:
         """Adds the calibration to `arrays` in the last stage, whose checkpoints are the ones that explain."""
         dev, counts = self.data.dev, self.data.facts.class_counts
         if self.judge and self.stage_index == len(self.stages) - 1:
-            reader = self.reader(self.method, self.config, params)
+            reader = self.reader(self.method, self.fixed_config, params)
             calibration, masks = validation.calibrate(reader, dev)
             arrays |= flattened({"calibration": calibration})
             return validation.rationale_scores(reader, self.judge, dev, masks, counts) if evaluate else {}
         if evaluate and self.stages[self.stage_index].phases[0].loss is agent.loss:
             weights = {group: params[group] for group in agent.GROUPS}
-            logits = self.reader(agent.JUDGE, self.config, weights).predict(dev)
+            logits = self.reader(agent.JUDGE, self.fixed_config, weights).predict(dev)
             return validation.classification_scores(logits, dev.labels, counts)
         return {}
 
@@ -142,6 +145,4 @@ class Run:
         if self.config.tensorboard:
             tensorboard.write(self.folder.path, line)
         if self.finished and self.judge and (found := degeneration.symptoms(line, self.config.sparsity)):
-            log.warning(
-                "%s looks degenerate: %s. %s", self.folder.path, "; ".join(found), degeneration.ADVICE
-            )
+            log.warning("%s", degeneration.verdict(self.folder.path, found))

@@ -5,7 +5,7 @@ import numpy as np
 from agr_jax import degeneration
 from agr_jax.calibration import Calibration
 from agr_jax.data.batching import Texts
-from agr_jax.degeneration import balanced_mean
+from agr_jax.metrics import balanced_mean
 from agr_jax.probabilities import class_probabilities
 from agr_jax.reading import Reader
 

@@ -147,6 +147,7 @@ def test_a_refusal_names_file_line_and_cause(write, name, content, message):
         ("0 1 0 0", ((1, 3),)),  # one flag for each word between spaces
         ("lat", ((3, 4),)),  # the first match, widened to its token
         ("WASN'T  flat", ((1, 4),)),
+        ("wasn’t flat", ((1, 4),)),
         (["It", ", flat"], ((0, 1), (4, 6))),
         ([], ()),
         ("", None),
