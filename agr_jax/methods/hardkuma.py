@@ -17,7 +17,7 @@ _MULTIPLIER_RATE = 0.05
 _MEAN_DECAY = 0.5
 
 STATE = {
-    "sparsity_multiplier": 0.1,
+    "sparsity_multiplier": 1.0,
     "sparsity_mean": 0.0,
     "continuity_multiplier": 0.1,
     "continuity_mean": 0.0,

@@ -1,4 +1,4 @@
-"""What AGR's rivals have in common: a warm start by default, and the family's published settings."""
+"""What AGR's rivals have in common: defaults that suit a short run, and the family's published settings."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -13,6 +13,8 @@ from agr_jax.types import Params, Sizes
 PER_REAL_TOKEN = 0.57
 
 _PUBLISHED = {"omega": "batch", "lambda_sparsity": 10.0, "lambda_continuity": 10 * PER_REAL_TOKEN}
+# At the published weights, Ω's noise drowns the task's gradient, and a short run ends with a random mask.
+_SHORT_RUN = {"warm_start": True, "lambda_sparsity": 1.0, "lambda_continuity": 1.0}
 _TOKEN_PASSES = 12_000_000
 
 
@@ -36,7 +38,7 @@ def rival_method(
         name,
         networks,
         phases,
-        defaults={"warm_start": True, **defaults},
+        defaults={**_SHORT_RUN, **defaults},
         paper={**_PUBLISHED, **paper},
         token_budget=round(_TOKEN_PASSES / max(passes, 3)),
         **fields,
