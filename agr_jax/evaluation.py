@@ -57,14 +57,10 @@ def load_examples(run: LoadedRun, test_file: str = "") -> list[Example]:
 
 
 def read(
-    run: LoadedRun,
-    examples: Sequence[Example],
-    sparsity: float | None = None,
-    calibrate: str = "dev",
-    whole: bool = False,
+    run: LoadedRun, examples: Sequence[Example], sparsity: float | None = None, calibrate: str = "dev"
 ) -> list[Result]:
-    """A result for each example. Texts are cut at the run's `max_length` unless `whole`."""
-    texts = run.encode(examples, None if whole else run.config.max_length)
+    """A result for each example. Texts are cut at the run's `max_length`."""
+    texts = run.encode(examples, run.config.max_length)
     readings = run.reader.read(texts, run.threshold(sparsity, calibrate, [texts]))
     masks = [reading.mask for reading in readings]
     own = run.probabilities(np.array([reading.logits for reading in readings]))

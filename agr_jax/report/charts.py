@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 Series = Mapping[str, Sequence[tuple[float, float]]]  # name -> points
 
@@ -56,7 +56,7 @@ def _drawn(title: str, size: tuple[float, float], draw: Callable[[Any], None]) -
 
 
 def lines(title: str, series: Series, across: str, fractions: bool = False) -> Chart:
-    """`across` names the x axis. With `fractions`, y runs from 0 to 1."""
+    """`across` is "step", or the name of a share. With `fractions`, y runs from 0 to 100%."""
 
     def draw(axes: Any) -> None:
         for (name, points), (colour, dashes, marker) in zip(series.items(), cycle(_LOOKS)):
@@ -67,6 +67,9 @@ def lines(title: str, series: Series, across: str, fractions: bool = False) -> C
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=across == "step"))
         if fractions:
             axes.set_ylim(-0.03, 1.03)
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if across != "step":
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
         if len(series) > 1:
             axes.figure.legend(loc="outside upper left", ncols=2, columnspacing=1, borderaxespad=0)
 
@@ -82,6 +85,7 @@ def spreads(title: str, groups: Mapping[str, tuple[float, float, Sequence[float]
             axes.errorbar(mean, row, xerr=deviation, fmt="o", color=_LINES[0], markersize=4.5)
         names = [name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}" for name in groups]
         axes.set_yticks(range(len(groups)), names)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set_ylim(len(groups) - 0.5, -0.5)
 
     return _drawn(title, (5.2, 0.6 + 0.27 * len(groups)), draw)

@@ -15,7 +15,7 @@ from agr_jax.methods.base import Method, Model
 from agr_jax.reading import width_for
 from agr_jax.report.reviews import Piece, class_of, pieces_of
 
-_STEPS_SHOWN = 3
+_TEXTS_TRIED, _STEPS_SHOWN = 32, 3
 
 
 class Action(NamedTuple):
@@ -46,9 +46,9 @@ def _action(result: Explained, guidance: agr.Guidance, draw: int) -> Action:
 
 
 def steps(run: LoadedRun, results: Sequence[Explained]) -> list[Step]:
-    """For the first texts that leave the policy something to add. None for a run without guidance."""
+    """Among the first texts, those where a span matters most. Nothing for a run without guidance."""
     limit = run.config.max_length
-    chosen = [result for result in results if not result.mask[:limit].all()][:_STEPS_SHOWN]
+    chosen = [result for result in results if not result.mask[:limit].all()][:_TEXTS_TRIED]
     if not (chosen and run.config.method == "agr" and run.config.guidance):
         return []
     texts, classes = run.encode([result.record.example for result in chosen], limit), run.facts.classes
@@ -59,10 +59,11 @@ def steps(run: LoadedRun, results: Sequence[Explained]) -> list[Step]:
     traces = replace(run.reader, widths=(width,)).map(
         _trace, texts, lambda rows, _: (masks[rows], labels[rows])
     )
+    order = np.argsort([-np.abs(guidance.attribution).max() for guidance in traces], kind="stable")
     return [
         Step(
             pieces_of(result.record, result.mask[:limit]),
             [_action(result, guidance, draw) for draw in range(len(guidance.reward))],
         )
-        for result, guidance in zip(chosen, traces, strict=True)
+        for result, guidance in ((chosen[row], traces[row]) for row in order[:_STEPS_SHOWN])
     ]

@@ -30,7 +30,7 @@ class Request:
     inputs: Callable[[LoadedRun], Iterable[Record]] | None = None  # shown in place of the test texts
 
     def test_examples(self, run: LoadedRun) -> list[Example]:
-        """None where the run has lost its test set or never had one, and the page can do without."""
+        """No examples where the run has lost its test set or never had one, and the page can do without."""
         try:
             return evaluation.load_examples(run, self.test_file)
         except AgrError as error:
@@ -52,7 +52,7 @@ def _as_text(value: Any) -> Any:
 
 
 def _percent(fraction: float | None) -> str:
-    return "–" if fraction is None else f"{100 * fraction:.1f}".replace("-0.0", "0.0")
+    return "–" if fraction is None else f"{100 * fraction:z.1f}"
 
 
 def render(template: str, **context: Any) -> str:
@@ -65,7 +65,7 @@ def render(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": _percent, "thousands": "{:,}".format}
+    environment.filters |= {"percent": _percent, "thousands": "{:,}".format, "signed": "{:+z.3f}".format}
     script = (resources.files("agr_jax.report") / "templates" / "filter.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     shared = {"script": Markup(script), "script_hash": digest, "version": __version__}

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,10 @@ from agr_jax.explanation import Explained
 
 _PHRASES_A_CLASS = 10
 _PHRASE_LENGTHS = (2, 3, 4)
+# An English phrase that begins or ends in one of these is half of a thought. Negations are not among them.
+_JOINING = frozenset(
+    "a an the and or but of with to in on at for from as that this it its i is was are were has had 's".split()  # noqa: SIM905
+)
 _TYPICAL = 2  # a phrase is listed if its class selects it this many times as often as the others do
 _SAME_PHRASE = 0.7  # a longer phrase replaces one inside it, if it accounts for this share of its texts
 
@@ -37,6 +42,10 @@ class Review(NamedTuple):
     def wrong(self) -> bool:
         return self.label is not None and self.label != self.predicted
 
+    @property
+    def cut(self) -> bool:
+        return any(piece.unread for piece in self.pieces)
+
 
 def record_of(example: Example) -> Record:
     return replace(record_from_text(example.tokens), example=example)
@@ -51,7 +60,7 @@ def pieces_of(record: Record, mask: np.ndarray) -> list[Piece]:
             looks[record.offsets[start][0] : record.offsets[end - 1][1], column] = True
     changes = np.flatnonzero((looks[1:] != looks[:-1]).any(axis=1)) + 1
     edges = [0, *changes.tolist(), len(looks)] if len(looks) else []
-    return [Piece(record.text[a:b], *looks[a].tolist()) for a, b in zip(edges, edges[1:], strict=False)]
+    return [Piece(record.text[a:b], *looks[a].tolist()) for a, b in pairwise(edges)]
 
 
 def class_of(result: Explained) -> str | None:
@@ -74,8 +83,9 @@ def _phrases(result: Explained) -> Iterator[str]:
     is_word = np.array([any(map(str.isalnum, token)) for token in tokens], bool)
     for start, end in metrics.spans_of(result.mask & is_word):
         words = [token.lower() for token in tokens[start:end]]
-        for length in _PHRASE_LENGTHS if len(words) > 1 else (1,):
-            yield from (" ".join(words[first : first + length]) for first in range(len(words) - length + 1))
+        runs = [words[first : first + n] for n in _PHRASE_LENGTHS for first in range(len(words) - n + 1)]
+        phrases = [" ".join(run) for run in runs if _JOINING.isdisjoint((run[0], run[-1]))]
+        yield from phrases or (word for word in words if word not in _JOINING)
 
 
 def top_phrases(results: Sequence[Explained]) -> dict[str, list[tuple[str, int]]]:

@@ -21,6 +21,9 @@ log = logging.getLogger("agr_jax")
 
 _COLUMNS = {
     "f1": "Token F1",
+    "f1_ceiling": "F1: ceiling",
+    "f1_random": "F1: random",
+    "f1_first_k": "F1: first k",
     "precision": "Precision",
     "recall": "Recall",
     "iou_f1": "IoU F1",

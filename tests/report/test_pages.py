@@ -1,0 +1,149 @@
+import html
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agr_jax import evaluation
+from agr_jax.data import demo
+from agr_jax.data.corpus import record_from_text
+from agr_jax.data.examples import Example
+from agr_jax.explanation import Explained
+from agr_jax.inference import LoadedRun
+from agr_jax.report import charts, guidance, reviews
+from agr_jax.report.run_page import f1_by_sparsity
+
+
+def words(page):
+    """What a reader sees, with single spaces."""
+    bare = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)
+    return " ".join(html.unescape(bare).split())
+
+
+def selected(text, mask, label="a"):
+    return Explained(record_from_text(text), np.array(mask, bool), np.zeros(len(mask)), np.ones(1), [label])
+
+
+def test_a_run_s_page_has_its_scores_and_a_curve_of_everything_logged(run_page, demo_run):
+    page, run = run_page.read_text("utf-8"), LoadedRun(demo_run)
+    scores, last = evaluation.evaluate(run), run.folder.read_metrics()[-1]
+    assert "AGR on demo/appearance (synthetic)" in words(page)
+    assert f"to {100 * scores['f1_high']:.1f} {100 * scores['f1']:.1f}" in words(page)
+    assert f"the first k words {100 * scores['f1_first_k']:.1f}" in words(page)
+    captions = set(re.findall(r"<figcaption>(.*?)</figcaption><div[^>]*><svg", page))
+    assert captions >= {"reward", "Sparsity", "Token F1 against sparsity", *(k for k in last if "loss" in k)}
+    assert "judge on random" in words(page)
+    assert page.count('<section class="step">') == 3
+
+
+@pytest.mark.parametrize("kind", ["run_page", "sweep_page"])
+def test_a_page_refers_to_nothing_outside_itself(kind, request, tmp_path_factory):
+    page = request.getfixturevalue(kind).read_text("utf-8")
+    assert not re.findall(r"""https?:|<(?:link|img)|(?:src|href)=["'][^#]|url\([^#]|@import""", page)
+    assert str(tmp_path_factory.getbasetemp()) not in page
+
+
+def test_the_test_set_is_shown_up_to_a_limit_and_degeneration_is_said(agr, demo_run, tmp_path):
+    log = shutil.copytree(demo_run, tmp_path / "run") / "metrics.jsonl"
+    line = {
+        "stage": "joint",
+        "step": 1,
+        "judge_rationale": 0.5,
+        "judge_random": 0.6,
+        "position_accuracy": 0.5,
+    }
+    log.write_text(json.dumps(line | {"empty_share": 0, "full_share": 0}) + "\n")
+    assert agr("report", f"--workdir={log.parent}", "--max_texts=3").code == 0
+    page = (log.parent / "report.html").read_text("utf-8")
+    assert page.count("<article") == 3
+    assert "Only the first texts are shown" in page
+    assert " ".join(demo.generate("test")[2].tokens) in words(page)
+    assert "This run looks degenerate" in page
+
+
+def test_new_texts_are_shown_when_the_test_set_has_gone(agr, demo_run, tmp_path):
+    config = shutil.copytree(demo_run, tmp_path / "run") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"test_file": str(tmp_path / "gone.csv")}))
+    (config.parent / "metrics.jsonl").unlink()
+    assert agr("report", f"--workdir={config.parent}").code == 2
+    (tmp_path / "in.txt").write_text(" ".join(demo.generate("dev")[0].tokens) + "\n\n")
+    assert agr("report", f"--workdir={config.parent}", f"--input_file={tmp_path / 'in.txt'}").code == 0
+    page = words((config.parent / "report.html").read_text("utf-8"))
+    assert all(
+        part in page for part in ("There are no scores", "2 of 2 texts", "(no text)", "Predicted class")
+    )
+
+
+def test_the_page_replaces_no_other_kind_of_file(agr, demo_run, tmp_path):
+    (tmp_path / "data.csv").write_text("mine")
+    finished = agr("report", f"--workdir={demo_run}", f"--output={tmp_path / 'data.csv'}")
+    assert (finished.code, (tmp_path / "data.csv").read_text()) == (2, "mine")
+
+
+def test_a_sweep_s_page_has_means_and_the_same_texts_side_by_side(sweep_page):
+    page = sweep_page.read_text("utf-8")
+    assert "agr sparsity=0.2 3 0 60.0 ± 10.0" in words(page)
+    assert re.search(r"agr sparsity=0.5 1 0 30.0 \d", words(page))
+    assert "sparsity=0.5,seed=1 is left out" in words(page)
+    articles = page.split("<article")[1:]
+    views = [re.findall(r'<p class="text".*?</p>', article) for article in articles]
+    assert len(views) == 4
+    assert all(words(narrow) == words(wide) for narrow, wide in views)
+    narrow, wide = (
+        len("".join(re.findall("<mark>(.*?)</mark>", "".join(v)))) for v in zip(*views, strict=True)
+    )
+    assert narrow < wide
+
+
+def test_a_sweep_is_scored_again_at_another_sparsity(agr, sweep, demo_run, tmp_path):
+    agr("report", f"--workdir={sweep}", "--sparsity=0.3", f"--output={tmp_path / 'page.html'}")
+    f1 = evaluation.evaluate(LoadedRun(demo_run), 0.3)["f1"]
+    assert f"agr sparsity=0.2 3 0 {100 * f1:.1f} ± 0.0" in words((tmp_path / "page.html").read_text("utf-8"))
+
+
+def test_the_curve_of_f1_passes_through_the_score(demo_run):
+    run = LoadedRun(demo_run)
+    results = evaluation.read(run, evaluation.load_examples(run), 0.3, "input")
+    scores = evaluation.score(results, run.facts.classes)
+    assert (scores["sparsity"], scores["f1"]) in f1_by_sparsity(run, results)["this model"]
+
+
+def test_guidance_tries_spans_from_outside_the_rationale(demo_run):
+    run = LoadedRun(demo_run)
+    results = list(run.stream(lambda: map(reviews.record_of, demo.generate("test")[:6])))
+    steps = guidance.steps(run, results)
+    assert [len(step.actions) for step in steps] == [run.config.draws] * 3
+    for step in steps:
+        outside = " … ".join(piece.text for piece in step.state if not piece.selected)
+        for action in step.actions:
+            assert set(action.text.split()) <= set(outside.split())
+            assert abs(action.reward - action.attribution) == pytest.approx(1, abs=1e-5)
+    run.config = run.config.replace(guidance=False)
+    assert guidance.steps(run, results) == []
+
+
+def test_pieces_tell_selected_marked_and_unread_text_apart():
+    record = replace(record_from_text("a b  c d e"), example=Example((), rationale=((1, 3),)))
+    assert reviews.pieces_of(record, np.array([1, 1, 0, 0], bool)) == [
+        ("a ", True, False, False),
+        ("b", True, True, False),
+        ("  c", False, True, False),
+        (" d ", False, False, False),
+        ("e", False, False, True),
+    ]
+
+
+def test_phrases_are_whole_selected_and_typical_of_their_class():
+    good = selected("a thick white head , nice beer , never selected", [1] * 8 + [0] * 2, "good")
+    bad = selected("nice beer , flat and", [1] * 5, "bad")
+    expected = {"bad": [("flat", 1)], "good": [("thick white head", 2)]}
+    assert reviews.top_phrases([good, good, bad]) == expected
+
+
+def test_a_chart_takes_every_colour_from_the_page_and_keeps_names_as_text():
+    svg = charts.lines("title", {"<b>$x$": [(1, 0.5)], "other": [(1, 0.2), (2, 0.3)]}, "step").svg
+    assert set(re.findall(r"(?:fill|stroke): (\w+|#)", svg)) == {"var", "none"}
+    assert "&lt;b&gt;$x$" in svg

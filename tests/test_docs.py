@@ -1,0 +1,48 @@
+"""The docs' Python examples run, and docs/api.md and docs/judging.md leave no name out."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import agr_jax
+from agr_jax import evaluation, losses, methods, rewards
+from agr_jax.inference import LoadedRun
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/*.md")])
+PAGES = [page for page in PAGES if page.parent.name in (ROOT.name, "docs", "experiments", "data_prep")]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def named(page):
+    """The identifiers that a page sets as code."""
+    code = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text("utf-8"))
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
+)
+def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
+    shutil.copytree(demo_run, tmp_path / "runs" / "demo")
+    monkeypatch.chdir(tmp_path)
+    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        above = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback has the page's line numbers
+        exec(compile(above + block[1], page, "exec"), namespace)
+
+
+def test_the_api_page_covers_every_public_name(demo_run):
+    model = agr_jax.load(demo_run)
+    batch = model.batch(["a text"])
+    public = {name for module in (agr_jax, rewards, losses, methods) for name in module.__all__}
+    public |= {name for name in dir(model) + dir(model.agent) if not name.startswith("_")}
+    public |= {*model.explain(["a text"])[0], *batch._fields}
+    assert public - named("api.md") == set()
+
+
+def test_the_judging_page_defines_every_score(demo_run):
+    scores = evaluation.evaluate(LoadedRun(demo_run))
+    assert {*scores, *scores["degeneration"], *scores["classes"]["positive"]} - named("judging.md") == set()
