@@ -61,7 +61,8 @@ class RunFolder:
         for path in (self._metrics, self.checkpoints.directory):
             if path.exists() and (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
                 raise AgrError(
-                    f"{self.path} has {path.name} but no config.json. Restore that, or choose another --workdir."
+                    f"{self.path} has {path.name} but no config.json. "
+                    "Restore that, or choose another --workdir."
                 )
 
     def remove_unfinished(self) -> None:
@@ -97,8 +98,8 @@ class RunFolder:
             yield
         except OSError as error:
             raise AgrError(
-                f"Could not use {error.filename or self.path}: {error.strerror or error}. The checkpoints are "
-                "whole. Free some disk space or mend the path, then run the same command to resume."
+                f"Could not use {error.filename or self.path}: {error.strerror or error}. The checkpoints "
+                "are whole. Free some disk space or mend the path, then run the same command to resume."
             ) from None
 
     def write_config(self, config: Config, facts: DataFacts) -> None:
@@ -123,7 +124,8 @@ class RunFolder:
                 return config, DataFacts(**record["data"] | {"sizes": Sizes(**record["data"]["sizes"])})
         except (ValueError, KeyError, TypeError) as error:
             raise AgrError(
-                f"{self._config} is damaged, or not a run's ({error!r}). Restore it, or choose another --workdir."
+                f"{self._config} is damaged, or not a run's ({error!r}). "
+                "Restore it, or choose another --workdir."
             ) from None
         raise AgrError(f"{self.path} has format {version}, newer than this agr_jax reads. Upgrade agr_jax.")
 

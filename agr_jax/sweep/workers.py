@@ -1,4 +1,4 @@
-"""Trains members in worker processes, each pinned to cores of its own: XLA makes little use of a second one."""
+"""Trains members in processes that are pinned to cores of their own: one run gains little from a second."""
 
 import multiprocessing
 import os

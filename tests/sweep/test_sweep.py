@@ -15,7 +15,9 @@ from agr_jax.sweep.members import members_of, parse_grid, shard_of
 from agr_jax.sweep.workers import shared_out
 from agr_jax.training import devices
 from tests.training import runs
-from tests.training.runs import SHORT, short_run  # noqa: F401
+from tests.training.runs import SHORT
+
+short_run = runs.short_run  # a fixture
 
 
 def rows(workdir):

@@ -14,7 +14,9 @@ from agr_jax.training import devices, loop
 from agr_jax.training.step import begin_stage, train_step
 from agr_jax.types import Batch, Sizes
 from tests.training import runs
-from tests.training.runs import SHORT, short_run  # noqa: F401
+from tests.training.runs import SHORT
+
+short_run = runs.short_run  # a fixture
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares with virtual CPU devices")
 

@@ -76,7 +76,8 @@ if moment == "before":
 else:
     watched = "orbax-checkpoint-tmp" if moment == "during" else "removed-tmp"
     def hook(event, arguments):
-        if event in ("os.rename", "shutil.rmtree") and watched in str(arguments[0]) and name in str(arguments[0]):
+        path = str(arguments[0]) if event in ("os.rename", "shutil.rmtree") else ""
+        if watched in path and name in path:
             die()
     sys.addaudithook(hook)
 main(sys.argv[3:])

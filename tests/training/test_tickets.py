@@ -23,14 +23,15 @@ CLASSES = {
 FILLER = (
     "Hello there.|Hi team,|Thanks in advance!|I wrote last week too.|It's been like this since Monday.|"
     "Could someone look at it?|I've been a customer for years.|Sorry to bother you.|Kind regards|Any news?"
-).split("|")
+)
 
 
 def write_tickets(path, count, seed):
     draw, rows = random.Random(seed), []
     for number in range(count):
         (label,) = draw.choices(list(CLASSES), [share for share, _ in CLASSES.values()])
-        cue, sentences = draw.choice(CLASSES[label][1].split("|")), draw.sample(FILLER, draw.randint(2, 4))
+        cue = draw.choice(CLASSES[label][1].split("|"))
+        sentences = draw.sample(FILLER.split("|"), draw.randint(2, 4))
         sentences.insert(draw.randint(0, len(sentences)), f"{cue}.")
         rows.append({"Ticket ID": f"T-{number}", "Description": " ".join(sentences), "Category": label})
     with path.open("w", newline="", encoding="utf-8-sig") as file:
