@@ -57,7 +57,7 @@ METHOD = rival_method(
     networks,
     (Phase(critic_loss, ("critic",)), Phase(loss, rnp.GROUPS)),
     score=hardkuma.score,
-    state=hardkuma.STATE,
+    state={name: 5 * first for name, first in hardkuma.STATE.items()},  # to match the heavier task loss
     passes=4,
     defaults={"method_weight": 0.01},
     paper={"method_weight": 0.01, "learning_rate": 1.2e-4, "epochs": 50, "batch_size": 200},

@@ -6,11 +6,12 @@ import jax.numpy as jnp
 from agr_jax import decoding, sampling
 from agr_jax.losses import masked_mean
 from agr_jax.methods import backbone, rnp
-from agr_jax.methods.base import Model, Outcome, Phase
+from agr_jax.methods.base import Model, Outcome, Phase, smoothed
 from agr_jax.methods.rival import rival_method
 from agr_jax.types import Array
 
 _TEMPERATURE = 0.7
+_TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score
 
 
 def bernoulli_kl(logits: Array, prior: Array | float) -> Array:
@@ -31,7 +32,8 @@ def loss(model: Model) -> Outcome:
 
 
 def decode(model: Model, logits: Array) -> Array:
-    return decoding.rank_scores(logits, model.batch.valid)
+    """The top share of each text. Smoothing stands in for the original's whole sentences."""
+    return decoding.rank_scores(smoothed(model, logits) + _TIE_BREAK * logits, model.batch.valid)
 
 
 METHOD = rival_method(

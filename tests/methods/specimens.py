@@ -1,0 +1,59 @@
+"""One small batch and one set of sizes for every method.
+
+A specimen runs op by op, not under jit: the methods then share each compiled operation, where a jitted step
+would cost each of them ten seconds. test_training.py runs the jitted steps.
+"""
+
+import jax
+import numpy as np
+
+from agr_jax.config import Config
+from agr_jax.methods import METHODS
+from agr_jax.training.dataset import with_method_defaults
+from agr_jax.training.step import begin_stage, train_step
+from agr_jax.types import Batch, Sizes
+
+_SIZES = Sizes(classes=3, environments=2, vector_size=5, learned_words=0)
+_SETTINGS = {"hidden_size": 4, "steps": 10, "schedule_steps": 10, "agent_steps": 10, "switch_cost": 0.5}
+_LENGTHS = np.array([12, 10, 7, 5, 2, 1])
+_VECTORS = np.random.default_rng(0).normal(size=(30, _SIZES.vector_size)).astype(np.float32)
+
+
+def _batch(width):
+    """The padding holds real words, so that a method which reads it is found out."""
+    tokens = np.random.default_rng(1).integers(len(_VECTORS), size=(width, len(_LENGTHS))).T.astype(np.int32)
+    valid = (np.arange(width) < _LENGTHS[:, None]).astype(np.float32)
+    label, environment = np.int32([0, 1, 2, 2, 1, 0]), np.int32([0, 1, 0, 1, 0, 1])
+    return Batch(tokens, valid, valid * (tokens < 5), label, environment, _VECTORS[tokens])
+
+
+class Specimen:
+    """A method at the start of its joint stage."""
+
+    sizes = _SIZES
+    batch, wider_batch = _batch(12), _batch(17)
+
+    def __init__(self, name, **settings):
+        self.method = METHODS[name]
+        self.config = with_method_defaults(Config(method=name, **_SETTINGS | settings), self.method)
+        self.stages, params = self.method.stages(self.config), None
+        for index in range(len(self.stages)):
+            self.start = begin_stage(self.method, _SIZES, index, self.config, params)
+            params = self.start.params
+        self._steps = [(self.start, {})]
+
+    def step(self, state, stage=-1):
+        index = stage % len(self.stages)
+        return train_step(self.method, _SIZES, index, state, self.config, self.batch, None)
+
+    def after(self, steps):
+        """The state, and what the last step logged."""
+        while len(self._steps) <= steps:
+            self._steps.append(self.step(self._steps[-1][0]))
+        return self._steps[steps]
+
+    def model(self, batch=None, params=None, **training):
+        """Without dropout. Each one makes the same draws."""
+        training = {"state": self.start.carried, "progress": 0.25, "random_key": jax.random.key(0)} | training
+        params = self.start.params | (params or {})
+        return self.method.bind(params, self.config, _SIZES, batch or self.batch, **training)

@@ -1,0 +1,89 @@
+"""Imports point downward, and cost or change no more than they must."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "agr_jax"
+# The package's `__init__` loads its public names on first use.
+PARTS = sorted(
+    {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
+    - {"__init__", "__main__"}
+)
+
+
+def layers():
+    """Each part's row in WORKSPACE.md's table, from the top."""
+    section = (ROOT / "WORKSPACE.md").read_text(encoding="utf-8").split("## Layers")[1].split("\n## ")[0]
+    rows = [re.findall(r"`(\w+)/?`", line.split("|")[1]) for line in section.splitlines() if line[:1] == "|"]
+    return {part: number for number, row in enumerate(rows) for part in row}
+
+
+def imports(part):
+    """The dotted name of everything that a part imports, inside functions too."""
+    for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} has a relative import"
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def in_a_fresh_process(code):
+    finished = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+
+
+def test_the_map_names_every_part():
+    assert sorted(layers()) == PARTS
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_imports_point_downward(part):
+    row = layers()
+    used = {name.split(".")[1] for name in imports(part) if name.startswith("agr_jax.")}
+    assert [other for other in used - {part, "__version__"} if row.get(other, -1) <= row[part]] == []
+
+
+@pytest.mark.parametrize(
+    "library, allowed",
+    [
+        ("absl", {"cli"}),
+        ("orbax", {"store"}),
+        ("jax", set(PARTS) - {"data"}),
+        ("experiments", set()),
+        ("data_prep", set()),
+    ],
+)
+def test_a_library_stays_in_its_parts(library, allowed):
+    assert {part for part in PARTS if library in (name.split(".")[0] for name in imports(part))} <= allowed
+
+
+def test_rewards_and_losses_load_neither_flax_nor_orbax():
+    in_a_fresh_process(
+        "import sys\n"
+        "from agr_jax import losses, rewards\n"
+        "assert not {name.split('.')[0] for name in sys.modules} & {'flax', 'orbax'}"
+    )
+
+
+def test_importing_changes_no_jax_setting_and_starts_no_backend():
+    """The last line fails once a backend has started."""
+    in_a_fresh_process(
+        "import importlib, os, pkgutil, jax, agr_jax\n"
+        "def settings():\n"
+        "    return jax.config.values | {k: v for k, v in os.environ.items() if k[:3] in ('JAX', 'XLA')}\n"
+        "before = settings()\n"
+        "for module in pkgutil.walk_packages(agr_jax.__path__, 'agr_jax.'):\n"
+        "    if module.name != 'agr_jax.__main__':\n"
+        "        importlib.import_module(module.name)\n"
+        "after = settings()\n"
+        "assert not [k for k in after if (k in before or k.isupper()) and after[k] != before.get(k)]\n"
+        "jax.config.update('jax_num_cpu_devices', 7)"
+    )
