@@ -68,7 +68,7 @@ class Explained(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.classes[self.probabilities.argmax()]
+        return self.classes[int(self.probabilities.argmax())]
 
     @property
     def probability(self) -> float:

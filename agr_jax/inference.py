@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,14 +23,14 @@ from agr_jax.explanation import Explained, Explanations
 from agr_jax.methods import agent
 from agr_jax.methods.base import Method
 from agr_jax.probabilities import class_probabilities
-from agr_jax.reading import Reader, width_for
+from agr_jax.reading import Reader, Reading, width_for
 from agr_jax.store.checkpoints import Checkpoint
 from agr_jax.store.folder import RunFolder
 from agr_jax.types import Array, Batch, Params
 
 log = logging.getLogger("agr_jax")
 
-_CHUNK_TOKENS, _CHUNK_TEXTS = 400_000, 8192  # what a stream holds at once
+_CHUNK_TOKENS, _CHUNK_TEXTS = 200_000, 8192  # a stream holds three chunks at most
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,17 @@ def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
             chunk, tokens = [], 0
     if chunk:
         yield chunk
+
+
+def _overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map`, on a thread that works on one item while this one makes the next and uses the last."""
+    with ThreadPoolExecutor(1) as thread:
+        pending = []
+        for item in items:
+            pending.append(thread.submit(function, item))
+            if len(pending) > 1:
+                yield pending.pop(0).result()
+        yield from (last.result() for last in pending)
 
 
 class LoadedRun:
@@ -119,17 +131,28 @@ class LoadedRun:
         return Calibration.fit(levels).threshold(sparsity)
 
     def stream(
-        self, records: Callable[[], Iterable[Record]], sparsity: float | None = None, calibrate: str = "dev"
+        self,
+        records: Callable[[], Iterable[Record]],
+        sparsity: float | None = None,
+        calibrate: str = "dev",
+        overlap: bool = False,
     ) -> Iterator[Explained]:
-        """Explains whole texts in order, in flat memory. Calibrating on the input calls `records` twice."""
+        """Explains whole texts in order, in flat memory. Calibrating on the input calls `records` twice.
+
+        `overlap` keeps the devices busy while Python tokenises and prints. It is for the command alone,
+        since a caller's JAX contexts do not reach another thread.
+        """
 
         def encoded() -> Iterator[tuple[list[Record], Texts]]:
             for chunk in _chunks(records()):
                 yield chunk, self.encode([record.example for record in chunk])
 
         threshold = self.threshold(sparsity, calibrate, (texts for _, texts in encoded()))
-        for chunk, texts in encoded():
-            readings = self.reader.read(texts, threshold)
+
+        def read(pair: tuple[list[Record], Texts]) -> tuple[list[Record], list[Reading]]:
+            return pair[0], self.reader.read(pair[1], threshold)
+
+        for chunk, readings in _overlapped(read, encoded()) if overlap else map(read, encoded()):
             chances = self.probabilities(np.array([reading.logits for reading in readings]))
             for record, reading, row in zip(chunk, readings, chances, strict=True):
                 scores = decoding.from_levels(reading.levels)

@@ -140,7 +140,7 @@ def test_a_recorded_file_that_has_changed_or_gone_is_named(demo_run, tmp_path, c
     assert len(evaluation.load_examples(run)) == 1
     assert "has changed since training" in caplog.text
     recorded.unlink()
-    with pytest.raises(AgrError, match="is gone. Give --test_file"):
+    with pytest.raises(AgrError, match=r"is gone\. Give --test_file"):
         evaluation.load_examples(run)
 
 

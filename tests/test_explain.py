@@ -76,8 +76,8 @@ def test_a_result_depends_on_no_other_text_and_on_no_chunk(explain, monkeypatch)
 def test_the_stream_reads_one_chunk_ahead(demo_run, monkeypatch):
     monkeypatch.setattr(inference, "_CHUNK_TEXTS", 4)
     records = map(record_from_text, REVIEWS)
-    next(inference.LoadedRun(demo_run).stream(lambda: records))
-    assert len(list(records)) >= len(REVIEWS) - 8
+    next(inference.LoadedRun(demo_run).stream(lambda: records, overlap=True))
+    assert len(list(records)) == len(REVIEWS) - 8
 
 
 def test_csv_keeps_every_column_and_row(explain):

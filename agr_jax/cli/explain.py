@@ -53,7 +53,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     if isinstance(out, io.TextIOWrapper):
         as_file = {"encoding": "utf-8", "newline": ""} if flags.format == "csv" else {}
         out.reconfigure(errors="backslashreplace", **as_file)  # type: ignore[arg-type]
-    stream = loaded.stream(records, flags.sparsity, flags.calibrate)
+    stream = loaded.stream(records, flags.sparsity, flags.calibrate, overlap=True)
     quiet = out.isatty() or not sys.stderr.isatty() or not flags.input_file
     with tqdm(stream, unit=" texts", disable=quiet, mininterval=1) as results:
         if flags.format == "csv":

@@ -32,7 +32,7 @@ def with_columns(spec: DataSpec, flags: absl_flags.FlagValues) -> DataSpec:
     """How to read a file that the command names: as the run's own, but for the column flags given."""
     if flags.text_column:  # a reader forgives a missing column only if training recorded its name
         spec = replace(spec, train_file="", dev_file="")
-    return replace(spec, **{name: flags[name].value for name in _COLUMNS if flags[name].value})
+    return replace(spec, **{name: str(flags[name].value) for name in _COLUMNS if flags[name].value})
 
 
 def open_run(flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "") -> LoadedRun:

@@ -41,7 +41,7 @@ def _trace(method: Method, model: Model, extra: Any) -> agr.Guidance:
 def _action(result: Explained, guidance: agr.Guidance, draw: int) -> Action:
     spans = metrics.spans_of(np.asarray(guidance.spans[draw]) > 0)
     text = " … ".join(" ".join(result.record.tokens[start:end]) for start, end in spans)
-    values = np.exp(guidance.log_policy[draw]), guidance.attribution[draw], guidance.reward[draw]
+    values: Any = np.exp(guidance.log_policy[draw]), guidance.attribution[draw], guidance.reward[draw]
     return Action(text, *map(float, values))
 
 

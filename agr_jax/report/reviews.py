@@ -16,9 +16,10 @@ from agr_jax.explanation import Explained
 _PHRASES_A_CLASS = 10
 _PHRASE_LENGTHS = (2, 3, 4)
 # An English phrase that begins or ends in one of these is half of a thought. Negations are not among them.
-_JOINING = frozenset(
-    "a an the and or but of with to in on at for from as that this it its i is was are were has had 's".split()  # noqa: SIM905
+_JOINING_WORDS = (
+    "a an the and or but of with to in on at for from as this it its i is was are were has had 's"
 )
+_JOINING = frozenset(_JOINING_WORDS.split())
 _TYPICAL = 2  # a phrase is listed if its class selects it this many times as often as the others do
 _SAME_PHRASE = 0.7  # a longer phrase replaces one inside it, if it accounts for this share of its texts
 

@@ -1,4 +1,4 @@
-"""The pages in headless Chromium. A page allows no script but its own, so a frame around it does the typing."""
+"""The pages in headless Chromium. A page allows no script but its own, so a frame around it types."""
 
 import html
 import json
