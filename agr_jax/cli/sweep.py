@@ -13,6 +13,7 @@ from agr_jax import methods
 from agr_jax.cli import runtime, shared_flags
 from agr_jax.cli.main import show_logs
 from agr_jax.errors import AgrError
+from agr_jax.store.checkpoints import silence_abandoned_writes
 from agr_jax.store.folder import RunFolder
 from agr_jax.sweep import summary
 from agr_jax.sweep.members import Member, members_of, parse_grid, parse_values, shard_of
@@ -36,9 +37,11 @@ def define(flags: absl_flags.FlagValues) -> None:
     shared_flags.define_settings(flags, leave_out=("seed",))
 
 
-def _set_up_worker() -> None:
+def _set_up() -> None:
+    """This process, and each worker."""
     show_logs()
     runtime.configure()
+    silence_abandoned_writes()
 
 
 def _train(trainer: Trainer, members: Sequence[Member], flags: absl_flags.FlagValues) -> Failures:
@@ -46,7 +49,7 @@ def _train(trainer: Trainer, members: Sequence[Member], flags: absl_flags.FlagVa
     if flags.parallel == "vmap" or (flags.parallel == "auto" and not on_cpu):
         most = flags.stack * jax.device_count()
     elif on_cpu and (workers := min(flags.workers or len(cores), len(members))) > 1:
-        return train_in_workers(trainer, members, shared_out(cores, workers), _set_up_worker)
+        return train_in_workers(trainer, members, shared_out(cores, workers), _set_up)
     else:
         most = 1  # one after another, here: an accelerator belongs to one process
     return {name: cause for stack in stacks_of(members, most) for name, cause in trainer.train(stack).items()}
@@ -60,7 +63,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     ours = shard_of(members, flags.shard)
     for member in ours:  # so that a mistake shows now, not hours from now
         checked(member.config, methods.find(member.config.method))
-    runtime.configure()
+    _set_up()
     with folder.writing():
         folder.path.mkdir(parents=True, exist_ok=True)
     log.info("Training %d of the sweep's %d runs in %s.", len(ours), len(members), folder.path)

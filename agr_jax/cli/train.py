@@ -8,6 +8,7 @@ from absl import flags as absl_flags
 
 from agr_jax.cli import runtime, shared_flags
 from agr_jax.errors import AgrError
+from agr_jax.store.checkpoints import silence_abandoned_writes
 from agr_jax.training.launch import train_run
 
 
@@ -38,5 +39,6 @@ def _join_hosts(flags: absl_flags.FlagValues) -> None:
 def run(flags: absl_flags.FlagValues) -> None:
     workdir, config = shared_flags.workdir(flags), shared_flags.given_settings(flags)
     runtime.configure()
+    silence_abandoned_writes()
     _join_hosts(flags)
     train_run(workdir, config)

@@ -9,7 +9,9 @@ import json
 import logging
 import re
 import shutil
+import sys
 from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,6 +66,13 @@ def _checkpointer() -> ocp.Checkpointer:
     alone = ocp.options.MultiprocessingOptions(this_host, {this_host}, f"host{this_host}")
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+@cache
+def silence_abandoned_writes() -> None:
+    """For the commands. When one write fails, those still in flight each print a traceback as they end."""
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
 
 
 class Checkpoints:

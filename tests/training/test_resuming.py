@@ -129,6 +129,7 @@ def test_with_every_checkpoint_damaged_nothing_is_overwritten(train, copy):
     assert runs.contents(copy) == before
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_stops_with_a_message_and_the_run_resumes(train, workdir, demo_run, monkeypatch):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
