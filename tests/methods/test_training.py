@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from agr_jax.methods import METHODS
+from tests.training.runs import signal_at
 
 STEPS = 400
 # A fifth of the tokens are planted, so a random fifth scores 0.2.
@@ -19,15 +20,15 @@ FAR_ABOVE_CHANCE = 0.5
 @pytest.mark.parametrize("name", METHODS)
 def test_trains_resumes_and_finds_the_planted_rationales(agr, tiny, demo_run, tmp_path, name):
     workdir = f"--workdir={tmp_path}"
-    flags = [workdir, f"--method={name}", f"--agent_from={demo_run}", f"--schedule_steps={STEPS}"]
-    for steps in (10, STEPS):
-        finished = agr("train", *flags, *tiny(steps=steps, eval_every=STEPS, batch_size=32))
-        assert finished.code == 0, finished.err
-    assert "resumes at joint step 10" in finished.err
+    flags = [workdir, f"--method={name}", f"--agent_from={demo_run}"]
+    flags += tiny(steps=STEPS, eval_every=STEPS, batch_size=32)
+    with signal_at("joint", 10):
+        assert agr("train", *flags).code == 143
+    finished = agr("train", *flags)
+    assert finished.code == 0 and "resumes at joint step" in finished.err, finished.err
 
-    scores = json.loads(agr("evaluate", workdir).out)
-    print(name, scores["f1"], scores["accuracy"])
-    assert scores["sparsity"] == pytest.approx(0.2, abs=0.03)
+    scores = json.loads(agr("evaluate", workdir, "--calibrate=input").out)
+    assert scores["sparsity"] == pytest.approx(0.2, abs=0.01)
     assert scores["f1"] > FAR_ABOVE_CHANCE and scores["accuracy"] > 0.9
 
     sentences = (
