@@ -77,7 +77,7 @@ def lines(title: str, series: Series, across: str, fractions: bool = False) -> C
 
 
 def spreads(title: str, groups: Mapping[str, tuple[float, float, Sequence[float]]]) -> Chart:
-    """A row for each name: its mean, a bar of ± one standard deviation, and a tick for each value."""
+    """A row of fractions for each name: their mean, a bar of ± one sd, and a tick for each."""
 
     def draw(axes: Any) -> None:
         for row, (mean, deviation, values) in enumerate(groups.values()):
@@ -86,6 +86,7 @@ def spreads(title: str, groups: Mapping[str, tuple[float, float, Sequence[float]
         names = [name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}" for name in groups]
         axes.set_yticks(range(len(groups)), names)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_xlim(right=min(axes.get_xlim()[1], 1.005))
         axes.set_ylim(len(groups) - 0.5, -0.5)
 
     return _drawn(title, (5.2, 0.6 + 0.27 * len(groups)), draw)

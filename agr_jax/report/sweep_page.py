@@ -19,19 +19,24 @@ from agr_jax.store.folder import RunFolder
 
 log = logging.getLogger("agr_jax")
 
-_COLUMNS = {
-    "f1": "Token F1",
-    "f1_ceiling": "F1: ceiling",
-    "f1_random": "F1: random",
-    "f1_first_k": "F1: first k",
-    "precision": "Precision",
-    "recall": "Recall",
-    "iou_f1": "IoU F1",
-    "auprc": "AUPRC",
-    "sparsity": "Sparsity",
-    "accuracy": "Accuracy",
-    "sufficiency": "Sufficiency ↓",
-    "comprehensiveness": "Comprehen\u00adsiveness ↑",
+_TABLES = {
+    "Against the reference rationales": {
+        "f1": "Token F1",
+        "f1_ceiling": "Ceiling",
+        "f1_random": "Random",
+        "f1_first_k": "First k",
+        "precision": "Precision",
+        "recall": "Recall",
+        "iou_f1": "IoU F1",
+        "auprc": "AUPRC",
+    },
+    "Without reference rationales": {
+        "sparsity": "Sparsity",
+        "accuracy": "Accuracy",
+        "balanced_accuracy": "Balanced accuracy",
+        "sufficiency": "Sufficiency (lower is better)",
+        "comprehensiveness": "Comprehensiveness",
+    },
 }
 _SEED = re.compile(r"(^|,)seed=\d+$")
 
@@ -125,7 +130,11 @@ def sweep_page(
         for number, result in enumerate(texts[: request.most_texts], 1):
             review = reviews.review_of(number, result)
             rows[number, result.record.text, review.label][cell.name] = review
-    columns = {key: title for key, title in _COLUMNS.items() if any(cell.spread(key) for cell in cells)}
+    tables = {
+        caption: {key: title for key, title in titles.items() if any(cell.spread(key) for cell in cells)}
+        for caption, titles in _TABLES.items()
+    }
+    columns = {key: title for titles in tables.values() for key, title in titles.items()}
     plotted = [key for key in ("f1", "accuracy", "sufficiency") if key in columns][:2]
     return render(
         "sweep.html",
@@ -134,7 +143,7 @@ def sweep_page(
         runs=list(scored.values()),
         calibrations=sorted({asked[folder].calibrate for folder in scored}),
         cells=cells,
-        columns=columns,
+        tables=tables,
         left_out=left_out,
         charts=[
             charts.spreads(columns[key], {cell.name: found for cell in cells if (found := cell.spread(key))})
