@@ -61,8 +61,8 @@ class Config:
     dropout: float = setting(float, 0.2, "Dropout before each linear head.", RATE)
     dtype: str = setting(str, "float32", "Of the GRU's products.", choices=("float32", "bfloat16"))
 
-    lambda_sparsity: float = _number(10.0, "λ1, the weight of the sparsity term of Ω.")
-    lambda_continuity: float = _number(5.7, "λ2, the weight of the continuity term of Ω.")
+    lambda_sparsity: float = _number(1.0, "λ1, the weight of the sparsity term of Ω.")
+    lambda_continuity: float = _number(1.0, "λ2, the weight of the continuity term of Ω.")
     omega: str = setting(
         str,
         "batch",
@@ -71,7 +71,8 @@ class Config:
     )
     method_weight: float = _number(1.0, "Weight of the term that sets a rival method apart.")
     switch_cost: float = _number(None, "κ, the decoder's cost of a span's edge. Default: by text length.")
-    sentence_discount: float = _number(0.0, "Share of κ that is waived at the end of a sentence.", RATE)
+    sentence_discount: float = _number(0.75, "Share of κ that is waived at the end of a sentence.", RATE)
+    centring: float = _number(0.5, "Share of each text's own high logit that the decoder takes off.", RATE)
     gold_label: bool = setting(bool, False, "car, dmr: read the gold label at test time, as published.")
 
     warm_start: bool = setting(bool, False, "Start the encoders from a pretrained full-text classifier.")
@@ -97,7 +98,13 @@ class Config:
     )
     referee: str = setting(str, "agent", "agr: who scores Z and Z̃.", choices=("agent", "predictor"))
     draws: int = setting(int, 2, "agr: spans tried for each text and step.", POSITIVE)
-    span_length: int = setting(int, 5, "agr: tokens in a span.", POSITIVE)
+    span_length: int = setting(
+        int, 24, "agr: most tokens in a span; fewer by default in short texts.", POSITIVE
+    )
+    sentence_spans: bool = setting(bool, True, "agr: spans are sentences or parts of one, not any window.")
+    shared_noise: float = _number(0.5, "agr: share of the mask's noise that a span has in common.", RATE)
+    isolation: float = _number(0.5, "agr: share of texts whose sentences the generator reads apart.", RATE)
+    word_dropout: float = _number(0.1, "agr: share of words hidden from the generator in training.", RATE)
     reward_baseline: bool = setting(bool, True, "agr: take the other draws' mean from each reward.")
     predict_from_guided: bool = setting(bool, False, "agr: the predictor trains on Z̃, not Z.")
     teaching_weight: float = _number(1.0, "agr: weight of teaching the generator the spans that helped.")

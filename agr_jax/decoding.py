@@ -63,6 +63,13 @@ def viterbi_scores(logits: Array, valid: Array, costs: Array) -> Array:
     return jax.lax.fori_loop(0, BITS, halve, jnp.full_like(logits, -LIMIT))
 
 
+def high_logit(logits: Array, valid: Array) -> Array:
+    """[B, 1]: the logit that 15% of a text's tokens exceed; 0 for a text without any."""
+    lengths = valid.sum(axis=1, keepdims=True)
+    falling = -jnp.sort(jnp.where(valid > 0, -logits, jnp.inf), axis=1)
+    return jnp.where(lengths > 0, jnp.take_along_axis(falling, (0.15 * lengths).astype(int), axis=1), 0)
+
+
 def rank_scores(logits: Array, valid: Array) -> Array:
     """[B, T]: minus the share of its text that outranks each token, so that a threshold takes a top share."""
     order = jnp.argsort(jnp.where(valid > 0, -logits, jnp.inf), axis=1)

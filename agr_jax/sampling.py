@@ -26,6 +26,18 @@ def hard_mask(key: Array, logits: Array, valid: Array) -> Array:
     return straight_through(soft > 0.5, soft) * valid
 
 
+def correlated_mask(key: Array, logits: Array, valid: Array, starts: Array, shared: Array | float) -> Array:
+    """`hard_mask`, in which tokens with the same [B, T] start share that part of their noise's variance.
+
+    The noise is a Gaussian copula over logistic marginals, so each token keeps P(1) = sigmoid(logit).
+    """
+    own, common = jnp.moveaxis(token_noise(jax.random.normal, key, (*logits.shape, 2)), -1, 0)
+    normal = jnp.sqrt(1 - shared) * own + jnp.sqrt(shared) * jnp.take_along_axis(common, starts, axis=1)
+    uniform = jnp.clip(jax.scipy.special.ndtr(normal), 1e-6, 1 - 1e-6)  # or the logit could be infinite
+    soft = jax.nn.sigmoid(logits + jax.scipy.special.logit(uniform))
+    return straight_through(soft > 0.5, soft) * valid
+
+
 def token_noise(draw: Callable[..., Array], key: Array, shape: tuple[int, ...]) -> Array:
     """[B, T, ...] noise, drawn with T outermost so that more padding leaves real tokens' draws alone."""
     return draw(key, (shape[1], shape[0], *shape[2:])).swapaxes(0, 1)

@@ -20,7 +20,7 @@ def cores() -> list[int]:
 
 
 def _keep_freed_memory() -> None:
-    """Otherwise glibc unmaps each step's scratch buffer, and faulting it in again costs a third of the step."""
+    """Or glibc unmaps each step's scratch buffer, and faulting it in again costs a third of the step."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)

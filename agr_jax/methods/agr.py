@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from agr_jax import losses, rewards, sampling
+from agr_jax import losses, rewards, sampling, spans
 from agr_jax.config import Config
 from agr_jax.methods import agent, backbone, fr
 from agr_jax.methods.base import Model, Outcome, Phase
@@ -39,15 +39,33 @@ def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
 
 
 def candidates(model: Model) -> tuple[Array, Array]:
-    """[B, T] starts and ends: the span that begins at each token."""
-    valid = model.batch.valid
-    starts = jnp.broadcast_to(jnp.arange(valid.shape[1]), valid.shape)
-    return starts, jnp.minimum(
-        starts + model.config.span_length, valid.sum(axis=1, keepdims=True).astype(int)
-    )
+    """[B, T] starts and ends of the span that each token stands for."""
+    config, batch = model.config, model.batch
+    if config.sentence_spans:
+        return spans.sentences(batch.valid, batch.breaks, config.span_length)
+    return spans.windows(batch.valid, config.span_length)
 
 
-def act(model: Model, logits: Array, mask: Array, encoding: Array, target: Array) -> tuple[Array, Array]:
+def disturbed_reading(model: Model) -> Array:
+    """The generator's states in training.
+
+    One that always knows the verdict of the whole text learns to leave out the sentences that go against it.
+    So in some texts it reads each sentence alone, and some words are hidden from it.
+    """
+    config, valid = model.config, model.batch.valid
+    shown = sampling.token_noise(jax.random.uniform, model.key(), valid.shape) >= config.word_dropout
+    isolated = jax.random.bernoulli(model.key(), config.isolation, (len(valid), 1))
+    return model.reader("encoder")(valid * shown, valid * (1 - isolated * model.batch.breaks))
+
+
+def generate(model: Model, states: Array) -> tuple[Array, Array]:
+    """[B, T] logits, and the [B, T, 2H + 1] features that the shared policy reads."""
+    logits = model.head("selector", states)
+    # Stopped: REINFORCE's noisy gradient slows the shared encoder's learning.
+    return logits[..., 0], stop_gradient(jnp.concatenate([states, logits], axis=-1))
+
+
+def act(model: Model, features: Array, mask: Array, encoding: Array, target: Array) -> tuple[Array, Array]:
     """Eq. 9-12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
     config, outside = model.config, model.batch.valid * (1 - mask)
     starts, ends = candidates(model)
@@ -57,8 +75,6 @@ def act(model: Model, logits: Array, mask: Array, encoding: Array, target: Array
     elif config.policy == "own":
         scores = model.apply("policy", model.read("policy_encoder", outside), context, starts, ends)
     else:
-        # Stopped: REINFORCE's noisy gradient slows the shared encoder's learning.
-        features = stop_gradient(jnp.concatenate([model.read("encoder"), logits[..., None]], axis=-1))
         scores = model.apply("policy", features, context, starts, ends)
     actions, log_policy = sampling.draw_actions(model.key(), scores, outside, config.draws)
     start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in (starts, ends))
@@ -66,23 +82,19 @@ def act(model: Model, logits: Array, mask: Array, encoding: Array, target: Array
     return ((position >= start) & (position < end)) * outside[:, None], log_policy
 
 
-def guide(model: Model, logits: Array, mask: Array, encoding: Array, before: Array) -> Guidance:
+def guide(model: Model, features: Array, mask: Array, encoding: Array, before: Array) -> Guidance:
     """Draws actions from the state Z and rewards them (Eq. 5 and 7). `before` is the referee's view of Z."""
     config = model.config
     mask, encoding, before = stop_gradient((mask, encoding, before))  # the environment is not differentiated
-    if config.pretrained_agent:
-        full = agent.predict(model)
-    else:
-        full = jnp.where(
-            jax.nn.one_hot(model.batch.label, model.sizes.classes), 0.0, -1e9
-        )  # sure of the label
+    sure_of_the_label = -1e9 * (1 - jax.nn.one_hot(model.batch.label, model.sizes.classes))
+    full = agent.predict(model) if config.pretrained_agent else sure_of_the_label
     target = full.argmax(axis=-1)
-    spans, log_policy = act(model, logits, mask, encoding, target)
-    after = stop_gradient(jnp.stack([referee(model)(mask + span) for span in spans.swapaxes(0, 1)], axis=1))
+    added, log_policy = act(model, features, mask, encoding, target)
+    after = stop_gradient(jnp.stack([referee(model)(mask + span) for span in added.swapaxes(0, 1)], axis=1))
     arguments = full[:, None], before[:, None], after, target[:, None]
     attribution, reward = rewards.causal_attribution(*arguments), rewards.causal_reward(*arguments)
     return Guidance(
-        spans, log_policy, attribution, reward if config.causal else jnp.round(reward - attribution)
+        added, log_policy, attribution, reward if config.causal else jnp.round(reward - attribution)
     )
 
 
@@ -104,8 +116,9 @@ def teaching_loss(logits: Array, guidance: Guidance, advantage: Array, causal: b
 def loss(model: Model) -> Outcome:
     """Eq. 14."""
     config, label = model.config, model.batch.label
-    logits = backbone.score(model)
-    mask = backbone.sample(model, logits)
+    logits, features = generate(model, disturbed_reading(model))
+    starts, _ = candidates(model)
+    mask = sampling.correlated_mask(model.key(), logits, model.batch.valid, starts, config.shared_noise)
     encoding = model.pool("encoder", mask)
     terms, metrics = backbone.omega(model, mask), backbone.selected(model, mask)
     if config.pretrained_agent:
@@ -113,7 +126,7 @@ def loss(model: Model) -> Outcome:
         terms["agent_loss"] = config.agent_weight * backbone.cross_entropy(agent_logits, label)
     if config.guidance:
         before = agent_logits if config.referee == "agent" else model.apply("head", encoding)
-        guidance = guide(model, logits, mask, encoding, before)
+        guidance = guide(model, features, mask, encoding, before)
         advantage = (
             losses.leave_one_out_advantage(guidance.reward) if config.reward_baseline else guidance.reward
         )
@@ -131,7 +144,8 @@ def loss(model: Model) -> Outcome:
 
 def trace(model: Model, mask: Array) -> Guidance:
     """One guidance step from a given [B, T] rationale, for a report to show."""
-    return guide(model, backbone.score(model), mask, model.pool("encoder", mask), referee(model)(mask))
+    _, features = generate(model, model.read("encoder"))
+    return guide(model, features, mask, model.pool("encoder", mask), referee(model)(mask))
 
 
 _WITHOUT_AGENT = {"pretrained_agent": False, "warm_start": False, "referee": "predictor"}
@@ -141,7 +155,13 @@ METHOD = agent.joint_method(
     networks,
     phases=lambda config: (Phase(loss, fr.GROUPS + policy_groups(config)),),
     uses_agent=lambda config: config.pretrained_agent or (config.guidance and config.referee == "agent"),
-    defaults={"warm_start": True},
+    defaults={
+        "warm_start": True,
+        "learning_rate": 1.5e-3,
+        "omega": "text",
+        "lambda_sparsity": 2.0,
+        "lambda_continuity": 1.0,
+    },
     paper={
         "policy": "own",
         "referee": "predictor",
@@ -150,6 +170,12 @@ METHOD = agent.joint_method(
         "teaching_weight": 0.0,
         "agent_weight": 0.0,
         "draws": 4,
+        "sentence_spans": False,
+        "span_length": 5,
+        "shared_noise": 0.0,
+        "isolation": 0.0,
+        "word_dropout": 0.0,
+        "omega": "batch",
         "learning_rate": 2e-4,
         "epochs": 100,
         "lambda_sparsity": 11.0,

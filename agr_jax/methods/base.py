@@ -46,13 +46,17 @@ class Model:
         """[B, T, 2H]: an encoder's states for the masked text. `tag` is a [B] class joined to each word."""
         if tag is not None:
             return self.apply(group, self.batch, tag)(self.batch.valid if mask is None else mask)
+        if mask is not None:
+            return self.reader(group)(mask)
+        if group not in self._full_text:
+            self._full_text[group] = self.reader(group)()
+        return self._full_text[group]
+
+    def reader(self, group: str) -> Callable[..., Array]:
+        """An encoder's `read(mask, valid)`. Its state starts afresh after each token where `valid` is 0."""
         if group not in self._readers:
             self._readers[group] = self.apply(group, self.batch)
-        if mask is not None:
-            return self._readers[group](mask)
-        if group not in self._full_text:
-            self._full_text[group] = self._readers[group]()
-        return self._full_text[group]
+        return self._readers[group]
 
     def pool(self, group: str, mask: Array | None = None, tag: Array | None = None) -> Array:
         """[B, 2H]: `read`, then the maximum over real tokens."""
@@ -90,8 +94,12 @@ class Stage(NamedTuple):
 
 
 def smoothed(model: Model, logits: Array) -> Array:
-    """The shared decoder's scores: Viterbi, with a cost on each edge of a span."""
+    """The shared decoder's scores: Viterbi, with a cost on each edge of a span.
+
+    Centring keeps the texts of one class from taking the whole budget and leaving the others empty.
+    """
     config, batch = model.config, model.batch
+    logits = logits - config.centring * decoding.high_logit(logits, batch.valid)
     costs = config.switch_cost * (1 - config.sentence_discount * batch.breaks)
     return decoding.viterbi_scores(logits, batch.valid, costs)
 

@@ -27,12 +27,12 @@ def uses_cpu_kernel(dtype: Any) -> bool:
     return jax.default_backend() == "cpu" and dtype == jnp.float32
 
 
-def bidirectional(weights: Weights, words: Array, valid: Array, dtype: Any) -> Callable[[Array], Array]:
-    """Returns a function from a [B, T] mask to the [T, B, 2H] states of mask · words, zero on padding."""
+def bidirectional(weights: Weights, words: Array, dtype: Any) -> Callable[[Array, Array], Array]:
+    """Returns `states(mask, valid)`: [T, B, 2H] for mask · words, and 0 where [B, T] `valid` is."""
     reader = _cpu_reader if uses_cpu_kernel(dtype) else _accelerator_reader
     projected, scan = reader(weights.input, words.swapaxes(0, 1), dtype)
     scan = _on_each_shard(scan)
-    return lambda mask: scan(weights.recurrent, weights.bias, projected, mask.T, valid.T)
+    return lambda mask, valid: scan(weights.recurrent, weights.bias, projected, mask.T, valid.T)
 
 
 def _on_each_shard(scan: Callable[..., Array]) -> Callable[..., Array]:

@@ -43,7 +43,7 @@ def _forward(
 
 
 def _backward(reverse: bool, residuals: Any, d_states: Array) -> tuple[Any, ...]:
-    """The loop carries the state's gradient alone. Sums over the tokens are cheaper as one product after it."""
+    """The loop carries the state's gradient alone. Sums over tokens are cheaper as products after it."""
     recurrent, projected, mask, valid, saved = residuals
     transposed = [weight.T for weight in recurrent]
 

@@ -68,11 +68,11 @@ class Encoder(nn.Module):
             # A one-hot input that is the same at every token is a bias for that text.
             bias = bias.at[:, :3].add(self.tag_input[:, :, tag])
         weights = gru.Weights(self.input, self.recurrent, bias)
-        states_of = gru.bidirectional(weights, words, batch.valid, self.dtype)
+        states_of = gru.bidirectional(weights, words, self.dtype)
         scale, shift = self.scale[None, None], self.shift[None, None]
 
-        def read(mask: Array = batch.valid) -> Array:
-            return (_standardized(states_of(mask)) * scale + shift).swapaxes(0, 1)
+        def read(mask: Array = batch.valid, valid: Array = batch.valid) -> Array:
+            return (_standardized(states_of(mask, valid)) * scale + shift).swapaxes(0, 1)
 
         return read
 

@@ -31,7 +31,7 @@ class Policy(nn.Module):
 
     @nn.compact
     def __call__(self, features: Array, context: Array, starts: Array, ends: Array) -> Array:
-        """[B, T] scores. The first layer comes before the mean, with which it commutes, since it is narrower."""
+        """[B, T] scores. The first layer commutes with the mean, and goes first since it is narrow."""
         spans = span_means(nn.Dense(_HIDDEN_SIZE, name="span")(features), starts, ends)
         hidden = nn.relu(spans + nn.Dense(_HIDDEN_SIZE, use_bias=False, name="context")(context)[:, None])
         return nn.Dense(1, use_bias=False, name="output")(hidden)[..., 0]

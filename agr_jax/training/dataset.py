@@ -24,7 +24,8 @@ _EPOCHS = 8
 _FEWEST_STEPS = 300
 _AGENT_TOKEN_BUDGET = 6_000_000
 _TOKENS_A_BATCH = 4096
-_SWITCH_COST, _SWITCH_COST_LENGTH = 3.0, 100  # shorter texts pay less, or they would be all or nothing
+# Both shrink in step with texts shorter than _FULL_LENGTH, or selections would be all or nothing.
+_SWITCH_COST, _SPAN_LENGTH, _FULL_LENGTH = 8.0, 24, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ _PUBLISHED_PROTOCOL = {
     "warm_start": False,
     "averaging": 0.0,
     "switch_cost": 0.0,
+    "centring": 0.0,
     "agent_hiding": 0.0,
     "batch_size": 128,
 }
@@ -64,7 +66,7 @@ _PUBLISHED_PROTOCOL = {
 def with_data_defaults(config: Config, method: Method, train: Texts) -> Config:
     """A few passes over the data, within a budget of tokens that keeps a run to minutes on a CPU."""
     length = float(train.lengths.mean())
-    batch_size = config.batch_size or suited_batch_size(train)
+    batch_size, scale = config.batch_size or suited_batch_size(train), min(1, length / _FULL_LENGTH)
 
     def steps_within(tokens: int, batch_size: int) -> int:
         wanted = max(_FEWEST_STEPS, _EPOCHS * len(train) / batch_size)
@@ -81,7 +83,8 @@ def with_data_defaults(config: Config, method: Method, train: Texts) -> Config:
             "steps": steps,
             "schedule_steps": steps,
             "agent_steps": steps_within(_AGENT_TOKEN_BUDGET, suited_batch_size(train)),
-            "switch_cost": round(_SWITCH_COST * min(1, length / _SWITCH_COST_LENGTH), 2),
+            "switch_cost": round(_SWITCH_COST * scale, 2),
+            "span_length": math.ceil(_SPAN_LENGTH * scale),
         }
     )
 

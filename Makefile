@@ -1,0 +1,33 @@
+# `make test PYTHON=python3.12 VENV=.venv312` tries another Python.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slow lint
+
+demo: $(VENV)/.installed
+	$(BIN)/agr train --workdir=runs/demo
+	$(BIN)/agr evaluate --workdir=runs/demo
+	$(BIN)/agr explain --workdir=runs/demo --input_file=docs/demo_reviews.csv
+
+test: $(VENV)/.installed-tools
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -m "not slow"
+
+test-slow: $(VENV)/.installed-tools
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal -m slow
+
+lint: $(VENV)/.installed-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-tools: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test,lint,hf,tensorboard]'
+	touch $@
