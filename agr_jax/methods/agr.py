@@ -181,6 +181,7 @@ METHOD = agent.joint_method(
         "lambda_sparsity": 11.0,
         "lambda_continuity": 6.8,
     },
+    token_budget=5_000_000,
     ablations={
         "causal": {"causal": False},
         "embedding": _WITHOUT_AGENT,

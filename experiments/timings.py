@@ -1,0 +1,145 @@
+"""The benchmark's measurements. Each runs in a process of its own, which starts cold and has its own peak."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agr_jax import methods
+from agr_jax.cli import runtime
+from agr_jax.config import Config
+from agr_jax.data.batching import Sampler
+from agr_jax.data.corpus import DataSpec, load_corpus
+from agr_jax.data.vocabulary import build_vocabulary
+from agr_jax.training import dataset
+from agr_jax.training.devices import Placement
+from agr_jax.training.step import begin_stage
+from agr_jax.types import Batch
+
+BATCH_SIZE, WIDTH, VECTOR_SIZE, HIDDEN_SIZE = 128, 256, 100, 100
+EXPLAINED = 2000
+_ROUNDS = 3  # the fastest counts, since other work on the machine only ever slows one down
+
+# For each real token, in both directions and three gates: the input product and its weight gradient,
+# then two passes of the recurrent product with both of its gradients.
+FR_FLOPS_A_TOKEN = 2 * 2 * 3 * HIDDEN_SIZE * (2 * VECTOR_SIZE + 2 * 3 * HIDDEN_SIZE)
+
+Figures = dict[str, Any]
+
+
+def _beer() -> tuple[dataset.Dataset, np.ndarray]:
+    """Real lengths and words. The vectors are random, since their values cost nothing."""
+    corpus = load_corpus(DataSpec("beer_small").resolved())
+    data = dataset.encoded(corpus, build_vocabulary(corpus, ""), Config(max_length=WIDTH), "")
+    return data, np.random.default_rng(0).normal(0, 0.5, (len(data.vocabulary), VECTOR_SIZE)).astype("f")
+
+
+def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Sequence[Batch]) -> Figures:
+    """`compile_seconds` is what the first step of each width takes beyond its second."""
+
+    def seconds(some: Sequence[Batch]) -> float:
+        start = time.perf_counter()
+        wait([step(batch) for batch in some][-1])
+        return time.perf_counter() - start
+
+    one_of_each = list({batch.tokens.shape: batch for batch in batches}.values())
+    compiling = seconds(one_of_each) - seconds(one_of_each)
+    fastest = min(seconds(batches) for _ in range(_ROUNDS))
+    return {
+        "examples_a_second": len(batches) * BATCH_SIZE / fastest,
+        "tokens_a_second": sum(float(batch.valid.sum()) for batch in batches) / fastest,
+        "compile_seconds": max(compiling, 0),
+    }
+
+
+def torch_training(steps: int, padded: bool) -> Figures:
+    from experiments.torch_fr import trainer
+
+    data, vectors = _beer()
+    rows = map(Sampler(data.train, BATCH_SIZE, 0, 0).rows, range(steps))
+    batches = [Batch(*data.train.padded(chosen, WIDTH if padded else width)) for chosen, width in rows]
+    step = trainer(vectors)
+    figures = _timed(lambda batch: step(batch.tokens, batch.valid, batch.label), float, batches)
+    return figures | {"compile_seconds": None}
+
+
+def jax_training(steps: int, name: str, seeds: int = 1, dtype: str = "float32") -> Figures:
+    """The joint step as `agr train` runs it, or as a vmapped `agr sweep` does."""
+    runtime.configure()
+    jax.config.update("jax_enable_compilation_cache", False)
+    (data, vectors), method = _beer(), methods.find(name)
+    config = dataset.with_method_defaults(Config(batch_size=BATCH_SIZE, dtype=dtype), method)
+    config = dataset.with_data_defaults(config, method, data.train)
+    sizes, joint = data.facts.sizes._replace(learned_words=0), len(method.stages(config)) - 1
+    placement, begin = Placement(seeds, BATCH_SIZE), jax.jit(begin_stage, static_argnums=(0, 1, 2))
+    members = [config.replace(seed=seed) for seed in range(seeds)]
+    state = placement.each([begin(method, sizes, joint, member, None) for member in members])
+    configs, table = placement.each(members), placement.shared(vectors)
+
+    def step(batch: Batch) -> Any:
+        nonlocal state
+        placed = placement.batches([batch] * seeds)
+        state, logged = placement.step(method, sizes, joint, state, configs, placed, table)
+        return logged
+
+    sampler = Sampler(data.train, BATCH_SIZE, 0, 0)
+    figures = _timed(step, jax.block_until_ready, [Batch(*sampler.batch(number)) for number in range(steps)])
+    return figures | {rate: seeds * figures[rate] for rate in ("examples_a_second", "tokens_a_second")}
+
+
+def matrix_products() -> Figures:
+    """Large float32 products on every device at once."""
+    runtime.configure()
+    size, product = 1024 if jax.default_backend() == "cpu" else 8192, jax.jit(lambda x: x @ x)
+    matrices = [jax.device_put(jnp.ones((size, size)), device) for device in jax.devices()]
+
+    def rate() -> float:
+        start = time.perf_counter()
+        products = jax.block_until_ready([product(matrix) for matrix in matrices * 8])
+        return len(products) * 2 * size**3 / (time.perf_counter() - start)
+
+    return {"flops": max(rate() for _ in range(8)), "device": jax.devices()[0].device_kind}
+
+
+def finished(command: Sequence[str]) -> tuple[list[tuple[float, bytes]], int]:
+    """When each output line came, with its start; and the process's peak memory in bytes."""
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors)
+        lines = [(time.perf_counter(), line[:1000]) for line in process.stdout or ()]
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            sys.exit(errors.read().decode(errors="replace"))
+    return lines, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def explaining() -> Figures:
+    """`agr explain --format=jsonl` on raw text. FR explains as AGR does, and one step of training serves."""
+    agr, reviews = [sys.executable, "-m", "agr_jax"], load_corpus(DataSpec("beer_small").resolved()).train
+    with tempfile.TemporaryDirectory() as folder:
+        run, file = f"--workdir={folder}/run", Path(folder, "reviews.jsonl")
+        brief = ["--method=fr", "--nowarm_start", "--steps=1", "--agent_steps=1", "--dev_examples=2"]
+        finished([*agr, "train", run, "--dataset=beer_small", *brief])
+        peaks = []
+        for count in (EXPLAINED, EXPLAINED, 10 * EXPLAINED):  # the first fills the compilation cache
+            texts = (" ".join(review.tokens) for review in islice(cycle(reviews), count))
+            file.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+            start = time.perf_counter()
+            lines, peak = finished([*agr, "explain", run, f"--input_file={file}", "--format=jsonl"])
+            peaks.append((lines[-1][0] - start, peak))
+    (short, small_peak), (long, peak) = peaks[1:]
+    return {"examples_a_second": 9 * EXPLAINED / (long - short), "peak": peak, "peak_at_a_tenth": small_peak}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

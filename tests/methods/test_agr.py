@@ -1,0 +1,161 @@
+"""What makes AGR itself: that the causal reward guides the generator, and what each term may move."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from agr_jax import rewards, sampling, spans
+from agr_jax.methods import agent, agr, backbone
+from agr_jax.nets.policy import Policy, span_means
+
+GENERATOR, PREDICTOR = {"encoder", "selector"}, {"encoder", "head"}
+
+
+def gradients(run, *terms):
+    def total(params):
+        found = agr.loss(run.model(params=params)).terms
+        return sum(found[term] for term in terms or found)
+
+    return jax.grad(total)({group: run.start.params[group] for group in run.stages[-1].phases[0].updates})
+
+
+def reached(run, term):
+    return {group for group, tree in gradients(run, term).items() if any(map(np.any, jax.tree.leaves(tree)))}
+
+
+@pytest.fixture(scope="module")
+def default(specimen):
+    return specimen("agr", span_length=3)
+
+
+@pytest.mark.parametrize(
+    ("term", "groups"),
+    [
+        ("task_loss", GENERATOR | PREDICTOR),
+        ("sparsity_loss", GENERATOR),
+        ("continuity_loss", GENERATOR),
+        ("agent_loss", GENERATOR),
+        ("teaching_loss", GENERATOR),
+        ("policy_loss", {"policy"}),
+    ],
+)
+def test_the_groups_that_each_term_reaches(default, term, groups):
+    assert reached(default, term) == groups
+
+
+def test_the_agent_never_moves_after_pretraining(default):
+    for group in agent.GROUPS:
+        for weights in (default.after(2)[0].params, default.after(2)[0].average):
+            jax.tree.map(np.testing.assert_array_equal, weights[group], default.start.params[group])
+
+
+def test_the_step_logs_the_sum_of_eq_14(default):
+    logged = default.after(1)[1]
+    assert logged["loss"] == pytest.approx(sum(v for k, v in logged.items() if k.endswith("_loss")), abs=1e-5)
+    assert np.isfinite(logged["reward"])
+
+
+def test_the_causal_attribution_changes_the_generators_gradient(default, specimen):
+    without = specimen("agr", span_length=3, ablation="causal")
+    ours, theirs = (gradients(run)["selector"]["output"]["kernel"] for run in (default, without))
+    assert np.abs(ours - theirs).max() > 1e-4
+
+
+def test_a_span_that_hurts_the_agent_is_never_taught():
+    """The three spans of one text: helps and leads, hurts but leads, helps but trails."""
+    guidance = agr.Guidance(
+        jnp.repeat(jnp.eye(3), 2, axis=1)[None], None, jnp.array([[0.5, -0.1, 0.2]]), None
+    )
+    value, gradient = jax.value_and_grad(agr.teaching_loss)(
+        jnp.zeros((1, 6)), guidance, jnp.array([[0.6, 2.0, -1.0]]), True
+    )
+    assert value == pytest.approx(0.6 * np.log(2) / 3)
+    np.testing.assert_allclose(gradient, [[-0.05, -0.05, 0, 0, 0, 0]], atol=1e-7)
+
+
+def test_actions_lie_outside_z_and_the_agent_rewards_them(default):
+    model, valid = default.model(), default.batch.valid
+    mask = valid * (np.arange(12) % 4 == 1)
+    guidance, full = agr.trace(model, jnp.asarray(mask)), agent.predict(model)
+    assert guidance.spans.any(axis=-1).all()
+    assert not (guidance.spans * (1 - valid + mask)[:, None]).any()
+    before, after = agent.predict(model, mask), agent.predict(model, mask + guidance.spans[:, 1])
+    expected = rewards.causal_reward(full, before, after, full.argmax(axis=-1))
+    np.testing.assert_allclose(guidance.reward[:, 1], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("logit", "share"), [(-1e4, 0), (1e4, 1)])
+def test_an_empty_or_a_full_rationale_gives_no_nan(default, logit, share):
+    """The batch has a one-token text too."""
+    selector = {"output": default.start.params["selector"]["output"] | {"bias": jnp.array([logit])}}
+    state, logged = default.step(default.start._replace(params=default.start.params | {"selector": selector}))
+    assert logged["selected"] == share
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((state, logged)))
+
+
+def test_in_the_paper_preset_the_policy_reaches_the_generator_through_the_guided_state(specimen):
+    paper = specimen("agr", preset="paper")
+    assert reached(paper, "policy_loss") == {"policy", "policy_encoder"}
+    unguided = specimen("agr", preset="paper", predict_from_guided=False)
+    ours, theirs = (gradients(run, "task_loss")["selector"]["output"]["kernel"] for run in (paper, unguided))
+    assert np.abs(ours - theirs).max() > 1e-5
+
+
+@pytest.mark.parametrize(("ablation", "groups"), [("embedding", {"policy"}), ("both", set())])
+def test_the_ablations_without_an_agent(specimen, ablation, groups):
+    run = specimen("agr", ablation=ablation)
+    assert [stage.name for stage in run.stages] == ["joint"]
+    assert run.start.params.keys() == GENERATOR | PREDICTOR | groups
+    assert np.isfinite(run.after(1)[1]["loss"])
+
+
+def test_an_isolated_sentence_is_read_alone(specimen):
+    run = specimen("agr", isolation=0.999, word_dropout=0.0)
+    batch = run.batch._replace(breaks=run.batch.valid * (np.arange(12) == 4))
+    other = batch._replace(vectors=batch.vectors * np.where(np.arange(12) > 4, -1, 1)[:, None].astype("f"))
+    ours, theirs = (agr.disturbed_reading(run.model(each))[0] for each in (batch, other))
+    np.testing.assert_array_equal(ours[:5], theirs[:5])
+    assert np.abs(ours[5:] - theirs[5:]).max() > 0.1
+
+
+def test_omega_in_its_three_forms(specimen):
+    mask = np.zeros((6, 12), np.float32)
+    mask[0, 3:9] = 1  # half of the first text, with 2 switches; the texts have 37 tokens and 31 pairs
+    by_text = (0.3 + 5 * 0.2) / 6
+    expected = {"batch": (0.2 - 6 / 37, 2 / 31), "text": (by_text, 2 / 11 / 6), "printed": (by_text, 2 / 6)}
+    for form, (sparsity, continuity) in expected.items():
+        model = specimen("agr", omega=form, lambda_sparsity=2.0, lambda_continuity=3.0).model()
+        terms = backbone.omega(model, mask)
+        assert [*terms.values()] == pytest.approx([2 * sparsity, 3 * continuity], abs=1e-6)
+
+
+def test_cross_entropy_by_hand():
+    logits = jnp.log(jnp.array([[0.25, 0.75], [0.5, 0.5]]))
+    assert backbone.cross_entropy(logits, jnp.array([1, 0])) == pytest.approx(-np.log(0.375) / 2, abs=1e-6)
+
+
+def test_the_policys_score_by_hand():
+    features, starts, ends = jnp.array([[[1.0], [3], [-8]]]), jnp.array([[0, 0, 2]]), jnp.array([[2, 2, 3]])
+    assert span_means(features, starts, ends).ravel().tolist() == [2, 2, -8]
+    policy = Policy(1, 1)
+    ones = jax.tree.map(jnp.ones_like, policy.initial(jax.random.key(0)))
+    scores = policy.apply({"params": ones}, features, jnp.array([[0.5]]), starts, ends)
+    assert scores.tolist() == [[32 * (2 + 1 + 0.5), 32 * (2 + 1 + 0.5), 0]]
+
+
+def test_long_sentences_are_cut_evenly():
+    valid, breaks = np.float32([[1] * 9 + [0]]), np.float32([[0, 1] + [0] * 8])
+    starts, ends = spans.sentences(valid, breaks, 3)
+    assert starts[0, :9].tolist() == [0, 0, 2, 2, 2, 5, 5, 5, 8]
+    assert ends[0, :9].tolist() == [2, 2, 5, 5, 5, 8, 8, 8, 9]
+    assert spans.windows(valid, 3)[1][0, 5:9].tolist() == [8, 9, 9, 9]
+
+
+def test_shared_noise_ties_a_span_and_keeps_each_tokens_chance():
+    logits, starts = jnp.full((20_000, 3), np.log(0.25)), jnp.broadcast_to(jnp.array([0, 0, 2]), (20_000, 3))
+    mask = sampling.correlated_mask(jax.random.key(0), logits, jnp.ones_like(logits), starts, 0.5)
+    np.testing.assert_allclose(mask.mean(axis=0), 0.2, atol=0.01)
+    correlation = np.corrcoef(mask.T)[0]
+    assert correlation[1] > 0.25
+    assert abs(correlation[2]) < 0.03
