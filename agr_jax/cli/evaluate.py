@@ -19,7 +19,7 @@ def define(flags: absl_flags.FlagValues) -> None:
 def run(flags: absl_flags.FlagValues) -> None:
     loaded = reading_flags.open_run(flags)
     examples = evaluation.load_examples(loaded, flags.test_file)
-    reading_flags.require_columns(flags, examples)
+    reading_flags.require_columns(flags, lambda: examples)
     results = evaluation.read(loaded, examples, flags.sparsity, flags.calibrate)
     scores = evaluation.summary(loaded, results, flags.test_file)
     if scores["cut"]:

@@ -1,7 +1,7 @@
 """The flags of the commands that read texts with a trained run, and opening that run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from absl import flags as absl_flags
@@ -52,9 +52,9 @@ def open_run(flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "") 
     return run
 
 
-def require_columns(flags: absl_flags.FlagValues, examples: Sequence[Example]) -> None:
+def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Example]]) -> None:
     """A misspelt column would otherwise just leave its scores out."""
     for field in ("label", "rationale"):
         name = flags[f"{field}_column"].value
-        if name and all(getattr(example, field) is None for example in examples):
+        if name and all(getattr(example, field) is None for example in examples()):
             raise AgrError(f"No row has a {field} in --{field}_column={name}. Check the name.")

@@ -1,7 +1,7 @@
 """Write one self-contained HTML page for a run, or for a sweep. It loads nothing from the network."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +10,10 @@ from absl import flags as absl_flags
 from agr_jax.cli import reading_flags, shared_flags
 from agr_jax.data.cache import atomic_write
 from agr_jax.data.corpus import Record, read_inputs
+from agr_jax.data.examples import Example
 from agr_jax.data.streams import require_file
 from agr_jax.errors import AgrError
+from agr_jax.evaluation import load_examples
 from agr_jax.inference import LoadedRun
 from agr_jax.report.page import Request
 from agr_jax.report.run_page import run_page
@@ -49,6 +51,12 @@ def run(flags: absl_flags.FlagValues) -> None:
     def inputs(loaded: LoadedRun) -> Iterable[Record]:
         return read_inputs(flags.input_file, reading_flags.with_columns(loaded.spec, flags))
 
+    def named_examples() -> Iterator[Example]:
+        loaded = reading_flags.open_run(flags, members[0] if members else "")
+        yield from load_examples(loaded, flags.test_file) if flags.test_file else ()
+        yield from (record.example for record in inputs(loaded)) if flags.input_file else ()
+
+    reading_flags.require_columns(flags, named_examples)
     most = flags.max_texts or (_TEXTS_A_SWEEP if members else _TEXTS_A_RUN)
     request = Request(
         most, flags.sparsity, flags.calibrate, flags.test_file, inputs if flags.input_file else None

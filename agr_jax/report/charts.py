@@ -87,6 +87,7 @@ def spreads(title: str, groups: Mapping[str, tuple[float, float, Sequence[float]
         axes.set_yticks(range(len(groups)), names)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set_xlim(right=min(axes.get_xlim()[1], 1.005))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.set_ylim(len(groups) - 0.5, -0.5)
 
     return _drawn(title, (5.2, 0.6 + 0.27 * len(groups)), draw)

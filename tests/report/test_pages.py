@@ -83,6 +83,15 @@ def test_the_page_replaces_no_other_kind_of_file(agr, demo_run, tmp_path):
     assert (finished.code, (tmp_path / "data.csv").read_text()) == (2, "mine")
 
 
+@pytest.mark.parametrize("flag", ["input_file", "test_file"])
+def test_a_misspelt_column_is_refused(agr, demo_run, tmp_path, flag):
+    (tmp_path / "in.csv").write_text("text,why\na golden head,golden\n")
+    flags = f"--{flag}={tmp_path / 'in.csv'}", "--rationale_column=wy", f"--output={tmp_path / 'page.html'}"
+    finished = agr("report", f"--workdir={demo_run}", *flags)
+    assert finished.code == 2
+    assert "--rationale_column=wy" in finished.err
+
+
 def test_a_sweep_s_page_has_means_and_the_same_texts_side_by_side(sweep_page):
     page = sweep_page.read_text("utf-8")
     assert "agr sparsity=0.2 3 0 60.0 ± 10.0" in words(page)
