@@ -1,11 +1,13 @@
 """Flags that several commands take."""
 
+from collections.abc import Callable
+
 from absl import flags as absl_flags
 
 from agr_jax.config import SETTINGS, Config
 from agr_jax.errors import AgrError
 
-_DEFINERS = {
+_DEFINERS: dict[type, Callable[..., object]] = {
     int: absl_flags.DEFINE_integer,
     float: absl_flags.DEFINE_float,
     bool: absl_flags.DEFINE_bool,

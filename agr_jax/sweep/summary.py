@@ -19,7 +19,7 @@ _HEADLINE = ("accuracy", "sparsity", "precision", "recall", "f1")
 
 
 def _row(flags: dict[str, Any], scores: Sequence[dict[str, Any]]) -> Row:
-    row = {flag: shown(value) for flag, value in flags.items()}
+    row: Row = {flag: shown(value) for flag, value in flags.items()}
     row |= {"runs": len(scores), "degenerate_runs": sum(bool(each.get("degenerate")) for each in scores)}
     for name in dict.fromkeys([*_HEADLINE, *(name for each in scores for name in each)]):
         if values := [each[name] for each in scores if type(each.get(name)) is float]:

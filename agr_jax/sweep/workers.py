@@ -25,7 +25,8 @@ def train_in_workers(
     trainer: Trainer, members: Sequence[Member], shares: Sequence[Sequence[int]], setup: Callable[[], None]
 ) -> Failures:
     """A worker for each share of the cores takes one member after another. It calls `setup` first."""
-    waiting, failures = deque(members), {}
+    waiting = deque(members)
+    failures: Failures = {}
     workers = [_Worker(trainer, cores, setup) for cores in shares]
     with stop_requests() as signals:
         try:
