@@ -109,7 +109,7 @@ class Reader:
             rows, outputs = running.popleft()
             leaves, structure = jax.tree.flatten(jax.device_get(outputs))
             for index, row in enumerate(rows):
-                results[row] = structure.unflatten([leaf[index] for leaf in leaves])
+                results[row] = jax.tree.unflatten(structure, [leaf[index] for leaf in leaves])
 
         for turn, (rows, filled, width) in enumerate(self._batches(texts)):
             batch = self.with_vectors(Batch(*texts.padded(filled, width)))

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ _AGENT_SETTINGS = {"preset", "batch_size", "hidden_size", "max_length", "averagi
 
 def _lender(job: Job) -> Job | None:
     """The seed's AGR run, whose agent is the one that this job would train."""
-    lender = Job(**vars(job) | {"variant": "agr"})
+    lender = replace(job, variant="agr")
     differing = {name for name, value in job.settings.items() if lender.settings.get(name) != value}
     own_agent = any(name in _AGENT_SETTINGS or name.startswith("agent_") for name in differing)
     usable = lender != job and lender.result_file.exists() and RunFolder(lender.folder).exists()
@@ -65,7 +66,7 @@ def score(job: Job, run: LoadedRun) -> dict[str, Any]:
     results = evaluation.read(run, examples, calibrate="input")
     priorities = run.reader.priorities(run.encode(examples, run.config.max_length))
     on_input, everything = Calibration.fit(priorities), np.ones(len(examples), bool)
-    tuning = np.array([int(example.id) <= task.tuning_rows for example in examples])
+    tuning = np.array([int(str(example.id)) <= task.tuning_rows for example in examples])
 
     def decoded(calibration: Calibration, sparsity: float, rows: np.ndarray = everything) -> dict[str, float]:
         threshold = calibration.threshold(sparsity)

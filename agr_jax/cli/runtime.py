@@ -32,11 +32,11 @@ def configure() -> None:
     """Call it before JAX's first operation. Whatever the user has set for JAX stands."""
     _keep_freed_memory()
     # XLA barely uses a second core inside a scan, so each core becomes a device with a share of the batch.
-    chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
+    chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen:
         with suppress(RuntimeError):  # JAX has started already: a command was called from Python
             jax.config.update("jax_num_cpu_devices", min(len(cores()), _MOST_CPU_DEVICES))
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         with suppress(OSError):
             directory = cache_dir() / "compiled"
             directory.mkdir(parents=True, exist_ok=True)

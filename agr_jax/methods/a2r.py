@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from agr_jax import decoding
 from agr_jax.config import Config
 from agr_jax.methods import backbone, rnp
-from agr_jax.methods.base import Model, Outcome, Phase
+from agr_jax.methods.base import Model, Outcome, Phase, top_share
 from agr_jax.methods.rival import rival_method
 from agr_jax.types import Array, Sizes
 
@@ -17,18 +17,22 @@ def networks(config: Config, sizes: Sizes) -> dict[str, Any]:
     return rnp.networks(config, sizes) | {"soft_head": backbone.head(config, sizes.classes)}
 
 
-def decode(model: Model, logits: Array) -> Array:
-    """Ranks each token by the attention on the better of the two adjacent pairs that it is in."""
-    valid = model.batch.valid
+def pair_scores(logits: Array, valid: Array) -> Array:
+    """For each token, the log attention on the better of the two adjacent pairs that it is in."""
     padded = jnp.pad(jnp.where(valid > 0, logits, -jnp.inf), ((0, 0), (1, 1)), constant_values=-jnp.inf)
     pairs = jnp.logaddexp(padded[:, :-1], padded[:, 1:])
-    return decoding.rank_scores(jnp.maximum(pairs[:, :-1], pairs[:, 1:]), valid)
+    return jnp.where(valid > 0, jnp.maximum(pairs[:, :-1], pairs[:, 1:]), 0)
+
+
+def decode(model: Model, logits: Array) -> Array:
+    return top_share(model, pair_scores(logits, model.batch.valid))
 
 
 def loss(model: Model) -> Outcome:
     config, batch = model.config, model.batch
     logits = backbone.score(model)
-    mask = (decode(model, logits) > -config.sparsity) * batch.valid
+    ranks = decoding.rank_scores(pair_scores(logits, batch.valid), batch.valid)
+    mask = (ranks > -config.sparsity) * batch.valid
     attention = jax.nn.softmax(logits, where=batch.valid > 0)
     soft = model.head("soft_head", jnp.einsum("bt,bth->bh", attention, model.read("encoder")))
     hard = backbone.predict(model, mask)

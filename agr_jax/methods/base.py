@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from agr_jax import decoding
 from agr_jax.config import Config
 from agr_jax.nets.modules import max_pool
 from agr_jax.types import Array, Batch, Params, Sizes
+
+_TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score
 
 
 @dataclass
@@ -102,6 +105,13 @@ def smoothed(model: Model, logits: Array) -> Array:
     logits = logits - config.centring * decoding.high_logit(logits, batch.valid)
     costs = config.switch_cost * (1 - config.sentence_discount * batch.breaks)
     return decoding.viterbi_scores(logits, batch.valid, costs)
+
+
+def top_share(model: Model, logits: Array) -> Array:
+    """Scores that select the same share of each text, after smoothing. The logits' scale has no effect."""
+    valid = model.batch.valid
+    logits = jnp.where(valid > 0, jax.nn.standardize(logits, where=valid > 0, algorithm="stable"), 0)
+    return decoding.rank_scores(smoothed(model, logits) + _TIE_BREAK * logits, valid)
 
 
 @dataclass(frozen=True, eq=False)

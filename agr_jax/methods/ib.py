@@ -3,15 +3,14 @@
 import jax
 import jax.numpy as jnp
 
-from agr_jax import decoding, sampling
+from agr_jax import sampling
 from agr_jax.losses import masked_mean
 from agr_jax.methods import backbone, rnp
-from agr_jax.methods.base import Model, Outcome, Phase, smoothed
+from agr_jax.methods.base import Model, Outcome, Phase, top_share
 from agr_jax.methods.rival import rival_method
 from agr_jax.types import Array
 
 _TEMPERATURE = 0.7
-_TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score
 
 
 def bernoulli_kl(logits: Array, prior: Array | float) -> Array:
@@ -31,16 +30,11 @@ def loss(model: Model) -> Outcome:
     return Outcome(terms, backbone.selected(model, mask))
 
 
-def decode(model: Model, logits: Array) -> Array:
-    """The top share of each text. Smoothing stands in for the original's whole sentences."""
-    return decoding.rank_scores(smoothed(model, logits) + _TIE_BREAK * logits, model.batch.valid)
-
-
 METHOD = rival_method(
     "ib",
     rnp.networks,
     (Phase(loss, rnp.GROUPS),),
-    decode=decode,
+    decode=top_share,  # smoothing stands in for the original's whole sentences
     passes=2,
     paper={"method_weight": 1.0},
 )

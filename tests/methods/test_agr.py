@@ -51,7 +51,7 @@ def test_the_agent_never_moves_after_pretraining(default):
 
 
 def test_the_step_logs_the_sum_of_eq_14(default):
-    logged = default.after(1)[1]
+    logged = jax.device_get(default.after(1)[1])
     assert logged["loss"] == pytest.approx(sum(v for k, v in logged.items() if k.endswith("_loss")), abs=1e-5)
     assert np.isfinite(logged["reward"])
 
