@@ -14,7 +14,7 @@ from experiments.jobs import VARIANTS, Job
 
 def test_the_results_page_is_what_the_result_files_give():
     page = tables.PAGE.read_text("utf-8")
-    assert page.count("<!-- table ") == len(tables.TABLES)
+    assert page.count("<!-- table ") == len(tables.TABLES) - 1  # the sizes are in methods.md
     assert tables.refreshed(page, tables.Results.read()) == page, "run python -m experiments.tables"
 
 
