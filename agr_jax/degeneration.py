@@ -9,13 +9,16 @@ from agr_jax.metrics import balanced_mean
 from agr_jax.reading import Reader
 
 SIGNS = ("judge_rationale", "judge_random", "position_accuracy", "empty_share", "full_share")
-ADVICE = "Try --warm_start, --vectors, more --steps, a lower --learning_rate or another --seed."
+ADVICE = (
+    "Try --vectors, more --steps and --agent_steps, a lower --lambda_sparsity or --learning_rate, "
+    "and --warm_start if it was off."
+)
 
 _FULL = 0.9  # a selection of this share of its text explains nothing
 _SHORTEST_TEXT = 10  # below it, one token or all of them is a fair rationale
 _EDGE_TOKENS, _POSITION_BINS, _FOLDS = 3, 10, 5
 
-# docs/judging.md shows how these limits separate healthy runs from degenerate ones.
+# docs/results.md shows how these limits separate healthy runs from degenerate ones.
 _LEAST_GAIN = 0.02
 _MOST_EXTREME = 0.6
 _LEAK_MARGIN = 0.03

@@ -83,11 +83,15 @@ def _label_scores(results: Sequence[Result], classes: Sequence[str]) -> dict[str
         "full_text_": np.array([result.judged[0].argmax() for result in labelled]),
     }
     scores: dict[str, Any] = {"labelled": len(labelled)}
-    each = {name: {"examples": int(np.sum(labels == index))} for name, index in indices.items()}
+    each: dict[str, Any] = {name: {"examples": int(np.sum(labels == indices[name]))} for name in classes}
     for prefix, predicted in guesses.items():
         scores |= {prefix + k: v for k, v in metrics.label_scores(predicted, labels, len(classes)).items()}
         for name, f1 in zip(classes, metrics.class_f1(predicted, labels, len(classes)).tolist(), strict=True):
             each[name][prefix + "f1"] = f1
+    for name in classes:
+        if marked := [(r.mask, g) for r in labelled if r.example.label == name and (g := r.gold) is not None]:
+            masks, gold = zip(*marked, strict=True)
+            each[name]["rationale_f1"] = metrics.token_scores(masks, gold)["f1"]
     return scores | {"classes": each}
 
 

@@ -3,6 +3,8 @@
 import io
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
@@ -17,7 +19,22 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(_CACHE, "compile
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 
-# Enough to learn the synthetic demo corpus. Cut at 64 tokens, its texts fall in one bucket.
+
+def _quick_flags():
+    """Unoptimised programs compile four times as fast. CI's runs outside pytest use the optimised ones."""
+    unoptimised = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    probe = [sys.executable, "-c", "import jax; assert jax.default_backend() == 'cpu'"]
+    for flags in (f"{unoptimised} --xla_cpu_use_fusion_emitters=false", unoptimised):
+        # Tried apart, since XLA aborts on a flag that it no longer has.
+        if not subprocess.run(probe, env=os.environ | {"XLA_FLAGS": flags}, capture_output=True).returncode:
+            return flags
+    return ""
+
+
+if "XLA_FLAGS" not in os.environ:
+    os.environ["XLA_FLAGS"] = _quick_flags()
+
+# Enough to learn the synthetic demo corpus, whose texts fall in two buckets.
 TINY = {
     "steps": 100,
     "agent_steps": 100,

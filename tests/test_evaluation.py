@@ -82,6 +82,13 @@ def test_each_class_stands_beside_the_full_text_classifier(run):
     assert scores["classes"]["positive"] == pytest.approx({"examples": 2, "f1": 2 / 3, "full_text_f1": 1})
 
 
+def test_each_class_has_the_token_f1_of_its_own_rows(run):
+    results = evaluation.read(run, evaluation.load_examples(run))
+    alone = evaluation.score([r for r in results if r.example.label == "negative"], run.facts.classes)
+    together = evaluation.score(results, run.facts.classes)
+    assert together["classes"]["negative"]["rationale_f1"] == alone["f1"] != together["f1"]
+
+
 @pytest.mark.parametrize("sparsity", [0.1, 0.4])
 def test_calibrating_on_the_input_meets_the_sparsity(run, sparsity):
     assert evaluation.evaluate(run, sparsity, "input")["sparsity"] == pytest.approx(sparsity, abs=0.002)

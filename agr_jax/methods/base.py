@@ -110,7 +110,8 @@ def smoothed(model: Model, logits: Array) -> Array:
 def top_share(model: Model, logits: Array) -> Array:
     """Scores that select the same share of each text, after smoothing. The logits' scale has no effect."""
     valid = model.batch.valid
-    logits = jnp.where(valid > 0, jax.nn.standardize(logits, where=valid > 0, algorithm="stable"), 0)
+    variance = logits.var(axis=1, keepdims=True, where=valid > 0)
+    logits = jnp.where(valid > 0, jax.nn.standardize(logits, variance=variance, where=valid > 0), 0)
     return decoding.rank_scores(smoothed(model, logits) + _TIE_BREAK * logits, valid)
 
 
