@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from agr_jax import decoding
 from agr_jax.config import Config
-from agr_jax.nets.modules import max_pool
+from agr_jax.nets.pooling import max_pool
 from agr_jax.types import Array, Batch, Params, Sizes
 
 _TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score

@@ -109,9 +109,3 @@ class Head(nn.Module):
         draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(*shape[:-1], -1)[..., : shape[-1]]
         dropped = min(round(256 * self.dropout), 255)
         return (draws >= dropped) * (256 / (256 - dropped))
-
-
-def max_pool(states: Array, valid: Array) -> Array:
-    """[B, 2H]: each feature's maximum over the real tokens; zero for a text without any."""
-    pooled = jnp.max(jnp.where(valid[..., None] > 0, states, -jnp.inf), axis=1)
-    return jnp.where(jnp.any(valid > 0, axis=1, keepdims=True), pooled, 0.0)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from agr_jax.nets import gru, modules
+from agr_jax.nets import gru, modules, pooling
 
 B, T, D, H = 3, 6, 4, 5
 LENGTHS = np.array([6, 1, 4])
@@ -71,3 +71,12 @@ def test_dropout_has_its_rate_and_keeps_the_mean():
     kept = modules.Head(7, 1, dropout=0.2)._kept(jax.random.key(0), (10_000, 7))
     assert np.mean(kept == 0) == pytest.approx(0.2, abs=0.01)
     assert np.mean(kept) == pytest.approx(1, abs=0.01)
+
+
+def test_every_pooled_feature_passes_its_gradient_on():
+    """Large enough for XLA to fuse the scaling into the maximum, where it may round otherwise."""
+    states, scale = np.random.default_rng(0).normal(size=(2, 64, 16, 32)).astype(np.float32)
+    valid = np.ones((64, 16), np.float32)
+    pooled = jax.jit(jax.grad(lambda x: pooling.max_pool(x * scale + 0.3, valid).sum()))(states)
+    best = np.arange(16)[:, None] == (states * scale).argmax(axis=1, keepdims=True)
+    np.testing.assert_array_equal(pooled, best * scale)
