@@ -14,10 +14,10 @@ RESULTS = Path(__file__).parent / "results"
 
 # Made to degenerate, for the study of the check. skewed.py has the methods.
 DEGENERATE: Mapping[str, Mapping[str, Any]] = {
-    "skewed_generator": {"method": "skewed_generator", "steps": 300},
-    "skewed_predictor": {"method": "skewed_predictor", "steps": 300},
-    "sharp_logits": {"method": "sharp_logits", "steps": 300},
-    "heavy_omega": {"method": "rnp", "steps": 300, "lambda_sparsity": 10.0, "lambda_continuity": 5.7},
+    "skewed_generator": {"method": "skewed_generator", "steps": 200},
+    "skewed_predictor": {"method": "skewed_predictor", "steps": 200},
+    "sharp_logits": {"method": "sharp_logits", "steps": 200},
+    "heavy_omega": {"method": "rnp", "steps": 200, "lambda_sparsity": 10.0, "lambda_continuity": 5.7},
 }
 
 # A variant that is not named here is a method at its defaults.

@@ -8,7 +8,7 @@ import optax
 from agr_jax.config import Config
 from agr_jax.methods import Method, Model, Outcome, Phase, Stage, backbone, joint_method, rnp
 
-_SKEWING_STEPS = 300
+_SKEWING_STEPS = 200
 
 
 def _label_into_first_token(model: Model) -> Outcome:
