@@ -5,9 +5,11 @@ Needs the `benchmark` extra, and beer_small under AGR_DATA_DIR. Run it while not
 
 import importlib.util
 import json
+import os
 import platform
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,16 +20,28 @@ from agr_jax.cli import runtime
 from experiments import timings
 from experiments.markdown import table
 
-_STEPS = flags.DEFINE_integer("steps", 13, "Training steps in each timed round.", 1)
-_SEEDS = flags.DEFINE_integer("seeds", 0, "Also time a vmapped sweep of this many FR seeds.", 0)
+_STEPS = flags.DEFINE_integer("steps", 8, "Training steps in each timed round.", 1)
+_SEEDS = flags.DEFINE_integer("seeds", 0, "Also time this many vmapped FR seeds, and on a CPU workers.", 0)
 _BFLOAT16 = flags.DEFINE_bool("bfloat16", False, "Also time FR with --dtype=bfloat16.")
 _EXPLAIN = flags.DEFINE_bool("explain", True, "Time `agr explain`.")
 
 
 def measure(timing: str, **arguments: Any) -> timings.Figures:
-    print(f"Timing {timing} {arguments}", file=sys.stderr)
     lines, peak = timings.finished([sys.executable, "-m", timings.__name__, timing, json.dumps(arguments)])
+    print(timing, arguments, lines[-1][1].decode().strip(), file=sys.stderr)
     return {"peak": peak} | json.loads(lines[-1][1])
+
+
+def measure_on_each_core(timing: str, **arguments: Any) -> timings.Figures:
+    """As a sweep's workers run. Rates and memory add up."""
+
+    def pinned(core: int) -> timings.Figures:
+        os.sched_setaffinity(0, {core})  # of this thread, from which the process inherits it
+        return measure(timing, **arguments)
+
+    with ThreadPoolExecutor(len(runtime.cores())) as pool:
+        each = list(pool.map(pinned, runtime.cores()))
+    return each[0] | {name: sum(figures[name] for figures in each) for name in ("examples_a_second", "peak")}
 
 
 def processor() -> str:
@@ -53,7 +67,7 @@ def _row(
 def main(unused: list[str]) -> None:
     if not importlib.util.find_spec("torch"):
         sys.exit("The benchmark needs PyTorch: pip install '.[benchmark]'")
-    steps = _STEPS.value
+    steps, products = _STEPS.value, measure("matrix_products")
     padded, bucketed = (measure("torch_training", steps=steps, padded=padded) for padded in (True, False))
     fr, agr = (measure("jax_training", steps=steps, name=name) for name in ("fr", "agr"))
     rows = {"PyTorch FR, padded to 256": padded, "PyTorch FR, bucketed": bucketed, "FR": fr, "AGR": agr}
@@ -63,9 +77,10 @@ def main(unused: list[str]) -> None:
         rows[f"FR, {_SEEDS.value} vmapped seeds"] = measure(
             "jax_training", steps=steps, name="fr", seeds=_SEEDS.value
         )
+        if products["device"] == "cpu" and hasattr(os, "sched_setaffinity"):
+            rows["FR, a process on each core"] = measure_on_each_core("jax_training", steps=steps, name="fr")
     if _EXPLAIN.value:
         rows["`agr explain`"] = measure("explaining")
-    products = measure("matrix_products")
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "torch"))
     print(f"{len(runtime.cores())} cores of {processor()}; device: {products['device']}; {versions}.\n")

@@ -94,9 +94,9 @@ def _sizes(results: Results) -> str:
 
 
 def has_failed(run: Mapping[str, Any]) -> bool:
-    """By the human rationales: less than a third of the way from a random selection to the best possible."""
+    """By the human rationales: below each text's first words, or under a third of the way to the ceiling."""
     scores = run["evaluation"]
-    return scores["f1"] - scores["f1_random"] < (scores["f1_ceiling"] - scores["f1_random"]) / 3
+    return scores["f1"] < max(scores["f1_first_k"], (2 * scores["f1_random"] + scores["f1_ceiling"]) / 3)
 
 
 def is_flagged(run: Mapping[str, Any]) -> bool:

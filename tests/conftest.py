@@ -1,8 +1,10 @@
 """Fixtures for every test. Compilation is most of the suite's time, so runs share sizes and one cache."""
 
+import atexit
 import io
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,8 +13,15 @@ from typing import NamedTuple
 
 import pytest
 
+
+def _temporary_folder():
+    folder = tempfile.mkdtemp(prefix="agr-tests-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
 # Before JAX starts, and in the environment so that commands run as subprocesses have them too.
-_CACHE = os.environ.get("AGR_TEST_CACHE") or tempfile.mkdtemp(prefix="agr-tests-")
+_CACHE = os.environ.get("AGR_TEST_CACHE") or _temporary_folder()
 os.environ["AGR_TEST_CACHE"] = _CACHE
 os.environ["AGR_CACHE_DIR"] = _CACHE
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(_CACHE, "compiled"))
