@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-slow lint
 
 demo: $(VENV)/.installed
-	$(BIN)/agr train --workdir=runs/demo
+	$(BIN)/agr train --workdir=runs/demo --agent_steps=200 --steps=250
 	$(BIN)/agr evaluate --workdir=runs/demo
 	$(BIN)/agr explain --workdir=runs/demo --input_file=docs/demo_reviews.csv
 

@@ -3,7 +3,10 @@
 import ctypes
 import os
 import platform
+import threading
+import time
 from contextlib import suppress
+from functools import cache
 
 import jax
 
@@ -11,6 +14,7 @@ from agr_jax.data.cache import cache_dir
 
 _MOST_CPU_DEVICES = 8  # past this, a device's share of a batch is too small to multiply quickly
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_SECONDS_BETWEEN_RELEASES = 4
 
 
 def cores() -> list[int]:
@@ -19,6 +23,7 @@ def cores() -> list[int]:
     )
 
 
+@cache
 def _keep_freed_memory() -> None:
     """Or glibc unmaps each step's scratch buffer, and faulting it in again costs a third of the step."""
     if platform.libc_ver()[0] == "glibc":
@@ -26,6 +31,14 @@ def _keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        threading.Thread(target=_release_freed_memory, daemon=True).start()
+
+
+def _release_freed_memory() -> None:
+    """Now and then, or buffers of many sizes leave gigabytes of holes in the heap."""
+    while True:
+        time.sleep(_SECONDS_BETWEEN_RELEASES)
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def configure() -> None:
