@@ -112,16 +112,23 @@ def test_a_crash_in_one_member_is_its_failure_alone(sweep, short_run, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator has no workers")
-def test_workers_save_on_a_signal_and_resume(tiny, demo_run, tmp_path):
-    command = "-m", "agr_jax", "sweep", f"--workdir={tmp_path}", "--seeds=0,1", "--workers=2", *tiny()
-    with runs.started(*command) as child:
-        runs.wait_until(lambda: runs.names(tmp_path / "seed=0"), child)
+def test_workers_save_on_a_signal_and_resume(tiny, tmp_path):
+    def started(name):
+        flags = f"--workdir={tmp_path / name}", "--seeds=0,1", "--workers=2"
+        return runs.started("-m", "agr_jax", "sweep", *flags, *tiny())
+
+    with started("stopped") as child:
+        runs.wait_until(lambda: runs.names(tmp_path / "stopped/seed=0"), child)
         child.send_signal(signal.SIGINT)
         assert "Traceback" not in runs.ended(child, 130)
-    with runs.started(*command) as child:
+    with started("stopped") as child:
         assert "seed=0 resumes at" in runs.ended(child)
-    runs.assert_same_run(tmp_path / "seed=0", demo_run)
-    assert rows(tmp_path)[0]["runs"] == "2"
+    # A sweep too: a worker has a share of the cores, and another number of threads rounds otherwise.
+    with started("unbroken") as child:
+        runs.ended(child)
+    for member in ("seed=0", "seed=1"):
+        runs.assert_same_run(tmp_path / "stopped" / member, tmp_path / "unbroken" / member)
+    assert rows(tmp_path / "stopped")[0]["runs"] == "2"
 
 
 _WORKERS = """
