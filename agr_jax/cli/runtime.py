@@ -1,12 +1,14 @@
 """Process-wide settings that make the commands fast. Importing the library changes none of them."""
 
 import ctypes
+import mmap
 import os
 import platform
 import threading
 import time
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import jax
 
@@ -14,7 +16,7 @@ from agr_jax.data.cache import cache_dir
 
 _MOST_CPU_DEVICES = 8  # past this, a device's share of a batch is too small to multiply quickly
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
-_SECONDS_BETWEEN_RELEASES = 4
+_SECONDS_BETWEEN_LOOKS, _SPARE_BYTES = 3, 2**28
 
 
 def cores() -> list[int]:
@@ -34,11 +36,20 @@ def _keep_freed_memory() -> None:
         threading.Thread(target=_release_freed_memory, daemon=True).start()
 
 
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
 def _release_freed_memory() -> None:
-    """Now and then, or buffers of many sizes leave gigabytes of holes in the heap."""
-    while True:
-        time.sleep(_SECONDS_BETWEEN_RELEASES)
-        ctypes.CDLL(None).malloc_trim(0)
+    """Whenever the process has grown, or buffers of many sizes leave gigabytes of holes in the heap."""
+    needed = 0
+    with suppress(OSError):
+        while True:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            if _resident_bytes() > needed + _SPARE_BYTES:
+                ctypes.CDLL(None).malloc_trim(0)
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                needed = _resident_bytes()
 
 
 def configure() -> None:

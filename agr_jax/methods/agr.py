@@ -55,7 +55,7 @@ def disturbed_reading(model: Model) -> Array:
     config, valid = model.config, model.batch.valid
     shown = sampling.token_noise(jax.random.uniform, model.key(), valid.shape) >= config.word_dropout
     isolated = jax.random.bernoulli(model.key(), config.isolation, (len(valid), 1))
-    return model.reader("encoder")(valid * shown, valid * (1 - isolated * model.batch.breaks))
+    return model.reader("encoder")(valid * shown, valid * (1 - isolated * model.batch.breaks)).of_tokens()
 
 
 def generate(model: Model, states: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from agr_jax import decoding
 from agr_jax.config import Config
-from agr_jax.nets.pooling import max_pool
+from agr_jax.nets.states import States
 from agr_jax.types import Array, Batch, Params, Sizes
 
 _TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score
@@ -34,8 +34,8 @@ class Model:
     learning: Sequence[str] = ()  # the groups that this phase updates; the others run without dropout
     random_key: Any = None
     _draws: int = 0
-    _readers: dict[str, Callable[..., Array]] = field(default_factory=dict)
-    _full_text: dict[str, Array] = field(default_factory=dict)
+    _readers: dict[str, Callable[..., States]] = field(default_factory=dict)
+    _full_text: dict[str, States] = field(default_factory=dict)
 
     def key(self) -> Array:
         """A fresh random key."""
@@ -47,6 +47,9 @@ class Model:
 
     def read(self, group: str, mask: Array | None = None, tag: Array | None = None) -> Array:
         """[B, T, 2H]: an encoder's states for the masked text. `tag` is a [B] class joined to each word."""
+        return self._states(group, mask, tag).of_tokens()
+
+    def _states(self, group: str, mask: Array | None, tag: Array | None) -> States:
         if tag is not None:
             return self.apply(group, self.batch, tag)(self.batch.valid if mask is None else mask)
         if mask is not None:
@@ -55,7 +58,7 @@ class Model:
             self._full_text[group] = self.reader(group)()
         return self._full_text[group]
 
-    def reader(self, group: str) -> Callable[..., Array]:
+    def reader(self, group: str) -> Callable[..., States]:
         """An encoder's `read(mask, valid)`. Its state starts afresh after each token where `valid` is 0."""
         if group not in self._readers:
             self._readers[group] = self.apply(group, self.batch)
@@ -63,7 +66,7 @@ class Model:
 
     def pool(self, group: str, mask: Array | None = None, tag: Array | None = None) -> Array:
         """[B, 2H]: `read`, then the maximum over real tokens."""
-        return max_pool(self.read(group, mask, tag), self.batch.valid)
+        return self._states(group, mask, tag).pooled(self.batch.valid)
 
     def head(self, group: str, features: Array) -> Array:
         return self.apply(group, features, self.key() if group in self.learning else None)

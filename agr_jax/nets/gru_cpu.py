@@ -15,13 +15,12 @@ Gates = Sequence[Array]
 @jax.jit
 def both_directions(
     recurrent: Array, bias: Array, projected: Sequence[Gates], mask: Array, valid: Array
-) -> Array:
-    """[T, B, 2H] states, from projections of [T, B, H] and a mask and valid of [T, B]."""
-    sides = [
+) -> list[Array]:
+    """Each direction's [T, B, H] states, from projections of that shape and a mask and valid of [T, B]."""
+    return [
         _scan(bool(side), list(recurrent[side]), list(bias[side]), projected[side], mask, valid)
         for side in (0, 1)
     ]
-    return jnp.concatenate(sides, axis=-1)
 
 
 def _forward(

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.nets import gru
+from agr_jax.nets.states import States
 from agr_jax.sampling import token_noise
 from agr_jax.types import Array, Batch
 
@@ -17,22 +18,6 @@ _EMBEDDING_GAIN = 10.0
 
 def _symmetric(bound: float) -> Callable[..., Array]:
     return lambda key, shape: jax.random.uniform(key, shape, minval=-bound, maxval=bound)
-
-
-def _standardize(states: Array) -> tuple[Array, tuple[Array, Array]]:
-    centred = states - states.mean(axis=-1, keepdims=True)
-    gain = jax.lax.rsqrt(jnp.mean(centred * centred, axis=-1, keepdims=True) + 1e-5)
-    return centred * gain, (centred * gain, gain)
-
-
-def _standardize_backward(residuals: tuple[Array, Array], d: Array) -> tuple[Array]:
-    output, gain = residuals
-    return (gain * (d - d.mean(axis=-1, keepdims=True) - output * (d * output).mean(axis=-1, keepdims=True)),)
-
-
-# The closed form of LayerNorm's gradient makes fewer passes over the states than the automatic one.
-_standardized = jax.custom_vjp(lambda states: _standardize(states)[0])
-_standardized.defvjp(_standardize, _standardize_backward)
 
 
 class Encoder(nn.Module):
@@ -60,8 +45,8 @@ class Encoder(nn.Module):
     def initial(self, key: Array) -> Any:
         return self.init(key, method=lambda module: module.input)["params"]
 
-    def __call__(self, batch: Batch, tag: Array | None = None) -> Callable[..., Array]:
-        """Returns `read(mask=everything)`, which gives the [B, T, 2H] states of the masked text."""
+    def __call__(self, batch: Batch, tag: Array | None = None) -> Callable[..., States]:
+        """Returns `read(mask=everything)`, which gives the states of the masked text."""
         words = _EMBEDDING_GAIN * self.embedding[batch.tokens] if self.learned_words else batch.vectors
         bias = jnp.repeat(self.bias[:, :, None], len(words), axis=2)
         if tag is not None:
@@ -69,10 +54,10 @@ class Encoder(nn.Module):
             bias = bias.at[:, :3].add(self.tag_input[:, :, tag])
         weights = gru.Weights(self.input, self.recurrent, bias)
         states_of = gru.bidirectional(weights, words, self.dtype)
-        scale, shift = self.scale[None, None], self.shift[None, None]
+        scale, shift = self.scale, self.shift
 
-        def read(mask: Array = batch.valid, valid: Array = batch.valid) -> Array:
-            return (_standardized(states_of(mask, valid)) * scale + shift).swapaxes(0, 1)
+        def read(mask: Array = batch.valid, valid: Array = batch.valid) -> States:
+            return States(states_of(mask, valid), scale, shift)
 
         return read
 

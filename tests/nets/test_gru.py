@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from agr_jax.nets import gru, modules, pooling
+from agr_jax.nets import gru, modules, states
 
 B, T, D, H = 3, 6, 4, 5
 LENGTHS = np.array([6, 1, 4])
@@ -36,7 +36,7 @@ def linen(kernel, recurrent, bias, words, mask):
 
 def ours(kernel, recurrent, bias, words, mask, dtype=jnp.float32):
     weights = gru.Weights(kernel, recurrent, jnp.repeat(bias[:, :, None], B, axis=2))
-    return gru.bidirectional(weights, words, dtype)(mask, VALID).swapaxes(0, 1)
+    return jnp.concatenate(gru.bidirectional(weights, words, dtype)(mask, VALID), axis=-1).swapaxes(0, 1)
 
 
 def with_gradients(function, inputs):
@@ -64,7 +64,7 @@ def test_bfloat16_is_near_float32_and_returns_float32(inputs):
 
 def test_layer_norm_equals_the_automatic_one(inputs):
     expected = with_gradients(lambda x: jax.nn.standardize(x, epsilon=1e-5), inputs[3:4])
-    np.testing.assert_allclose(with_gradients(modules._standardized, inputs[3:4]), expected, atol=1e-4)
+    np.testing.assert_allclose(with_gradients(states._standardized, inputs[3:4]), expected, atol=1e-4)
 
 
 def test_dropout_has_its_rate_and_keeps_the_mean():
@@ -73,10 +73,21 @@ def test_dropout_has_its_rate_and_keeps_the_mean():
     assert np.mean(kept) == pytest.approx(1, abs=0.01)
 
 
-def test_every_pooled_feature_passes_its_gradient_on():
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_pooling_equals_layer_norm_then_a_maximum(monkeypatch, backend):
     """Large enough for XLA to fuse the scaling into the maximum, where it may round otherwise."""
-    states, scale = np.random.default_rng(0).normal(size=(2, 64, 16, 32)).astype(np.float32)
-    valid = np.ones((64, 16), np.float32)
-    pooled = jax.jit(jax.grad(lambda x: pooling.max_pool(x * scale + 0.3, valid).sum()))(states)
-    best = np.arange(16)[:, None] == (states * scale).argmax(axis=1, keepdims=True)
-    np.testing.assert_array_equal(pooled, best * scale)
+    random = np.random.default_rng(0)
+    inputs = [random.normal(size=shape).astype(np.float32) for shape in ((2, 16, 64, 16), 32, 32)]
+    valid = (np.arange(16) < np.arange(64)[:, None] % 17).astype(np.float32)  # some texts are empty
+
+    def plain(sides, scale, shift):
+        features = jax.nn.standardize(jnp.concatenate(sides, axis=-1), epsilon=1e-5) * scale + shift
+        best = jnp.where(valid.T[..., None] > 0, features, -jnp.inf).argmax(axis=0, keepdims=True)
+        return jnp.take_along_axis(features, best, axis=0)[0] * valid[:, :1]
+
+    def fused(sides, scale, shift):
+        return states.States(list(sides), scale, shift).pooled(valid)
+
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    for found, expected in zip(with_gradients(fused, inputs), with_gradients(plain, inputs), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
