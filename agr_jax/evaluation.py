@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax import decoding, degeneration, metrics
+from agr_jax import baselines, decoding, degeneration, metrics
 from agr_jax.data.corpus import load_test
 from agr_jax.data.examples import Example
 from agr_jax.data.streams import sha256
@@ -107,7 +107,7 @@ def _rationale_scores(results: Sequence[Result]) -> dict[str, Any]:
         **metrics.token_scores(masks, gold),
         "f1_low": low,
         "f1_high": high,
-        **metrics.reference_scores(gold, _share(masks)),
+        **baselines.every(gold, _share(masks)),
         **metrics.iou_scores(masks, gold),
         **metrics.ranking_scores(scores, gold),
     }

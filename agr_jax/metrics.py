@@ -70,20 +70,6 @@ def f1_interval(masks: Masks, gold: Masks) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def reference_scores(gold: Masks, sparsity: float) -> dict[str, float]:
-    """Micro F1 at this sparsity of the best selection, a random one (its expectation) and the first words."""
-    lengths, wanted = np.array([len(mask) for mask in gold]), np.array([mask.sum() for mask in gold])
-    budget, total = sparsity * lengths.sum(), wanted.sum()
-    # Rounding the running sum keeps the overall share exact, however short the texts.
-    first = np.diff(np.round(np.cumsum(sparsity * lengths)), prepend=0).astype(int)
-    first_hits = sum(mask[:count].sum() for mask, count in zip(gold, first, strict=True))
-    return {
-        "f1_ceiling": float(_f1(min(budget, total), budget, total)),
-        "f1_random": float(_f1(sparsity * total, budget, total)),
-        "f1_first_k": float(_f1(first_hits, first.sum(), total)),
-    }
-
-
 def _span_counts(mask: np.ndarray, gold: np.ndarray) -> tuple[int, int, int]:
     """Selected spans that match a marked one, selected spans, and marked spans."""
     ours, theirs = spans_of(mask), spans_of(gold)

@@ -82,19 +82,7 @@ def test_gold_against_itself_scores_one(drawn):
 def test_an_empty_selection_scores_zero(gold):
     empty = masks("0000", "0")
     scores = metrics.token_scores(empty, gold) | metrics.iou_scores(empty, gold)
-    assert {*(scores | metrics.reference_scores(gold, 0.0)).values(), *metrics.f1_interval(empty, gold)} == {
-        0
-    }
-
-
-def test_reference_scores_by_hand():
-    # 4 of 20 tokens are selected and 6 are marked. The first 2 of each text hold 1 of those.
-    scores = metrics.reference_scores(masks("0111100000", "0000000011"), 0.2)
-    assert scores == pytest.approx({"f1_ceiling": 8 / 10, "f1_random": 2 * 1.2 / 10, "f1_first_k": 2 / 10})
-
-
-def test_first_k_keeps_the_share_on_short_texts():
-    assert metrics.reference_scores(masks(*["11"] * 10), 0.2)["f1_first_k"] == pytest.approx(2 * 4 / 24)
+    assert {*scores.values(), *metrics.f1_interval(empty, gold)} == {0}
 
 
 def test_interval_is_that_of_a_binomial():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax import degeneration, evaluation, metrics
+from agr_jax import baselines, degeneration, evaluation, metrics
 from agr_jax.calibration import Calibration
 from agr_jax.explanation import Explained
 from agr_jax.inference import LoadedRun
@@ -69,7 +69,7 @@ def f1_by_sparsity(run: LoadedRun, results: Sequence[evaluation.Result]) -> char
     for threshold in dict.fromkeys(map(calibration.threshold, _SPARSITIES)):
         masks = [levels >= threshold for levels in priorities]
         share = float(np.concatenate(masks).mean())
-        scores = metrics.token_scores(masks, gold) | metrics.reference_scores(gold, share)
+        scores = metrics.token_scores(masks, gold) | baselines.micro(gold, share)
         for key, name in _BASELINES.items():
             series[name].append((share, scores[key]))
     return series
