@@ -9,9 +9,11 @@ import os
 import platform
 import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
 from absl import app, flags
@@ -20,28 +22,62 @@ from agr_jax.cli import runtime
 from experiments import timings
 from experiments.markdown import table
 
+_ROUNDS = 5
+
 _STEPS = flags.DEFINE_integer("steps", 8, "Training steps in each timed round.", 1)
 _SEEDS = flags.DEFINE_integer("seeds", 0, "Also time this many vmapped FR seeds, and on a CPU workers.", 0)
 _BFLOAT16 = flags.DEFINE_bool("bfloat16", False, "Also time FR with --dtype=bfloat16.")
 _EXPLAIN = flags.DEFINE_bool("explain", True, "Time `agr explain`.")
 
 
-def measure(timing: str, **arguments: Any) -> timings.Figures:
-    lines, peak = timings.finished([sys.executable, "-m", timings.__name__, timing, json.dumps(arguments)])
-    print(timing, arguments, lines[-1][1].decode().strip(), file=sys.stderr)
-    return {"peak": peak} | json.loads(lines[-1][1])
+class Timing:
+    """A measurement of timings.py: in one process, or in one on each core as a sweep's workers run."""
+
+    def __init__(self, timing: str, on_each_core: bool = False, **arguments: Any) -> None:
+        print("Starting", timing, arguments, file=sys.stderr)
+        command = [sys.executable, "-m", timings.__name__, timing, json.dumps(arguments)]
+        pins = (
+            [partial(os.sched_setaffinity, 0, {core}) for core in runtime.cores()] if on_each_core else [None]
+        )
+        self._processes: list[Any] = [
+            Popen(command, stdin=PIPE, stdout=PIPE, text=True, bufsize=1, preexec_fn=pin) for pin in pins
+        ]
+
+    def lines(self) -> list[str]:
+        """Waits for the next line of each process."""
+        lines = [process.stdout.readline() for process in self._processes]
+        if not all(lines):
+            sys.exit("A measurement failed. Its error is above.")
+        return lines
+
+    def time_a_round(self) -> None:
+        for process in self._processes:
+            process.stdin.write("\n")
+        self.lines()
+
+    def figures(self) -> timings.Figures:
+        """The rates and memory of several processes add up."""
+        for process in self._processes:
+            process.stdin.close()
+        each = [json.loads(line) for line in self.lines()]
+        for process in self._processes:
+            process.wait()
+        return each[0] | {
+            name: sum(figures[name] for figures in each)
+            for name in {"examples_a_second", "peak"} & {*each[0]}
+        }
 
 
-def measure_on_each_core(timing: str, **arguments: Any) -> timings.Figures:
-    """As a sweep's workers run. Rates and memory add up."""
-
-    def pinned(core: int) -> timings.Figures:
-        os.sched_setaffinity(0, {core})  # of this thread, from which the process inherits it
-        return measure(timing, **arguments)
-
-    with ThreadPoolExecutor(len(runtime.cores())) as pool:
-        each = list(pool.map(pinned, runtime.cores()))
-    return each[0] | {name: sum(figures[name] for figures in each) for name in ("examples_a_second", "peak")}
+def in_turns(plans: Mapping[str, Mapping[str, Any]]) -> dict[str, timings.Figures]:
+    """The trainers take turns, so that a machine whose speed wanders treats them alike."""
+    started = {}
+    for name, plan in plans.items():
+        started[name] = Timing(steps=_STEPS.value, **plan)
+        started[name].lines()
+    for _ in range(_ROUNDS):
+        for timing in started.values():
+            timing.time_a_round()
+    return {name: timing.figures() for name, timing in started.items()}
 
 
 def processor() -> str:
@@ -67,20 +103,26 @@ def _row(
 def main(unused: list[str]) -> None:
     if not importlib.util.find_spec("torch"):
         sys.exit("The benchmark needs PyTorch: pip install '.[benchmark]'")
-    steps, products = _STEPS.value, measure("matrix_products")
-    padded, bucketed = (measure("torch_training", steps=steps, padded=padded) for padded in (True, False))
-    fr, agr = (measure("jax_training", steps=steps, name=name) for name in ("fr", "agr"))
-    rows = {"PyTorch FR, padded to 256": padded, "PyTorch FR, bucketed": bucketed, "FR": fr, "AGR": agr}
+    products = Timing("matrix_products").figures()
+    on_cpu, our_fr = products["device"] == "cpu", {"timing": "jax_training", "name": "fr"}
+    plans: dict[str, dict[str, Any]] = {
+        "PyTorch FR, padded to 256": {"timing": "torch_training", "padded": True},
+        "PyTorch FR, bucketed": {"timing": "torch_training", "padded": False},
+        "FR": our_fr,
+        "AGR": our_fr | {"name": "agr"},
+    }
     if _BFLOAT16.value:
-        rows["FR, bfloat16"] = measure("jax_training", steps=steps, name="fr", dtype="bfloat16")
+        plans["FR, bfloat16"] = our_fr | {"dtype": "bfloat16"}
     if _SEEDS.value:
-        rows[f"FR, {_SEEDS.value} vmapped seeds"] = measure(
-            "jax_training", steps=steps, name="fr", seeds=_SEEDS.value
-        )
-        if products["device"] == "cpu" and hasattr(os, "sched_setaffinity"):
-            rows["FR, a process on each core"] = measure_on_each_core("jax_training", steps=steps, name="fr")
+        plans[f"FR, {_SEEDS.value} vmapped seeds"] = our_fr | {"seeds": _SEEDS.value}
+        if on_cpu and hasattr(os, "sched_setaffinity"):
+            plans["FR, a process on each core"] = our_fr | {"on_each_core": True}
+    # An accelerator is held by one process at a time.
+    groups = [plans] if on_cpu else [{name: plan} for name, plan in plans.items()]
+    rows = {name: figures for group in groups for name, figures in in_turns(group).items()}
+    padded, bucketed, fr, agr, *_ = rows.values()
     if _EXPLAIN.value:
-        rows["`agr explain`"] = measure("explaining")
+        rows["`agr explain`"] = Timing("explaining").figures()
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "torch"))
     print(f"{len(runtime.cores())} cores of {processor()}; device: {products['device']}; {versions}.\n")

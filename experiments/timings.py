@@ -2,6 +2,8 @@
 
 import json
 import os
+import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,7 +30,6 @@ from agr_jax.types import Batch
 
 BATCH_SIZE, WIDTH, VECTOR_SIZE, HIDDEN_SIZE = 128, 256, 100, 100
 EXPLAINED = 2000
-_ROUNDS = 3  # the fastest counts, since other work on the machine only ever slows one down
 
 # For each real token, in both directions and three gates: the input product and its weight gradient,
 # then two passes of the recurrent product with both of its gradients.
@@ -45,7 +46,10 @@ def _beer() -> tuple[dataset.Dataset, np.ndarray]:
 
 
 def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Sequence[Batch]) -> Figures:
-    """`compile_seconds` is what the first step of each width takes beyond its second."""
+    """Times a round for each line of input, and prints a line whenever it is ready for one.
+
+    `compile_seconds` is what the first step of each width takes beyond its second.
+    """
 
     def seconds(some: Sequence[Batch]) -> float:
         start = time.perf_counter()
@@ -54,10 +58,15 @@ def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Se
 
     one_of_each = list({batch.tokens.shape: batch for batch in batches}.values())
     compiling = seconds(one_of_each) - seconds(one_of_each)
-    fastest = min(seconds(batches) for _ in range(_ROUNDS))
+    rounds = []
+    print("ready", flush=True)
+    for _ in sys.stdin:
+        rounds.append(seconds(batches))
+        print("ready", flush=True)
+    median = statistics.median(rounds)
     return {
-        "examples_a_second": len(batches) * BATCH_SIZE / fastest,
-        "tokens_a_second": sum(float(batch.valid.sum()) for batch in batches) / fastest,
+        "examples_a_second": len(batches) * BATCH_SIZE / median,
+        "tokens_a_second": sum(float(batch.valid.sum()) for batch in batches) / median,
         "compile_seconds": max(compiling, 0),
     }
 
@@ -120,7 +129,11 @@ def finished(command: Sequence[str]) -> tuple[list[tuple[float, bytes]], int]:
         if status:
             errors.seek(0)
             sys.exit(errors.read().decode(errors="replace"))
-    return lines, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return lines, _peak(usage)
+
+
+def _peak(usage: resource.struct_rusage) -> int:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def explaining() -> Figures:
@@ -142,4 +155,5 @@ def explaining() -> Figures:
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))
+    measured = globals()[sys.argv[1]](**json.loads(sys.argv[2]))
+    print(json.dumps({"peak": _peak(resource.getrusage(resource.RUSAGE_SELF))} | measured))
