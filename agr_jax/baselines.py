@@ -51,7 +51,7 @@ def every(gold: Masks, sparsity: float) -> dict[str, float]:
     """`micro`, and the same for macro and span F1, where random is one fixed draw."""
     first, random = _first_words(gold, sparsity), np.random.default_rng(0)
     ceilings = _ceilings(gold, sparsity * sum(map(len, gold)))
-    scores = micro(gold, sparsity) | {f"{name}_ceiling": value for name, value in ceilings.items()}
+    scores = micro(gold, sparsity) | {f"{name}_ceiling": min(value, 1.0) for name, value in ceilings.items()}
     for baseline, masks in (("random", [random.permutation(mask) for mask in first]), ("first_k", first)):
         found = metrics.token_scores(masks, gold) | metrics.iou_scores(masks, gold)
         scores |= {f"{name}_{baseline}": found[name] for name in ceilings}
