@@ -98,6 +98,7 @@ class Config:
     )
     referee: str = setting(str, "agent", "agr: who scores Z and Z̃.", choices=("agent", "predictor"))
     draws: int = setting(int, 2, "agr: spans tried for each text and step.", POSITIVE)
+    control_draw: bool = setting(bool, True, "agr: the last of several draws is uniformly random.")
     span_length: int = setting(
         int, 24, "agr: most tokens in a span; fewer by default in short texts.", POSITIVE
     )
@@ -107,7 +108,7 @@ class Config:
     word_dropout: float = _number(0.1, "agr: share of words hidden from the generator in training.", RATE)
     reward_baseline: bool = setting(bool, True, "agr: take the other draws' mean from each reward.")
     predict_from_guided: bool = setting(bool, False, "agr: the predictor trains on Z̃, not Z.")
-    teaching_weight: float = _number(1.0, "agr: weight of teaching the generator the spans that helped.")
+    teaching_weight: float = _number(3.0, "agr: weight of teaching the generator the spans that helped.")
     agent_weight: float = _number(1.0, "agr: weight of the frozen agent's cross-entropy on Z.")
 
     given: dict[str, Any]

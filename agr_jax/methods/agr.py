@@ -65,6 +65,17 @@ def generate(model: Model, states: Array) -> tuple[Array, Array]:
     return logits[..., 0], stop_gradient(jnp.concatenate([states, logits], axis=-1))
 
 
+def draw(model: Model, scores: Array, allowed: Array) -> tuple[Array, Array]:
+    """A sure policy draws one span twice, which then has no advantage. So the last draw is uniform."""
+    config, key = model.config, model.key()
+    if not config.control_draw or config.draws == 1:
+        return sampling.draw_actions(key, scores, allowed, config.draws)
+    own_key, control_key = jax.random.split(key)
+    own = sampling.draw_actions(own_key, scores, allowed, config.draws - 1)
+    control = sampling.draw_actions(control_key, jnp.zeros_like(scores), allowed, 1)
+    return jax.tree.map(lambda *draws: jnp.concatenate(draws, axis=1), own, control)
+
+
 def act(model: Model, features: Array, mask: Array, encoding: Array, target: Array) -> tuple[Array, Array]:
     """Eq. 9-12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
     config, outside = model.config, model.batch.valid * (1 - mask)
@@ -76,7 +87,7 @@ def act(model: Model, features: Array, mask: Array, encoding: Array, target: Arr
         scores = model.apply("policy", model.read("policy_encoder", outside), context, starts, ends)
     else:
         scores = model.apply("policy", features, context, starts, ends)
-    actions, log_policy = sampling.draw_actions(model.key(), scores, outside, config.draws)
+    actions, log_policy = draw(model, scores, outside)
     start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in (starts, ends))
     position = jnp.arange(mask.shape[1])[None, None]
     return ((position >= start) & (position < end)) * outside[:, None], log_policy
@@ -170,6 +181,7 @@ METHOD = agent.joint_method(
         "teaching_weight": 0.0,
         "agent_weight": 0.0,
         "draws": 4,
+        "control_draw": False,
         "sentence_spans": False,
         "span_length": 5,
         "shared_noise": 0.0,

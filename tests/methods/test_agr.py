@@ -85,6 +85,20 @@ def test_actions_lie_outside_z_and_the_agent_rewards_them(default):
     np.testing.assert_allclose(guidance.reward[:, 1], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("control_draw", [True, False])
+def test_the_control_draw_is_uniform_however_sure_the_policy(specimen, control_draw):
+    model = specimen("agr", control_draw=control_draw).model()
+    scores, allowed = (
+        jnp.tile(jnp.array([50.0, 0, 0, 0]), (3000, 1)),
+        jnp.tile(jnp.array([1, 1, 0, 1]), (3000, 1)),
+    )
+    actions, log_policy = agr.draw(model, scores, allowed)
+    assert not actions[:, 0].any()
+    expected = [1 / 3, 1 / 3, 0, 1 / 3] if control_draw else [1, 0, 0, 0]
+    np.testing.assert_allclose(np.bincount(actions[:, 1], minlength=4) / 3000, expected, atol=0.03)
+    np.testing.assert_allclose(np.exp(log_policy[:, 1]), expected[0], atol=1e-6)
+
+
 @pytest.mark.parametrize(("logit", "share"), [(-1e4, 0), (1e4, 1)])
 def test_an_empty_or_a_full_rationale_gives_no_nan(default, logit, share):
     """The batch has a one-token text too."""
