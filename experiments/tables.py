@@ -107,13 +107,15 @@ def _degeneration(results: Results) -> str:
     def row(run: Mapping[str, Any]) -> list[str]:
         signs = [_percent([run], "evaluation", "degeneration", sign) for sign in degeneration.SIGNS[:4]]
         name = f"{run['settings']['aspect'].capitalize()}, {_LABELS.get(run['variant'], run['variant'])}"
+        name += f", seed {seed}" if (seed := run["settings"]["seed"]) else ""
         scores = [_percent([run], "evaluation", "f1"), _percent([run], "dev_balanced_accuracy")]
         return [name, *scores, *signs, "yes" if is_flagged(run) else "no"]
 
     shown = [
         run for run in results.runs if run["variant"] in DEGENERATE or has_failed(run) or is_flagged(run)
     ]
-    shown += [run for run in results.runs if run["variant"] == "agr" and not run["settings"]["seed"]]
+    first_seeds = [run for run in results.runs if run["variant"] == "agr" and not run["settings"]["seed"]]
+    shown += [run for run in first_seeds if run not in shown]
     header = [
         "Run",
         "F1",
