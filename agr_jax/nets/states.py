@@ -49,7 +49,7 @@ _standardized.defvjp(_standardize, _standardize_backward)
 
 def _extremes_forward(sides: Sides, signs: Array, valid: Array) -> tuple[Sides, Any]:
     """Each standardised feature's [B, H] extreme, without ever writing the standardised states."""
-    mean = sum(side.mean(axis=-1, keepdims=True) for side in sides) / 2
+    mean = jnp.asarray(sum(side.mean(axis=-1, keepdims=True) for side in sides)) / 2
     square = sum((side * side).mean(axis=-1, keepdims=True) for side in sides) / 2
     gain = jax.lax.rsqrt(jnp.maximum(square - mean * mean, 0) + _EPSILON)
     offset = jnp.where(valid > 0, 0, -jnp.inf)
