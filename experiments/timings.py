@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -144,9 +143,10 @@ def explaining() -> Figures:
         brief = ["--method=fr", "--nowarm_start", "--steps=1", "--agent_steps=1", "--dev_examples=2"]
         finished([*agr, "train", run, "--dataset=beer_small", *brief])
         peaks = []
-        for count in (EXPLAINED, EXPLAINED, 10 * EXPLAINED):  # the first fills the compilation cache
-            texts = (" ".join(review.tokens) for review in islice(cycle(reviews), count))
-            file.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+        rows = "".join(json.dumps({"text": " ".join(review.tokens)}) + "\n" for review in reviews[:EXPLAINED])
+        # The first fills the compilation cache. Other reviews would bring other widths to compile.
+        for copies in (1, 1, 10):
+            file.write_text(rows * copies)
             start = time.perf_counter()
             lines, peak = finished([*agr, "explain", run, f"--input_file={file}", "--format=jsonl"])
             peaks.append((lines[-1][0] - start, peak))
