@@ -10,6 +10,7 @@ import logging
 import re
 import shutil
 import sys
+import time
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,7 @@ log = logging.getLogger("agr_jax")
 
 _NAME = re.compile(r"\d+-\w+-\d{9}")
 _KEPT = 2  # the latest, and one to fall back on
+_SECONDS_FOR_LATE_WRITES = 2
 
 
 class Checkpoint(NamedTuple):
@@ -89,6 +91,7 @@ class Checkpoints:
             with _checkpointer() as checkpointer:
                 checkpointer.save(self.directory / name, arrays | {"sha256": _digest(arrays)}, force=True)
         except (OSError, ValueError) as error:  # tensorstore reports a failed write as a ValueError
+            time.sleep(_SECONDS_FOR_LATE_WRITES)  # those still in flight would make the folder again
             self.remove_unfinished()
             cause = re.search(r"No space left on device|Disk quota exceeded|File too large", str(error))
             raise AgrError(
