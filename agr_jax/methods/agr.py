@@ -84,9 +84,9 @@ def act(model: Model, features: Array, mask: Array, encoding: Array, target: Arr
     if config.policy == "random":
         scores = jnp.zeros_like(mask)
     elif config.policy == "own":
-        scores = model.apply("policy", model.read("policy_encoder", outside), context, starts, ends)
+        scores = model.apply("policy", model.read("policy_encoder", outside), context, starts, ends, outside)
     else:
-        scores = model.apply("policy", features, context, starts, ends)
+        scores = model.apply("policy", features, context, starts, ends, outside)
     actions, log_policy = draw(model, scores, outside)
     start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in (starts, ends))
     position = jnp.arange(mask.shape[1])[None, None]

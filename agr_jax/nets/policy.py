@@ -4,6 +4,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 
 from agr_jax.types import Array
 
@@ -25,13 +26,17 @@ class Policy(nn.Module):
 
     def initial(self, key: Array) -> Any:
         edge = jnp.zeros((1, 1), jnp.int32)
-        return self.init(key, jnp.zeros((1, 1, self.features)), jnp.zeros((1, self.context)), edge, edge)[
-            "params"
-        ]
+        features, context = jnp.zeros((1, 1, self.features)), jnp.zeros((1, self.context))
+        return self.init(key, features, context, edge, edge, edge)["params"]
 
     @nn.compact
-    def __call__(self, features: Array, context: Array, starts: Array, ends: Array) -> Array:
-        """[B, T] scores. The first layer commutes with the mean, and goes first since it is narrow."""
-        spans = span_means(nn.Dense(_HIDDEN_SIZE, name="span")(features), starts, ends)
-        hidden = nn.relu(spans + nn.Dense(_HIDDEN_SIZE, use_bias=False, name="context")(context)[:, None])
+    def __call__(self, features: Array, context: Array, starts: Array, ends: Array, allowed: Array) -> Array:
+        """[B, T] scores, for a softmax over the allowed positions."""
+        # The first layer commutes with the mean, and goes first since it is narrow.
+        spans = span_means(nn.Dense(_HIDDEN_SIZE, use_bias=False, name="span")(features), starts, ends)
+        shift = nn.Dense(_HIDDEN_SIZE, name="context")(context)[:, None]
+        # Shifting a unit that is on for every span leaves the softmax as it is. The gradient is then
+        # rounding error alone, which Adam would scale up into real steps.
+        always_on = jnp.all(spans + shift > 0, axis=1, keepdims=True, where=allowed[..., None] > 0)
+        hidden = nn.relu(spans + jnp.where(always_on, stop_gradient(shift), shift))
         return nn.Dense(1, use_bias=False, name="output")(hidden)[..., 0]

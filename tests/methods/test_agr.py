@@ -154,8 +154,26 @@ def test_the_policys_score_by_hand():
     assert span_means(features, starts, ends).ravel().tolist() == [2, 2, -8]
     policy = Policy(1, 1)
     ones = jax.tree.map(jnp.ones_like, policy.initial(jax.random.key(0)))
-    scores = policy.apply({"params": ones}, features, jnp.array([[0.5]]), starts, ends)
+    scores = policy.apply({"params": ones}, features, jnp.array([[0.5]]), starts, ends, jnp.ones((1, 3)))
     assert scores.tolist() == [[32 * (2 + 1 + 0.5), 32 * (2 + 1 + 0.5), 0]]
+
+
+def test_a_shift_of_every_span_gives_the_policy_no_gradient_not_even_rounding_error():
+    policy, starts = Policy(1, 1), jnp.arange(7)[None]
+    features = jnp.array([0.11, 0.13, 0.17, 0.19, 0.23, 0.29, -8]).reshape(1, 7, 1)
+    params = jax.tree.map(lambda weights: jnp.full_like(weights, 0.1), policy.initial(jax.random.key(0)))
+
+    def shift_gradient(allowed):
+        def log_policy(params):
+            scores = policy.apply({"params": params}, features, jnp.ones((1, 1)), starts, starts + 1, allowed)
+            return jax.nn.log_softmax(scores, where=allowed > 0)[0]
+
+        gradient = jax.grad(lambda params: log_policy(params)[0])(params)
+        return gradient["context"]["bias"], jnp.exp(log_policy(params)[-1])
+
+    assert not shift_gradient(1.0 * (starts < 6))[0].any()
+    gradient, chance_of_the_last = shift_gradient(jnp.ones((1, 7)))  # whose units are off
+    np.testing.assert_allclose(gradient, 0.1 * chance_of_the_last, rtol=1e-4)
 
 
 def test_long_sentences_are_cut_evenly():

@@ -31,7 +31,7 @@ def test_a_run_s_page_has_its_scores_and_a_curve_of_everything_logged(run_page, 
     page, run = run_page.read_text("utf-8"), LoadedRun(demo_run)
     scores, last = evaluation.evaluate(run), run.folder.read_metrics()[-1]
     assert "AGR on demo/appearance (synthetic)" in words(page)
-    assert f"to {100 * scores['f1_high']:.1f} {100 * scores['f1']:.1f}" in words(page)
+    assert f"interval {100 * scores['f1_low']:.1f} to {100 * scores['f1_high']:.1f}" in words(page)
     for key in ("f1", "macro_f1", "iou_f1"):
         row = [scores[key + suffix] for suffix in ("", "_ceiling", "_random", "_first_k")]
         assert " ".join(f"{100 * value:.1f}" for value in row) in words(page)
