@@ -30,6 +30,8 @@ _WORKDIR = flags.DEFINE_string(
 )
 _PIN = flags.DEFINE_bool("pin", True, "A run on each CPU core. Else one at a time, on all of them.")
 
+_OF_EACH_TARGET = ("examples", "label_f1", "baseline_label_f1", "sparsity", "f1", "f1_low", "f1_high")
+
 
 def write_files(folder: Path) -> None:
     """The corpora that come with no test set, or of which a sample is trained on."""
@@ -94,8 +96,10 @@ class Run:
             scored = subprocess.run(scoring, stdout=subprocess.PIPE, stderr=log)
         if not scored.returncode:
             evaluation = json.loads(scored.stdout)
-            if len(evaluation["classes"]) > 3:
+            if len(evaluation.get("classes", ())) > 3:
                 del evaluation["classes"]
+            for name, own in evaluation.get("targets", {}).items():
+                evaluation["targets"][name] = {key: own[key] for key in _OF_EACH_TARGET if key in own}
             cores = len(runtime.cores()) if core is None else 1
             result = {
                 "flags": given,

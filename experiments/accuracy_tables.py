@@ -21,7 +21,7 @@ class Setup(NamedTuple):
 
     def with_vectors(self) -> "Setup":
         flag = "--vectors={data}/vectors/explosion.50k.100d.txt.gz"
-        return Setup(f"{self.title}, with vectors", f"{self.flags} {flag}", self.seeds)
+        return Setup(f"{self.title}, with vectors", f"{self.flags} {flag}", self.seeds, self.scoring)
 
 
 def _files(train: str, test: str) -> str:
@@ -81,7 +81,25 @@ _TRANSFORMERS = {
         for aspect in ("appearance", "palate")
     },
 }
-SETUPS = _SUPERVISED | _PLAIN | _TRANSFORMERS
+_FIVE_SCORES = "--dataset=beer_small --aspect=appearance,aroma,palate,taste,overall"
+_MARKED_SHARES = "--target_sparsity=appearance=0.184,aroma=0.155,palate=0.125"
+_FIVE = Setup("All five scores in one run", f"{_FIVE_SCORES} {_MARKED_SHARES}", scoring="--calibrate=input")
+_GOEMOTIONS = Setup(
+    "GoEmotions",
+    _files("{data}/goemotions/train.tsv.gz", "{data}/goemotions/test.tsv.gz")
+    + " --dev_file={data}/goemotions/dev.tsv.gz --noheader --text_column=1 --label_column=2",
+)
+_COLUMNS = {
+    "beer_five": _FIVE.with_vectors()._replace(title=_FIVE.title),
+    "beer_five_apart": Setup(
+        "The same with --competition=0", f"{_FIVE.with_vectors().flags} --competition=0", [0], _FIVE.scoring
+    ),
+}
+_MULTI_LABEL = {
+    "goemotions": _GOEMOTIONS.with_vectors(),
+    "goemotions_minilm": Setup("GoEmotions, with MiniLM", f"{_GOEMOTIONS.flags} {_MINILM}", [0]),
+}
+SETUPS = _COLUMNS | _MULTI_LABEL | _SUPERVISED | _PLAIN | _TRANSFORMERS
 
 
 def _recorded(setups: Mapping[str, Setup]) -> dict[str, Runs]:
@@ -143,6 +161,32 @@ def transformers() -> str:
         for title, runs in _recorded(_TRANSFORMERS).items()
     ]
     return table(["", *columns.values(), "Training (s, on cores)", "Peak memory (GB)"], rows)
+
+
+def label_columns() -> str:
+    def f1_of(name: str) -> Callable[[Any], float]:
+        return lambda scores: scores["targets"][name]["f1"]
+
+    aspects = ("appearance", "aroma", "palate")
+    rows = [
+        [title, str(len(runs)), *(_mean(runs, f1_of(name), spread=True) for name in aspects), _slowest(runs)]
+        for title, runs in _recorded(_COLUMNS).items()
+    ]
+    return table(["", "Seeds", *map(str.capitalize, aspects), "Slowest run (s, on cores)"], rows)
+
+
+def multi_label() -> str:
+    rows = [
+        [
+            title,
+            str(len(runs)),
+            _mean(runs, "label_f1", spread=True),
+            _mean(runs, "baseline_label_f1"),
+            _slowest(runs),
+        ]
+        for title, runs in _recorded(_MULTI_LABEL).items()
+    ]
+    return table(["", "Seeds", "Macro F1, from the rationales", "TF-IDF", "Slowest run (s, on cores)"], rows)
 
 
 def checks() -> str:

@@ -12,6 +12,8 @@ TABLES = tables.TABLES | {
     "benchmark": lambda results: speed_tables.rendered(speed_tables.committed()),
     "fine_tuning": lambda results: speed_tables.fine_tuning(speed_tables.committed()),
     "transformers": lambda results: accuracy_tables.transformers(),
+    "label_columns": lambda results: accuracy_tables.label_columns(),
+    "multi_label": lambda results: accuracy_tables.multi_label(),
     "accuracy": lambda results: accuracy_tables.accuracy(),
     "checks": lambda results: accuracy_tables.checks(),
     "supervision": lambda results: accuracy_tables.supervision(),

@@ -120,3 +120,31 @@ def ticket_run(tmp_path_factory, tiny):
     finished = _agr("train", f"--workdir={folder / 'run'}", f"--train_file={folder / 'tickets.csv'}", *tiny())
     assert finished.code == 0, finished.err
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def columns_run(tmp_path_factory, tiny):
+    """A run on three label columns, decoded by share. Its test rows are marked for `look` and `nose`."""
+    from tests.runs.several import reviews, written
+
+    folder = tmp_path_factory.mktemp("columns")
+    files = [
+        f"--{split}_file={written(folder / f'{split}.csv', reviews(split, count))}"
+        for split, count in (("train", 2000), ("test", 60))
+    ]
+    flags = "--label_column=look,nose,body", "--target_sparsity=body=0.4", *tiny(eval_every=100)
+    finished = _agr("train", f"--workdir={folder / 'run'}", *files, *flags)
+    assert finished.code == 0, finished.err
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def tags_run(tmp_path_factory, tiny):
+    """A run on multi-label data, at the default decoding."""
+    from tests.runs.several import tickets, written
+
+    folder = tmp_path_factory.mktemp("tags")
+    file = written(folder / "tickets.csv", tickets(800))
+    finished = _agr("train", f"--workdir={folder / 'run'}", f"--train_file={file}", *tiny(eval_every=100))
+    assert finished.code == 0, finished.err
+    return folder / "run"

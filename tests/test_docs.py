@@ -8,7 +8,7 @@ import pytest
 
 import agr_jax
 from agr_jax import losses, methods, rewards
-from agr_jax.evaluation import scores
+from agr_jax.evaluation import joint_scores
 from agr_jax.inference.loaded import LoadedRun
 
 ROOT = Path(__file__).parent.parent
@@ -47,5 +47,5 @@ def test_the_api_page_covers_every_public_name(demo_run):
 
 
 def test_the_judging_page_defines_every_score(demo_run):
-    found = scores.evaluate(LoadedRun(demo_run))
+    found = joint_scores.evaluate(LoadedRun(demo_run))
     assert {*found, *found["degeneration"], *found["classes"]["positive"]} - named("judging.md") == set()

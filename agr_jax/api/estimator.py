@@ -14,30 +14,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
+from agr_jax.api.label_codec import SeveralLabels, in_order, one_label
 from agr_jax.api.model import Rationalizer, load
 from agr_jax.api.training import train
 from agr_jax.config import SETTINGS, Config
-from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Example
-from agr_jax.data.labels import clean_label, listing, with_classes
 from agr_jax.inference.explanation import Explanations
 from agr_jax.methods import Method
 from agr_jax.store.folder import RunFolder
-
-
-def _names(classes: np.ndarray) -> list[str]:
-    """What a run calls each class. It must not merge or drop any, as it would those of a file."""
-    labels = classes.tolist()
-    spelled = with_classes([Example((), clean_label(label)) for label in labels], None, "y")
-    names: list[Any] = [example.label for example in spelled]
-    if unclear := [
-        str(x) for x, name in zip(labels, names, strict=True) if not name or names.count(name) > 1
-    ]:
-        raise AgrError(f"The labels {listing(unclear)} are blank, or spellings of one class. Mend them in y.")
-    return names
 
 
 def _made_in(workdir: Any, make: Callable[[Path], Rationalizer]) -> tuple[Path, Rationalizer]:
@@ -59,11 +44,13 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         **settings: the keywords of `Config`. None is the default. `method` may also be a Method.
 
     Attributes:
-        classes_: the labels as they were given, sorted. `predict_proba`'s columns are in this order.
+        classes_: the labels as they were given, sorted. `predict_proba`'s columns are in this order. For a
+            table of classes, a list with those of each column.
         model_: the trained model, as `agr_jax.load` gives it.
     """
 
     method: Any
+    _several: SeveralLabels | None = None
 
     def __init__(self, *, workdir: Any = None, **settings: Any) -> None:
         Config(**dict.fromkeys(settings))  # refuses unknown names; `fit` checks the values
@@ -92,14 +79,18 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         """Trains on N texts and their N labels, and holds a tenth of them out for calibration.
 
         `rationales` are as `model.evaluate` takes them, and are read only under `supervise`. With
-        `queries`, a second text for each, the other methods need them too.
+        `queries`, a second text for each, the other methods need them too. For several targets, `labels` is
+        an [N, A] array or DataFrame, which is multi-label if it holds only 0 and 1; or N lists of labels.
         """
-        labels = column_or_1d(labels, warn=True)
-        check_classification_targets(labels)
-        classes, indices = np.unique(labels, return_inverse=True)
-        names, settings = _names(classes), {name: getattr(self, name) for name in SETTINGS}
+        settings, several = {name: getattr(self, name) for name in SETTINGS}, None
+        if found := SeveralLabels.of(labels, settings["multi_label"]):
+            several, named = found
+            classes, names, settings["multi_label"] = several.classes, several.targets, several.multi_label
+        else:
+            classes, names, named = one_label(labels)
+            settings["multi_label"] = False  # a label such as `a;b` is one class here
         own = settings.pop("method") if isinstance(self.method, Method) else None
-        config, named = Config(**settings), [names[index] for index in indices]
+        config = Config(**settings)
 
         def trained(folder: Path) -> Rationalizer:
             return train(
@@ -108,6 +99,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
 
         self._folder, model = _made_in(self.workdir, trained)
         self.classes_, self.model_, self._names, self._method = classes, model, names, self.method
+        self._several = several
         return self
 
     def predict_proba(
@@ -116,30 +108,41 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         masks: Iterable[Any] | None = None,
         *,
         queries: Iterable[Any] | None = None,
-    ) -> np.ndarray:
-        """[N, C], from each text's rationale alone, or from the tokens that its 0/1 mask shows."""
-        model = self._model()
-        found = dict(zip(model.classes, model.predict_proba(texts, masks, queries=queries).T, strict=True))
-        nothing = np.zeros_like(found[model.classes[0]])  # for a class whose texts were all empty
-        return np.stack([found.get(name, nothing) for name in self._names], axis=1)
+    ) -> Any:
+        """[N, C], from each text's rationale alone, or from the tokens that its 0/1 mask shows.
 
-    def predict(self, texts: Iterable[Any], *, queries: Iterable[Any] | None = None) -> np.ndarray:
-        """[N] labels, of the type that `fit` was given."""
-        best = self.predict_proba(texts, queries=queries).argmax(axis=1)
-        return self.classes_[best]
+        For multi-label data [N, A]; for other tables, a list with an [N, C] array for each column.
+        """
+        model = self._model()
+        found = model.predict_proba(texts, masks, queries=queries)
+        return (
+            self._several.probabilities(model, found)
+            if self._several
+            else in_order(found, model.classes, self._names)
+        )
+
+    def predict(self, texts: Iterable[Any], *, queries: Iterable[Any] | None = None) -> Any:
+        """[N] labels, of the type that `fit` was given. For several targets, an [N, A] array or N lists."""
+        found = self.predict_proba(texts, queries=queries)
+        return self._several.predicted(found) if self._several else self.classes_[found.argmax(axis=1)]
 
     def score(
         self, X: Iterable[Any], y: Any, sample_weight: Any = None, *, queries: Iterable[Any] | None = None
     ) -> float:
-        """The accuracy of `predict` on the texts X, whose labels are y."""
-        return float(accuracy_score(y, self.predict(X, queries=queries), sample_weight=sample_weight))
+        """The accuracy of `predict` on the texts X, whose labels are y. All of a text's must be right."""
+        predicted = self.predict(X, queries=queries)
+        if self._several:
+            return float(np.average(self._several.all_right(y, predicted), weights=sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def explain(self, texts: Iterable[Any], **decoding: Any) -> Explanations:
         """`model.explain`, with each label of the type that `fit` was given."""
         explanations = self._model().explain(texts, **decoding)
-        labels = dict(zip(self._names, self.classes_.tolist(), strict=True))
         for each in explanations:
-            each["label"] = labels[each["label"]]
+            if self._several:
+                self._several.retype(each, decoding.get("target"))
+            else:
+                each["label"] = self.classes_.tolist()[self._names.index(each["label"])]
         return explanations
 
     def _model(self) -> Rationalizer:
@@ -150,6 +153,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

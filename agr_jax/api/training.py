@@ -32,7 +32,8 @@ def train(
     Args:
         config: the settings. Without `texts`, it also names the data.
         texts: N strings, or N lists of tokens, in a list, a NumPy array or a pandas Series.
-        labels: N labels. Rows without one are skipped.
+        labels: N labels. Rows without one are skipped. For several targets, a DataFrame or a dictionary of
+            columns; for multi-label data, a list of labels for each text.
         workdir: the run folder, which is made if need be.
         dev_texts: the texts that evaluations read. Default: a tenth of each class is held out.
         dev_labels: their labels.
@@ -49,7 +50,7 @@ def train(
         raise AgrError("The first argument is the settings: train(Config(...), texts, labels, workdir=...).")
     corpus, lists = None, (dev_texts, dev_labels, environments, rationales, queries, dev_queries)
     if texts is not None and labels is not None:
-        corpus = corpus_from_lists(texts, labels, *lists)
+        corpus = corpus_from_lists(texts, labels, *lists, config.multi_label)
     elif any(given is not None for given in (texts, labels, *lists)):
         raise AgrError("Training on lists needs both texts and labels.")
     if isinstance(method, str):

@@ -4,7 +4,7 @@ from absl import flags as absl_flags
 
 _HELP = {
     "text_column": "Column that holds the text, if not evident. Several, separated by commas, are joined.",
-    "label_column": "Column that holds the label, if not evident.",
+    "label_column": "Column that holds the label, if not evident. Several, with commas, are a target each.",
     "rationale_column": "Column of human rationales (token spans, 0/1 flags, a substring), if not evident.",
     "environment_column": "Column that holds each row's environment, for --method=invrat.",
     "query_column": "Column of a second text that is always read and never selected, if not `query`.",

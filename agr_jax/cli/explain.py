@@ -21,8 +21,8 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import Record, record_from_text
 from agr_jax.data.extras import require_extra
 from agr_jax.data.formats.files import Source, input_file
-from agr_jax.inference import annotation_writers, table_writers, writers
-from agr_jax.inference.explanation import Prediction
+from agr_jax.inference import annotation_writers, streams, table_writers, writers
+from agr_jax.inference.joint_explanation import Result
 
 _LINE_WRITERS = {
     "jsonl": writers.write_jsonl,
@@ -84,7 +84,12 @@ def _opened(output: Path | None, chosen: str) -> Iterator[Any]:
 
 
 def _write(
-    results: Iterable[Prediction], out: Any, chosen: str, source: Source | None, typed: list[str]
+    results: Iterable[Result],
+    out: Any,
+    chosen: str,
+    source: Source | None,
+    typed: list[str],
+    ours: dict[str, str],
 ) -> None:
     """`typed` are the columns where there is no file."""
     if chosen == "text":
@@ -94,9 +99,9 @@ def _write(
     else:
         columns = source.names or next((list(row.cells) for row in source.rows), []) if source else typed
         if chosen == "csv":
-            writers.write_csv(results, out, columns)
+            writers.write_csv(results, out, columns, ours)
         else:
-            _TABLE_WRITERS[chosen](results, out, columns, source)
+            _TABLE_WRITERS[chosen](results, out, columns, source, ours)
 
 
 def run(flags: absl_flags.FlagValues) -> None:
@@ -118,8 +123,13 @@ def run(flags: absl_flags.FlagValues) -> None:
     def records() -> Iterable[Record]:
         return source.records() if source else map(record_from_text, flags.text, cycle(flags.query or [None]))
 
-    stream = loaded.stream(records, flags.sparsity, flags.calibrate, overlap=True)
+    ours = (
+        writers.our_columns(loaded.targets, loaded.facts.multi_label)
+        if loaded.is_joint
+        else writers.our_columns()
+    )
+    stream = streams.stream(loaded, records, flags.sparsity, flags.calibrate, overlap=True)
     with _opened(output, chosen) as out:
         quiet = out.isatty() or not sys.stderr.isatty() or not source
         with tqdm(stream, unit=" texts", disable=quiet, mininterval=1) as results:
-            _write(results, out, chosen, source, ["query", "text"] if flags.query else ["text"])
+            _write(results, out, chosen, source, ["query", "text"] if flags.query else ["text"], ours)

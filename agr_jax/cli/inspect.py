@@ -8,11 +8,11 @@ from absl import flags as absl_flags
 
 from agr_jax.cli.data_flags import FILE_FLAGS, define_columns
 from agr_jax.data.corpora import beer
-from agr_jax.data.examples import Example
+from agr_jax.data.examples import YES, Example, Targets
 from agr_jax.data.formats.files import Source, require_examples
 from agr_jax.data.formats.json_lines import example_line
 from agr_jax.data.formats.streams import binary_kind, encoding_of
-from agr_jax.data.labels import listing, sorted_classes
+from agr_jax.data.labels import classes_of, listing, sorted_classes
 from agr_jax.data.notes import printable
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.text.vocabulary import UNKNOWN, count_tokens, coverage, with_vectors
@@ -28,16 +28,18 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_enum(
         "format", "text", ["text", "jsonl"], "A summary, or every example as a line.", flag_values=flags
     )
-    absl_flags.DEFINE_enum(
-        "aspect", beer.ASPECTS[0], beer.ASPECTS, "Which score labels a file of Beer.", flag_values=flags
-    )
+    text = f"Which scores label a file of Beer, with commas: {', '.join(beer.SCORES)}."
+    absl_flags.DEFINE_string("aspect", beer.ASPECTS[0], text, flag_values=flags)
+    text = "Each label is a yes-or-no target. Default: if rows have several."
+    absl_flags.DEFINE_bool("multi_label", None, text, flag_values=flags)
     absl_flags.DEFINE_string(
         "vectors", "", "A word-vector file or hf:<model>, to report its coverage.", flag_values=flags
     )
 
 
 def run(flags: absl_flags.FlagValues, argument: str) -> None:
-    spec = DataSpec(aspect=flags.aspect, **{name: getattr(flags, name) for name in FILE_FLAGS})
+    aspect = DataSpec(train_file=argument, aspect=flags.aspect).with_defaults().aspect
+    spec = DataSpec(aspect=aspect, **{name: getattr(flags, name) for name in (*FILE_FLAGS, "multi_label")})
     source = Source(argument, spec)
     examples = source.examples()
     require_examples(source, examples)
@@ -48,7 +50,7 @@ def run(flags: absl_flags.FlagValues, argument: str) -> None:
         source.announce()
         source.notes.report()
         return
-    for name, value in _summary(source, examples, flags.aspect, flags.vectors):
+    for name, value in _summary(source, examples, aspect, flags.vectors):
         print(f"{name:<13}{printable(value)}")
 
 
@@ -66,7 +68,7 @@ def _summary(
         "examples",
         f"{len(examples):,}" + (f", of which {repeats:,} repeat an earlier text" if repeats else ""),
     )
-    yield from _classes(examples)
+    yield from _labels(examples)
     lengths = np.array([len(example.tokens) for example in examples])
     low, middle, high, top = np.percentile(lengths, [0, 50, 95, 100], method="nearest")
     yield "lengths", f"shortest {low:,}, median {middle:,}, 95th percentile {high:,}, longest {top:,} tokens"
@@ -74,6 +76,21 @@ def _summary(
     yield "vectors", _coverage(examples, vectors) if vectors else "give --vectors to see their coverage"
     for index, sentence in enumerate(source.notes.summary() or ["no row was skipped"]):
         yield "" if index else "rows", sentence
+
+
+def _labels(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
+    targets = classes_of(examples)
+    if not isinstance(targets, Targets):
+        yield from _classes(examples)
+    elif targets.multi_label:
+        yield "labels", f"{len(targets)}, of which a text may have any"
+        for name in targets:
+            count = sum(example.label_of(name) == YES for example in examples)
+            yield "", f"{count:>9,}  {count / len(examples):6.1%}  {name}"
+    else:
+        for name in targets:
+            yield "target", name
+            yield from _classes([example.of_target(name) for example in examples])
 
 
 def _classes(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
@@ -88,12 +105,17 @@ def _classes(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
 
 
 def _rationales(examples: Sequence[Example]) -> str:
-    marked = [example for example in examples if example.rationale is not None]
+    apart = [
+        [example.of_target(name) for name in example.rationales or ()] or [example] for example in examples
+    ]
+    marked = [example for each in apart for example in each if example.rationale is not None]
     if not marked:
         return "none"
     selected = sum(end - start for example in marked for start, end in example.rationale or ())
     share = selected / sum(len(example.tokens) for example in marked)
-    return f"in {len(marked):,} examples, marking {share:.1%} of their tokens"
+    return (
+        f"in {sum(example.is_marked for example in examples):,} examples, marking {share:.1%} of their tokens"
+    )
 
 
 def _coverage(examples: Sequence[Example], vectors: str) -> str:

@@ -26,6 +26,7 @@ def define(flags: absl_flags.FlagValues, workdir_help: str = "The run folder.") 
     shared_flags.define_reading(flags)
     text = "package.module:NAME, for a run of your own method. Repeat it for a sweep of several."
     absl_flags.DEFINE_multi_string("method", [], text, flags)
+    absl_flags.DEFINE_string("target", None, "Of a run with several: read it as a run of this one.", flags)
     data_flags.define_columns(flags)
     del flags.environment_column  # it serves training alone
 
@@ -65,12 +66,12 @@ def open_run(flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "") 
         run.spec = replace(run.spec, data_dir=flags.data_dir or run.spec.data_dir)
         if flags.test_file:
             run.spec = with_columns(run.spec, flags)
-    return run.decoding(flags.decode, flags.unit)
+    return run.decoding(flags.decode, flags.unit).of_target(flags.target)
 
 
 def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Example]]) -> None:
     """A misspelt column would otherwise just leave its scores out."""
-    for field in ("label", "rationale"):
+    for field, trait in (("label", "is_labelled"), ("rationale", "is_marked")):
         name = flags[f"{field}_column"].value
-        if name and all(getattr(example, field) is None for example in examples()):
+        if name and not any(getattr(example, trait) for example in examples()):
             raise AgrError(f"No row has a {field} in --{field}_column={name}. Check the name.")

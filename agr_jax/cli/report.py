@@ -48,7 +48,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     )
     if members:
         rescore = flags.sparsity is not None or bool(flags.test_file) or flags.checkpoint != "last"
-        rescore = rescore or bool(flags.decode or flags.unit)
+        rescore = rescore or bool(flags.decode or flags.unit or flags.target)
         opener = partial(reading_flags.open_run, flags)
         write(output, sweep_page(members, opener, request, rescore, flags["calibrate"].using_default_value))
     else:

@@ -19,10 +19,29 @@ _ROWS = {
     "f1_overlap": "  the sentence of most word overlap",
     "f1_ceiling": "  the most at this share",
 }
+_COLUMNS = {
+    "accuracy": "Accuracy",
+    "baseline_accuracy": "TF-IDF's",
+    "label_f1": "Label F1",
+    "baseline_label_f1": "TF-IDF's",
+    "sparsity": "Tokens read",
+    "f1": "Token F1",
+}
+
+
+def _by_target(scores: Mapping[str, Any]) -> str:
+    keys = [key for key in _COLUMNS if key in scores]
+    rows = [
+        [printable(name), *(None if own.get(key) is None else 100 * own[key] for key in keys)]
+        for name, own in (*scores["targets"].items(), ("(mean)", scores))
+    ]
+    return tabulate(rows, ["Target", *map(_COLUMNS.__getitem__, keys)], floatfmt=".1f")
 
 
 def score_table(scores: Mapping[str, Any]) -> str:
     notes = "".join(f", {name}" for name in ("synthetic", "supervised") if scores.get(name))
     heading = f"{scores['method']} on {scores['dataset']}{notes}: {scores['examples']:,} texts, in percent"
+    if "targets" in scores:
+        return f"{printable(heading)}\n{_by_target(scores)}"
     rows = [(name, 100 * scores[key]) for key, name in _ROWS.items() if scores.get(key) is not None]
     return f"{printable(heading)}\n{tabulate(rows, floatfmt='.1f', preserve_whitespace=True)}"

@@ -43,7 +43,7 @@ _PRETRAINED = {"word_dropout": 0.0}
 
 def _usual_decoding(given: Mapping[str, Any]) -> str | None:
     """None where no data is named: lists may be passed, or else it is the demo."""
-    if any(given.get(name) for name in ("sparsity", "dataset", "preset")):
+    if any(given.get(name) for name in ("sparsity", "target_sparsity", "dataset", "preset")):
         return "share"
     return "sufficient" if given.get("train_file") else None
 

@@ -1,12 +1,12 @@
 """Encoded texts, length buckets, and the batch of each training step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
-from agr_jax.core.records import Batch
+from agr_jax.core.records import Aims, Batch
 from agr_jax.data.examples import Example
 from agr_jax.data.text.overlap import overlap
 from agr_jax.data.text.pieces import Splitter, SplitTexts
@@ -30,13 +30,15 @@ class Texts:
     words: np.ndarray  # whether a token has a letter or a digit
     lengths: np.ndarray
     starts: np.ndarray
-    labels: np.ndarray  # in the task's form
+    labels: np.ndarray  # [N]; with several targets [N, A], until each row has one of them
     environments: np.ndarray
     marks: np.ndarray | None = None  # under --supervise: 1 where a person marked, 0 where not, -1 if unknown
     queries: "Texts | None" = None  # for pairs, as are the next two
     asked: np.ndarray | None = None  # whether the query has a token's word
     overlap: np.ndarray | None = None  # of a token's sentence with the query
     pieces: SplitTexts | None = None  # for a pretrained encoder
+    targets: np.ndarray | None = None  # of several, the one that each row is read for
+    claims: np.ndarray | None = None  # [tokens, A], from `Sections`
 
     @classmethod
     def encode(
@@ -97,34 +99,52 @@ class Texts:
 
     def take(self, rows: np.ndarray) -> "Texts":
         """Those rows. The tokens are not copied."""
-        names = ("lengths", "starts", "labels", "environments")
+        names = ["lengths", "starts", "labels", "environments"] + ["targets"] * (self.targets is not None)
         parts = {name: part.take(rows) for name in ("queries", "pieces") if (part := getattr(self, name))}
         return replace(self, **{name: getattr(self, name)[rows] for name in names} | parts)
+
+    def for_targets(self, rows: np.ndarray, targets: np.ndarray | int) -> "Texts":
+        """A copy of those rows, which may repeat, each with the label of one target."""
+        taken, targets = self.take(rows), np.broadcast_to(np.int32(targets), rows.shape)
+        starts = np.cumsum(taken.lengths) - taken.lengths
+        tokens = np.repeat(taken.starts - starts, taken.lengths) + np.arange(taken.lengths.sum())
+        names = ("form_ids", "tokens", "breaks", "words", "asked", "overlap", "claims")
+        copied = {name: values[tokens] for name in names if (values := getattr(self, name)) is not None}
+        labels = self.labels[rows, targets].astype(np.int32) if self.labels.ndim > 1 else taken.labels
+        return replace(taken, **copied, starts=starts, labels=labels, targets=targets, marks=None)
 
     def some_rows(self, tokens: int) -> np.ndarray:
         """All rows if they have no more tokens than that; else a fixed sample, with a row of every label."""
         order = np.random.default_rng(0).permutation(len(self))
-        firsts = np.unique(self.labels, return_index=True)[1]
-        return np.union1d(order[np.cumsum(self.lengths[order]) <= tokens], firsts)
+        firsts = [np.unique(labels, return_index=True)[1] for labels in np.atleast_2d(self.labels.T)]
+        return np.union1d(order[np.cumsum(self.lengths[order]) <= tokens], np.concatenate(firsts))
 
-    def padded(self, rows: np.ndarray, width: int) -> Batch:
+    def padded(self, rows: np.ndarray, width: int, aims: Aims | None = None) -> Batch:
+        """`aims` are those that training drew."""
         valid = np.arange(width) < self.lengths[rows, None]
         positions = (self.starts[rows, None] + np.arange(width))[valid]
 
         def spread(values: np.ndarray, kind: type, padding: int = 0) -> np.ndarray:
             padded: np.ndarray = np.full(valid.shape, padding, kind)
-            padded[valid] = values[positions]
+            padded[valid] = values[(positions, *columns)[: values.ndim]]
             return padded
 
+        aims = aims if self.targets is None else Aims(self.targets[rows])
+        columns = [np.repeat(aims.target, valid.sum(axis=1))] if aims else []
+        if aims and self.claims is not None:
+            aims = aims._replace(claims=spread(self.claims, np.float32))
         batch = Batch(
             spread(self.tokens, np.int32),
             valid.astype(np.float32),
             spread(self.breaks, np.float32),
-            self.labels[rows],
+            aims.labels[np.arange(len(rows)), aims.target]
+            if aims and self.targets is None
+            else self.labels[rows],
             self.environments[rows],
             words=spread(self.words, np.float32),
             marks=None if self.marks is None else spread(self.marks, np.float32, -1),
             pieces=self.pieces.padded(rows, width) if self.pieces else None,
+            aims=aims,
         )
         if self.queries is None or self.asked is None or self.overlap is None:
             return batch
@@ -171,7 +191,9 @@ class Sampler:
         seed: int,
         stage: int,
         cheap_padding: bool = False,
+        draw_targets: Callable[[np.ndarray, np.random.Generator], Aims] | None = None,
     ) -> None:
+        self._draw_targets = draw_targets
         self._texts, self._batch_size, self._key = texts, batch_size, (seed, stage)
         self.widths = bucket_widths(texts.extents, batch_size)
         self._padded_widths = bucket_widths(texts.extents, batch_size, cheap_padding)
@@ -194,7 +216,13 @@ class Sampler:
 
     def batch(self, step: int) -> Batch:
         rows, least = self.rows(step)
-        return self._texts.padded(rows, next(width for width in self._padded_widths if width >= least))
+        draw, texts = self._draw_targets, self._texts
+        aims = (
+            draw(texts.labels[rows], np.random.default_rng([*self._key, _MOST_BUCKETS, step]))
+            if draw
+            else None
+        )
+        return texts.padded(rows, next(width for width in self._padded_widths if width >= least), aims)
 
     def _plan(self, steps: int) -> None:
         # Multiples of the golden ratio visit each bucket in proportion over any stretch of steps.

@@ -11,10 +11,10 @@ from typing import Any
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
-from agr_jax.data.examples import Example, Record
+from agr_jax.data.examples import Classes, Example, Record, Targets
 from agr_jax.data.formats.files import Source, read_inputs, record_from_text, require_examples, with_queries
 from agr_jax.data.formats.streams import TAR, binary_kind, sha256
-from agr_jax.data.labels import checked_classes, sorted_classes, with_classes
+from agr_jax.data.labels import checked_classes, with_classes
 from agr_jax.data.lists import examples_from_lists
 from agr_jax.data.notes import Notes, log, printable
 from agr_jax.data.spec import DataSpec, named_test_path, train_dev_paths, training_paths
@@ -43,7 +43,7 @@ class Corpus:
     train: list[Example]
     dev: list[Example]
     test: list[Example]
-    classes: tuple[str, ...]
+    classes: Classes
     sources: dict[str, str]  # path -> sha256
     fingerprint: str  # of train and dev as understood, wherever their files lie
     test_is_dev: bool = False
@@ -57,7 +57,8 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
     """Training texts that are also in the test set are removed, unless `keep_overlap`."""
     spec = spec.resolved()
     train, dev = _train_dev(spec)
-    classes = sorted_classes(str(example.label) for example in train)
+    classes = checked_classes(train, spec.train_file or spec.dataset)
+    _require_dev_labels(dev, classes, spec.dev_file or "the dev set")
     paths = training_paths(spec)
     test_is_dev = bool(spec.train_file and not spec.test_file)
     if test_is_dev:
@@ -69,7 +70,7 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
     if train[0].query is not None:
         _require_queries(dev, spec.dev_file or "the dev set")
         _require_queries(test, spec.test_file or "the test set")
-    if spec.rationale_column and all(example.rationale is None for example in test):
+    if spec.rationale_column and not any(example.is_marked for example in test):
         log.warning(
             "No test row has a rationale in --rationale_column=%s. Check the name.", spec.rationale_column
         )
@@ -83,14 +84,15 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
     return Corpus(name, synthetic, train, dev, test, classes, sources, _fingerprint(train, dev), test_is_dev)
 
 
-def load_test(spec: DataSpec, classes: Sequence[str], test_file: str = "") -> list[Example]:
+def load_test(spec: DataSpec, classes: Classes, test_file: str = "") -> list[Example]:
     """The test set that `spec` records, or else `test_file`, with its labels spelled as in `classes`."""
     spec = replace(spec, test_file=test_file or spec.test_file).with_defaults()
     if not spec.train_file or spec.test_file:
         return _test(spec, classes)
     if spec.dev_file:
         return _dev_as_test(_read(spec.dev_file, spec, classes, "dev"))
-    return _dev_as_test(with_classes(_train_dev(spec)[1], classes, spec.train_file))
+    dev = _train_dev(spec)[1]
+    return _dev_as_test(dev if isinstance(classes, Targets) else with_classes(dev, classes, spec.train_file))
 
 
 def file_of_test_set(spec: DataSpec) -> Path | None:
@@ -110,9 +112,10 @@ def corpus_from_lists(
     rationales: Iterable[Any] | None = None,
     queries: Iterable[Any] | None = None,
     dev_queries: Iterable[Any] | None = None,
+    multi_label: bool | None = None,
 ) -> Corpus:
     """A text is a string or a list of tokens. Without dev texts, a tenth of each class is held out."""
-    train = examples_from_lists("texts", texts, labels, environments, rationales=rationales, queries=queries)
+    train = examples_from_lists("texts", texts, labels, environments, None, rationales, queries, multi_label)
     classes = checked_classes(train, "labels")
     if (dev_texts is None) != (dev_labels is None):
         raise AgrError("dev_texts and dev_labels go together. Give both, or neither.")
@@ -122,6 +125,8 @@ def corpus_from_lists(
         train, dev = split_dev(train, "texts")
     else:
         dev = examples_from_lists("dev_texts", dev_texts, dev_labels, None, classes, queries=dev_queries)
+    classes = checked_classes(train, "labels")
+    _require_dev_labels(dev, classes, "dev_labels")
     _log_counts("lists", DataSpec(), classes, (train, dev, dev))
     train = without_test_rationales(train, dev)
     return Corpus(
@@ -177,6 +182,12 @@ def _require_queries(examples: Sequence[Example], source: str) -> None:
         )
 
 
+def _require_dev_labels(dev: Sequence[Example], classes: Classes, source: str) -> None:
+    for name in classes if isinstance(classes, Targets) else ():
+        if not any(example.label_of(name) for example in dev):
+            raise AgrError(f"No row of {source} has a label for {name!r:.40}. Label more rows for it.")
+
+
 def _read_hotel(path: Path) -> list[Example]:
     notes = Notes(path)
     examples = []
@@ -191,7 +202,7 @@ def _read_hotel(path: Path) -> list[Example]:
     return examples
 
 
-def _test(spec: DataSpec, classes: Sequence[str]) -> list[Example]:
+def _test(spec: DataSpec, classes: Classes) -> list[Example]:
     if spec.test_file:
         return _read(spec.test_file, spec, classes, "test")
     if spec.dataset == "demo":
@@ -207,7 +218,7 @@ def _test(spec: DataSpec, classes: Sequence[str]) -> list[Example]:
     return test
 
 
-def _read(path: str, spec: DataSpec, classes: Sequence[str] | None, split: str) -> list[Example]:
+def _read(path: str, spec: DataSpec, classes: Classes | None, split: str) -> list[Example]:
     """A user's file, with labels mapped on to `classes`, or on to its own where those are None."""
     source = Source(path, spec, need_label=split != "test", split=split)
     examples = source.examples(classes, drop_unlabelled=split != "test")
@@ -219,13 +230,15 @@ def _read(path: str, spec: DataSpec, classes: Sequence[str] | None, split: str) 
 
 
 def _dev_as_test(dev: list[Example]) -> list[Example]:
-    marked = " and their rationales" if any(example.rationale for example in dev) else ""
+    marked = (
+        " and their rationales" if any(example.rationale or example.rationales for example in dev) else ""
+    )
     log.info("There is no --test_file, so scores are on the %s dev rows%s.", f"{len(dev):,}", marked)
     return dev
 
 
 def _unmarked(examples: list[Example]) -> list[Example]:
-    return [e if e.rationale is None else replace(e, rationale=None) for e in examples]
+    return [example.unmarked() for example in examples]
 
 
 def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
@@ -233,7 +246,7 @@ def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
     for example in (*train, *dev):
         fields = (
             str(len(example.tokens)),
-            str(example.label),
+            str(example.label if example.labels is None else [*example.labels.items()]),
             example.environment or "",
             *example.tokens,
             *([] if example.query is None else [example.query]),
@@ -243,14 +256,16 @@ def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
     return digest.hexdigest()
 
 
-def _log_counts(name: str, spec: DataSpec, classes: Sequence[str], splits: Sequence[list[Example]]) -> None:
+def _log_counts(name: str, spec: DataSpec, classes: Classes, splits: Sequence[list[Example]]) -> None:
     name += " (synthetic)" if spec.dataset == "demo" else ""
     published = TABLE_7.get((spec.dataset, spec.aspect))
     for index, (split, examples) in enumerate(zip(("train", "dev", "test"), splits, strict=True)):
         if split == "test" and examples is splits[1]:
             continue
         counts = Counter(example.label for example in examples)
-        shown = ", ".join(f"{counts[label]:,} {printable(label)}" for label in classes[:12])
+        if isinstance(classes, Targets):
+            counts = Counter(target for example in examples for target, _ in example.classes)
+        shown = ", ".join(f"{counts[label]:,} {printable(label)}" for label in [*classes][:12])
         shown += ", ..." if len(classes) > 12 else ""
         if published and not (split == "test" and spec.test_file):
             positive, negative = published[index]

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Example, Record, interned
+from agr_jax.data.examples import Classes, Example, Record, Spans, interned
 from agr_jax.data.formats.files import record_from_text
 from agr_jax.data.formats.rationales import parse_rationale
 from agr_jax.data.formats.rows import query_of
-from agr_jax.data.labels import clean_label, listing, with_classes
+from agr_jax.data.labels import clean_label, listing
 from agr_jax.data.notes import log
+from agr_jax.data.several_labels import Places, is_several, with_labels
 
 
 def examples_from_lists(
@@ -20,19 +22,34 @@ def examples_from_lists(
     texts: Any,
     labels: Any,
     environments: Any,
-    classes: Sequence[str] | None = None,
+    classes: Classes | None = None,
     rationales: Any = None,
     queries: Any = None,
+    multi_label: bool | None = None,
 ) -> list[Example]:
     """For training: those that have both a text and a label, spelled as in `classes` if they are given."""
-    everything = listed_examples(name, texts, labels, environments, rationales, queries)
-    everything = with_classes([each if each.tokens else Example(()) for each in everything], classes, name)
-    skipped = [index for index, each in enumerate(everything) if each.label is None]
+    examples, given = _listed(name, texts, labels, environments, rationales, queries)
+    given = [cell if each.tokens else None for each, cell in zip(examples, given, strict=True)]
+    examples = [each if each.tokens else Example(()) for each in examples]
+    everything = with_labels(examples, given, _places(name, given), classes, multi_label)
+    skipped = [index for index, each in enumerate(everything) if not each.is_labelled]
     if len(skipped) == len(everything):
         raise AgrError(f"{name} is empty, or no text in it has a label. Give labelled texts.")
     if skipped:
         log.warning("%d of %s skipped: no text or no label (first at %d).", len(skipped), name, skipped[0])
-    return [each for each in everything if each.label is not None]
+    return [each for each in everything if each.is_labelled]
+
+
+def examples_to_score(
+    texts: Any, labels: Any, rationales: Any, queries: Any, classes: Classes
+) -> list[Example]:
+    """One for each text. A rationale is written as in a file: 0/1 flags, token spans or substrings."""
+    examples, given = _listed("texts", texts, labels, None, rationales, queries)
+    return with_labels(examples, given, _places("labels", given), classes, None)
+
+
+def _places(name: str, rows: Sequence[Any]) -> Places:
+    return Places(name, range(1, len(rows) + 1), "example")
 
 
 def records_from_list(name: str, texts: Any, queries: Any = None) -> list[Record]:
@@ -71,30 +88,44 @@ def masks_from_list(masks: Any, records: Sequence[Record]) -> list[np.ndarray]:
     return [np.array(mask, bool) for mask in values]
 
 
-def listed_examples(
-    name: str, texts: Any, labels: Any, environments: Any, rationales: Any = None, queries: Any = None
-) -> list[Example]:
-    """One for each text. A rationale is written as in a file: 0/1 flags, token spans or substrings."""
+def _listed(
+    name: str, texts: Any, labels: Any, environments: Any, rationales: Any, queries: Any
+) -> tuple[list[Example], list[Any]]:
+    """An example for each text, and what was given for its label."""
     records, columns = records_from_list(name, texts, queries), []
     for other, given in (("labels", labels), ("environments", environments), ("rationales", rationales)):
-        values = [None] * len(records) if given is None else _as_list(other, given)
+        values = [None] * len(records) if given is None else by_text(other, given)
         if len(values) != len(records):
             raise AgrError(f"{len(records)} {name} but {len(values)} {other}. Give one for each text.")
         columns.append(values)
     examples = []
     for index, (record, label, environment, marked) in enumerate(zip(records, *columns, strict=True)):
         with _at(name, index):
-            spans = parse_rationale(marked, record.text, record.offsets)
-            examples.append(
-                Example(
-                    interned(record.tokens),
-                    clean_label(label),
-                    spans,
-                    clean_label(environment),
-                    query=record.example.query,
-                )
-            )
-    return examples
+            each: dict[Any, Spans] = {
+                target: spans
+                for target, own in (marked if isinstance(marked, dict) else {None: marked}).items()
+                if (spans := parse_rationale(own, record.text, record.offsets)) is not None
+            }
+            one = None if is_several(label) else clean_label(label)
+            example = Example(interned(record.tokens), one, each.pop(None, None), clean_label(environment))
+            examples.append(replace(example, query=record.example.query, rationales=each or None))
+    return examples, columns[0]
+
+
+def by_text(name: str, values: Any) -> list[Any]:
+    """`_as_list`, but a table or a dictionary of several columns gives a dictionary for each text."""
+    if name == "environments" or len(names := _column_names(values)) < 2:
+        return _as_list(name, values)
+    columns = [_as_list(name, values[column]) for column in names]
+    if len({*map(len, columns)}) > 1:
+        raise AgrError(f"The columns of {name} differ in length. Give each a value for every text.")
+    return [dict(zip(map(str, names), row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _column_names(values: Any) -> list[Any]:
+    if hasattr(values, "columns") or isinstance(values, Mapping):
+        return list(getattr(values, "column_names", getattr(values, "columns", values)))
+    return []
 
 
 @contextmanager
@@ -108,7 +139,7 @@ def _at(name: str, index: int) -> Iterator[None]:
 def _as_list(name: str, values: Any) -> list[Any]:
     """One value for each text. A table or a 2-D array of one column stands for that column."""
     if hasattr(values, "columns") or isinstance(values, Mapping):
-        columns = list(getattr(values, "column_names", getattr(values, "columns", values)))
+        columns = _column_names(values)
         if len(columns) != 1 or isinstance(values, Mapping):
             raise AgrError(
                 f"{name} is a table with the columns {listing(columns)}. "
@@ -133,6 +164,8 @@ def _plain(value: Any) -> Any:
         value = convert()
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     return None if type(value).__name__ == "NAType" or value != value else value
 
 

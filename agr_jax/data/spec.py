@@ -13,9 +13,9 @@ from agr_jax.settings.groups import NO_QUERY, FileSettings
 # The first aspect is the default.
 DATASETS: dict[str, tuple[str, ...]] = {
     "demo": demo.ASPECTS,
-    "beer": beer.ASPECTS,
+    "beer": beer.SCORES,
     "beer_decorrelated": beer.ASPECTS,
-    "beer_small": beer.ASPECTS,
+    "beer_small": beer.SCORES,
     "hotel": hotel.ASPECTS,
     **dict.fromkeys(eraser.CORPORA, ()),
 }
@@ -24,6 +24,10 @@ DATASETS: dict[str, tuple[str, ...]] = {
 def data_folder(given: str = "") -> Path:
     """--data_dir, else $AGR_DATA_DIR, else `data` in the cache folder."""
     return Path(_absolute(given or os.environ.get("AGR_DATA_DIR") or str(cache_dir() / "data")))
+
+
+def aspects_in(flag: str) -> list[str]:
+    return [*dict.fromkeys(name for part in flag.lower().split(",") if (name := part.strip()))]
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,12 @@ class DataSpec(FileSettings):
                 "or give your own file with --train_file."
             )
         # A user's file may be in Beer's layout, which has a score for each aspect.
-        aspects = DATASETS[dataset] if dataset else beer.ASPECTS
-        aspect = self.aspect.strip().lower()
-        if aspect and aspect not in aspects:
+        aspects = DATASETS[dataset] if dataset else beer.SCORES
+        asked = aspects_in(self.aspect)
+        aspect = ",".join(asked)
+        if asked[1:] and dataset in ("hotel", "beer_decorrelated"):
+            raise AgrError(f"{dataset} has other reviews for each aspect. Give one --aspect, not {aspect}.")
+        if not {*asked} <= {*aspects}:
             remedy = f"Choose from {', '.join(aspects)}." if aspects else "It has none: leave the flag out."
             raise AgrError(f"Unknown --aspect={self.aspect} for {dataset or 'a file of Beer'}. {remedy}")
         return replace(
@@ -68,7 +75,7 @@ class DataSpec(FileSettings):
             if self.dataset:
                 raise AgrError("--dataset and --train_file both name the training data. Give only one.")
             return
-        for flag in ("dev_file", "environment_column"):
+        for flag in ("dev_file", "environment_column", "multi_label"):
             if getattr(self, flag):
                 raise AgrError(f"--{flag} goes with your own data. Add --train_file, or leave it out.")
         if self.query_column not in ("", NO_QUERY, "query") and not self.test_file:

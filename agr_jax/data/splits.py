@@ -1,9 +1,8 @@
 """Dividing examples into train and dev, and keeping test texts out of train."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data.examples import Example
@@ -16,11 +15,17 @@ def _text_key(example: Example) -> bytes:
     return hashlib.sha256("".join(tokens).lower().encode(errors="surrogatepass")).digest()
 
 
+def _classes(examples: Iterable[Example]) -> set[tuple[str, str]]:
+    return {each for example in examples for each in example.classes}
+
+
 def split_dev(examples: Sequence[Example], source: object) -> tuple[list[Example], list[Example]]:
     """Holds out a tenth of each class, chosen by the hash of the text, so by no seed and no row order."""
-    classes: dict[str | None, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+    classes: dict[object, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+    counts = Counter(each for example in examples for each in example.classes)
     for row, example in enumerate(examples):
-        classes[example.label][_text_key(example)].append(row)
+        rarest = min(((counts[each], each) for each in example.classes), default=None)
+        classes[rarest][_text_key(example)].append(row)
     held: set[int] = set()
     for texts in classes.values():
         groups = [texts[key] for key in sorted(texts)]
@@ -33,6 +38,8 @@ def split_dev(examples: Sequence[Example], source: object) -> tuple[list[Example
         if room == quota:  # unless every text has too many copies for that
             smallest = min(groups, key=len)
             held.update(smallest if len(groups) > 1 else smallest[:quota])
+    kept = _classes(example for row, example in enumerate(examples) if row not in held)
+    held = {row for row in held if kept.issuperset(examples[row].classes)}  # a row may have two rare ones
     if not held:
         raise AgrError(f"{source}: each class has only one example. Add rows, or check --label_column.")
     train = [example for row, example in enumerate(examples) if row not in held]
@@ -46,7 +53,7 @@ def without_overlap(train: list[Example], test: Sequence[Example], keep: bool) -
     if len(rest) == len(train):
         return train
     found = f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the test set"
-    if keep or {example.label for example in rest} != {example.label for example in train}:
+    if keep or _classes(rest) != _classes(train):
         reason = "as asked" if keep else "because a class would be left empty"
         log.warning("%s. They are kept %s, so test scores will flatter the model.", found, reason)
         return train
@@ -56,7 +63,7 @@ def without_overlap(train: list[Example], test: Sequence[Example], keep: bool) -
 
 def without_test_rationales(train: list[Example], test: Sequence[Example]) -> list[Example]:
     """A test text that stays in train loses its rationale there, so that --supervise cannot learn it."""
-    if all(example.rationale is None for example in train):
+    if not any(example.is_marked for example in train):
         return train
     test_keys = set(map(_text_key, test))
-    return [replace(e, rationale=None) if _text_key(e) in test_keys else e for e in train]
+    return [e.unmarked() if _text_key(e) in test_keys else e for e in train]

@@ -15,14 +15,21 @@ from agr_jax.data.spec import training_paths
 from agr_jax.evaluation.judge import judge_of
 from agr_jax.inference.loaded import LoadedRun
 from agr_jax.linear.tfidf import Tfidf
+from agr_jax.store.array_file import ArrayFile
+from agr_jax.tasks.several import columns_of
 
 log = logging.getLogger("agr_jax")
+
+
+def _stored(run: LoadedRun, file: ArrayFile) -> Tfidf:
+    model = Tfidf(**file.read())
+    return model if run.target is None else model.only(columns_of(run.facts.sizes.targets)[run.target])
 
 
 def baseline_of(run: LoadedRun) -> Tfidf | None:
     """A folder of format 1 has none, so it is fitted again if the training files are as they were."""
     if run.folder.format_version() > 1:
-        return Tfidf(**run.folder.baseline.read())
+        return _stored(run, run.folder.baseline)
     try:
         spec = run.spec.resolved()
         if not run.from_lists and {*map(sha256, training_paths(spec))} <= {*run.facts.sources.values()}:
@@ -58,6 +65,6 @@ def verdicts(
             )
             found["baseline", view] = baseline.probabilities(words)
     if run.facts.sizes.paired:
-        of_query = Tfidf(**run.folder.query_baseline.read())
+        of_query = _stored(run, run.folder.query_baseline)
         found["baseline", "query"] = of_query.probabilities(each.query_tokens for each in examples)
     return found

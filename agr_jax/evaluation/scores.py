@@ -1,6 +1,6 @@
 """A run's scores on a test set.
 
-`evaluate` is `load_examples`, `read` and `score` in turn. To score some rows, filter between the steps:
+An evaluation is `load_examples`, `read` and `score` in turn. To score some rows, filter between the steps:
 `score([r for r in results if int(r.record.example.id) > 200], run.task)`.
 """
 
@@ -36,10 +36,22 @@ def load_examples(run: LoadedRun, test_file: str = "", to_share: bool = False) -
     moved = run.spec.data_dir != run.config.data_dir and not (run.spec.test_file or run.spec.train_file)
     if not (test_file or moved) and (recorded := file_of_test_set(run.spec)):
         _check_recorded_file(run, recorded, to_share)
-    examples = load_test(run.spec, run.facts.classes, test_file)
+    examples = load_test(run.spec, run.classes, test_file)
     if not examples:
         raise AgrError(f"{run.facts.name} has no test examples. Give --test_file.")
-    return examples
+    return of_target(run, examples)
+
+
+def rows_of_target(run: LoadedRun, examples: Sequence[Example]) -> Sequence[int]:
+    """For a run that is read for one of several targets: the rows that say something of it, if any do."""
+    own = (example.of_target(run.targets[run.target or 0]) for example in examples)
+    return [row for row, each in enumerate(own) if each.is_labelled or each.is_marked] or range(len(examples))
+
+
+def of_target(run: LoadedRun, examples: Sequence[Example]) -> list[Example]:
+    if run.target is None:
+        return [*examples]
+    return [examples[row].of_target(run.targets[run.target]) for row in rows_of_target(run, examples)]
 
 
 def _check_recorded_file(run: LoadedRun, path: Path, to_share: bool) -> None:
@@ -84,7 +96,9 @@ def _judged(results: Sequence[Prediction], reader: str, view: str) -> np.ndarray
     return np.array([result.judged[reader, view] for result in results])
 
 
-def _reader_scores(labelled: Sequence[Prediction], labels: np.ndarray, task: Task) -> dict[str, Any]:
+def _reader_scores(
+    labelled: Sequence[Prediction], labels: np.ndarray, task: Task, several: bool
+) -> dict[str, Any]:
     found = {
         reader: {
             view: task.scores(_judged(labelled, reader, view), labels)["accuracy"]
@@ -94,6 +108,8 @@ def _reader_scores(labelled: Sequence[Prediction], labels: np.ndarray, task: Tas
         if (reader, "text") in labelled[0].judged
     }
     scores = {"baseline_accuracy": found.get("baseline", {}).get("text"), "readers": found}
+    if several:
+        scores["baseline_label_f1"] = task.scores(_judged(labelled, "baseline", "text"), labels)["label_f1"]
     if ("baseline", "query") in labelled[0].judged:
         scores["query_only_accuracy"] = task.scores(_judged(labelled, "baseline", "query"), labels)[
             "accuracy"
@@ -101,7 +117,7 @@ def _reader_scores(labelled: Sequence[Prediction], labels: np.ndarray, task: Tas
     return scores
 
 
-def _label_scores(results: Sequence[Prediction], task: Task) -> dict[str, Any]:
+def _label_scores(results: Sequence[Prediction], task: Task, several: bool) -> dict[str, Any]:
     labelled, classes = (
         [each for each in results if each.record.example.label is not None],
         results[0].classes,
@@ -125,7 +141,7 @@ def _label_scores(results: Sequence[Prediction], task: Task) -> dict[str, Any]:
             masks, gold = zip(*marked, strict=True)
             each[name]["rationale_f1"] = metrics.token_scores(masks, gold)["f1"]
     scores["calibration_error"] = task.calibration_error(ours, labels)
-    return scores | _reader_scores(labelled, labels, task) | {"classes": each}
+    return scores | _reader_scores(labelled, labels, task, several) | {"classes": each}
 
 
 def _rationale_scores(results: Sequence[Prediction]) -> dict[str, Any]:
@@ -153,7 +169,7 @@ def _share(masks: metrics.Masks) -> float:
     return float(tokens.sum() / max(len(tokens), 1))
 
 
-def score(results: Sequence[Prediction], task: Task) -> dict[str, Any]:
+def score(results: Sequence[Prediction], task: Task, several: bool = False) -> dict[str, Any]:
     """Label scores are over the labelled rows, and rationale scores over those that somebody marked."""
     if not results:
         raise AgrError("There are no examples to score. Give at least one.")
@@ -164,7 +180,7 @@ def score(results: Sequence[Prediction], task: Task) -> dict[str, Any]:
         "spans_per_text": float(np.mean([len(spans_of(result.mask)) for result in results])),
         **_rationale_scores(results),
         **metrics.faithfulness(*(_judged(results, "judge", view) for view in ("text", "rationale", "rest"))),
-        **_label_scores(results, task),
+        **_label_scores(results, task, several),
     }
 
 
@@ -173,14 +189,23 @@ def health(run: LoadedRun) -> dict[str, Any]:
     lines = [x for x in run.folder.read_metrics() if "judge_rationale" in x and x["step"] <= run.step]
     if not lines:
         return {}
-    found = degeneration.symptoms(lines[-1], run.config.sparsity, run.config.decode)
-    signs = {name: lines[-1][name] for name in degeneration.SIGNS if name in lines[-1]}
+    line = lines[-1]
+    if "targets" in line and run.target is None:
+        found = [
+            f"{name}: {each}"
+            for name in run.targets
+            for each in health(run.of_target(name))["degeneration"]["symptoms"]
+        ]
+    else:
+        line = line["targets"][run.targets[run.target or 0]] if "targets" in line else line
+        found = degeneration.symptoms(line, run.config.sparsity, run.config.decode)
+    signs = {name: line[name] for name in degeneration.SIGNS if name in line}
     return {"degenerate": bool(found), "degeneration": signs | {"symptoms": found}}
 
 
 def summary(run: LoadedRun, results: Sequence[Prediction], test_file: str = "") -> dict[str, Any]:
     """`score`, after what it is a score of, and with what a user must be told of it."""
-    found = score(results, run.task) | health(run)
+    found = score(results, run.task, bool(run.targets)) | health(run)
     about = {
         "method": run.config.method,
         "dataset": run.facts.name,
@@ -188,20 +213,15 @@ def summary(run: LoadedRun, results: Sequence[Prediction], test_file: str = "") 
         **({"test_file": Path(test_file).name} if test_file else {}),
         **({"gold_label": True} if run.config.gold_label else {}),
         **({"supervised": True} if run.config.supervise else {}),
+        **({} if run.target is None else {"target": run.targets[run.target]}),
         "step": run.step,
         "decode": results[0].decode,
         "unit": run.selector.unit,
     }
-    warnings = shortfalls.of_accuracy(found, run.config, results[0].decode, found["cut"] > 0)
+    measure = "label_f1" if run.facts.multi_label else "accuracy"
+    warnings = shortfalls.of_accuracy(found, run.config, results[0].decode, found["cut"] > 0, measure)
     return (
         about
         | found
         | {"warnings": warnings + shortfalls.of_judge(found.get("degeneration", {}), run.config)}
     )
-
-
-def evaluate(
-    run: LoadedRun, sparsity: float | None = None, calibrate: str = "dev", test_file: str = ""
-) -> dict[str, Any]:
-    """What `agr evaluate` prints. docs/judging.md defines each key."""
-    return summary(run, read(run, load_examples(run, test_file), sparsity, calibrate), test_file)

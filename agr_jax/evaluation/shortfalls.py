@@ -7,7 +7,10 @@ from agr_jax.config import Config
 from agr_jax.evaluation import degeneration
 
 _MOST_GAP = 0.02
-_RIVALS = {"baseline_accuracy": "TF-IDF", "full_text_accuracy": "a full-text classifier"}
+_RIVALS = {
+    "accuracy": {"baseline_accuracy": "TF-IDF", "full_text_accuracy": "a full-text classifier"},
+    "label_f1": {"baseline_label_f1": "TF-IDF"},  # for multi-label data, where "no" is nearly always right
+}
 
 
 def _remedy(config: Config, decode: str, cut: bool) -> str:
@@ -22,16 +25,18 @@ def _remedy(config: Config, decode: str, cut: bool) -> str:
     return "Train with more --agent_steps, or with more labelled rows."
 
 
-def of_accuracy(scores: Mapping[str, Any], config: Config, decode: str, cut: bool) -> list[str]:
+def of_accuracy(
+    scores: Mapping[str, Any], config: Config, decode: str, cut: bool, measure: str = "accuracy"
+) -> list[str]:
     """`scores` has the keys of `agr evaluate`."""
-    ours = scores.get("accuracy")
+    ours = scores.get(measure)
     ahead = [
         f"{100 * (theirs - ours):.1f} points below {name} ({theirs:.1%})"
-        for key, name in _RIVALS.items()
+        for key, name in _RIVALS[measure].items()
         if ours is not None and (theirs := scores.get(key)) and round(theirs - ours, 9) > _MOST_GAP
     ]
     return (
-        [f"Its accuracy of {ours:.1%} is {' and '.join(ahead)}. {_remedy(config, decode, cut)}"]
+        [f"Its {measure} of {ours:.1%} is {' and '.join(ahead)}. {_remedy(config, decode, cut)}"]
         if ahead
         else []
     )

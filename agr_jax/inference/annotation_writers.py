@@ -5,41 +5,57 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from agr_jax.data.formats.rationales import utf16_offsets
-from agr_jax.inference.explanation import Prediction
+from agr_jax.inference.joint_explanation import JointPrediction, Result, targets_of
 
 _TAG = "rationale"
 
 
-def _own(result: Prediction) -> dict[str, str]:
+def _own(result: Result) -> dict[str, str]:
     """The text, its query, and the row's id under a name that the tools leave alone."""
     example = result.record.example
     own = {"text": result.record.text, "query": example.query, "source_id": example.id}
     return {name: value for name, value in own.items() if value is not None}
 
 
-def write_doccano(results: Iterable[Prediction], out: TextIO) -> None:
+def _places(result: Result) -> list[tuple[int, int, str]]:
+    """Each span is tagged with its target, where there are several."""
+    return [(*place, name or _TAG) for name, own in targets_of(result).items() for place in own.places()]
+
+
+def _choices(result: Result) -> dict[str, list[str]]:
+    labels = result.labels if isinstance(result, JointPrediction) else [result.label]
+    return {name: [label] for name, label in labels.items()} if isinstance(labels, dict) else {"": labels}
+
+
+def write_doccano(results: Iterable[Result], out: TextIO) -> None:
     """For a project of the kind "Intent Detection and Slot Filling", the one with both classes and spans."""
     for result in results:
         units = utf16_offsets(result.record.text)  # doccano counts as the browser does
-        entities = [[units[start], units[end], _TAG] for start, end in result.places()]
-        out.write(json.dumps(_own(result) | {"cats": [result.label], "entities": entities}) + "\n")
+        entities = [[units[start], units[end], tag] for start, end, tag in _places(result)]
+        cats = [
+            f"{name}: {label}" if name else label for name, each in _choices(result).items() for label in each
+        ]
+        out.write(json.dumps(_own(result) | {"cats": cats, "entities": entities}) + "\n")
 
 
-def write_label_studio(results: Iterable[Prediction], out: TextIO) -> None:
+def write_label_studio(results: Iterable[Result], out: TextIO) -> None:
     """An array of tasks with predictions. docs/judging.md has the labelling setup that they fit."""
     out.write("[")
     for number, result in enumerate(results):
         text = result.record.text
-        values: list[tuple[str, str, dict[str, Any]]] = [("label", "choices", {"choices": [result.label]})]
+        values: list[tuple[str, str, dict[str, Any]]] = [
+            (name or "label", "choices", {"choices": each}) for name, each in _choices(result).items() if each
+        ]
         values += [
-            (_TAG, "labels", {"start": start, "end": end, "text": text[start:end], "labels": [_TAG]})
-            for start, end in result.places()
+            (_TAG, "labels", {"start": start, "end": end, "text": text[start:end], "labels": [tag]})
+            for start, end, tag in _places(result)
         ]
         regions = [
             {"id": f"r{index}", "from_name": name, "to_name": "text", "type": kind, "value": value}
             for index, (name, kind, value) in enumerate(values)
         ]
-        prediction = {"model_version": "agr", "score": result.probability, "result": regions}
+        score = min((own.probability for own in targets_of(result).values()), default=1.0)
+        prediction = {"model_version": "agr", "score": score, "result": regions}
         out.write(
             (",\n" if number else "\n") + json.dumps({"data": _own(result), "predictions": [prediction]})
         )

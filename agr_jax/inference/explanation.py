@@ -11,6 +11,11 @@ from agr_jax.data.examples import Record
 from agr_jax.data.notes import printable
 
 
+def paragraph(heading: str, text: str) -> str:
+    # The class keeps MathJax from reading two dollar signs in a review as a formula.
+    return f'<p class="tex2jax_ignore mathjax_ignore" dir="auto">{heading}: {text}</p>'
+
+
 class Explanation(dict[str, Any]):
     """`text`, `tokens`, `mask`, `scores`, `label`, `probability` and `spans`, as keys or as attributes.
 
@@ -46,8 +51,7 @@ class Explanation(dict[str, Any]):
         # The text alone sets the direction, since `dir="auto"` passes over what is in a <bdi>.
         heading = f"<bdi><b>{html.escape(str(self['label']))}</b> ({self['probability']:.2f})</bdi>"
         heading += f" for <bdi><i>{html.escape(self['query'])}</i></bdi>" if "query" in self else ""
-        # The class keeps MathJax from reading two dollar signs in a review as a formula.
-        return f'<p class="tex2jax_ignore mathjax_ignore" dir="auto">{heading}: {"".join(pieces)}</p>'
+        return paragraph(heading, "".join(pieces))
 
 
 class Explanations(list[Explanation]):

@@ -3,10 +3,8 @@
 import copy
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +14,15 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.records import PRETRAINED
 from agr_jax.data.batching import Texts
 from agr_jax.data.corpus import DataSpec
-from agr_jax.data.examples import Example, Record
+from agr_jax.data.examples import Classes, Example, Record, Targets
+from agr_jax.data.formats.names import matching
+from agr_jax.data.labels import listing
+from agr_jax.inference import several
 from agr_jax.inference.calibration import Calibration
 from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.predictor import Predictor, Reading
+from agr_jax.inference.predictor import Reading
 from agr_jax.inference.runner import Ranking, Runner
+from agr_jax.inference.sections import Sections
 from agr_jax.inference.selection import Selector
 from agr_jax.linear.ngrams import Ngrams
 from agr_jax.methods.framework.method import Method
@@ -31,35 +33,10 @@ from agr_jax.tasks import task_of
 
 log = logging.getLogger("agr_jax")
 
-_CHUNK_TOKENS, _CHUNK_TEXTS = 200_000, 8192  # a stream holds three chunks at most
-
 
 def check_calibrate(calibrate: str) -> None:
     if calibrate not in ("dev", "input"):
         raise AgrError(f"Unknown calibrate {calibrate!r}. Choose from: dev, input.")
-
-
-def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    chunk, tokens = [], 0
-    for record in records:
-        chunk.append(record)
-        tokens += len(record.tokens)
-        if tokens >= _CHUNK_TOKENS or len(chunk) >= _CHUNK_TEXTS:
-            yield chunk
-            chunk, tokens = [], 0
-    if chunk:
-        yield chunk
-
-
-def _overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """`map`, on a thread that works on one item while this one makes the next and uses the last."""
-    with ThreadPoolExecutor(1) as thread:
-        pending = []
-        for item in items:
-            pending.append(thread.submit(function, item))
-            if len(pending) > 1:
-                yield pending.pop(0).result()
-        yield from (last.result() for last in pending)
 
 
 class LoadedRun:
@@ -83,16 +60,55 @@ class LoadedRun:
         params |= {PRETRAINED: self.pretrained.weights} if self.pretrained else {}
         self.runner = Runner(self.method, self.config, self.facts.sizes, params, self.vocabulary.vectors)
         ngrams = Ngrams(**self.folder.ngrams.read()) if self.config.decode == "sufficient" else None
-        self.selector = Selector.restored(
-            Predictor(self.runner, self.facts.class_counts, ngrams), saved.nested()
+        self._selectors = several.restored(
+            several.predictors(self.runner, self.facts, ngrams), saved.nested()
         )
         self._asked_decoding: str | None = None
+        self._sections = Sections(**self.folder.sections.read()) if self.config.competition else None
+        self.targets = tuple(target.name for target in self.facts.targets)
+        self.target: int | None = None  # in a run that is read for one of several
+
+    @property
+    def selector(self) -> Selector:
+        return self._selectors[(self.target or 0) % len(self._selectors)]
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether it is read for several targets at once."""
+        return bool(self.targets) and self.target is None
+
+    @property
+    def classes(self) -> Classes:
+        """What the labels of a later file are read as."""
+        if not self.targets:
+            return self.facts.classes
+        classes = {name: own for name, own, _ in self.facts.targets}
+        return Targets(
+            classes, self.facts.multi_label, "" if self.target is None else self.targets[self.target]
+        )
+
+    def of_target(self, name: str | None) -> "LoadedRun":
+        """A copy that reads like a run of that one label. None leaves the run as it is."""
+        if name is None:
+            return self
+        if not (found := matching(self.targets, str(name))):
+            remedy = (
+                f"Choose from {listing(self.targets, 50)}."
+                if self.targets
+                else "It has one label: leave --target out."
+            )
+            raise AgrError(f"{self.folder.path} has no target {name!r:.40}. {remedy}")
+        run, index = copy.copy(self), self.targets.index(found[0])
+        run.target, run.facts, run.task = index, self.facts.of_target(index), task_of(self.facts.sizes, index)
+        if share := several.shares_of(self.facts)[index]:
+            run.config = self.config.replace(sparsity=share)
+        return run
 
     def decoding(self, decode: str | None, unit: str | None) -> "LoadedRun":
         """A copy that decodes so. None is the run's own way."""
-        run = copy.copy(self)
+        run, unit = copy.copy(self), SETTINGS["unit"].checked(unit or self.config.unit)
         run._asked_decoding = decode and SETTINGS["decode"].checked(decode)
-        run.selector = replace(self.selector, unit=SETTINGS["unit"].checked(unit or self.config.unit))
+        run._selectors = [replace(selector, unit=unit) for selector in self._selectors]
         return run
 
     def decode(self, sparsity: float | None, calibrate: str) -> str:
@@ -108,7 +124,7 @@ class LoadedRun:
         if which not in ("last", "best"):
             raise AgrError(f"Unknown checkpoint {which!r}. Choose from: last, best.")
         latest = self.folder.checkpoints.latest()
-        if latest is None or not latest[1].tree("calibration"):
+        if latest is None or not (latest[1].tree("calibration") or latest[1].tree("targets")):
             raise AgrError(f"{self.folder.path} has no trained generator yet. Resume it with `agr train`.")
         name, saved = latest
         self.finished = saved.notes["step"] >= self.config.steps
@@ -121,6 +137,8 @@ class LoadedRun:
 
     def probabilities(self, records: Sequence[Record], masks: Sequence[np.ndarray]) -> np.ndarray:
         """[N, C]: the predictor's verdict on what the masks show."""
+        if not records:
+            return np.zeros((0, len(self.facts.classes)))
         texts = self.encode([record.example for record in records])
         return self.selector.probabilities(Reading(self.selector.predictor, texts).verdicts(masks))
 
@@ -136,7 +154,15 @@ class LoadedRun:
             texts = texts.with_queries(examples, self.vocabulary)
         if self.pretrained:
             texts = texts.with_pieces(examples, self.pretrained.splitter, self.config.window)
-        return texts
+        return self.aimed(self._sections.with_claims(texts) if self._sections else texts)
+
+    def aimed(self, texts: Texts) -> Texts:
+        """To be read for this run's target."""
+        return (
+            texts
+            if self.target is None
+            else replace(texts, targets=np.full(len(texts), self.target, np.int32))
+        )
 
     def require_pairs(self, given: str) -> None:
         """For a query that the user gave by name, which must not be passed over."""
@@ -163,28 +189,3 @@ class LoadedRun:
             return self.selector.threshold(sparsity)
         rankings = (each for texts in inputs for each in self.selector.rankings(texts))
         return Calibration.fit(map(Ranking.priorities, rankings)).threshold(sparsity)
-
-    def stream(
-        self,
-        records: Callable[[], Iterable[Record]],
-        sparsity: float | None = None,
-        calibrate: str = "dev",
-        overlap: bool = False,
-    ) -> Iterator[Prediction]:
-        """Explains whole texts in order, in flat memory. Calibrating on the input calls `records` twice.
-
-        `overlap` keeps the devices busy while Python tokenises and prints. It is for the command alone,
-        since a caller's JAX contexts do not reach another thread.
-        """
-
-        def encoded() -> Iterator[tuple[list[Record], Texts]]:
-            for chunk in _chunks(records()):
-                yield chunk, self.encode([record.example for record in chunk])
-
-        threshold = self.threshold(sparsity, calibrate, (texts for _, texts in encoded()))
-
-        def predict(pair: tuple[list[Record], Texts]) -> list[Prediction]:
-            return self.predictions(*pair, threshold)
-
-        for chunk in _overlapped(predict, encoded()) if overlap else map(predict, encoded()):
-            yield from chunk

@@ -6,6 +6,7 @@ Every part reads only the words that a mask shows.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
@@ -40,22 +41,32 @@ class Predictor:
     """Without `ngrams` it is the method's network alone, corrected for training's balanced batches."""
 
     runner: Runner
-    class_counts: Sequence[int]
+    class_counts: Sequence[Any]  # [C]; for multi-label data [A, 2]
     ngrams: Ngrams | None = None
     weights: Mapping[str, float] = field(default_factory=lambda: {"network": 1.0, "frequencies": 1.0})
+    shifts: np.ndarray | None = None  # for multi-label data, on each label's log-odds: its threshold
 
-    def fitted(self, dev: "Reading") -> "Predictor":
-        """With the weights that suit the whole dev texts."""
-        parts = dev.parts(np.arange(len(dev.texts)), None)
+    def fitted(self, parts: Mapping[str, np.ndarray], labels: np.ndarray) -> "Predictor":
+        """With the weights that suit the parts' logits for the whole dev texts."""
         usual = np.array([_USUAL_WEIGHTS[name] for name in parts])
-        found = fitted_weights(np.stack([*parts.values()]), dev.texts.labels, usual)
+        found = fitted_weights(np.stack([*parts.values()]), labels, usual)
         return replace(self, weights=dict(zip(parts, found.tolist(), strict=True)))
 
-    def blended(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
+    @property
+    def multi_label(self) -> bool:
+        return np.ndim(self.class_counts) > 1
+
+    def frequencies(self, targets: np.ndarray | None) -> np.ndarray:
+        """The log of each class's count: [C], or for multi-label data [N, 2], by each row's target."""
+        return np.log(self.class_counts)[targets if self.multi_label else ...]
+
+    def blended(self, parts: Mapping[str, np.ndarray], targets: np.ndarray | None = None) -> np.ndarray:
         """[N, C] log-probabilities, before calibration."""
-        frequencies = {"frequencies": np.log(self.class_counts)}
+        frequencies = {"frequencies": self.frequencies(targets)}
         total = sum(self.weights[name] * part for name, part in sorted((frequencies | dict(parts)).items()))
-        return log_softmax(total, axis=1)
+        return log_softmax(
+            total if self.shifts is None else total + np.outer(self.shifts[targets], [0, 1]), axis=1
+        )
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,9 @@ class Reading:
 
     @cached_property
     def evidence(self) -> Evidence | None:
-        return self.predictor.ngrams and self.predictor.ngrams.evidence(self.texts)
+        return self.predictor.ngrams and self.predictor.ngrams.evidence(
+            self.texts, self.predictor.multi_label
+        )
 
     def parts(self, rows: np.ndarray, masks: Sequence[np.ndarray] | None) -> dict[str, np.ndarray]:
         """Each part's [rows, C] logits."""
@@ -75,11 +88,12 @@ class Reading:
         if not self.evidence:
             return {"network": runner.predict(chosen, masks)}
         networks = runner.predict_with_agent(chosen, masks)
-        frequencies = np.tile(np.log(self.predictor.class_counts), (len(rows), 1))
+        frequencies = np.broadcast_to(self.predictor.frequencies(chosen.targets), networks["network"].shape)
         return networks | {"ngrams": self.evidence.logits(rows, masks), "frequencies": frequencies}
 
     def verdicts(
         self, masks: Sequence[np.ndarray] | None = None, rows: np.ndarray | None = None
     ) -> np.ndarray:
         """[rows, C] log-probabilities from what each row's mask shows. By default, all of every text."""
-        return self.predictor.blended(self.parts(np.arange(len(self.texts)) if rows is None else rows, masks))
+        rows, targets = np.arange(len(self.texts)) if rows is None else rows, self.texts.targets
+        return self.predictor.blended(self.parts(rows, masks), None if targets is None else targets[rows])

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from agr_jax.config import Config
 from agr_jax.core import decoding
-from agr_jax.core.records import Array, Batch, Params, Sizes
+from agr_jax.core.records import Aims, Array, Batch, Params, Sizes
 from agr_jax.data.batching import Texts
 from agr_jax.encoders import devices_for, skips_padding
 from agr_jax.methods import agent
@@ -60,6 +60,19 @@ def _predict(method: Method, model: Model, mask: Array) -> Array:
 
 def _predict_with_agent(method: Method, model: Model, mask: Array) -> Array:
     return jnp.stack([method.predict(model, mask), agent.predict(model, mask)], axis=1)
+
+
+def _predict_all_targets(method: Method, model: Model, mask: Array) -> dict[str, Array]:
+    """What does not depend on the target, the encoder above all, runs once."""
+
+    def of(target: Array) -> dict[str, Array]:
+        own = replace(model, batch=model.batch._replace(aims=Aims(jnp.full(len(mask), target))))
+        has_agent = method is not agent.JUDGE and model.params.keys() >= set(agent.GROUPS)
+        return {"network": method.predict(own, mask)} | (
+            {"agent": agent.predict(own, mask)} if has_agent else {}
+        )
+
+    return jax.vmap(of, out_axes=1)(jnp.arange(len(model.sizes.targets)))
 
 
 def _padded(
@@ -133,20 +146,30 @@ class Runner:
         levels, masks = (
             [each[k][:n] for each, n in zip(results, texts.lengths, strict=True)] for k in (0, 1)
         )
-        return levels, masks, np.reshape([each[2] for each in results], (len(texts), self.sizes.classes))
+        return levels, masks, self._logits(texts, [each[2] for each in results])
 
     def predict(self, texts: Texts, masks: Sequence[np.ndarray] | None = None) -> np.ndarray:
         """[N, C] logits from the masked texts, or the whole ones."""
         results = self.map(_predict, texts, _padded(texts, masks, 1))
-        return np.reshape(results, (len(texts), self.sizes.classes))
+        return self._logits(texts, results)
 
     def predict_with_agent(self, texts: Texts, masks: Sequence[np.ndarray] | None) -> dict[str, np.ndarray]:
         """`predict` as `network`, and the same from the `agent` where there is one."""
         if not self.params.keys() >= set(agent.GROUPS):
             return {"network": self.predict(texts, masks)}
         results = self.map(_predict_with_agent, texts, _padded(texts, masks, 1))
-        both = np.reshape(results, (len(texts), 2, self.sizes.classes))
+        both = self._logits(texts, results, 2)
         return {"network": both[:, 0], "agent": both[:, 1]}
+
+    def predict_all_targets(self, texts: Texts) -> dict[str, np.ndarray]:
+        """`predict_with_agent` of the whole texts, as [N, A, C]."""
+        results = self.map(_predict_all_targets, texts, _padded(texts, None, 1))
+        return {name: np.stack([each[name] for each in results]) for name in results[0]}
+
+    def _logits(self, texts: Texts, rows: Sequence[np.ndarray], *parts: int) -> np.ndarray:
+        """Texts that are read together have targets with the same number of classes."""
+        own = self.sizes.targets[texts.targets[0]] if texts.targets is not None and len(texts) else None
+        return np.reshape(rows, (len(texts), *parts, self.sizes.classes))[..., :own]
 
     def with_vectors(self, batch: Batch) -> Batch:
         if self.vectors is None:

@@ -53,18 +53,22 @@ class Selector:
     @classmethod
     def fit(cls, predictor: Predictor, dev: Texts) -> tuple["Selector", Selections]:
         """Also gives the dev texts' rationales, by the run's own decoding."""
-        config, rankings = predictor.runner.config, predictor.runner.rankings(dev)
         if predictor.ngrams:
-            predictor = predictor.fitted(Reading(predictor, dev))
+            predictor = predictor.fitted(Reading(predictor, dev).parts(np.arange(len(dev)), None), dev.labels)
+        selector, found = cls.calibrated(predictor, dev)
+        (sharpness,) = fitted_weights(found.verdicts[None], dev.labels, np.ones(1))
+        return replace(selector, sharpness=float(sharpness)), found
+
+    @classmethod
+    def calibrated(cls, predictor: Predictor, dev: Texts) -> tuple["Selector", Selections]:
+        """The part of `fit` that decides how many tokens are selected."""
+        config, rankings = predictor.runner.config, predictor.runner.rankings(dev)
         ranked = {"token": rankings, "sentence": by_sentence(dev, rankings)}
         tables = {unit: Calibration.fit(map(Ranking.priorities, ranked[unit])).thinned() for unit in UNITS}
         selector = cls(predictor, config.unit, tables)
         if config.decode == "sufficient":
-            selector, found = selector._within_means(dev)
-        else:
-            found = selector._above(dev, ranked[config.unit], selector.threshold(config.sparsity))
-        (sharpness,) = fitted_weights(found.verdicts[None], dev.labels, np.ones(1))
-        return replace(selector, sharpness=float(sharpness)), found
+            return selector._within_means(dev)
+        return selector, selector._above(dev, ranked[config.unit], selector.threshold(config.sparsity))
 
     def _within_means(self, dev: Texts) -> tuple["Selector", Selections]:
         """With the highest demand that leaves most of the dev tokens out. Short texts can afford less."""
@@ -82,6 +86,7 @@ class Selector:
             "demand": self.demand,
             "sharpness": self.sharpness,
             "weights": dict(self.predictor.weights),
+            "shifts": self.predictor.shifts,
         }
         return {_TABLES[unit]: table for unit, table in self.calibrations.items()} | {"fitted": numbers}
 
@@ -92,7 +97,9 @@ class Selector:
             unit: Calibration(**saved.get(name, saved["calibration"])) for unit, name in _TABLES.items()
         }
         numbers = dict(saved.get("fitted", {}))
-        predictor = replace(predictor, weights=numbers.pop("weights", predictor.weights))
+        predictor = replace(
+            predictor, weights=numbers.pop("weights", predictor.weights), shifts=numbers.pop("shifts", None)
+        )
         return cls(predictor, predictor.runner.config.unit, tables, **numbers)
 
     def threshold(self, sparsity: float) -> int:
@@ -112,7 +119,7 @@ class Selector:
         if self.unit != "token" or self.predictor.ngrams:
             return self._above(texts, self.rankings(texts), threshold)
         levels, masks, logits = self.predictor.runner.select(texts, threshold)  # one pass, where it will do
-        return Selections(levels, masks, self.predictor.blended({"network": logits}))
+        return Selections(levels, masks, self.predictor.blended({"network": logits}, texts.targets))
 
     def _above(self, texts: Texts, rankings: Sequence[Ranking], threshold: int) -> Selections:
         masks = [each.priorities() >= threshold for each in rankings]

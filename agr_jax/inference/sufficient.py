@@ -38,7 +38,8 @@ def grown(
     text is always enough.
     """
     classes = whole.argmax(axis=1)
-    leanings = np.outer([0, 1], np.log(reading.predictor.class_counts))[:, None]
+    frequencies = np.broadcast_to(reading.predictor.frequencies(reading.texts.targets), whole.shape)
+    leanings = np.multiply.outer([0, 1], frequencies)
     of_whole = margins(whole - leanings, classes)
     needed = np.where(of_whole >= 0, demand * np.minimum(of_whole, _SURE), -np.inf)
     masks, verdicts = [np.ones(len(each), bool) for each in priorities], whole.copy()
@@ -49,7 +50,9 @@ def grown(
         untried = {row: left[at_once:] for row, left in untried.items()}
         rows = np.array([row for row, _ in tried])
         found = reading.verdicts([mask for _, mask in tried], rows)
-        for index in np.flatnonzero((margins(found - leanings, classes[rows]) > needed[:, rows]).all(axis=0)):
+        for index in np.flatnonzero(
+            (margins(found - leanings[:, rows], classes[rows]) > needed[:, rows]).all(axis=0)
+        ):
             row, mask = tried[index]
             if untried.pop(row, None) is not None:
                 masks[row], verdicts[row] = mask, found[index]

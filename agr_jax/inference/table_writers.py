@@ -1,13 +1,13 @@
 """Workbooks and Parquet files with our columns added. An input of the same kind is kept as it is."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats import parquet, workbooks
 from agr_jax.data.formats.files import Source
-from agr_jax.inference.explanation import Prediction
+from agr_jax.inference.joint_explanation import Result
 from agr_jax.inference.writers import added_cells, added_names
 
 _EXCEL_CHARACTERS, _EXCEL_ROWS = 32_767, 2**20
@@ -16,29 +16,33 @@ _ESCAPED_IN_EXCEL = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=
 
 
 def write_workbook(
-    results: Iterable[Prediction], out: IO[bytes], columns: Sequence[str], source: Source | None
+    results: Iterable[Result],
+    out: IO[bytes],
+    columns: Sequence[str],
+    source: Source | None,
+    ours: Mapping[str, str],
 ) -> None:
     import openpyxl
 
     if source and source.table and source.table.sheet:
         with workbooks.open_workbook(source.path) as file:
             book = openpyxl.load_workbook(file, rich_text=True)
-        _extend(book[source.table.sheet], results, source)
+        _extend(book[source.table.sheet], results, source, ours)
     else:
         book = openpyxl.Workbook()
-        _put(book.active, 1, 1, [*columns, *added_names(columns)])
+        _put(book.active, 1, 1, [*columns, *added_names(columns, ours)])
         for row, result in enumerate(results, 2):
             own = (result.record.columns.get(name, "") for name in columns)
             _put(book.active, row, 1, [*own, *added_cells(result)])
     book.save(out)
 
 
-def _extend(sheet: Any, results: Iterable[Prediction], source: Source) -> None:
+def _extend(sheet: Any, results: Iterable[Result], source: Source, ours: Iterable[str]) -> None:
     assert source.table and source.table.header and source.columns
     used = [cell.column for row in sheet.iter_rows() for cell in row if cell.value not in (None, "")]
     first, free = min(used), max([*used, *(merged.max_col for merged in sheet.merged_cells.ranges)]) + 1
     if source.table.header.line:
-        _put(sheet, source.table.header.line, free, added_names(source.names))
+        _put(sheet, source.table.header.line, free, added_names(source.names, ours))
     for result in results:
         record = result.record
         _put(sheet, record.line, free, added_cells(result))
@@ -62,7 +66,11 @@ def _put(sheet: Any, row: int, first_column: int, values: Iterable[str | float])
 
 
 def write_parquet(
-    results: Iterable[Prediction], out: IO[bytes], columns: Sequence[str], source: Source | None
+    results: Iterable[Result],
+    out: IO[bytes],
+    columns: Sequence[str],
+    source: Source | None,
+    ours: Mapping[str, str],
 ) -> None:
     import pyarrow
     import pyarrow.parquet
@@ -77,8 +85,6 @@ def write_parquet(
             own.append(result.record.columns)
     if table is None:
         table = pyarrow.Table.from_pylist(own, pyarrow.schema([(name, "string") for name in columns]))
-    for index, (name, kind) in enumerate(
-        zip(added_names(columns), ("string", "double", "string"), strict=True)
-    ):
+    for index, (name, kind) in enumerate(zip(added_names(columns, ours), ours.values(), strict=True)):
         table = table.append_column(name, pyarrow.array([cells[index] for cells in added], kind))
     pyarrow.parquet.write_table(table, out)

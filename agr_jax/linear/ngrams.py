@@ -35,6 +35,10 @@ def _keys(token: str) -> bytes:
     return _key(word) + b"".join(_key(f" {run}") for run in runs)
 
 
+def word_keys(forms: Sequence[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(_key(fold(form)) for form in forms), "<u8")
+
+
 class _Units(NamedTuple):
     """The distinct words of some texts, then their distinct pairs."""
 
@@ -77,17 +81,26 @@ class Evidence(NamedTuple):
 
     texts: Texts
     units: _Units
-    weights: np.ndarray  # [units, C]
-    bias: np.ndarray  # [C]
+    weights: np.ndarray  # [units, C]; for multi-label data [units, 2 A]
+    bias: np.ndarray
+    multi_label: bool
+
+    @property
+    def _pairs(self) -> np.ndarray | None:
+        """For multi-label data, the [N, 2] columns of the label that each text is read for."""
+        targets = self.texts.targets
+        return None if targets is None or not self.multi_label else 2 * targets[:, None] + np.arange(2)
 
     def logits(self, rows: np.ndarray, masks: Sequence[np.ndarray] | None = None) -> np.ndarray:
         """[rows, C], from what each row's mask shows."""
-        return _present(self.texts, self.units, rows, masks) @ self.weights + self.bias
+        logits = _present(self.texts, self.units, rows, masks) @ self.weights + self.bias
+        return logits if (pairs := self._pairs) is None else np.take_along_axis(logits, pairs[rows], axis=1)
 
     def support(self, classes: np.ndarray) -> list[np.ndarray]:
         """For each token, how far it favours its text's class over the mean one. A pair's words share its."""
-        texts, wanted = self.texts, np.repeat(classes, self.texts.lengths)
-        mean = self.weights.mean(axis=1)
+        texts, first = self.texts, 0 if (pairs := self._pairs) is None else pairs[:, 0]
+        wanted = np.repeat(first + classes, texts.lengths)
+        mean = self.weights.mean(axis=1)  # 0 for multi-label data, as it is for each of its labels
         word, pair = (self.weights[unit, wanted] - mean[unit] for unit in self.units[:2])
         pair = pair * (self.units.pairs >= 0) / 2
         return texts.each(word + pair + np.roll(pair, 1))
@@ -102,9 +115,7 @@ class Ngrams(NamedTuple):
 
     @classmethod
     def fit(cls, texts: Texts, classes: int) -> "Ngrams":
-        """A linear support vector machine, for each class against the rest."""
-        from sklearn.svm import LinearSVC  # here, since it takes a second to load
-
+        """With several targets, `classes` counts those of all, and their weights stand side by side."""
         units, rows = _units(texts), texts.some_rows(_MOST_TOKENS)
         keys, first, columns = np.unique(units.keys, True, True)
         parts = sparse.csr_matrix((np.ones(len(columns)), (units.owners, columns)), (units.size, len(keys)))
@@ -114,22 +125,35 @@ class Ngrams(NamedTuple):
         kept = np.sort(common)
         weights, bias = np.zeros((len(kept) + 1, classes), np.float32), np.zeros(classes, np.float32)
         if len(kept):
-            inputs = inputs[:, kept]
-            scales = _scales(inputs, labels, units.letters[first[kept]])
-            with warnings.catch_warnings(action="ignore"):  # of convergence, and of classes with few rows
-                machine = LinearSVC(C=0.7, dual=True, tol=0.1, random_state=0)
-                machine.fit(inputs @ sparse.diags(scales), labels)
-            sides = np.array([-1, 1]) if classes == 2 else 1
-            weights[:-1], bias[:] = sides * scales[:, None] * machine.coef_.T, sides * machine.intercept_
+            inputs, letters = inputs[:, kept], units.letters[first[kept]]
+            each = [_machine(inputs, label, letters) for label in np.atleast_2d(labels.T)]
+            weights[:-1], bias[:] = (np.concatenate(part, axis=-1) for part in zip(*each, strict=True))
         return cls(np.append(keys[kept], ~np.uint64(0)), weights, bias)
 
-    def evidence(self, texts: Texts) -> Evidence:
+    def only(self, columns: slice) -> "Ngrams":
+        return Ngrams(self.keys, np.ascontiguousarray(self.weights[:, columns]), self.bias[columns])
+
+    def evidence(self, texts: Texts, multi_label: bool = False) -> Evidence:
         units = _units(texts)
         places = np.searchsorted(self.keys, units.keys)
         known = self.keys[places] == units.keys
         at = units.owners[known], places[known]
         parts = sparse.csr_matrix((np.ones(len(at[0]), np.float32), at), (units.size, len(self.keys)))
-        return Evidence(texts, units, parts @ self.weights, self.bias)
+        return Evidence(texts, units, parts @ self.weights, self.bias, multi_label)
+
+
+def _machine(inputs: Any, labels: np.ndarray, letters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and bias of a linear support vector machine, for each class against the rest."""
+    from sklearn.svm import LinearSVC  # here, since it takes a second to load
+
+    if labels.min() < 0:
+        inputs, labels = inputs[labels >= 0], labels[labels >= 0]
+    scales = _scales(inputs, labels, letters)
+    with warnings.catch_warnings(action="ignore"):  # of convergence, and of classes with few rows
+        machine = LinearSVC(C=0.7, dual=True, tol=0.1, random_state=0)
+        machine.fit(inputs @ sparse.diags(scales), labels)
+    sides = np.array([-1, 1]) if labels.max() == 1 else 1
+    return sides * scales[:, None] * machine.coef_.T, sides * machine.intercept_
 
 
 def _scales(inputs: Any, labels: np.ndarray, letters: np.ndarray) -> np.ndarray:
@@ -141,4 +165,4 @@ def _scales(inputs: Any, labels: np.ndarray, letters: np.ndarray) -> np.ndarray:
     rarity = 1 + np.log((1 + len(labels)) / (1 + inputs.getnnz(axis=0)))
     scales = np.sqrt(rarity * (1e-3 + np.abs(ratio).max(axis=0)))
     energy = scales**2 * np.ravel(inputs.power(2).mean(axis=0))
-    return scales / np.sqrt(2 * np.bincount(letters, energy)[letters.astype(int)])
+    return scales / np.sqrt(2 * np.bincount(letters, energy).clip(1e-30)[letters.astype(int)])

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 _MOST_WEIGHTS = 8_000_000
+_FOR_RARE_LABELS = {"C": 3, "class_weight": "balanced"}
 # scikit-learn's words, of two letters or more; and single characters in scripts that have no spaces.
 _WORD = r"\b\w\w+\b|[^\W\x00-\u0dff]"
 _CLITIC = re.compile(r" (?=n['’`´]t\b)", re.IGNORECASE)
@@ -32,22 +33,32 @@ class Tfidf(NamedTuple):
     bias: np.ndarray  # [C]
 
     @classmethod
-    def fit(cls, texts: Iterable[Sequence[str]], labels: np.ndarray) -> "Tfidf":
+    def fit(cls, texts: Iterable[Sequence[str]], labels: np.ndarray, multi_label: bool = False) -> "Tfidf":
+        """For [N, A] labels, the classes of all targets stand side by side."""
         from sklearn.linear_model import LogisticRegression
 
-        counts = np.bincount(labels)
+        columns = np.atleast_2d(labels.T)
+        counts = np.concatenate([np.bincount(label[label >= 0]) for label in columns])
         vectorizer = _vectorizer(min_df=2, max_features=_MOST_WEIGHTS // len(counts), dtype=np.float32)
         try:
             inputs = vectorizer.fit_transform(_joined(texts))
         except ValueError:  # no word is in two texts
             return cls(np.zeros(0, np.uint8), np.zeros(0), np.zeros((0, len(counts))), np.log(counts))
-        with warnings.catch_warnings(action="ignore"):  # of convergence, and of classes with few rows
-            model = LogisticRegression(C=10, max_iter=300).fit(inputs, labels)
-        sides = np.array([0, 1] if len(counts) == 2 else 1, np.float32)
+        weights, bias = [], []
+        for label in columns:
+            model = LogisticRegression(max_iter=300, **_FOR_RARE_LABELS if multi_label else {"C": 10})
+            with warnings.catch_warnings(action="ignore"):  # of convergence, and of classes with few rows
+                model.fit(inputs if label.min() >= 0 else inputs[label >= 0], label[label >= 0])
+            sides = np.array([0, 1] if label.max() == 1 else 1, np.float32)
+            weights.append(sides * model.coef_.T)
+            bias.append(sides * model.intercept_)
         terms = np.frombuffer("\n".join(vectorizer.get_feature_names_out()).encode(), np.uint8)
-        return cls(terms, vectorizer.idf_, sides * model.coef_.T, sides * model.intercept_)
+        return cls(terms, vectorizer.idf_, np.hstack(weights), np.hstack(bias))
 
-    def probabilities(self, texts: Iterable[Sequence[str]]) -> np.ndarray:
+    def only(self, columns: slice) -> "Tfidf":
+        return self._replace(weights=self.weights[:, columns], bias=self.bias[columns])
+
+    def logits(self, texts: Iterable[Sequence[str]]) -> np.ndarray:
         """[N, C]."""
         joined = _joined(texts)
         logits = np.tile(self.bias, (len(joined), 1))
@@ -55,4 +66,7 @@ class Tfidf(NamedTuple):
             vectorizer = _vectorizer(vocabulary=self.terms.tobytes().decode().split("\n"))
             vectorizer.idf_ = self.idf
             logits = logits + vectorizer.transform(joined) @ self.weights
-        return softmax(logits, axis=1)
+        return logits
+
+    def probabilities(self, texts: Iterable[Sequence[str]]) -> np.ndarray:
+        return softmax(self.logits(texts), axis=1)

@@ -42,7 +42,7 @@ def loss(model: Model) -> Outcome:
     config, batch = model.config, model.batch
     logits = model.pooled(backbone.score(model))
     ranks = decoding.rank_scores(model.pooled(pair_scores(logits, batch.valid)), batch.valid)
-    mask = model.spread((ranks > -config.sparsity) * batch.valid)
+    mask = model.spread((ranks > -model.sparsity) * batch.valid)
     attention = jax.nn.softmax(logits, where=batch.valid > 0)
     soft = model.head("soft_head", jnp.einsum("bt,bth->bh", attention, model.read("encoder")))
     hard = backbone.predict(model, mask)

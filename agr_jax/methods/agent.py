@@ -40,6 +40,10 @@ def loss(model: Model) -> Outcome:
     mask = sampling.visible_blocks(model.key(), model.batch.valid, _HIDDEN_BLOCK, model.config.agent_hiding)
     if model.batch.overlap is not None:
         mask = _near_the_query(model) * (mask if model.config.unit == "token" else model.batch.valid)
+    if aims := model.batch.aims:  # one reading serves every target
+        logits = model.for_all_targets("agent_head", model.pool("agent_encoder", mask), model.key())
+        surprise = optax.softmax_cross_entropy_with_integer_labels(logits, aims.labels.clip(0))
+        return Outcome({"task_loss": (aims.chances * surprise).sum(axis=1).mean()})
     return Outcome({"task_loss": model.task.loss(predict(model, mask), model.batch.label)})
 
 

@@ -80,7 +80,9 @@ def policy_groups(config: AgrSettings) -> tuple[str, ...]:
 def networks(config: Settings, sizes: Sizes, policy: nn.Module) -> dict[str, Any]:
     features, own = backbone.features(config), AgrSettings.of(config)
     parts = {
-        "policy": SizedPolicy(policy, features + (own.policy == "shared"), features + sizes.classes),
+        "policy": SizedPolicy(
+            policy, features + (own.policy == "shared"), features + sizes.classes + len(sizes.targets)
+        ),
         "policy_encoder": backbone.encoder(config, sizes),
     }
     return fr.networks(config, sizes) | {group: parts[group] for group in policy_groups(own)}
@@ -130,7 +132,8 @@ def act(model: Model, features: Array, mask: Array, encoding: Array, target: Arr
     """Eq. 9-12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
     config, outside = AgrSettings.of(model.config), model.batch.valid * (1 - mask)
     starts, ends = candidates(model)
-    context = jnp.concatenate([encoding, model.task.indicator(target)], axis=-1)
+    aim = [jax.nn.one_hot(aims.target, len(model.sizes.targets))] if (aims := model.batch.aims) else []
+    context = jnp.concatenate([encoding, model.task.indicator(target), *aim], axis=-1)
     if config.policy == "random":
         scores = jnp.zeros_like(mask)
     elif config.policy == "own":

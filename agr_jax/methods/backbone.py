@@ -74,15 +74,31 @@ def sample(model: Model, logits: Array) -> Array:
     return model.spread(sampling.hard_mask(model.key(), model.pooled(logits), model.batch.valid))
 
 
+def mean_sparsity(model: Model) -> Array:
+    """The share of a batch's tokens to select."""
+    valid, shares = model.batch.valid, model.sparsity
+    return losses.masked_mean(jnp.broadcast_to(shares, valid.shape), valid) if jnp.ndim(shares) else shares
+
+
+def _batch_sparsity(model: Model, mask: Array, shares: Array) -> Array:
+    """Over the rows of each target apart, or one could spend the others' tokens."""
+    valid, aims = model.batch.valid, model.batch.aims
+    if aims is None:
+        return losses.sparsity_penalty(mask, valid, model.config.sparsity)
+    alike = aims.target[:, None] == aims.target
+    return jax.vmap(losses.sparsity_penalty, (None, 0, 0))(mask, alike[..., None] * valid, shares).mean()
+
+
 def omega(model: Model, mask: Array) -> dict[str, Array]:
     """The two weighted terms of Ω = λ1·|selected share − s| + λ2·mean |m_t − m_{t−1}|, for a [B, T] mask."""
     config, valid = model.config, model.batch.valid
     chex.assert_equal_shape([mask, valid])
+    shares = jnp.broadcast_to(model.sparsity, (len(mask), 1))[:, 0]
     if config.omega == "batch":
-        sparsity = losses.sparsity_penalty(mask, valid, config.sparsity)
+        sparsity = _batch_sparsity(model, mask, shares)
         continuity = losses.continuity_penalty(mask, valid)
     else:
-        sparsity = jax.vmap(losses.sparsity_penalty, (0, 0, None))(mask, valid, config.sparsity).mean()
+        sparsity = jax.vmap(losses.sparsity_penalty)(mask, valid, shares).mean()
         pairs = valid[:, 1:].sum(axis=1) if config.omega == "printed" else 1
         continuity = jnp.mean(jax.vmap(losses.continuity_penalty)(mask, valid) * pairs)
     return {

@@ -122,6 +122,7 @@ def game(name: str, loss: Callable[[Model], Outcome], passes: float) -> Method:
         score=score,
         predict=predict,
         state={"turn": 0.0},
+        one_target="it has a generator for each class of one label",
         passes=passes,
         paper={
             "lambda_sparsity": 3.0,

@@ -31,7 +31,7 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
     features = backbone.features(config)
     return rnp.networks(config, sizes) | {
         "guide_encoder": backbone.encoder(config, sizes),
-        "guide_attention": Head(features, 1, features // 2),
+        "guide_attention": Head(features, 1, features // 2, selects=True),
         "guide_head": backbone.head(config, sizes.classes),
     }
 

@@ -55,7 +55,7 @@ def constraints(model: Model, is_open: Array) -> dict[str, Array]:
     chex.assert_equal_shape([is_open, model.batch.valid])
     valid, left, right = model.batch.valid, is_open[:, :-1], is_open[:, 1:]
     return {
-        "sparsity": masked_mean(is_open, valid) - model.config.sparsity,
+        "sparsity": masked_mean(is_open, valid) - backbone.mean_sparsity(model),
         "continuity": masked_mean(left * (1 - right) + (1 - left) * right, valid[:, 1:]) - TRANSITIONS,
     }
 

@@ -32,7 +32,7 @@ def loss(model: Model) -> Outcome:
     mask = model.spread(sampling.relaxed_mask(model.key(), logits, _TEMPERATURE) * valid)
     terms = {
         "task_loss": model.task.loss(backbone.predict(model, mask), model.batch.label),
-        "information_loss": config.method_weight * masked_mean(bernoulli_kl(logits, config.sparsity), valid),
+        "information_loss": config.method_weight * masked_mean(bernoulli_kl(logits, model.sparsity), valid),
     }
     return Outcome(terms, backbone.selected(model, mask))
 

@@ -76,6 +76,7 @@ METHOD = rival_method(
     (Phase(loss, (*rnp.GROUPS, "confounder")),),
     score=score,
     predict=predict,
+    one_target="it takes the classes of one label for its confounder",
     passes=2,
     paper={
         "omega": "printed",

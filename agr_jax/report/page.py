@@ -20,8 +20,8 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.examples import Example, Record
 from agr_jax.data.notes import printable
 from agr_jax.evaluation import scores
-from agr_jax.inference.explanation import Prediction
 from agr_jax.inference.loaded import LoadedRun
+from agr_jax.inference.streams import stream
 
 log = logging.getLogger("agr_jax")
 
@@ -47,11 +47,11 @@ class Request:
             log.warning("No test scores: %s", error)
             return []
 
-    def explained_inputs(self, run: LoadedRun) -> list[Prediction]:
+    def explained_inputs(self, run: LoadedRun) -> list[Any]:
         """One more than is shown, so that the page can tell whether it left any out."""
         inputs = self.inputs or (lambda run: ())
         return list(
-            islice(run.stream(lambda: inputs(run), self.sparsity, self.calibrate), self.most_texts + 1)
+            islice(stream(run, lambda: inputs(run), self.sparsity, self.calibrate), self.most_texts + 1)
         )
 
 
@@ -74,6 +74,7 @@ def render(template: str, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": _percent, "thousands": "{:,}".format, "signed": "{:+z.3f}".format}
+    environment.filters["printable"] = printable
     script = (resources.files("agr_jax.report") / "templates" / "filter.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     shared = {"script": Markup(script), "script_hash": digest, "version": __version__}

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.evaluation import baselines, degeneration, metrics, scores, shortfalls
+from agr_jax.data.examples import YES, Example, record_of
+from agr_jax.evaluation import baselines, degeneration, joint_scores, metrics, scores, shortfalls
 from agr_jax.inference.calibration import Calibration
 from agr_jax.inference.explanation import Prediction
 from agr_jax.inference.loaded import LoadedRun
 from agr_jax.report import charts, guidance, text_views
+from agr_jax.report.joint_views import joint_view
 from agr_jax.report.page import Request, render
 
 _SPARSITIES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7)
@@ -51,7 +53,7 @@ def _curves(lines: Sequence[Mapping[str, Any]]) -> tuple[list[charts.Chart], dic
     checks: list[charts.Chart] = []
     stages = {}
     for stage in dict.fromkeys(line["stage"] for line in reversed(lines)):
-        own, hidden = [line for line in lines if line["stage"] == stage], {"stage", "step", "time"}
+        own, hidden = [line for line in lines if line["stage"] == stage], {"stage", "step", "time", "targets"}
         if stage == lines[-1]["stage"]:
             grouped = {title: _series(own, names) for title, names in _CHECKS.items()}
             checks = [charts.lines(title, found, "step", True) for title, found in grouped.items() if found]
@@ -91,30 +93,66 @@ def _settings(run: LoadedRun) -> dict[str, Any]:
     return {name: Path(value).name if isabs(str(value)) else value for name, value in settings.items()}
 
 
-def run_page(run: LoadedRun, request: Request) -> str:
-    examples = request.test_examples(run)
+def _of_one_target(run: LoadedRun, request: Request, examples: Sequence[Example]) -> dict[str, Any]:
     results = scores.read(run, examples, request.sparsity, request.calibrate) if examples else []
     texts = request.explained_inputs(run) if request.inputs else results
     shown, tradeoff = texts[: request.most_texts], f1_by_sparsity(run, results)
-    checks, stages = _curves(run.folder.read_metrics())
-    found, health = scores.summary(run, results) if results else None, scores.health(run)
+    return {
+        "scores": scores.summary(run, results) if results else None,
+        "tradeoff": tradeoff
+        and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
+        "reviews": [text_views.view_of(number, result) for number, result in enumerate(shown, 1)],
+        "more": len(texts) > len(shown),
+        "phrases": text_views.top_phrases(shown),
+        "steps": guidance.steps(run, shown),
+    }
+
+
+def _of_all_targets(run: LoadedRun, request: Request, examples: Sequence[Example]) -> dict[str, Any]:
+    results = joint_scores.read(run, examples, request.sparsity, request.calibrate) if examples else {}
+    if request.inputs:
+        texts = [(each.record, each.targets) for each in request.explained_inputs(run)]
+    else:
+        texts = [(record_of(example), {}) for example in examples[: request.most_texts + 1]]
+        for name, own in results.items():
+            for row, result in zip(scores.rows_of_target(run.of_target(name), examples), own, strict=True):
+                if row < len(texts):
+                    texts[row][1][name] = result
+    shown, multi_label, phrases = texts[: request.most_texts], run.facts.multi_label, {}
+    for name in run.targets:
+        own = [each[name] for _, each in shown if name in each]
+        for label, top in text_views.top_phrases(own).items():
+            if label == YES or not multi_label:
+                phrases[name if multi_label else f"{name}: {label}"] = top
+    return {
+        "scores": joint_scores.summary(run, examples, results) if results else None,
+        "reviews": [
+            joint_view(number, *text, run.targets, multi_label) for number, text in enumerate(shown, 1)
+        ],
+        "more": len(texts) > len(shown),
+        "phrases": phrases,
+        "steps": [],
+    }
+
+
+def run_page(run: LoadedRun, request: Request) -> str:
+    content = (_of_all_targets if run.is_joint else _of_one_target)(run, request, request.test_examples(run))
+    lines, found, health = run.folder.read_metrics(), content["scores"], scores.health(run)
+    if run.target is not None:
+        lines = [line | line.get("targets", {}).get(run.targets[run.target], {}) for line in lines]
+    checks, stages = _curves(lines)
     return render(
-        "run.html",
+        "targets.html" if run.is_joint else "run.html",
         run=run,
         request=request,
-        scores=found,
         health=health,
         warnings=found["warnings"]
         if found
         else shortfalls.of_judge(health.get("degeneration", {}), run.config),
         judge_is_weak=degeneration.judge_is_near_chance(health.get("degeneration", {})),
         advice=degeneration.ADVICE,
-        tradeoff=tradeoff and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
         checks=checks,
         stages=stages,
-        reviews=[text_views.view_of(number, result) for number, result in enumerate(shown, 1)],
-        more=len(texts) > len(shown),
-        phrases=text_views.top_phrases(shown),
-        steps=guidance.steps(run, shown),
         settings=_settings(run),
+        **content,
     )

@@ -4,14 +4,14 @@ import logging
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import record_of
-from agr_jax.evaluation import scores
+from agr_jax.data.examples import YES, Example, record_of
+from agr_jax.evaluation import joint_scores, scores
 from agr_jax.inference.explanation import Prediction
 from agr_jax.inference.loaded import LoadedRun
 from agr_jax.report import charts, text_views
@@ -51,9 +51,18 @@ class Cell(NamedTuple):
     folders: list[Path]
     evaluations: list[dict[str, Any]]
 
-    def spread(self, key: str) -> tuple[float, float, list[float]] | None:
-        """The mean, the sample standard deviation (0 for one run) and the values."""
-        values = [each[key] for each in self.evaluations if each.get(key) is not None]
+    def spread(self, key: str | tuple[str, str]) -> tuple[float, float, list[float]] | None:
+        """The mean, the sample standard deviation (0 for one run) and the values, of a key or a target's."""
+        found = (
+            self.evaluations
+            if isinstance(key, str)
+            else [each.get("targets", {}).get(key[0], {}) for each in self.evaluations]
+        )
+        values = [
+            value
+            for each in found
+            if (value := each.get(key if isinstance(key, str) else key[1])) is not None
+        ]
         if not values:
             return None
         return statistics.fmean(values), statistics.stdev(values) if values[1:] else 0.0, values
@@ -80,13 +89,32 @@ def _cells(scored: dict[Path, dict[str, Any]]) -> list[Cell]:
     return sorted(cells, key=lambda cell: cell.name)
 
 
-def _explained(run: LoadedRun, request: Request) -> list[Prediction]:
+def _explained(run: LoadedRun, request: Request, numbered: Mapping[int, Example]) -> dict[int, Prediction]:
+    """By number. One more is read than is shown."""
     if request.inputs:
-        return request.explained_inputs(run)
-    examples, limit = request.test_examples(run), run.config.max_length
-    threshold = run.threshold(request.sparsity, request.calibrate, [run.encode(examples, limit)])
-    first = examples[: request.most_texts + 1]
-    return run.predictions([*map(record_of, first)], run.encode(first, limit), threshold)
+        return dict(enumerate(request.explained_inputs(run), 1))
+    limit, first = run.config.max_length, [number for number in numbered if number <= request.most_texts + 1]
+    threshold = run.threshold(request.sparsity, request.calibrate, [run.encode([*numbered.values()], limit)])
+    examples = [numbered[number] for number in first]
+    results = (
+        run.predictions([*map(record_of, examples)], run.encode(examples, limit), threshold) if first else []
+    )
+    return dict(zip(first, results, strict=True))
+
+
+def _of_each_target(run: LoadedRun, request: Request) -> Iterator[tuple[int, str, Prediction]]:
+    """For multi-label data, only the labels that are predicted or given."""
+    examples = [] if request.inputs else request.test_examples(run)
+    if not run.is_joint:
+        yield from (
+            (n, "", result) for n, result in _explained(run, request, dict(enumerate(examples, 1))).items()
+        )
+        return
+    for name, view in ((name, run.of_target(name)) for name in run.targets):
+        numbered = {row + 1: examples[row].of_target(name) for row in scores.rows_of_target(view, examples)}
+        for number, result in _explained(view, request, numbered).items():
+            if not run.facts.multi_label or YES in (result.label, result.record.example.label):
+                yield number, name, result
 
 
 def sweep_page(
@@ -108,8 +136,7 @@ def sweep_page(
                 if not run.finished:
                     raise AgrError("It has not finished training.")
                 examples = scores.load_examples(run, own.test_file, to_share=True)
-                results = scores.read(run, examples, own.sparsity, own.calibrate)
-                stored = scores.summary(run, results, own.test_file)
+                stored = joint_scores.scored(run, examples, own.sparsity, own.calibrate, own.test_file)
             scored[folder] = stored
         except AgrError as error:
             left_out[folder.name] = str(error).replace(str(folder), folder.name)
@@ -122,16 +149,25 @@ def sweep_page(
     # Runs on other data have other texts, so a row is found by its text and not by its place alone.
     rows: dict[Any, dict[str, text_views.TextView]] = defaultdict(dict)
     for cell in cells:
-        texts = _explained(open_run(cell.folders[0]), asked[cell.folders[0]])
-        more = more or len(texts) > request.most_texts
-        for number, result in enumerate(texts[: request.most_texts], 1):
+        for number, target, result in _of_each_target(open_run(cell.folders[0]), asked[cell.folders[0]]):
             view = text_views.view_of(number, result)
-            rows[number, result.record.text, view.query, view.label][cell.name] = view
-    tables = {
+            view = view._replace(name=f"{view.name}, {target}") if target else view
+            if number > request.most_texts:
+                more = True
+            else:
+                rows[number, target, result.record.text, view.query, view.label][cell.name] = view
+    tables: dict[str, dict[Any, str]] = {
         caption: {key: title for key, title in titles.items() if any(cell.spread(key) for cell in cells)}
         for caption, titles in _TABLES.items()
     }
-    columns = {key: title for titles in tables.values() for key, title in titles.items()}
+    if any("targets" in each for each in scored.values()):
+        names = dict.fromkeys(name for each in scored.values() for name in each.get("targets", ()))
+        for key, title in (("label_f1", "Label F1"), ("f1", "Token F1")):
+            titles: dict[Any, str] = {key: "Mean"} | {(name, key): name for name in names}
+            tables[f"{title} by target"] = {
+                k: name for k, name in titles.items() if any(cell.spread(k) for cell in cells)
+            }
+    columns = {key: title for titles in reversed(tables.values()) for key, title in titles.items()}
     plotted = [key for key in ("f1", "accuracy", "sufficiency") if key in columns][:2]
     return render(
         "sweep.html",

@@ -37,7 +37,7 @@ def _cached_folder(run: SavedRun, config: Config) -> Path | None:
         _RECIPE,
         data.facts.fingerprint,
         data.vocabulary.fingerprint,
-        data.facts.sizes,
+        data.facts.sizes._replace(sparsities=()),
         run.config.max_length,
     )
     digest = hashlib.sha256(repr((*key, config.agent_steps, config.hidden_size)).encode()).hexdigest()

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -13,6 +14,12 @@ from agr_jax import methods
 from agr_jax.config import SETTINGS, Config
 from agr_jax.config.for_data import completed, marked_share
 from agr_jax.config.for_encoder import fine_tuning, with_encoder
+from agr_jax.config.for_targets import (
+    for_multi_label,
+    require_several_targets,
+    with_competition,
+    with_sparsities,
+)
 from agr_jax.core.errors import AgrError
 from agr_jax.core.records import Params
 from agr_jax.data.corpus import DataSpec
@@ -25,6 +32,7 @@ from agr_jax.runs.judge import attach_judge
 from agr_jax.runs.linear_models import attach_linear_models
 from agr_jax.runs.loader import Loader, require_same_data
 from agr_jax.runs.saved_run import SavedRun
+from agr_jax.runs.sections import attach_sections
 from agr_jax.store import tensorboard
 from agr_jax.store.folder import RunFolder
 from agr_jax.training import devices, runtime
@@ -46,7 +54,7 @@ def checked(config: Config, from_lists: bool = False) -> Config:
         raise AgrError("--steps and --epochs both set the length of training. Give one of them.")
     config = with_encoder(config)
     spec = DataSpec.of(config)
-    if from_lists and spec != DataSpec():
+    if from_lists and spec != DataSpec(multi_label=spec.multi_label):
         raise AgrError("Texts were passed, and the config names data too. Give only one of them.")
     if config.vectors and not config.vectors.startswith("hf:"):
         config = config.replace(vectors=Path(config.vectors).expanduser().absolute())
@@ -128,13 +136,19 @@ def _settings(folder: RunFolder, asked: Config, own: Method | None, loader: Load
 
 
 def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader) -> SavedRun:
+    corpus = loader.corpus(config)
+    if getattr(corpus.classes, "multi_label", False):
+        config = for_multi_label(config)
     if config.pretrained_model:
-        corpus = loader.corpus(config)
         config = fine_tuning(config, method, [len(each.tokens) for each in corpus.train], corpus.paired)
     data = loader.load(config, folder)
+    data = replace(data, facts=replace(data.facts, sizes=with_sparsities(config, data.facts)))
     if data.train.marks is not None:
         config = config.with_defaults({"sparsity": marked_share(data.train.marks)})
     config = completed(config, method, data.train.lengths)
+    config = with_competition(config, data.facts, data.train.lengths)
+    if data.facts.targets:
+        require_several_targets(method, config, data.facts.sizes)
     if method.needs_environments and data.facts.sizes.environments < 2:
         raise AgrError(f"{method.name} needs two or more environments. Name them with --environment_column.")
     if (fitting := devices.fitting_batch_size(config.batch_size)) != config.batch_size:
@@ -202,6 +216,7 @@ def opened(
                 runtime.announce(run.config)
             attach_linear_models(run)
             attach_judge(run)
+            attach_sections(run)
         yield run
 
 

@@ -10,11 +10,11 @@ from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.records import PRETRAINED, Params
 from agr_jax.data.batching import bucket_widths
+from agr_jax.data.notes import printable
 from agr_jax.encoders import skips_padding
 from agr_jax.evaluation import degeneration, shortfalls, validation
-from agr_jax.inference.predictor import Predictor
+from agr_jax.inference import several
 from agr_jax.inference.runner import Runner
-from agr_jax.inference.selection import Selector
 from agr_jax.linear.ngrams import Ngrams
 from agr_jax.linear.tfidf import Tfidf
 from agr_jax.methods import agent
@@ -98,19 +98,21 @@ class SavedRun(Run):
             if evaluate:
                 self._announce(self.lines[-1])
 
-    def _dev_scores(self, state: TrainState, evaluate: bool) -> tuple[dict[str, float], dict[str, Any]]:
+    def _dev_scores(self, state: TrainState, evaluate: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """Also what is fitted on dev in the last stage, whose checkpoints are the ones that explain."""
-        dev, counts, weights = self.data.dev, self.data.facts.class_counts, state.frozen | state.average
+        weights = state.frozen | state.average
         if self.judge and self.in_last_stage:
             runner = self.runner(self.method, self.fixed_config, weights)
-            selector, found = Selector.fit(Predictor(runner, counts, self.ngrams), dev)
-            scores = validation.rationale_scores(self.judge, dev, found, counts) if evaluate else {}
-            return scores | self._references, selector.saved()
+            predictors = several.predictors(runner, self.data.facts, self.ngrams)
+            selectors, scores = validation.fitted_and_scored(
+                predictors, self.judge, self.data, self._references
+            )
+            return scores() if evaluate else {}, several.saved(selectors)
         if evaluate and self.stages[self.stage_index].classifier:
             runner = self.runner(
                 agent.JUDGE, self.fixed_config, {group: weights[group] for group in agent.GROUPS}
             )
-            return validation.classification_scores(runner, dev, counts), {}
+            return validation.classification_scores(runner, self.data), {}
         return {}, {}
 
     def _announce(self, line: Mapping[str, Any]) -> None:
@@ -120,6 +122,8 @@ class SavedRun(Run):
             "dev_loss",
             "dev_accuracy",
             "dev_baseline_accuracy",
+            "dev_label_f1",
+            "dev_baseline_label_f1",
             "judge_rationale",
             "judge_random",
         )
@@ -127,20 +131,26 @@ class SavedRun(Run):
         log.info("%s step %d: %s", f"{self.label} {line['stage']}".lstrip(), line["step"], figures)
         if self.config.tensorboard:
             tensorboard.write(self.folder.path, line)
-        if self.finished and self.judge:
-            self._warn(line)
+        if self.finished and self.judge and "targets" in line:
+            for (name, own), share in zip(
+                line["targets"].items(), several.shares_of(self.data.facts), strict=True
+            ):
+                self._warn(f"{self}, for {printable(name)}", own, share or self.config.sparsity)
+        elif self.finished and self.judge:
+            self._warn(str(self), line, self.config.sparsity)
 
-    def _warn(self, line: Mapping[str, Any]) -> None:
+    def _warn(self, subject: str, line: Mapping[str, Any], sparsity: float) -> None:
         config, scores = self.config, {key.removeprefix("dev_"): value for key, value in line.items()}
-        if found := degeneration.symptoms(line, config.sparsity, config.decode):
-            log.warning("%s", degeneration.verdict(self, found))
+        if found := degeneration.symptoms(line, sparsity, config.decode):
+            log.warning("%s", degeneration.verdict(subject, found))
         cut = any(len(example.tokens) > config.max_length for example in self.data.dev_examples)
-        for warning in shortfalls.of_accuracy(scores, config, config.decode, cut) + shortfalls.of_judge(
-            line, config
-        ):
-            log.warning("%s, on the dev texts: %s", self, warning)
+        measure = "label_f1" if self.data.facts.multi_label else "accuracy"
+        for warning in shortfalls.of_accuracy(
+            scores, config, config.decode, cut, measure
+        ) + shortfalls.of_judge(line, config):
+            log.warning("%s, on the dev texts: %s", subject, warning)
 
     @cached_property
-    def _references(self) -> dict[str, float]:
+    def _references(self) -> list[dict[str, float]]:
         assert self.judge
         return validation.references(self.judge, Tfidf(**self.folder.baseline.read()), self.data)

@@ -28,7 +28,11 @@ class FileSettings(Group):
     dataset: str = setting(
         "", "demo (synthetic), beer, beer_decorrelated, beer_small, hotel, movies or fever."
     )
-    aspect: str = setting("", "appearance, aroma, palate, taste; or location, service, cleanliness.")
+    aspect: str = setting(
+        "",
+        "Beer: appearance, aroma, palate, taste, overall, or several with commas. "
+        "Hotel: location, service, cleanliness.",
+    )
     data_dir: str = source(
         "Holds beer/, hotel/, movies/ and fever/. Default: $AGR_DATA_DIR, else the cache folder."
     )
@@ -36,7 +40,10 @@ class FileSettings(Group):
     dev_file: str = source("Default: a tenth of each class of the training file.")
     test_file: str = source("What `agr evaluate` scores. Default for your own files: the dev rows.")
     text_column: str = source("Where the name is not evident. Several, with commas, are joined.")
-    label_column: str = source("Where the name is not evident.")
+    label_column: str = source("Where the name is not evident. Several, with commas, are a target each.")
+    multi_label: bool = setting(
+        None, "Each label is a yes-or-no target. Default: if rows have several.", may_change=True
+    )
     rationale_column: str = source("Where the name is not evident. For scoring, and --supervise.")
     environment_column: str = source("INVRAT's environments.")
     query_column: str = source(
@@ -98,6 +105,10 @@ class MethodSettings(Group):
     method: str = setting("agr", "The rationalization method: a built-in one, or package.module:NAME.")
     preset: str = setting("", "paper: the method's published settings.", choices=("", "paper"))
     sparsity: float = number(0.2, "Share of the tokens to select.", SHARE)
+    target_sparsity: str = setting("", "NAME=SHARE,...: in place of --sparsity, for some of several targets.")
+    competition: float = number(
+        None, "Weight of several label columns' competition for each token. Default: 1; 0 in short texts."
+    )
     lambda_sparsity: float = number(1.0, "λ1, the weight of the sparsity term of Ω.")
     lambda_continuity: float = number(1.0, "λ2, the weight of the continuity term of Ω.")
     omega: str = setting(

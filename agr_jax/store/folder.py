@@ -17,14 +17,14 @@ from agr_jax import __version__
 from agr_jax.config import SETTINGS, Config
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import DataFacts, Params, Sizes
+from agr_jax.core.records import DataFacts, Params
 from agr_jax.data.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 from agr_jax.encoders.transformer.pretrained import Pretrained
 from agr_jax.methods import METHODS, Method, find
 from agr_jax.settings.groups import NO_QUERY
 from agr_jax.store.array_file import ArrayFile
 from agr_jax.store.checkpoints import Checkpoints
-from agr_jax.store.origin import ENCODER_FILE, NGRAMS_FILE, Origin, foreign_file
+from agr_jax.store.origin import ENCODER_FILE, NGRAMS_FILE, SECTIONS_FILE, Origin, foreign_file
 
 log = logging.getLogger("agr_jax")
 
@@ -46,7 +46,10 @@ class RunFolder:
         self.judge, self.baseline = ArrayFile(self.path / "judge.npz"), ArrayFile(self.path / "baseline.npz")
         self.ngrams, self.encoder = ArrayFile(self.path / NGRAMS_FILE), ArrayFile(self.path / ENCODER_FILE)
         self.query_baseline = ArrayFile(self.path / "query_baseline.npz")
-        self._array_files = self.judge.path, self.baseline.path, self.query_baseline.path, self.ngrams.path
+        self.sections = ArrayFile(self.path / SECTIONS_FILE)
+        self._array_files = [
+            each.path for each in (self.judge, self.baseline, self.query_baseline, self.ngrams, self.sections)
+        ]
 
     def exists(self) -> bool:
         return self._config.exists()
@@ -123,7 +126,7 @@ class RunFolder:
                 f"{saved.get(name, 'absent')}, and the settings make it {made.get(name, 'absent')}. "
                 "Restore the method, hidden_size and other settings that the run was trained with."
             )
-        if not len(facts.classes) == len(facts.class_counts) == facts.sizes.classes:
+        if not facts.classes_fit_sizes():
             raise AgrError(f"The classes in {self._config} do not fit the weights. Restore it.")
 
     def remove_unfinished(self) -> None:
@@ -166,9 +169,8 @@ class RunFolder:
     def write_config(self, config: Config, facts: DataFacts, method_source: str = "") -> None:
         """`method_source` says where a user's own method came from: package.module:NAME, or "python"."""
         versions = {"agr_jax": __version__} | {name: metadata.version(name) for name in _PACKAGES}
-        data = vars(facts) | {"sizes": facts.sizes._asdict()}
         record = {"format_version": FORMAT_VERSION, **config.as_dict(), "method_source": method_source}
-        record |= {"data": data, "versions": versions}
+        record |= {"data": facts.as_json(), "versions": versions}
         content = json.dumps(record, indent=2).encode() + b"\n"
         if self.exists() and self._config.read_bytes() == content:
             return
@@ -186,9 +188,7 @@ class RunFolder:
             if version <= FORMAT_VERSION:
                 record.setdefault("query_column", NO_QUERY)  # before there were pairs, none was read
                 config = Config(**{name: record[name] for name in SETTINGS if name in record})
-                return config, DataFacts(
-                    **record["data"] | {"sizes": Sizes(**record["data"]["sizes"])}
-                ).checked()
+                return config, DataFacts.from_json(record["data"])
         except (ValueError, KeyError, TypeError) as error:
             raise AgrError(
                 f"{self._config} is damaged, or not a run's ({error!r}). "

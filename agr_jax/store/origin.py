@@ -9,7 +9,8 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.streams import sha256
 from agr_jax.data.text.vocabulary import VECTORS_FILE, WORDS_FILE
 
-NGRAMS_FILE, ENCODER_FILE = "ngrams.npz", "encoder.npz"
+NGRAMS_FILE, ENCODER_FILE, SECTIONS_FILE = "ngrams.npz", "encoder.npz", "sections.npz"
+_OPTIONAL_FILES = (NGRAMS_FILE, ENCODER_FILE, SECTIONS_FILE)
 
 
 def foreign_file(path: Path) -> AgrError:
@@ -32,12 +33,12 @@ class Origin:
             return {}
         has_vectors = json.loads((self._folder / WORDS_FILE).read_bytes())["has_vectors"]
         names = [WORDS_FILE, VECTORS_FILE] if has_vectors else [WORDS_FILE]
-        names += [name for name in (NGRAMS_FILE, ENCODER_FILE) if (self._folder / name).exists()]
+        names += [name for name in _OPTIONAL_FILES if (self._folder / name).exists()]
         return {"method": self._method()} | {name: sha256(self._folder / name) for name in names}
 
     def check(self, recorded: Mapping[str, str]) -> None:
         """Format 1 records nothing. A file that is missing is reported by whoever needs it."""
-        for path in (self._folder / name for name in (WORDS_FILE, VECTORS_FILE, NGRAMS_FILE, ENCODER_FILE)):
+        for path in (self._folder / name for name in (WORDS_FILE, VECTORS_FILE, *_OPTIONAL_FILES)):
             if path.name in recorded and path.is_file() and sha256(path) != recorded[path.name]:
                 raise foreign_file(path)
         if recorded and (self._folder / "config.json").exists() and self._method() != recorded["method"]:

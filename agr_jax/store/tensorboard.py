@@ -19,6 +19,6 @@ def writer_class() -> Any:
 
 def write(folder: Path, line: Mapping[str, Any]) -> None:
     writer = writer_class()(str(folder / "tensorboard"))
-    for key in line.keys() - {"stage", "step", "time"}:
+    for key in line.keys() - {"stage", "step", "time", "targets"}:
         writer.add_scalar(f"{line['stage']}/{key}", line[key], line["step"], wall_time=line["time"])
     writer.close()

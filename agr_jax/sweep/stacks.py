@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import jax
 
 from agr_jax.core.errors import AgrError
-from agr_jax.evaluation.scores import evaluate
+from agr_jax.evaluation.joint_scores import evaluate
 from agr_jax.inference.loaded import LoadedRun
 from agr_jax.runs.launch import opened
 from agr_jax.runs.loader import Loader

@@ -19,11 +19,19 @@ Row = dict[str, Any]
 _HEADLINE = ("accuracy", "sparsity", "precision", "recall", "f1")
 
 
+def _of_targets(scores: dict[str, Any]) -> dict[str, Any]:
+    each = scores.get("targets", {})
+    return {
+        f"target.{name}.{key}": own.get(key) for name, own in each.items() for key in (*_HEADLINE, "label_f1")
+    }
+
+
 def _row(flags: dict[str, Any], scores: Sequence[dict[str, Any]]) -> Row:
     row = flags | {
         "runs": len(scores),
         "degenerate_runs": sum(bool(each.get("degenerate")) for each in scores),
     }
+    scores = [each | _of_targets(each) for each in scores]
     for name in dict.fromkeys([*_HEADLINE, *(name for each in scores for name in each)]):
         if values := [each[name] for each in scores if type(each.get(name)) is float]:
             row[f"{name}_mean"] = statistics.fmean(values)
@@ -55,7 +63,10 @@ def table(rows: Sequence[Row], flags: Sequence[str]) -> str:
         mean, sd = row.get(f"{name}_mean"), row.get(f"{name}_sd")
         return "-" if mean is None else f"{mean:.3f}" + ("" if sd is None else f" ± {sd:.3f}")
 
-    scores = [name for name in _HEADLINE if any(f"{name}_mean" in row for row in rows)]
+    several = any(name.startswith("target.") for row in rows for name in row)
+    scores = [
+        name for name in ("label_f1",) * several + _HEADLINE if any(f"{name}_mean" in row for row in rows)
+    ]
     lines = [[*(f"--{flag}" for flag in flags), "runs", "degenerate", *scores]]
     for row in rows:
         counts = [str(row["runs"]), str(row["degenerate_runs"])]

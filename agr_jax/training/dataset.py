@@ -2,21 +2,23 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agr_jax.core.errors import AgrError
 from agr_jax.core.masks import mask_of
-from agr_jax.core.records import DataFacts, Sizes
+from agr_jax.core.records import DataFacts, Sizes, Target
 from agr_jax.data.batching import Texts
 from agr_jax.data.corpus import Corpus
-from agr_jax.data.examples import Example
+from agr_jax.data.examples import Example, Targets
 from agr_jax.data.text.vocabulary import Vocabulary
 from agr_jax.encoders.transformer.pretrained import Pretrained
 from agr_jax.settings.groups import TextSettings
 from agr_jax.tasks import task_of
+from agr_jax.tasks.several import TargetDraws
+from agr_jax.tasks.single_label import SingleLabel
 
 log = logging.getLogger("agr_jax")
 
@@ -32,6 +34,7 @@ class Dataset:
     train_examples: Sequence[Example] = ()  # the same rows, uncut
     dev_examples: Sequence[Example] = ()
     pretrained: Pretrained | None = None
+    target_draws: TargetDraws | None = None
 
     def with_pieces(self, pretrained: Pretrained, window: int) -> "Dataset":
         train = self.train.with_pieces(self.train_examples, pretrained.splitter, window)
@@ -46,23 +49,31 @@ class Dataset:
 
     def sampling_weights(self, supervised: bool) -> np.ndarray:
         """How often each training text is drawn. Where few are marked, they come often enough to teach."""
-        weights = task_of(self.facts.sizes).sampling_weights(self.train.labels)
+        draws, task = self.target_draws, task_of(self.facts.sizes)
+        weights = draws.text_weights() if draws else task.sampling_weights(self.train.labels)
         if not supervised or self.train.marks is None:
             return weights
-        marked = self.train.marks[self.train.starts] >= 0
+        marked = (self.train.marks[self.train.starts] >= 0).reshape(len(weights), -1).any(axis=1)
         factor = _MARKED_ODDS * weights[~marked].sum() / weights[marked].sum()
         return np.where(marked, max(factor, 1) * weights, weights)
 
 
-def supervised(data: Dataset) -> Dataset:
-    """With the training rows' human rationales, which no other run is shown."""
-    count = sum(example.rationale is not None for example in data.train_examples)
-    marks = np.concatenate(
+def _marks(examples: Iterable[Example], lengths: np.ndarray) -> np.ndarray:
+    each = zip(examples, lengths, strict=True)
+    return np.concatenate(
         [
             np.full(n, -1) if example.rationale is None else mask_of(example.rationale, n)
-            for example, n in zip(data.train_examples, data.train.lengths, strict=True)
+            for example, n in each
         ]
     ).astype(np.int8)
+
+
+def supervised(data: Dataset) -> Dataset:
+    """With the training rows' human rationales, which no other run is shown."""
+    examples, lengths = data.train_examples, data.train.lengths
+    count = sum(example.is_marked for example in examples)
+    each = [_marks((e.of_target(name) for e in examples), lengths) for name, *_ in data.facts.targets]
+    marks = np.stack(each, axis=1) if each else _marks(examples, lengths)
     if not (marks > 0).any():
         raise AgrError(
             "--supervise needs human rationales, and no training row has one. "
@@ -73,8 +84,18 @@ def supervised(data: Dataset) -> Dataset:
     return replace(data, facts=facts, train=replace(data.train, marks=marks))
 
 
+def encoded_labels(examples: Sequence[Example], targets: Mapping[str, Sequence[str]]) -> np.ndarray:
+    """[N, A] classes, with -1 where one is unknown."""
+    labels = np.empty((len(examples), len(targets)), np.int16)
+    for column, (name, classes) in zip(labels.T, targets.items(), strict=True):
+        given = [each.label_of(name) for each in examples]
+        column[:] = SingleLabel(len(classes)).encode(given, classes)
+    return labels
+
+
 def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vectors_hash: str) -> Dataset:
-    classes, limit = [*corpus.classes], config.max_length
+    several, limit = corpus.classes if isinstance(corpus.classes, Targets) else None, config.max_length
+    classes = [] if several else [*corpus.classes]
     names = sorted({example.environment or "" for example in corpus.train})
     environments = {name: index for index, name in enumerate(names)}
     if vocabulary.vectors is None:
@@ -82,9 +103,16 @@ def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vector
     else:
         sizes = Sizes(len(classes), len(names), vocabulary.vectors.shape[1], 0)
     task, sizes = task_of(sizes), sizes._replace(paired=corpus.paired)
+    if several:
+        counts, kind = tuple(map(len, several.values())), "multi_label" if several.multi_label else sizes.task
+        sizes = sizes._replace(classes=max(counts), task=kind, targets=counts)
 
     def texts(examples: Sequence[Example]) -> Texts:
-        labels = task.encode([example.label for example in examples], classes)
+        labels = (
+            encoded_labels(examples, several)
+            if several
+            else task.encode([e.label for e in examples], classes)
+        )
         places = [environments.get(example.environment or "", 0) for example in examples]
         made = Texts.encode((example.tokens for example in examples), vocabulary, labels, places, limit)
         return made.with_queries(examples, vocabulary) if corpus.paired else made
@@ -94,6 +122,11 @@ def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vector
     train = texts(corpus.train)
     kept = np.sort(np.random.default_rng(0).permutation(len(corpus.dev))[: config.dev_examples])
     dev = [corpus.dev[row] for row in kept]
-    about = corpus.name, corpus.synthetic, classes, task.counts(train.labels), sizes
-    facts = DataFacts(*about, corpus.fingerprint, vectors_hash, corpus.sources)
-    return Dataset(facts, vocabulary, train, texts(dev), corpus.train, dev)
+    targets = tuple(
+        Target(name, [*own], np.bincount(labels[labels >= 0]).tolist())
+        for (name, own), labels in zip((several or {}).items(), train.labels.T, strict=False)
+    )
+    about = corpus.name, corpus.synthetic, classes, [] if several else task.counts(train.labels), sizes
+    facts = DataFacts(*about, corpus.fingerprint, vectors_hash, corpus.sources, targets=targets)
+    draws = TargetDraws(targets, train.labels) if targets else None
+    return Dataset(facts, vocabulary, train, texts(dev), corpus.train, dev, target_draws=draws)

@@ -50,6 +50,7 @@ def _train_steps(runs: Sequence[Run], index: int, steps: range, signals: list[in
             run.config.seed,
             name_code(stage.name),
             skips_padding(config),
+            data.target_draws.drawn if data.target_draws else None,
         )
         for run in runs
     ]

@@ -32,5 +32,5 @@ def test_a_first_text_is_not_lost_as_a_header():
 
 
 def test_labels_joined_by_doccano_make_no_class(command):
-    with pytest.raises(AgrError, match="line 2: 'billing#login' is several labels"):
-        command(inspect, FOLDER / "doccano_labels.csv")
+    first = command(inspect, FOLDER / "doccano_labels.csv", "--format=jsonl").splitlines()[0]
+    assert json.loads(first)["labels"] == ["billing", "login"]

@@ -108,14 +108,8 @@ def test_a_class_of_one_example_is_pointed_out(write, caplog):
         ("text,label\na,x\nb,X\n", {}, "only one class"),
         ("text,label\na,x\nb,y\n", {}, "each class has only one example"),
         ("text,label\n", {}, "has no examples"),
-        ("text,label\na,x\nb,y\nc,x; y\n", {}, "line 4: .* multi-label"),
-        ("text,label\na,x\nb,\"['y', 'z']\"\n", {}, "line 3: .* multi-label"),
-        ("text,label\na,x\nb,['y' 'z']\n", {}, "line 3: .* multi-label"),
-        ("text,label\na,x\nb,x#y\n", {}, "line 3: .* multi-label"),
-        ("__label__x a\n__label__x __label__y b\n", {}, "line 2: .* multi-label"),
         ("text,predicted_label\na,x\nb,y\n", {}, "no label column"),
-        ("text,spam,urgent\na,1,0\n", {}, "no label column"),
-        ("text,spam,urgent\na,1,0\n", {"label_column": "spam,urgent"}, "multi-label"),
+        ("text,spam,length\na,1,7\n", {}, "no label column"),
         ("text,label\na,x\n", {"environment_column": "site"}, "--environment_column=site is not among"),
         ("text,label\n" + "".join(f"a,{n}\n" for n in range(1001)), {}, "line 1002: .* 1,000 classes"),
     ],
@@ -160,8 +154,7 @@ def test_lists_and_arrays():
     assert (corpus.dev[0].tokens, corpus.classes) == (("a b",), ("0", "1"))
     with pytest.raises(AgrError, match="4 texts but 1 labels"):
         corpus_from_lists(texts, [1])
-    with pytest.raises(AgrError, match=r"texts\[0\]: .* multi-label"):
-        corpus_from_lists(["a", "b"], np.eye(2))
+    assert [*corpus_from_lists(texts, np.eye(2)[[0, 1, 0, 1]]).classes] == ["0", "1"]
 
 
 def test_the_synthetic_demo_cannot_be_solved_by_position(caplog):

@@ -8,7 +8,7 @@ import pytest
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.data.examples import Example
-from agr_jax.data.lists import listed_examples, records_from_list
+from agr_jax.data.lists import examples_to_score, records_from_list
 
 FRAME = pd.DataFrame({"text": ["cold soup", pd.NA], "label": [1, pd.NA]}, index=[7, 3]).convert_dtypes()
 
@@ -26,7 +26,7 @@ FRAME = pd.DataFrame({"text": ["cold soup", pd.NA], "label": [1, pd.NA]}, index=
     ],
 )
 def test_one_column_in_any_form(column):
-    found = listed_examples("texts", column("text"), column("label"), None)
+    found = examples_to_score(column("text"), column("label"), None, None, None)
     assert found == [Example(("cold", "soup"), "1"), Example(())]
 
 
@@ -51,7 +51,7 @@ def test_anything_else_says_what_to_pass(texts, remedy):
 def test_arrays_of_tokens_flags_and_spans():
     tokens = np.array([["a", "b"], ["c", "d"]])
     for rationales in (np.eye(2), pd.Series([np.array([[0, 1]]), [np.array([1, 2])]])):
-        found = listed_examples("texts", tokens, None, None, rationales)
+        found = examples_to_score(tokens, None, rationales, None, None)
         assert [(e.tokens, e.rationale) for e in found] == [(("a", "b"), ((0, 1),)), (("c", "d"), ((1, 2),))]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from agr_jax.data.corpora import demo
 from agr_jax.data.corpus import record_from_text
-from agr_jax.inference import loaded, writers
+from agr_jax.inference import loaded, streams, writers
 from agr_jax.inference.explanation import Explanations, Prediction
 
 REVIEWS = [" ".join(example.tokens) for example in demo.generate("test")[:40]]
@@ -67,16 +67,16 @@ def test_a_result_depends_on_no_other_text_and_on_no_chunk(explain, monkeypatch)
         "in.txt", "\n".join(REVIEWS), "--format=jsonl", "--calibrate=input", "--sparsity=0.4"
     )
     assert np.concatenate([r["mask"] for r in objects(calibrated)]).mean() == pytest.approx(0.4, abs=0.01)
-    monkeypatch.setattr(loaded, "_CHUNK_TEXTS", 16)
+    monkeypatch.setattr(streams, "_CHUNK_TEXTS", 16)
     assert explain("in.txt", "\n".join(REVIEWS), "--format=jsonl") == together
     flags = "--format=jsonl", "--calibrate=input", "--sparsity=0.4"
     assert explain("in.txt", "\n".join(REVIEWS), *flags) == calibrated
 
 
 def test_the_stream_reads_one_chunk_ahead(demo_run, monkeypatch):
-    monkeypatch.setattr(loaded, "_CHUNK_TEXTS", 4)
+    monkeypatch.setattr(streams, "_CHUNK_TEXTS", 4)
     records = map(record_from_text, REVIEWS)
-    next(loaded.LoadedRun(demo_run).stream(lambda: records, overlap=True))
+    next(streams.stream(loaded.LoadedRun(demo_run), lambda: records, overlap=True))
     assert len(list(records)) == len(REVIEWS) - 8
 
 

@@ -49,14 +49,16 @@ class Specimen:
             self.pretrained = read_pretrained(model, Architecture(**self.config.architecture)).weights
         self.stages, params = self.method.stages(self.config), None
         for index in range(len(self.stages)):
-            self.start = begin_stage(self.method, _SIZES, index, self.config, params)
+            self.start = begin_stage(self.method, self.sizes, index, self.config, params)
             params = self.start.frozen | self.start.params
         self.weights = params
         self._steps = [(self.start, {})]
 
     def step(self, state, stage=-1):
         index = stage % len(self.stages)
-        return train_step(self.method, _SIZES, index, state, self.config, self.batch, None, self.pretrained)
+        return train_step(
+            self.method, self.sizes, index, state, self.config, self.batch, None, self.pretrained
+        )
 
     def after(self, steps):
         """The state, and what the last step logged."""
@@ -68,4 +70,4 @@ class Specimen:
         """Without dropout. Each one makes the same draws."""
         training = {"state": self.start.carried, "progress": 0.25, "random_key": jax.random.key(0)} | training
         params = self.weights | (params or {}) | {PRETRAINED: self.pretrained}
-        return self.method.bind(params, self.config, _SIZES, batch or self.batch, **training)
+        return self.method.bind(params, self.config, self.sizes, batch or self.batch, **training)

@@ -5,7 +5,7 @@ import pytest
 
 from agr_jax.data.corpora import demo
 from agr_jax.data.formats.json_lines import example_line
-from agr_jax.evaluation import scores as evaluation
+from agr_jax.evaluation import joint_scores as evaluation
 from agr_jax.inference.loaded import LoadedRun
 
 MARKUP = '</p></script><img src=x onerror="document.title=1"> {{ 7*7 }} $a$ & a golden head'

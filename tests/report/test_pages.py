@@ -13,6 +13,7 @@ from agr_jax.data.examples import Example, record_of
 from agr_jax.evaluation import scores as evaluation
 from agr_jax.inference.explanation import Prediction
 from agr_jax.inference.loaded import LoadedRun
+from agr_jax.inference.streams import stream
 from agr_jax.report import charts, guidance, text_views
 from agr_jax.report.run_page import f1_by_sparsity
 
@@ -124,7 +125,7 @@ def test_the_curve_of_f1_passes_through_the_score(demo_run):
 
 def test_guidance_tries_spans_from_outside_the_rationale(demo_run):
     run = LoadedRun(demo_run)
-    results = list(run.stream(lambda: map(record_of, demo.generate("test")[:6])))
+    results = list(stream(run, lambda: map(record_of, demo.generate("test")[:6])))
     steps = guidance.steps(run, results)
     assert [len(step.actions) for step in steps] == [run.config.draws] * 3
     for step in steps:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import agr_jax
@@ -35,9 +36,9 @@ def test_a_reloaded_checkpoint_repeats_the_logged_score(demo_run, checkpoint):
     run = LoadedRun(demo_run, checkpoint)
     joint = [line for line in run.folder.read_metrics() if line["stage"] == "joint"]
     logged = joint[-1] if checkpoint == "last" else min(joint, key=lambda line: line["dev_loss"])
-    dev = dev_texts(run).dev
-    found = run.selector.select(dev, run.selector.threshold(run.config.sparsity))
-    scores = validation.rationale_scores(judge_of(run), dev, found, run.facts.class_counts)
+    scores = validation.fitted_and_scored([run.selector.predictor], judge_of(run), dev_texts(run), [{}])[1]()
+    found = run.selector.select(dev_texts(run).dev, run.selector.threshold(run.config.sparsity))
+    assert np.concatenate(found.masks).mean() == pytest.approx(logged["dev_sparsity"], abs=1e-5)
     assert scores == pytest.approx({name: logged[name] for name in scores}, abs=1e-5)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import POLARITY, Example, Row, interned
+from agr_jax.data.examples import POLARITY, Example, Row, Spans, interned
 from agr_jax.data.formats.json_lines import read_objects
 from agr_jax.data.formats.rationales import checked_spans
 from agr_jax.data.formats.streams import read_lines
 from agr_jax.data.notes import Notes
 
 ASPECTS = ("appearance", "aroma", "palate", "taste")
+SCORES = (*ASPECTS, "overall")  # in the order of a review's five
 ANNOTATIONS = "annotations.json"
 REVIEW_LINE = re.compile(r"((?:[01](?:\.\d+)? ){4}[01](?:\.\d+)?)\t")
 
@@ -37,29 +38,37 @@ def file_names(dataset: str, aspect: str) -> list[str]:
 
 
 def read_train_dev(dataset: str, aspect: str, paths: list[Path]) -> tuple[list[Example], list[Example]]:
-    index = ASPECTS.index(aspect)
     if dataset == "beer_small":
         splits = _pooled(paths)
     else:
         splits = [[review for _, review in _reviews(path)] for path in paths]
-    train, dev = ([review for review in split if _label(review.scores[index])] for split in splits)
+    train, dev = (
+        [(each, scores) for scores, tokens in split if (each := _scored(tokens, scores, aspect)).is_labelled]
+        for split in splits
+    )
     if not train or not dev:
         path = paths[-1] if train else paths[0]
         raise AgrError(f"{path} has no positive or negative review. Run `agr prepare {dataset}` again.")
-    environments = _environments(np.array([review.scores for review in train + dev]), index, len(train))
-    examples = [
-        Example(review.tokens, _label(review.scores[index]), environment=environment)
-        for review, environment in zip(train + dev, environments, strict=True)
-    ]
+    examples = [example for example, _ in train + dev]
+    if aspect in SCORES:
+        places = _environments(np.array([each for _, each in train + dev]), SCORES.index(aspect), len(train))
+        examples = [replace(each, environment=place) for each, place in zip(examples, places, strict=True)]
     return examples[: len(train)], examples[len(train) :]
+
+
+def _scored(tokens: tuple[str, ...], scores: Sequence[float], aspect: str) -> Example:
+    """`aspect` is one, several with commas, or none."""
+    labels = {name: _label(scores[SCORES.index(name)]) for name in aspect.split(",") if name in SCORES}
+    if len(labels) > 1:
+        return Example(tokens, labels=labels if any(labels.values()) else None)
+    return Example(tokens, labels.get(aspect))
 
 
 def review_rows(path: Path, aspect: str) -> Iterator[Row]:
     """Every review of a train or heldout file. Without an aspect, none has a label."""
     for line, (scores, tokens) in _reviews(path):
-        label = _label(scores[ASPECTS.index(aspect)]) if aspect in ASPECTS else None
         cells = {"scores": " ".join(map(str, scores)), "text": " ".join(tokens)}
-        yield Row(line, Example(tokens, label), cells)
+        yield Row(line, _scored(tokens, scores, aspect), cells)
 
 
 def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
@@ -67,11 +76,13 @@ def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
     for line, cells in read_objects(path, notes):
         try:
             # One token is a no-break space, so the tokens are never joined and split again.
-            example = Example(interned(cells["x"]), id=str(line))
-            if aspect in ASPECTS:
-                index = ASPECTS.index(aspect)
-                spans = checked_spans(cells.get(str(index), ()), len(example.tokens))
-                example = replace(example, label=_label(cells["y"][index]), rationale=spans or None)
+            example = _scored(interned(cells["x"]), cells["y"], aspect)
+            marks = {
+                name: checked_spans(cells[key], len(example.tokens))
+                for name in aspect.split(",")
+                if name in SCORES and (key := str(SCORES.index(name))) in cells
+            }
+            example = replace(_with_marks(example, marks), id=str(line), rationale=marks.get(aspect) or None)
         except AgrError as error:
             raise AgrError(f"{path}, line {line}: {error}") from None
         except (LookupError, TypeError):
@@ -79,6 +90,14 @@ def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
                 f"{path}, line {line}: expected tokens in `x` and five scores in `y`. Download it again."
             ) from None
         yield Row(line, example, cells)
+
+
+def _with_marks(example: Example, marks: Mapping[str, Spans]) -> Example:
+    """Each of several aspects is scored on the reviews that it would be alone: the labelled and marked."""
+    if example.labels is None:
+        return example
+    labels = {name: label if marks.get(name, True) else None for name, label in example.labels.items()}
+    return replace(example, labels=labels, rationales={name: marks[name] for name in marks if labels[name]})
 
 
 def _label(score: float) -> str | None:

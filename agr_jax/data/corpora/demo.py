@@ -6,6 +6,8 @@ with it, so that selecting the wrong sentence still predicts better than chance.
 """
 
 import random
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from agr_jax.data.examples import POLARITY, Example, interned
@@ -66,26 +68,29 @@ _AGREEMENT = {"correlated": 0.8, "less_correlated": 0.6}
 
 
 def generate(split: str, aspect: str = ASPECTS[0], seed: int = 0) -> list[Example]:
-    """The synthetic `train`, `dev` or `test` split. Only test rows show their rationale."""
+    """The synthetic `train`, `dev` or `test` split, for one aspect or several. Only test rows are marked."""
     rng = random.Random(f"{seed} {aspect} {split}")
-    return [_review(rng, aspect, row, split == "test") for row in range(_SIZES[split])]
+    return [_review(rng, aspect.split(","), row, split == "test") for row in range(_SIZES[split])]
 
 
-def _review(rng: random.Random, aspect: str, row: int, is_test: bool) -> Example:
-    positive = row % 2
-    environment = rng.choice(list(_AGREEMENT))
-    target = _verdict(rng, aspect, positive)
-    sentences = [target, rng.choice(_ASIDES).format(place=rng.choice(_PLACES), day=rng.choice(_DAYS))]
+def _review(rng: random.Random, aspects: list[str], row: int, is_test: bool) -> Example:
+    first, environment = aspects[0], rng.choice(list(_AGREEMENT))
+    verdicts = {first: row % 2}
+    sentences = [(first, _verdict(rng, first, row % 2))]
+    sentences.append(("", rng.choice(_ASIDES).format(place=rng.choice(_PLACES), day=rng.choice(_DAYS))))
     for other in ASPECTS:
-        if other != aspect:
-            agrees = rng.random() < _AGREEMENT[environment]
-            sentences.append(_verdict(rng, other, positive if agrees else 1 - positive))
+        if other != first:
+            verdicts[other] = row % 2 if rng.random() < _AGREEMENT[environment] else 1 - row % 2
+            sentences.append((other, _verdict(rng, other, verdicts[other])))
     rng.shuffle(sentences)
-    tokens = interned(" ".join(sentences).split())
-    if not is_test:
-        return Example(tokens, POLARITY[positive], environment=environment)
-    start = sum(len(sentence.split()) for sentence in sentences[: sentences.index(target)])
-    return Example(tokens, POLARITY[positive], ((start, start + len(target.split())),), id=str(row + 1))
+    tokens = interned(" ".join(text for _, text in sentences).split())
+    edges = pairwise(accumulate((len(text.split()) for _, text in sentences), initial=0))
+    marks = {name: (span,) for (name, _), span in zip(sentences, edges, strict=True) if name in aspects}
+    example = Example(tokens, labels={name: POLARITY[verdicts[name]] for name in aspects}, rationales=marks)
+    example = example if aspects[1:] else example.of_target(first)
+    return (
+        replace(example, id=str(row + 1)) if is_test else replace(example.unmarked(), environment=environment)
+    )
 
 
 def _verdict(rng: random.Random, aspect: str, positive: int) -> str:

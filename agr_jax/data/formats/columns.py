@@ -16,10 +16,13 @@ from agr_jax.data.formats.names import (
     by_ending,
     evident,
     exact,
+    is_prediction,
     matching,
     normal,
+    several,
 )
-from agr_jax.data.labels import MULTI_LABEL, listing
+from agr_jax.data.labels import listing
+from agr_jax.data.several_labels import is_flag
 from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 Sample = Mapping[str, Sequence[Any]]  # each column's name, and the first of its cells that are not blank
@@ -40,10 +43,18 @@ class Columns(NamedTuple):
     answer: str | None = None  # whether the annotator accepted the row
     is_tokens: bool = False
     query: str | None = None
+    labels: tuple[str, ...] = ()  # several, in place of `label`
+    rationales: tuple[tuple[str, str], ...] = ()  # one of `labels`, and the column of its rationales
 
     def __str__(self) -> str:
         others = ((role, name) for role, name in self._asdict().items() if isinstance(name, str))
-        return f"text: {listing(self.text)}" + "".join(f"; {role}: {name!r}" for role, name in others)
+        lists = {
+            "text": self.text,
+            "labels": self.labels,
+            "rationales": [name for _, name in self.rationales],
+        }
+        parts = [f"{role}: {listing(names)}" for role, names in lists.items() if names]
+        return "; ".join([*parts, *(f"{role}: {name!r}" for role, name in others)])
 
 
 def sample_of(names: Iterable[str], rows: Iterable[Mapping[str, Any]]) -> Sample:
@@ -70,23 +81,29 @@ def choose_columns(
         name = getattr(spec, flag)
         found = matching(names, name)
         if name and not found and required:
-            if flag == "label_column" and all(matching(names, part) for part in name.split(",")):
-                raise AgrError(f"--label_column={name} names several columns, and {MULTI_LABEL}")
             raise _missing(flag, name, names)
         return _only(found, flag)
 
     def guessed(found: list[str], flag: str) -> str | None:
         return _only(found, flag) if not lenient or len(found) == 1 else None
 
-    label, environment = flagged("label_column"), flagged("environment_column")
+    labels = _named_labels(names, spec, insist)
+    rationales = _rationales_of(labels, names, spec, insist and not (spec.test_file or spec.dev_file))
+    label, environment = None if labels else flagged("label_column"), flagged("environment_column")
     predicted = ("label", "spans") if sample.keys() >= _OUR_KEYS else ()
     query = None if spec.query_column == NO_QUERY else flagged("query_column")
-    free = [name for name in names if name not in (label, environment, query, *predicted)]
+    free = [
+        name
+        for name in names
+        if name not in (label, environment, query, *predicted, *labels, *rationales.values())
+    ]
     spans = [name for name in free if any(is_character_span(first_item(cell)) for cell in sample[name][:3])]
     # Of several files, often only the test file is marked.
-    rationale = flagged("rationale_column", insist and not (spec.test_file or spec.dev_file)) or guessed(
-        exact(free, RATIONALE) or exact(spans, SPANS), "rationale_column"
-    )
+    rationale = None
+    if not rationales:
+        rationale = flagged("rationale_column", insist and not (spec.test_file or spec.dev_file)) or guessed(
+            exact(free, RATIONALE) or exact(spans, SPANS), "rationale_column"
+        )
     free = [name for name in free if name not in (rationale, *spans)]
     text = _text_columns(sample, free, spec, named)
     if len(text) > 1 and rationale in spans and not spec.text_column:
@@ -99,36 +116,77 @@ def choose_columns(
     free = [name for name in free if name not in text]
     answers = sample.get("answer", ())
     answer = "answer" if answers and all(cell in _VERDICTS for cell in answers) else None
-    if label is None and answer and sample.get("accept"):  # the options chosen in Prodigy
+    if labels:
+        pass
+    elif label is None and answer and sample.get("accept"):  # the options chosen in Prodigy
         label = "accept"
     elif label is None and not named:
         label = free[0] if len(names) == 2 and free else None
     elif label is None:
         # Where a flag named another column in training, a column such as `type` is not the label.
         label = guessed(evident(free, LABEL[: 1 if spec.label_column else None]), "label_column")
-    if label is None and need_label:
+    if label is None and not labels and not spec.label_column:
+        labels = _flag_columns(sample, free)
+        rationales = _rationales_of(labels, names, spec, False)
+    if label is None and not labels and need_label:
         raise AgrError(
             f"no label column among {listing(names)}. Name it with --label_column. "
-            "(A prediction is never taken for the label unless it is named. "
-            "A 0/1 column for each label is multi-label data, which is not supported.)"
+            "(A prediction is never taken for the label unless it is named.)"
         )
-    if label in text:
-        raise AgrError(f"{label!r} cannot be both the text and the label. Check --text_column.")
+    for name in {label, *labels} & {*text}:
+        raise AgrError(f"{name!r} cannot be both the text and the label. Check --text_column.")
     if query is None and spec.query_column != NO_QUERY:
         query = next(iter(exact([name for name in free if name != label], QUERY)), None)
-    if query in (*text, label or ""):
+    if query in (*text, *labels, label or ""):
         raise AgrError(f"{query!r} cannot be both the query and the text or the label. Check --query_column.")
     identifier = next(iter(evident(names, ID)), None)
-    return Columns(
-        text, label, rationale, environment, identifier, answer, _holds_tokens(text, sample), query
-    )
+    roles = label, rationale, environment, identifier, answer, _holds_tokens(text, sample), query
+    return Columns(text, *roles, labels, tuple(rationales.items()))
+
+
+def _named_labels(names: Sequence[str], spec: FileSettings, required: bool) -> tuple[str, ...]:
+    """The columns of a --label_column with commas. A later file may have only some of them."""
+    found = several(names, spec.label_column)
+    if len(found) < 2:
+        return ()
+    for part, matches in zip(spec.label_column.split(","), found, strict=True):
+        if required and not matches:
+            raise _missing("label_column", part.strip(), names)
+    return tuple(dict.fromkeys(str(_only(matches, "label_column")) for matches in found if matches))
+
+
+def _flag_columns(sample: Sample, free: Sequence[str]) -> tuple[str, ...]:
+    """A 0/1 column for each label."""
+    named = [name for name in free if name.strip() and not (is_prediction(name) or evident([name], ID))]
+    found = tuple(name for name in named if sample[name] and all(map(is_flag, sample[name])))
+    return found if found[1:] else ()
+
+
+def _rationales_of(
+    labels: Sequence[str], names: Sequence[str], spec: FileSettings, required: bool
+) -> dict[str, str]:
+    """Each label's own column: by --rationale_column, in the same order, or named as in `aroma_rationale`."""
+    if not labels or (spec.rationale_column and len(several(names, spec.rationale_column)) < 2):
+        return {}
+    wanted = {label: [f"{label}_rationale", f"{label}_rationales", f"rationale_{label}"] for label in labels}
+    if spec.rationale_column:
+        parts, owners = spec.rationale_column.split(","), several(names, spec.label_column)
+        if len(parts) != len(owners):
+            raise AgrError(
+                "give --rationale_column a name for each of --label_column, or leave a place empty."
+            )
+        for part in (part for part in parts if required and part.strip() and not matching(names, part)):
+            raise _missing("rationale_column", part, names)
+        wanted = {owner[0]: [part] for owner, part in zip(owners, parts, strict=True) if owner}
+    return {
+        label: found[0] for label, each in wanted.items() for name in each if (found := matching(names, name))
+    }
 
 
 def _text_columns(sample: Sample, free: list[str], spec: FileSettings, named: bool) -> tuple[str, ...]:
     names = list(sample)
     if spec.text_column:
-        whole = matching(names, spec.text_column)  # a header may itself hold a comma
-        found = [whole] if whole else [matching(names, part) for part in spec.text_column.split(",")]
+        found = several(names, spec.text_column)
         if all(found):
             return tuple(str(_only(matches, "text_column")) for matches in found)
         # New texts need not repeat the training file's headers if they use the standard ones.

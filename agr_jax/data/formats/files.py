@@ -7,9 +7,10 @@ from pathlib import Path
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpora import beer, eraser
-from agr_jax.data.examples import Example, Record, Row, joined_offsets
+from agr_jax.data.examples import Classes, Example, Record, Row, Targets, joined_offsets
 from agr_jax.data.formats.cells import as_text
 from agr_jax.data.formats.columns import Columns, choose_columns, sample_of
+from agr_jax.data.formats.names import matching
 from agr_jax.data.formats.recognition import (
     BEER_ANNOTATIONS,
     BEER_REVIEWS,
@@ -20,8 +21,8 @@ from agr_jax.data.formats.recognition import (
 from agr_jax.data.formats.rows import check_length, given_tokens, parse_row
 from agr_jax.data.formats.streams import require_file
 from agr_jax.data.formats.tables import Table
-from agr_jax.data.labels import Labels, relabelled
 from agr_jax.data.notes import Notes, log
+from agr_jax.data.several_labels import Places, with_labels
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.text.tokenizer import tokenize
 from agr_jax.settings.groups import NO_QUERY
@@ -92,36 +93,43 @@ class Source:
     def announce(self) -> None:
         """Says how the file is read, so that a wrong guess is seen."""
         if columns := self.columns:
-            unlabelled = "" if columns.label or self._to_explain else "; no labels"
+            unlabelled = "" if columns.label or columns.labels or self._to_explain else "; no labels"
             log.info("%s (%s): %s%s.", self.path, self.format, columns, unlabelled)
         else:
             log.info("%s: %s.", self.path, self.format)
 
-    def examples(self, classes: Sequence[str] | None = None, drop_unlabelled: bool = False) -> list[Example]:
+    def examples(self, classes: Classes | None = None, drop_unlabelled: bool = False) -> list[Example]:
         """The usable examples, with labels spelled as in `classes`. The others are counted in `notes`."""
-        if self.is_beer and self._spec.aspect not in beer.ASPECTS:
+        if self.is_beer and self._spec.aspect.split(",")[0] not in beer.SCORES:
             raise AgrError(
-                f"{self.path} scores several aspects. Train with --aspect={'|'.join(beer.ASPECTS)}."
+                f"{self.path} scores several aspects. Train with --aspect={'|'.join(beer.SCORES)}."
             )
-        examples, lines, labels = [], [], Labels()
-        for line, example, *_ in self.rows:
+        examples, lines, given = [], [], []
+        for line, example, *_, cell in self.rows:
             if not example.tokens:
                 self.notes.add("skipped: no text", line)
-            elif self.is_beer and example.label is None:
+            elif self.is_beer and not example.is_labelled:
                 self.notes.add("skipped: a score between 0.4 and 0.6", line)
-            elif self.format == BEER_ANNOTATIONS and example.rationale is None:
+            elif self.format == BEER_ANNOTATIONS and example.labels is None and not example.is_marked:
                 self.notes.add("skipped: no sentence is marked for this aspect", line)
             else:
                 examples.append(example)
                 lines.append(line)
-                if example.label is not None:
-                    labels.add(example.label, self.path, line, self.notes.unit)
-        examples = relabelled(examples, labels.spellings() if classes is None else labels.onto(classes))
+                given.append(cell if self.table else example.labels or example.label)
+        multi_label, name = self._spec.multi_label, self.columns and self.columns.label
+        if name and isinstance(classes, Targets) and not classes.multi_label and matching([*classes], name):
+            given = [{name: cell} for cell in given]
+        if self.columns and self.columns.labels and not self._spec.label_column:  # found by their 0s and 1s
+            multi_label = multi_label is not False
+            given = given if classes is None or isinstance(classes, Targets) else [None] * len(given)
+        examples = with_labels(
+            examples, given, Places(self.path, lines, self.notes.unit), classes, multi_label
+        )
         if not drop_unlabelled:
             return examples
-        for line in (line for line, example in zip(lines, examples, strict=True) if example.label is None):
+        for line in (line for line, example in zip(lines, examples, strict=True) if not example.is_labelled):
             self.notes.add("skipped: no label", line)
-        return [example for example in examples if example.label is not None]
+        return [example for example in examples if example.is_labelled]
 
     def with_varying_queries(self, examples: list[Example]) -> list[Example]:
         """`with_queries`, for all of this file's examples."""
@@ -132,7 +140,7 @@ class Source:
 
     def records(self) -> Iterator[Record]:
         """One for each row, empty texts included."""
-        for line, example, cells, text, offsets, documents in self.rows:
+        for line, example, cells, text, offsets, documents, _ in self.rows:
             if text is None:
                 text, offsets = " ".join(example.tokens), joined_offsets(example.tokens)
             columns = {name: as_text(value) for name, value in cells.items()}

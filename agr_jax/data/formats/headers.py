@@ -17,6 +17,7 @@ from agr_jax.data.formats.names import (
     exact,
     matching,
     normal,
+    several,
 )
 from agr_jax.data.labels import listing
 from agr_jax.settings.groups import FileSettings
@@ -75,7 +76,7 @@ def _signs(row: Header, spec: FileSettings, below: Sequence[Header] = ()) -> _Si
     cells = row.filled[:200]
     asked = any(matching(cells, name) for name in (spec.text_column, *spec.text_column.split(",")))
     text = asked or bool(exact(cells, (*TEXT, *TITLE)))
-    label = bool(matching(cells, spec.label_column) or exact(cells, LABEL))
+    label = bool(any(several(cells, spec.label_column)) or exact(cells, LABEL))
     endings = by_ending(cells, (*TEXT, *TITLE))
     if not (text or endings or (label and "data" in cells)):
         return _Signs(False, False, False)

@@ -9,7 +9,7 @@ from typing import Any
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
-from agr_jax.data.examples import Example
+from agr_jax.data.examples import Example, Present
 from agr_jax.data.formats import label_studio
 from agr_jax.data.formats.streams import check_unpacked_size, read_lines
 from agr_jax.data.formats.tables import Cells, Table
@@ -25,6 +25,8 @@ _decoded = json.JSONDecoder(parse_constant=lambda _: None).decode  # pandas writ
 def example_line(example: Example) -> str:
     """The fields that are set, as one line that the readers take back."""
     values = {field.name: getattr(example, field.name) for field in fields(example)}
+    if isinstance(example.labels, Present):
+        values["labels"] = example.labels.names
     return json.dumps({name: value for name, value in values.items() if value is not None})
 
 

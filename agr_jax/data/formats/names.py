@@ -56,6 +56,19 @@ def by_ending(names: Sequence[str], tiers: Sequence[str]) -> list[str]:
     return _first_tier({name: key.rpartition("_")[2] for name, key in short.items()}, tiers)
 
 
+def is_prediction(name: str) -> bool:
+    return bool(_PREDICTED.search(normal(name)))
+
+
+def several(names: Sequence[str], wanted: str) -> list[list[str]]:
+    """`matching`, for each part of a value with commas. A header may itself hold a comma."""
+    return (
+        [whole]
+        if (whole := matching(names, wanted))
+        else [matching(names, part) for part in wanted.split(",")]
+    )
+
+
 def evident(names: Sequence[str], tiers: Sequence[str]) -> list[str]:
     return exact(names, tiers) or by_ending(names, tiers)
 

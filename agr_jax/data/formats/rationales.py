@@ -69,6 +69,19 @@ def parse_rationale(value: Any, text: str, offsets: Spans) -> Spans | None:
     return checked_spans(value, len(offsets))
 
 
+def by_target(marked: Any, labels: Any) -> dict[str, Any]:
+    """A row's marks for each of several targets: an object by name, or character spans tagged with one."""
+    if isinstance(marked, dict):
+        return marked
+    found: dict[str, list[Any]] = {}
+    if isinstance(labels, dict | list) and len(labels) > 1:
+        for span in filter(is_character_span, written_list(marked) or ()):
+            tags = span.get("labels", span.get("label")) if isinstance(span, dict) else span[2]
+            for tag in tags if isinstance(tags, list) else [tags]:
+                found.setdefault(str(tag), []).append(span)
+    return found
+
+
 def _is_whole(value: object) -> bool:
     return type(value) is int or (isinstance(value, float) and value.is_integer())
 

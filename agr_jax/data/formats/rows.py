@@ -9,9 +9,10 @@ from agr_jax.data.examples import Example, Row, Spans, interned, joined_offsets
 from agr_jax.data.formats.cells import as_text, first_item, is_character_span, written_list
 from agr_jax.data.formats.columns import Columns
 from agr_jax.data.formats.names import SPANS, exact
-from agr_jax.data.formats.rationales import NotInText, parse_rationale
+from agr_jax.data.formats.rationales import NotInText, by_target, parse_rationale
 from agr_jax.data.labels import clean_label
 from agr_jax.data.notes import Notes
+from agr_jax.data.several_labels import is_several
 from agr_jax.data.text.tokenizer import split_tokens, tokenize
 
 
@@ -33,26 +34,41 @@ def parse_row(line: int, cells: Mapping[str, Any], columns: Columns, notes: Note
         tokens = given_tokens(values[0])
     else:
         text = "\n".join(filter(None, map(_text, values)))
-        if to_explain or cell(columns.rationale):
+        if to_explain or cell(columns.rationale) or columns.rationales:
             tokens, offsets = tokenize(text)
             tokens = tokens if to_explain else interned(tokens)
         else:
             tokens = split_tokens(text)
     check_length(tokens)
 
-    label = rationale = None
-    answer = cell(columns.answer)
+    def spans_of(marked: Any) -> Spans | None:
+        if marked is None:
+            return None
+        return parse_rationale(
+            marked, *(_located(tokens, cell("text"), marked) if text is None else (text, offsets))
+        )
+
+    label = rationale = given = None
+    answer, rationales = cell(columns.answer), {}
     try:
         if answer == "ignore" or (answer == "reject" and columns.label != columns.answer):
             notes.add("without a label, because the annotator rejected or skipped it", line)
         else:
-            label = _label(cell(columns.label))
-            marked = cell(columns.rationale)
+            given = {name: cell(name) for name in columns.labels} or given_label(cell(columns.label))
+            label = None if is_several(given) else clean_label(given)
+            marked = {name: cell(column) for name, column in columns.rationales} or cell(columns.rationale)
             # doccano exports a row that nobody has looked at with empty lists.
-            is_untouched = label is None and marked == [] and exact([str(columns.rationale)], SPANS)
-            if marked is not None and not is_untouched:
-                located = _located(tokens, cell("text"), marked) if text is None else (text, offsets)
-                rationale = parse_rationale(marked, *located)
+            if (
+                label is None
+                and not is_several(given)
+                and marked == []
+                and exact([str(columns.rationale)], SPANS)
+            ):
+                given = marked = None
+            rationale = None if isinstance(marked, dict) else spans_of(marked)
+            for name, own in by_target(marked, given).items():
+                if (spans := spans_of(own)) is not None:
+                    rationales[name] = spans
     except NotInText:
         notes.add("kept without a rationale, because it is not in the text", line)
     except AgrError:
@@ -63,9 +79,8 @@ def parse_row(line: int, cells: Mapping[str, Any], columns: Columns, notes: Note
     environment = clean_label(cell(columns.environment))
     name = "" if cell(columns.id) is None else str(cell(columns.id)).strip()
     query = None if columns.query is None else query_of(cell(columns.query))
-    return Row(
-        line, Example(tokens, label, rationale, environment, name or None, query), cells, text, offsets
-    )
+    example = Example(tokens, label, rationale, environment, name or None, query, None, rationales or None)
+    return Row(line, example, cells, text, offsets, given=given)
 
 
 def query_of(value: Any) -> str:
@@ -73,12 +88,13 @@ def query_of(value: Any) -> str:
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else as_text(value)
 
 
-def _label(value: Any) -> str | None:
-    if isinstance(value, str) and value.startswith(("[", '{"choices"')):
+def given_label(value: Any) -> Any:
+    """A list or an object that a cell spells, as that."""
+    if isinstance(value, str) and value.startswith(("[", '{"', "{'")):
         listed = written_list(value if value[0] == "[" else f"[{value}]")
-        value = value if listed is None else listed[0] if len(listed) == 1 else listed
+        value = value if listed is None else listed if value[0] == "[" else listed[0]
     # Label Studio's short exports write several choices as an object.
-    return clean_label(value.get("choices", value) if isinstance(value, dict) else value)
+    return value.get("choices", value) if isinstance(value, dict) else value
 
 
 def _located(tokens: Sequence[str], raw: Any, marked: Any) -> tuple[str, Spans]:

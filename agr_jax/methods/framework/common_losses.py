@@ -1,4 +1,4 @@
-"""The terms that --decode=sufficient and --supervise add to the joint loss of any method."""
+"""The terms that --decode=sufficient, --supervise and --competition add to the joint loss of any method."""
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from agr_jax.methods.framework.model import Model
 _LEAST_SHARE, _MOST_SHARE = 0.03, 3.0
 _MARKS_WEIGHT = 10.0  # so that at --supervise=1 the marks outweigh a method's own pull on its generator
 _NEARLY_ALL = 0.9
+_SECTIONS_WEIGHT = 10.0
 
 
 def _top_of_any_size(model: Model, logits: Array) -> Array:
@@ -32,8 +33,16 @@ def _teaching(marks: Array) -> Array:
 
 def terms(method: Method, model: Model) -> dict[str, Array]:
     config, batch, found = model.config, model.batch, {}
+    if batch.aims and model.own_selections:
+        # Or the generator would learn to undo the sections' part, and drift to what all labels share.
+        surprise = optax.sigmoid_binary_cross_entropy(
+            jnp.stack(model.own_selections), jax.nn.sigmoid(batch.aims.claims)
+        )
+        found["section_loss"] = (
+            _SECTIONS_WEIGHT * config.competition * masked_mean(surprise.mean(axis=0), batch.valid)
+        )
     if config.decode != "sufficient" and not config.supervise:
-        return {}
+        return found
     logits = method.score(model)
     if config.decode == "sufficient":
         mask = _top_of_any_size(model, jax.lax.stop_gradient(logits))

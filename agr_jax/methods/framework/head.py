@@ -14,6 +14,7 @@ class Head(nn.Module):
     """Dropout and a linear layer; with `hidden_size`, a two-layer MLP.
 
     One that `selects` gives the logits of selecting tokens. For pairs, `model.head` adds word overlap.
+    With `targets`, it has `outputs` for each of them, and a Model picks those of each row's own.
     """
 
     inputs: int
@@ -21,6 +22,7 @@ class Head(nn.Module):
     hidden_size: int = 0
     dropout: float = 0.0
     selects: bool = False
+    targets: int = 0
 
     def initial(self, key: Array) -> Any:
         return self.init(key, jnp.zeros((1, self.inputs)))["params"]
@@ -36,9 +38,11 @@ class Head(nn.Module):
         if self.hidden_size:
             features = nn.relu(nn.Dense(self.hidden_size, name="hidden")(features))
         initializer = symmetric(features.shape[-1] ** -0.5)
-        return nn.Dense(self.outputs, kernel_init=lambda k, shape, _: initializer(k, shape), name="output")(
+        size = self.outputs * (self.targets or 1)
+        outputs = nn.Dense(size, kernel_init=lambda k, shape, _: initializer(k, shape), name="output")(
             features
         )
+        return outputs.reshape(*outputs.shape[:-1], self.targets, self.outputs) if self.targets else outputs
 
     def _kept(self, key: Array, shape: tuple[int, ...]) -> Array:
         """A byte decides each feature, since random words are slow on a CPU: the rate is rounded to 1/256."""

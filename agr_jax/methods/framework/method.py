@@ -11,6 +11,7 @@ from agr_jax.core.records import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
 from agr_jax.encoders import Encoder
 from agr_jax.methods.framework.decoders import smoothed
+from agr_jax.methods.framework.head import Head
 from agr_jax.methods.framework.model import Model
 from agr_jax.settings.fields import KINDS, Setting
 from agr_jax.settings.groups import Settings
@@ -92,6 +93,7 @@ class Method:
             `model.config.options[name]`, and --option=name=value sets one.
         encoder: a subclass of Encoder that `backbone.encoder` makes in place of the one of --encoder.
         trace: from a Model and a [B, T] mask to one step of AGR's guidance, for the report.
+        one_target: why it cannot train on several targets, if it cannot.
     """
 
     name: str
@@ -109,6 +111,7 @@ class Method:
     options: Mapping[str, Any] = field(default_factory=dict)
     encoder: type[Encoder] | None = None
     trace: Callable[[Model, Array], Any] | None = None
+    one_target: str = ""
 
     def __post_init__(self) -> None:
         for name, default in self.options.items():
@@ -124,18 +127,29 @@ class Method:
             raise AgrError(f"The method {self.name} has no option {name!r}. {known}")
         return Setting(self.options[name], name=f"option={name}", kind=type(self.options[name]))
 
+    def networks_for(self, config: Settings, sizes: Sizes) -> dict[str, Any]:
+        """With several targets, each head that selects or classifies has outputs for every one."""
+        return {
+            group: module.clone(targets=len(sizes.targets))
+            if sizes.targets
+            and isinstance(module, Head)
+            and (module.selects or module.outputs == sizes.classes)
+            else module
+            for group, module in self.networks(config, sizes).items()
+        }
+
     def initial_params(self, config: Settings, sizes: Sizes) -> Params:
         """A group's weights depend on the seed and its name alone, so methods share their starting points."""
         key = jax.random.key(config.seed)
         return {
             group: module.initial(jax.random.fold_in(key, name_code(group)))
-            for group, module in self.networks(config, sizes).items()
+            for group, module in self.networks_for(config, sizes).items()
         }
 
     def bind(self, params: Params, config: Settings, sizes: Sizes, batch: Batch, **training: Any) -> Model:
         """The Model for one batch. `training` are its other attributes."""
         return Model(
-            self.networks(config, sizes),
+            self.networks_for(config, sizes),
             params,
             config,
             sizes,

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 
 from agr_jax.core import spans
 from agr_jax.core.records import PRETRAINED, Array, Batch, Params, Sizes
+from agr_jax.methods.framework import targets
 from agr_jax.settings.groups import Settings
 from agr_jax.tasks import Task, task_of
 
+_CLAIMS_GAIN = 0.5
 _OVERLAP_GAIN, _EVEN_OVERLAP = 10.0, 0.75
 
 
@@ -32,6 +34,7 @@ class Model:
         progress: from 0 to 1 over the stage's schedule.
         learning: the groups that this phase updates. The others run without dropout.
         pretrained: the weights that pretrained encoders start from.
+        own_selections: where label columns compete, each selector's [B, T] logits before the sections' part.
     """
 
     networks: Mapping[str, Any]
@@ -45,6 +48,7 @@ class Model:
     random_key: Any = None
     pretrained: Any = None
     _draws: int = 0
+    own_selections: list[Array] = field(default_factory=list, init=False)
     _prepared: dict[str, Any] = field(default_factory=dict, init=False)
     _full_text: dict[tuple[str, str], Array] = field(default_factory=dict, init=False)
 
@@ -58,14 +62,35 @@ class Model:
         self._draws += 1
         return jax.random.fold_in(self.random_key, self._draws)
 
+    @property
+    def sparsity(self) -> Any:
+        """The share to select: `config.sparsity`, or [B, 1] where targets have their own."""
+        if not (self.batch.aims and self.config.target_sparsity):
+            return self.config.sparsity
+        own = jnp.array(self.sizes.sparsities)[self.batch.aims.target, None]
+        return jnp.where(own > 0, own, self.config.sparsity)
+
     def apply(self, group: str, *inputs: Any) -> Any:
         """Calls the linen module of that name."""
-        return self.networks[group].apply({"params": self.params[group]}, *inputs)
+        outputs = self.for_all_targets(group, *inputs)
+        return targets.own(outputs, self.batch) if getattr(self.networks[group], "targets", 0) else outputs
+
+    def for_all_targets(self, group: str, *inputs: Any) -> Any:
+        """`apply`, but a head gives [..., A, outputs] where there are several targets."""
+        network = self.networks[group]
+        outputs = network.apply({"params": self.params[group]}, *inputs)
+        classifies = getattr(network, "targets", 0) and not network.selects
+        return targets.within_classes(outputs, self.sizes) if classifies else outputs
 
     def head(self, group: str, features: Array) -> Array:
         """[..., outputs] from a head of the backbone, with dropout if this phase trains it."""
         outputs = self.apply(group, features, self.key() if group in self.learning else None)
-        if self.batch.overlap is not None and getattr(self.networks[group], "selects", False):
+        if not getattr(self.networks[group], "selects", False):
+            return outputs
+        if self.batch.aims and self.batch.aims.claims is not None:
+            self.own_selections.append(outputs[..., 0])
+            outputs = outputs.at[..., 0].add(_CLAIMS_GAIN * self.config.competition * self.batch.aims.claims)
+        if self.batch.overlap is not None:
             # From chance, a generator would never find the one sentence that bears on the query.
             return outputs.at[..., 0].add(_OVERLAP_GAIN * (self.batch.overlap - _EVEN_OVERLAP))
         return outputs

@@ -6,16 +6,21 @@ if (filters) {
   const texts = [...document.querySelectorAll("#reviews article")].map((article) => ({
     article,
     words: plain(article.querySelector(".text").textContent),
+    classes: article.dataset.classes ? JSON.parse(article.dataset.classes) : [article.dataset.class],
   }));
 
   const apply = () => {
     const wanted = plain(value("by-text")), name = value("by-class"), error = value("by-error");
-    for (const { article, words } of texts) {
+    for (const { article, words, classes } of texts) {
       article.hidden = !(
         words.includes(wanted) &&
-        (!name || article.dataset.class === name) &&
+        (!name || classes.includes(name)) &&
         (!error || article.dataset.errors.split(" ").includes(error))
       );
+    }
+    const target = document.getElementById("by-target")?.value;
+    for (const part of document.querySelectorAll(".joint [data-target]")) {
+      part.classList.toggle("off", Boolean(target) && part.dataset.target !== target);
     }
     document.getElementById("shown").textContent = texts.filter(({ article }) => !article.hidden).length;
   };

@@ -109,8 +109,8 @@ def test_label_studio_json(read):
 
 def test_label_studio_with_several_choices(read):
     tasks = [task({"result": [choice("bad"), choice("food", of="topic")]})]
-    with pytest.raises(AgrError, match=r"item 1: .* multi-label"):
-        read(tasks, "a.json")
+    with pytest.raises(AgrError, match=r"item 1: \['bad', 'food'\] is several labels"):
+        read(tasks, "a.json", multi_label=False)
     assert read(tasks, "a.json", label_column="topic") == [("food", None)]
 
 
@@ -119,10 +119,10 @@ def test_label_studio_json_min_and_csv(read):
     buffer = io.StringIO()
     csv.writer(buffer).writerows([row, (row | {"label": json.dumps([SPAN])}).values()])
     assert read([row], "a.json") == read(buffer.getvalue(), "a.csv") == [("bad", "cold")]
-    with pytest.raises(AgrError, match="multi-label"):
-        read([row | {"sentiment": {"choices": ["bad", "odd"]}}], "a.json")
-    with pytest.raises(AgrError, match="multi-label"):
-        read('text,sentiment\na,"{""choices"": [""bad"", ""odd""]}"\n', "a.csv")
+    with pytest.raises(AgrError, match=r"\['bad', 'odd'\] is several labels"):
+        read([row | {"sentiment": {"choices": ["bad", "odd"]}}], "a.json", multi_label=False)
+    with pytest.raises(AgrError, match=r"\['bad', 'odd'\] is several labels"):
+        read('text,sentiment\na,"{""choices"": [""bad"", ""odd""]}"\n', "a.csv", multi_label=False)
 
 
 def test_prodigy(read, write):

@@ -1,0 +1,61 @@
+"""The settings and the checks that follow from several targets."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agr_jax.config.flat import SETTINGS, Config
+from agr_jax.core.errors import AgrError
+from agr_jax.core.records import DataFacts, Sizes
+from agr_jax.data.formats.names import matching
+from agr_jax.data.labels import listing
+from agr_jax.methods.framework.method import Method
+
+_DEV_EXAMPLES = 6000  # each label's threshold needs rows that have it, and all are read in one pass
+_SHORTEST_SECTION = 8  # tokens
+
+
+def for_multi_label(config: Config) -> Config:
+    return config.with_defaults({"dev_examples": _DEV_EXAMPLES})
+
+
+def with_competition(config: Config, facts: DataFacts, lengths: np.ndarray) -> Config:
+    """Label columns compete only where a text has room for a section on each, and one on none."""
+    if facts.targets and not facts.multi_label:
+        return config.filled(
+            {"competition": float(lengths.mean() >= _SHORTEST_SECTION * (len(facts.targets) + 1))}
+        )
+    if config.competition:
+        raise AgrError("--competition is among several label columns, which this data has not. Leave it out.")
+    return config
+
+
+def with_sparsities(config: Config, facts: DataFacts) -> Sizes:
+    """The sizes, with the shares of --target_sparsity."""
+    if not config.target_sparsity:
+        return facts.sizes
+    shares = {target.name: 0.0 for target in facts.targets}
+    for entry in config.target_sparsity.split(","):
+        name, _, share = entry.rpartition("=")
+        if not (found := matching([*shares], name.strip())):
+            remedy = (
+                f"Write NAME=SHARE for some of {listing([*shares], 50)}."
+                if shares
+                else "The data has one label: give --sparsity."
+            )
+            raise AgrError(f"--target_sparsity={entry} names no target. {remedy}")
+        shares[found[0]] = replace(SETTINGS["sparsity"], name=f"target_sparsity={name}").parsed(share)
+    return facts.sizes._replace(sparsities=tuple(shares.values()))
+
+
+def require_several_targets(method: Method, config: Config, sizes: Sizes) -> None:
+    """Only the backbone's heads have outputs for each target."""
+    heads = [each for each in method.networks_for(config, sizes).values() if getattr(each, "targets", 0)]
+    if method.one_target or {head.selects for head in heads} != {True, False}:
+        reason = (
+            method.one_target or "its selector and its head are not `backbone.selector` and `backbone.head`"
+        )
+        raise AgrError(
+            f"{method.name} cannot train on several targets, since {reason}. "
+            "Choose another --method, or train a run for each target."
+        )

@@ -1,0 +1,205 @@
+"""Which of several label columns each part of a text speaks of, learned from the labels alone.
+
+A generator for one label cannot tell its words from those of a correlated one. So before it trains, the
+targets and "none" compete for each token in a linear-chain CRF over words. A target is predicted from the
+words that it wins *and* from the other targets' labels, so a verdict that all of them share earns nothing.
+Two more terms prefer sections that keep to their own vocabulary, and that are of like size. The generator's
+logits then start from each target's log-odds. docs/targets.md has the equations, and what each part is worth.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from agr_jax.core.records import Array
+from agr_jax.data.batching import Texts
+from agr_jax.inference.runner import width_for
+from agr_jax.linear.ngrams import word_keys
+
+_STEPS, _TEXTS_A_BATCH, _LONGEST = 1600, 128, 192
+_MOST_PASSES, _FEWEST_STEPS = 30, 200
+_FEWEST_USES, _MOST_WORDS, _MOST_WEIGHTS = 5, 10_000, 2_000_000
+_RATE, _WEIGHT_DECAY, _AVERAGING = 0.01, 0.05, 0.98
+# How fast each kind of weight moves under Adam.
+_GAINS = {
+    "claims": 0.2,
+    "openings": 1.5,
+    "votes": 1.5,
+    "bias": 0.1,
+    "order": 10.0,
+    "others": 0.5,
+    "classes": 0.5,
+}
+_WORD_DROPOUT = 0.3
+_SWITCH_COST = 6.0  # within a sentence, unless the word is one that opens sections
+_BALANCE, _COHERENCE, _CONTINUITY = 0.5, 0.6, 1.0
+_FIRST_COUNTS, _PRIOR_COUNT = (
+    100,
+    3000.0,
+)  # steps before the vocabularies count, and the tokens of their prior
+_LEAST_SHARE = 1e-3
+
+
+def _marginals(claims: Array, entering: Array, order: Array, valid: Array) -> Array:
+    """[B, T, S] by the forward-backward algorithm, for S = A + 1 states.
+
+    Staying in a state weighs 1, and going from i to j at token t weighs order[i, j] · entering[t, j].
+    """
+    # With B innermost, so that each product runs over whole vectors.
+    emitted = jnp.exp((claims - claims.max(axis=-1, keepdims=True)) * valid[..., None]).transpose(1, 2, 0)
+    entering = (entering * valid[..., None]).transpose(1, 2, 0)
+    order = (order * (1 - jnp.eye(len(order))))[..., None]
+
+    def forward(before: Array, token: tuple[Array, Array]) -> tuple[Array, Array]:
+        here = (before + token[1] * (order * before[:, None]).sum(axis=0)) * token[0]
+        return (here / here.sum(axis=0),) * 2
+
+    def backward(after: Array, token: tuple[Array, Array]) -> tuple[Array, Array]:
+        here = after * token[0]
+        before = here + (order * (here * token[1])).sum(axis=1)
+        return before / before.sum(axis=0), after
+
+    start, tokens = jnp.ones_like(emitted[0]), (emitted, entering)
+    both = jax.lax.scan(forward, start, tokens)[1] * jax.lax.scan(backward, start, tokens, reverse=True)[1]
+    return (both / both.sum(axis=1, keepdims=True)).transpose(2, 0, 1) * valid[..., None]
+
+
+@jax.jit
+def _shares(weights: dict[str, Array], words: Array, valid: Array, breaks: Array, shown: Any = 1.0) -> Array:
+    after_break = jnp.pad(breaks, ((0, 0), (1, 0)))[:, :-1, None]
+    entering = jnp.where(after_break > 0, 1, jnp.exp(weights["openings"][words] - _SWITCH_COST))
+    claims = weights["claims"][words] * shown + weights["bias"]
+    return _marginals(claims, entering, jnp.exp(weights["order"]), valid)
+
+
+def _scaled(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: _GAINS[name] * values for name, values in params.items()}
+
+
+class _Rows(NamedTuple):
+    words: Array  # [B, T]
+    valid: Array
+    breaks: Array
+    labels: Array  # [B, A]
+    weights: Any  # [B, A], which make every class count the same; 0 where the label is unknown
+
+
+def _loss(params: dict[str, Array], rows: _Rows, typical: Array, key: Array) -> tuple[Array, Array]:
+    weights, (words, valid, breaks, labels, _) = _scaled(params), rows
+    shown = jax.random.bernoulli(key, 1 - _WORD_DROPOUT, (*words.shape, 1))
+    shares = _shares(weights, words, valid, breaks, shown)
+    won, (targets, classes) = shares[..., :-1], weights["classes"].shape
+    sizes = won.sum(axis=1)
+    votes = jnp.einsum("bta,btac->bac", won, weights["votes"][words]) / jnp.sqrt(sizes + 5)[..., None]
+    given = jax.nn.one_hot(labels, classes)
+    others = jnp.einsum(
+        "bik,ikac,ia->bac", 2 * given - given.max(-1, keepdims=True), weights["others"], 1 - jnp.eye(targets)
+    )
+    surprise = optax.softmax_cross_entropy(votes + others + weights["classes"], given)
+    imbalance = jnp.abs(sizes / valid.sum(axis=1, keepdims=True).clip(1) - 1 / (targets + 1))
+    switches = jnp.abs(jnp.diff(shares, axis=1)).sum(axis=-1) * valid[:, 1:] * (1 - breaks[:, :-1])
+    of_tokens = _CONTINUITY * switches.sum() - _COHERENCE * jnp.sum(shares * typical[words])
+    return jnp.mean(rows.weights * surprise) + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
+
+
+_OPTIMIZER = optax.chain(
+    optax.clip_by_global_norm(1.0), optax.adamw(_RATE, eps=1e-5, weight_decay=_WEIGHT_DECAY)
+)
+
+
+@jax.jit
+def _step(state: Any, rows: _Rows, frequencies: Array, step: Array) -> Any:
+    """`counts` are how often each state has won each word of late."""
+    params, average, moments, counts = state
+    typical = jnp.log((counts / frequencies[:, None] + _PRIOR_COUNT) / (counts.sum(axis=0) + _PRIOR_COUNT))
+    gradients, shares = jax.grad(_loss, has_aux=True)(
+        params, rows, typical * (step > _FIRST_COUNTS), jax.random.key(step)
+    )
+    updates, moments = _OPTIMIZER.update(gradients, moments, params)
+    params = optax.apply_updates(params, updates)
+    average = optax.incremental_update(params, average, 1 - jnp.minimum(_AVERAGING, step / (step + 10)))
+    return params, average, moments, (_AVERAGING * counts).at[rows.words].add(shares)
+
+
+class Sections(NamedTuple):
+    """Words go by hash, as the n-grams' do. Row 0 of the weights is for all rare words."""
+
+    keys: np.ndarray  # rising
+    weights: dict[str, np.ndarray]
+
+    @classmethod
+    def fit(cls, texts: Texts, class_counts: tuple[int, ...], seed: int = 0) -> "Sections":
+        keys, of_form = np.unique(word_keys(texts.forms), return_inverse=True)
+        uses, targets, classes = np.bincount(of_form[texts.form_ids]), len(class_counts), max(class_counts)
+        most = min(int(np.sum(uses >= _FEWEST_USES)), _MOST_WORDS, _MOST_WEIGHTS // (targets * classes))
+        model = cls(np.sort(keys[np.argsort(-uses, kind="stable")[:most]]), {})
+        texts, words, states = model._reading(texts), most + 1, targets + 1
+        shapes = {
+            **dict.fromkeys(("claims", "openings"), (words, states)),
+            "bias": (states,),
+            "order": (states, states),
+            "votes": (words, targets, classes),
+            "others": (targets, classes, targets, classes),
+            "classes": (targets, classes),
+        }
+        params = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        state = params, params, _OPTIMIZER.init(params), np.zeros((words, states), np.float32)
+        frequencies = np.float32((np.bincount(texts.tokens, minlength=words) + 0.1) / len(texts.tokens))
+        balance = np.stack([_class_weights(label) for label in texts.labels.T], axis=1)
+        width, random = min(width_for(texts.lengths.max()), _LONGEST), np.random.default_rng(seed)
+        texts = replace(texts, lengths=texts.lengths.clip(max=width))
+        for step in range(np.clip(_MOST_PASSES * len(texts) // _TEXTS_A_BATCH, _FEWEST_STEPS, _STEPS)):
+            rows = random.integers(len(texts), size=_TEXTS_A_BATCH)
+            batch = texts.padded(rows, width)
+            state = _step(
+                state,
+                _Rows(batch.tokens, batch.valid, batch.breaks, batch.label, balance[rows]),
+                frequencies,
+                step,
+            )
+        weights = jax.device_get(_scaled(state[1]))
+        return model._replace(
+            weights={name: weights[name] for name in ("claims", "openings", "bias", "order")}
+        )
+
+    def _reading(self, texts: Texts) -> Texts:
+        """With its own ids for the words, and nothing else to pad."""
+        keys = word_keys(texts.forms)
+        ids = np.where(np.isin(keys, self.keys), 1 + np.searchsorted(self.keys, keys), 0).astype(np.int32)
+        return replace(
+            texts,
+            tokens=ids[texts.form_ids],
+            queries=None,
+            pieces=None,
+            marks=None,
+            claims=None,
+            targets=None,
+        )
+
+    def with_claims(self, texts: Texts) -> Texts:
+        """With each target's log-odds of winning each token."""
+        own, claims = (
+            self._reading(texts),
+            np.zeros((len(texts.tokens), len(self.weights["bias"]) - 1), np.float16),
+        )
+        widths = np.maximum(64, 4 ** np.ceil(np.log2(texts.lengths.clip(1)) / 2).astype(int))
+        for width in np.unique(widths).tolist():
+            members, size = np.flatnonzero(widths == width), max(1, 4096 // width)
+            for rows in np.split(members, range(size, len(members), size)):
+                batch = own.padded(np.resize(rows, size), width)
+                shares = np.asarray(_shares(self.weights, batch.tokens, batch.valid, batch.breaks))[
+                    : len(rows), :, :-1
+                ]
+                valid = batch.valid[: len(rows)] > 0
+                odds = (shares[valid] + _LEAST_SHARE) / (1 + _LEAST_SHARE - shares[valid])
+                claims[(texts.starts[rows, None] + np.arange(width))[valid]] = np.log(odds)
+        return replace(texts, claims=claims)
+
+
+def _class_weights(label: np.ndarray) -> np.ndarray:
+    counts = np.bincount(label[label >= 0])
+    return np.append(len(label) / (len(counts) * counts), 0).astype(np.float32)[label]
