@@ -132,7 +132,11 @@ def columns_run(tmp_path_factory, tiny):
         f"--{split}_file={written(folder / f'{split}.csv', reviews(split, count))}"
         for split, count in (("train", 2000), ("test", 60))
     ]
-    flags = "--label_column=look,nose,body", "--target_sparsity=body=0.4", *tiny(eval_every=100)
+    flags = (
+        "--label_column=look,nose,body",
+        "--target_sparsity=body=0.4",
+        *tiny(eval_every=100, section_steps=400),
+    )
     finished = _agr("train", f"--workdir={folder / 'run'}", *files, *flags)
     assert finished.code == 0, finished.err
     return folder / "run"

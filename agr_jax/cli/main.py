@@ -24,6 +24,7 @@ _COMMANDS = {
     "explain": "Give the label and the rationale of new texts.",
     "report": "Write one offline HTML page for a run or a sweep.",
     "sweep": "Train seeds by a grid of settings, and sum them up.",
+    "compare": "Set runs or sweeps side by side, and test their differences.",
     "inspect": "Show what the reader makes of a file.",
     "prepare": "Download, verify and lay out a corpus or GloVe.",
 }
@@ -80,7 +81,8 @@ def run(arguments: Sequence[str]) -> None:
         allow_abbrev=False,
     )
     if hasattr(command, "POSITIONAL"):
-        parser.add_argument(command.POSITIONAL[0], help=command.POSITIONAL[1])
+        argument, text, *count = command.POSITIONAL
+        parser.add_argument(argument, help=text, nargs=next(iter(count), None))
     try:
         positional = vars(parser.parse_args(arguments[1:]))
     except absl_flags.Error as error:

@@ -47,8 +47,13 @@ def with_columns(spec: DataSpec, flags: absl_flags.FlagValues) -> DataSpec:
     return replace(spec, **given)
 
 
-def open_run(flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "") -> LoadedRun:
-    """The run of --workdir, or `folder`, set to read the test set that the flags name."""
+def open_run(
+    flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "", lenient_target: bool = False
+) -> LoadedRun:
+    """The run of --workdir, or `folder`, set to read the test set that the flags name.
+
+    With `lenient_target`, a run of one label passes over --target.
+    """
     if flags.sparsity is not None:
         SETTINGS["sparsity"].checked(flags.sparsity)
     given = [name for name in _FILE_FLAGS if flags[name].value] + ["noheader"] * (not flags.header)
@@ -66,7 +71,9 @@ def open_run(flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "") 
         run.spec = replace(run.spec, data_dir=flags.data_dir or run.spec.data_dir)
         if flags.test_file:
             run.spec = with_columns(run.spec, flags)
-    return run.decoding(flags.decode, flags.unit).of_target(flags.target)
+    return run.decoding(flags.decode, flags.unit).of_target(
+        flags.target if run.targets or not lenient_target else None
+    )
 
 
 def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Example]]) -> None:

@@ -13,8 +13,9 @@ from agr_jax.evaluation.scores import load_examples
 from agr_jax.inference.loaded import LoadedRun
 from agr_jax.report.page import TEXTS_A_RUN, TEXTS_A_SWEEP, Request, default_path, html_path, write
 from agr_jax.report.run_page import run_page
-from agr_jax.report.sweep_page import member_folders, sweep_page
+from agr_jax.report.sweep_page import sweep_page
 from agr_jax.store.folder import RunFolder
+from agr_jax.store.sweep_folders import member_folders
 
 
 def define(flags: absl_flags.FlagValues) -> None:

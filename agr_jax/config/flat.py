@@ -9,6 +9,7 @@ import jax
 from flax.core import FrozenDict
 
 from agr_jax.core.errors import AgrError
+from agr_jax.data.spec import DATASETS
 from agr_jax.methods import METHODS
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.methods.car import CarSettings
@@ -48,6 +49,14 @@ def _usual_decoding(given: Mapping[str, Any]) -> str | None:
     return "sufficient" if given.get("train_file") else None
 
 
+def _aspect(given: Mapping[str, Any]) -> str:
+    """Of Beer or Hotel."""
+    dataset = given.get("dataset", "").strip().lower()
+    if dataset.startswith(("beer", "hotel")) and dataset in DATASETS:
+        return given.get("aspect", "").strip().lower() or DATASETS[dataset][0]
+    return ""
+
+
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     for name in settings.keys() - SETTINGS.keys():
         close = difflib.get_close_matches(name, SETTINGS, n=1)
@@ -67,7 +76,10 @@ def _resolved(given: Mapping[str, Any], method: Method | None) -> dict[str, Any]
     values |= _PRETRAINED if given.get("encoder", "").startswith("hf:") else {}
     if given.get("preset") == "paper":
         values |= (
-            _PUBLISHED_PROTOCOL | _checked(method.paper) | ({"epochs": None} if "steps" in given else {})
+            _PUBLISHED_PROTOCOL
+            | _checked(method.paper)
+            | _checked(method.paper_by_aspect.get(_aspect(given), {}))
+            | ({"epochs": None} if "steps" in given else {})
         )
     values |= _checked(method.ablations.get(given.get("ablation", ""), {}))
     options: Any = FrozenDict({**method.options, **values["options"], **given.get("options", {})})

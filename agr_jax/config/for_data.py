@@ -1,6 +1,7 @@
 """The settings that follow from the training texts."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,7 +27,9 @@ def marked_share(marks: np.ndarray) -> float:
     return float(np.clip(marks[marks >= 0].mean().round(3), 0.001, 0.999))
 
 
-def completed(config: Config, method: Method, lengths: np.ndarray) -> Config:
+def completed(
+    config: Config, method: Method, lengths: np.ndarray, class_counts: Sequence[int] = ()
+) -> Config:
     """A few passes over texts of these lengths, within a budget of tokens that keeps a run to minutes."""
     length = float(lengths.mean())
     batch_size, scale = config.batch_size or suited_batch_size(lengths), min(1, length / _FULL_LENGTH)
@@ -40,8 +43,9 @@ def completed(config: Config, method: Method, lengths: np.ndarray) -> Config:
             tokens = tokens * (2 if length > _LONG_TEXT else 3) // 5
         return 50 * math.ceil(min(wanted, tokens / (length * batch_size)) / 50)
 
+    epoch = len(class_counts) * min(class_counts) if config.balanced_epochs and class_counts else len(lengths)
     steps = config.steps or (
-        math.ceil(config.epochs * len(lengths) / batch_size)
+        math.ceil(config.epochs * epoch / batch_size)
         if config.epochs
         else steps_within(method.token_budget, batch_size)
     )

@@ -7,24 +7,30 @@ import numpy as np
 from agr_jax.config.flat import SETTINGS, Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.records import DataFacts, Sizes
+from agr_jax.data.examples import Targets
 from agr_jax.data.formats.names import matching
 from agr_jax.data.labels import listing
 from agr_jax.methods.framework.method import Method
 
 _DEV_EXAMPLES = 6000  # each label's threshold needs rows that have it, and all are read in one pass
+_DEV_RATIONALES, _LEAST_DEV_EXAMPLES = 3000, 500  # each evaluation grows them for every column
 _SHORTEST_SECTION = 8  # tokens
+_SECTION_STEPS = 200, 3000  # between these, one for each text: 128 passes
 
 
-def for_multi_label(config: Config) -> Config:
-    return config.with_defaults({"dev_examples": _DEV_EXAMPLES})
+def with_dev_size(config: Config, targets: Targets) -> Config:
+    if targets.multi_label:
+        return config.with_defaults({"dev_examples": _DEV_EXAMPLES})
+    each = max(_LEAST_DEV_EXAMPLES, _DEV_RATIONALES // len(targets))
+    return config.with_defaults({"dev_examples": each}) if config.decode == "sufficient" else config
 
 
 def with_competition(config: Config, facts: DataFacts, lengths: np.ndarray) -> Config:
     """Label columns compete only where a text has room for a section on each, and one on none."""
     if facts.targets and not facts.multi_label:
-        return config.filled(
-            {"competition": float(lengths.mean() >= _SHORTEST_SECTION * (len(facts.targets) + 1))}
-        )
+        has_room = lengths.mean() >= _SHORTEST_SECTION * (len(facts.targets) + 1)
+        steps = int(np.clip(len(lengths), *_SECTION_STEPS))
+        return config.filled({"competition": float(has_room), "section_steps": steps})
     if config.competition:
         raise AgrError("--competition is among several label columns, which this data has not. Leave it out.")
     return config

@@ -66,6 +66,10 @@ class Encoder(ABC):
         highest = jnp.max(features, axis=1, where=valid[..., None] > 0, initial=jnp.finfo(features.dtype).min)
         return jnp.where(valid.any(axis=1, keepdims=True), highest, 0)
 
+    def raw_pool(self, prepared: Any, mask: Array, valid: Array) -> Array:
+        """`pool`, from before any normalisation, so that its size says something. N2R reads it."""
+        return self.pool(prepared, mask, valid)
+
     def halves(self) -> tuple["Encoder", "Encoder"]:
         """Encoders of its lower and of its upper layers. One without layers gives itself twice."""
         return self, self

@@ -50,5 +50,9 @@ class Paired:
         inner, batch = prepared
         return self._reader.pool(inner, mask * valid + batch.query, valid + batch.query)
 
+    def raw_pool(self, prepared: Any, mask: Array, valid: Array) -> Array:
+        inner, batch = prepared
+        return self._reader.raw_pool(inner, mask * valid + batch.query, valid + batch.query)
+
     def halves(self) -> tuple[Any, ...]:
         return tuple(map(Paired, self.inner.halves()))

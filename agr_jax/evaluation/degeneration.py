@@ -85,7 +85,8 @@ def symptoms(signs: Mapping[str, float], sparsity: float, decode: str = "share")
     found = []
     rationale, random = signs["judge_rationale"], signs["judge_random"]
     trusted = not judge_is_near_chance(signs)
-    if trusted and rationale < random + _LEAST_GAIN:
+    # On pairs a judge may go by the query alone. Then not even the whole text beats a random selection.
+    if trusted and rationale < random + _LEAST_GAIN <= signs.get("judge_text", 1):
         found.append(
             f"a full-text classifier gets little more from the rationales ({rationale:.0%} right) "
             f"than from random selections ({random:.0%})"

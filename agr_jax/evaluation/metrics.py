@@ -28,7 +28,7 @@ def _f1(hits: Any, selected: Any, wanted: Any) -> Any:
     return _ratio(2 * hits, selected + wanted)
 
 
-def _token_counts(masks: Masks, gold: Masks) -> np.ndarray:
+def token_counts(masks: Masks, gold: Masks) -> np.ndarray:
     """[N, 3]: the tokens of each text that are in both, selected, and marked."""
     counts = [[np.count_nonzero(m) for m in (a & b, a, b)] for a, b in zip(masks, gold, strict=True)]
     return np.array(counts, np.int64).reshape(-1, 3)
@@ -36,7 +36,7 @@ def _token_counts(masks: Masks, gold: Masks) -> np.ndarray:
 
 def token_scores(masks: Masks, gold: Masks) -> dict[str, float]:
     """Micro scores pool all tokens. Macro scores average the texts that have a token selected or marked."""
-    counts = _token_counts(masks, gold)
+    counts = token_counts(masks, gold)
 
     def scores(hits: Any, selected: Any, wanted: Any) -> dict[str, Any]:
         precision, recall = _ratio(hits, selected), _ratio(hits, wanted)
@@ -50,7 +50,7 @@ def token_scores(masks: Masks, gold: Masks) -> dict[str, float]:
 
 def f1_interval(masks: Masks, gold: Masks) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of micro F1, over texts. The same input gives the same one."""
-    counts, random = _token_counts(masks, gold), np.random.default_rng(0)
+    counts, random = token_counts(masks, gold), np.random.default_rng(0)
     totals = [counts[random.integers(len(counts), size=len(counts))].sum(axis=0) for _ in range(_RESAMPLES)]
     low, high = np.quantile(_f1(*np.transpose(totals)), [0.025, 0.975])
     return float(low), float(high)

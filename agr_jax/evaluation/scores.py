@@ -176,11 +176,17 @@ def score(results: Sequence[Prediction], task: Task, several: bool = False) -> d
     return {
         "examples": len(results),
         "cut": sum(len(result.mask) < len(result.record.tokens) for result in results),
+        **of_rationales(results),
+        **_label_scores(results, task, several),
+    }
+
+
+def of_rationales(results: Sequence[Prediction]) -> dict[str, Any]:
+    return {
         "sparsity": _share([result.mask for result in results]),
         "spans_per_text": float(np.mean([len(spans_of(result.mask)) for result in results])),
         **_rationale_scores(results),
         **metrics.faithfulness(*(_judged(results, "judge", view) for view in ("text", "rationale", "rest"))),
-        **_label_scores(results, task, several),
     }
 
 
@@ -203,10 +209,8 @@ def health(run: LoadedRun) -> dict[str, Any]:
     return {"degenerate": bool(found), "degeneration": signs | {"symptoms": found}}
 
 
-def summary(run: LoadedRun, results: Sequence[Prediction], test_file: str = "") -> dict[str, Any]:
-    """`score`, after what it is a score of, and with what a user must be told of it."""
-    found = score(results, run.task, bool(run.targets)) | health(run)
-    about = {
+def about(run: LoadedRun, decode: str, test_file: str) -> dict[str, Any]:
+    return {
         "method": run.config.method,
         "dataset": run.facts.name,
         "synthetic": run.facts.synthetic,
@@ -215,13 +219,18 @@ def summary(run: LoadedRun, results: Sequence[Prediction], test_file: str = "") 
         **({"supervised": True} if run.config.supervise else {}),
         **({} if run.target is None else {"target": run.targets[run.target]}),
         "step": run.step,
-        "decode": results[0].decode,
+        "decode": decode,
         "unit": run.selector.unit,
     }
+
+
+def summary(run: LoadedRun, results: Sequence[Prediction], test_file: str = "") -> dict[str, Any]:
+    """`score`, after what it is a score of, and with what a user must be told of it."""
+    found = score(results, run.task, bool(run.targets)) | health(run)
     measure = "label_f1" if run.facts.multi_label else "accuracy"
     warnings = shortfalls.of_accuracy(found, run.config, results[0].decode, found["cut"] > 0, measure)
     return (
-        about
+        about(run, results[0].decode, test_file)
         | found
         | {"warnings": warnings + shortfalls.of_judge(found.get("degeneration", {}), run.config)}
     )

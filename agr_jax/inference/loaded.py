@@ -120,6 +120,12 @@ class LoadedRun:
             raise AgrError("--sparsity and --calibrate=input go with --decode=share. Leave one of them out.")
         return "share"
 
+    def finds_labels_at_once(self, sparsity: float | None, calibrate: str) -> bool:
+        """A rationale that is enough gets the whole text's verdict, so an absent label then needs none."""
+        return (
+            self.facts.multi_label and self.decode(sparsity, calibrate) == self.config.decode == "sufficient"
+        )
+
     def _checkpoint(self, which: str) -> Checkpoint:
         if which not in ("last", "best"):
             raise AgrError(f"Unknown checkpoint {which!r}. Choose from: last, best.")

@@ -4,7 +4,7 @@ A generator for one label cannot tell its words from those of a correlated one. 
 targets and "none" compete for each token in a linear-chain CRF over words. A target is predicted from the
 words that it wins *and* from the other targets' labels, so a verdict that all of them share earns nothing.
 Two more terms prefer sections that keep to their own vocabulary, and that are of like size. The generator's
-logits then start from each target's log-odds. docs/targets.md has the equations, and what each part is worth.
+logits then start from each target's log-odds. docs/targets.md has the equations.
 """
 
 from dataclasses import replace
@@ -20,8 +20,7 @@ from agr_jax.data.batching import Texts
 from agr_jax.inference.runner import width_for
 from agr_jax.linear.ngrams import word_keys
 
-_STEPS, _TEXTS_A_BATCH, _LONGEST = 1600, 128, 192
-_MOST_PASSES, _FEWEST_STEPS = 30, 200
+_TEXTS_A_BATCH, _LONGEST = 128, 192
 _FEWEST_USES, _MOST_WORDS, _MOST_WEIGHTS = 5, 10_000, 2_000_000
 _RATE, _WEIGHT_DECAY, _AVERAGING = 0.01, 0.05, 0.98
 # How fast each kind of weight moves under Adam.
@@ -41,6 +40,7 @@ _FIRST_COUNTS, _PRIOR_COUNT = (
     100,
     3000.0,
 )  # steps before the vocabularies count, and the tokens of their prior
+_VOTES_PRIOR = 0.2
 _LEAST_SHARE = 1e-3
 
 
@@ -88,7 +88,9 @@ class _Rows(NamedTuple):
     weights: Any  # [B, A], which make every class count the same; 0 where the label is unknown
 
 
-def _loss(params: dict[str, Array], rows: _Rows, typical: Array, key: Array) -> tuple[Array, Array]:
+def _loss(
+    params: dict[str, Array], rows: _Rows, typical: Array, key: Array, texts: Array
+) -> tuple[Array, Array]:
     weights, (words, valid, breaks, labels, _) = _scaled(params), rows
     shown = jax.random.bernoulli(key, 1 - _WORD_DROPOUT, (*words.shape, 1))
     shares = _shares(weights, words, valid, breaks, shown)
@@ -103,7 +105,11 @@ def _loss(params: dict[str, Array], rows: _Rows, typical: Array, key: Array) -> 
     imbalance = jnp.abs(sizes / valid.sum(axis=1, keepdims=True).clip(1) - 1 / (targets + 1))
     switches = jnp.abs(jnp.diff(shares, axis=1)).sum(axis=-1) * valid[:, 1:] * (1 - breaks[:, :-1])
     of_tokens = _CONTINUITY * switches.sum() - _COHERENCE * jnp.sum(shares * typical[words])
-    return jnp.mean(rows.weights * surprise) + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
+    # Or on few texts the votes would learn every label by heart, from any section.
+    prior = _VOTES_PRIOR * jnp.sum(weights["votes"] ** 2) / (texts * targets)
+    return jnp.mean(
+        rows.weights * surprise
+    ) + prior + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
 
 
 _OPTIMIZER = optax.chain(
@@ -112,12 +118,12 @@ _OPTIMIZER = optax.chain(
 
 
 @jax.jit
-def _step(state: Any, rows: _Rows, frequencies: Array, step: Array) -> Any:
+def _step(state: Any, rows: _Rows, frequencies: Array, step: Array, texts: Array) -> Any:
     """`counts` are how often each state has won each word of late."""
     params, average, moments, counts = state
     typical = jnp.log((counts / frequencies[:, None] + _PRIOR_COUNT) / (counts.sum(axis=0) + _PRIOR_COUNT))
     gradients, shares = jax.grad(_loss, has_aux=True)(
-        params, rows, typical * (step > _FIRST_COUNTS), jax.random.key(step)
+        params, rows, typical * (step > _FIRST_COUNTS), jax.random.key(step), texts
     )
     updates, moments = _OPTIMIZER.update(gradients, moments, params)
     params = optax.apply_updates(params, updates)
@@ -132,7 +138,7 @@ class Sections(NamedTuple):
     weights: dict[str, np.ndarray]
 
     @classmethod
-    def fit(cls, texts: Texts, class_counts: tuple[int, ...], seed: int = 0) -> "Sections":
+    def fit(cls, texts: Texts, class_counts: tuple[int, ...], steps: int) -> "Sections":
         keys, of_form = np.unique(word_keys(texts.forms), return_inverse=True)
         uses, targets, classes = np.bincount(of_form[texts.form_ids]), len(class_counts), max(class_counts)
         most = min(int(np.sum(uses >= _FEWEST_USES)), _MOST_WORDS, _MOST_WEIGHTS // (targets * classes))
@@ -150,9 +156,9 @@ class Sections(NamedTuple):
         state = params, params, _OPTIMIZER.init(params), np.zeros((words, states), np.float32)
         frequencies = np.float32((np.bincount(texts.tokens, minlength=words) + 0.1) / len(texts.tokens))
         balance = np.stack([_class_weights(label) for label in texts.labels.T], axis=1)
-        width, random = min(width_for(texts.lengths.max()), _LONGEST), np.random.default_rng(seed)
+        width, random = min(width_for(texts.lengths.max()), _LONGEST), np.random.default_rng(0)
         texts = replace(texts, lengths=texts.lengths.clip(max=width))
-        for step in range(np.clip(_MOST_PASSES * len(texts) // _TEXTS_A_BATCH, _FEWEST_STEPS, _STEPS)):
+        for step in range(steps):
             rows = random.integers(len(texts), size=_TEXTS_A_BATCH)
             batch = texts.padded(rows, width)
             state = _step(
@@ -160,6 +166,7 @@ class Sections(NamedTuple):
                 _Rows(batch.tokens, batch.valid, batch.breaks, batch.label, balance[rows]),
                 frequencies,
                 step,
+                len(texts),
             )
         weights = jax.device_get(_scaled(state[1]))
         return model._replace(

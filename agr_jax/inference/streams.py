@@ -72,7 +72,6 @@ def _for_every_target(
 
 
 def _for_present_labels(run: LoadedRun, records: Sequence[Record], texts: Texts) -> Any:
-    """A rationale that is enough gets the whole text's verdict, so an absent label needs none."""
     presence = np.exp(several.whole_verdicts(run.selector.predictor, texts)[..., 1])
     rows, targets = np.nonzero(presence > 0.5)
     found: list[dict[str, Prediction]] = [{} for _ in records]
@@ -108,7 +107,7 @@ def stream(
     predict: Callable[..., Any]
     if not run.is_joint:
         predict = partial(run.predictions, threshold=threshold(run))
-    elif run.facts.multi_label and run.decode(sparsity, calibrate) == run.config.decode == "sufficient":
+    elif run.finds_labels_at_once(sparsity, calibrate):
         predict = partial(_for_present_labels, run)
     else:
         predict = partial(

@@ -28,6 +28,8 @@ from agr_jax.methods import (
     invrat,
     mcd,
     mgr,
+    mrd,
+    n2r,
     plmr,
     rnp,
 )
@@ -49,7 +51,27 @@ __all__ = [
     "make_agr",
 ]
 
-_MODULES = (agr, rnp, hardkuma, ib, invrat, dare, fr, inter_rat, mgr, car, dmr, a2r, dr, mcd, dar, grat, plmr)
+_MODULES = (
+    agr,
+    rnp,
+    hardkuma,
+    ib,
+    invrat,
+    dare,
+    fr,
+    inter_rat,
+    mgr,
+    car,
+    dmr,
+    a2r,
+    dr,
+    mcd,
+    dar,
+    grat,
+    plmr,
+    mrd,
+    n2r,
+)
 METHODS: dict[str, Method] = {module.METHOD.name: module.METHOD for module in _MODULES}
 
 

@@ -62,5 +62,5 @@ METHOD = rival_method(
     also_warm=lambda params: {"soft_head": params["agent_head"]},
     decode=decode,
     passes=3,
-    paper={"method_weight": 1.0, "learning_rate": 1e-3},
+    paper={"method_weight": 1.0, "learning_rate": 1e-3, "batch_size": 20, "epochs": 100, "hidden_size": 50},
 )

@@ -248,6 +248,7 @@ _PAPER = {
     "omega": "batch",
     "learning_rate": 2e-4,
     "epochs": 100,
+    "balanced_epochs": True,
     "lambda_sparsity": 11.0,
     "lambda_continuity": 6.8,
 }

@@ -74,6 +74,12 @@ def sample(model: Model, logits: Array) -> Array:
     return model.spread(sampling.hard_mask(model.key(), model.pooled(logits), model.batch.valid))
 
 
+def likeliest(model: Model, logits: Array) -> Array:
+    """`sample` without the noise: the argmax, with the softmax's gradient."""
+    logits = model.pooled(logits)
+    return sampling.straight_through(logits > 0, jax.nn.sigmoid(logits)) * model.batch.valid
+
+
 def mean_sparsity(model: Model) -> Array:
     """The share of a batch's tokens to select."""
     valid, shares = model.batch.valid, model.sparsity

@@ -13,7 +13,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core import sampling
 from agr_jax.core.records import Array, Params, Sizes
 from agr_jax.methods import agent, backbone
 from agr_jax.methods.framework.method import Method, Outcome, Phase
@@ -66,11 +65,9 @@ def argue(model: Model, c: Array, label: Array) -> Array:
 
 
 def play(model: Model) -> tuple[Array, Array]:
-    """The [B] class c whose turn it is, and its generator's mask: an argmax, with the softmax's gradient."""
+    """The [B] class c whose turn it is, and its generator's mask."""
     batch, c = model.batch, model.state["turn"].astype(int)
-    logits = model.pooled(argue(model, c, batch.label))
-    mask = sampling.straight_through(logits > 0, jax.nn.sigmoid(logits)) * batch.valid
-    return jnp.full_like(batch.label, c), mask
+    return jnp.full_like(batch.label, c), backbone.likeliest(model, argue(model, c, batch.label))
 
 
 def discriminate(model: Model, mask: Array, c: Array) -> Array:
@@ -111,7 +108,7 @@ def predict(model: Model, mask: Array) -> Array:
     return discriminate(model, mask, assumed_label(model))
 
 
-def game(name: str, loss: Callable[[Model], Outcome], passes: float) -> Method:
+def game(name: str, loss: Callable[[Model], Outcome], passes: float, **fields: Any) -> Method:
     """CAR, with `loss` as the discriminator's."""
     return rival_method(
         name,
@@ -130,6 +127,7 @@ def game(name: str, loss: Callable[[Model], Outcome], passes: float) -> Method:
             "learning_rate": 1e-3,
             "method_weight": 1.0,
         },
+        **fields,
     )
 
 

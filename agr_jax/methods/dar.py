@@ -25,9 +25,10 @@ METHOD = rival_method(
     uses_agent=lambda config: True,
     passes=3,
     paper={
-        "method_weight": 1.0,
-        "learning_rate": 6e-5,
+        "method_weight": 0.9,
+        "learning_rate": 1e-4,
         "epochs": 200,
+        "balanced_epochs": True,
         "lambda_sparsity": 11.0,
         "lambda_continuity": 12 * PER_REAL_TOKEN,
     },

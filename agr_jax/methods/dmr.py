@@ -1,10 +1,12 @@
 """DMR (Huang et al., 2021): CAR, with the rationale's features and outputs matched to the full text's.
 
-The discriminator minimises 0.9·CE(f(Z), Y) + 0.1·CE(f(Z), teacher(X)) + 0.01·CMD(h(Z), h(X)), where h is its
+The discriminator minimises (1 − a)·CE(f(Z), Y) + a·CE(f(Z), teacher(X)) + b·CMD(h(Z), h(X)), where h is its
 encoder and CMD the central moment discrepancy. The generators are CAR's.
 
 Paper: https://arxiv.org/abs/2106.00320
 """
+
+from typing import Any
 
 import chex
 import jax
@@ -37,13 +39,32 @@ def discriminator_loss(model: Model) -> Outcome:
     c, mask = car.play(model)
     rationale, full_text = model.pool("encoder", mask, c), model.pool("encoder", tag=c)
     logits, teacher = model.head("head", rationale), jax.nn.softmax(agent.predict(model) / _TEMPERATURE)
+    of_teacher, of_moments = (model.config.options[name] for name in ("teacher_weight", "moment_weight"))
     return Outcome(
         {
-            "task_loss": 0.9 * model.task.loss(logits, model.batch.label),
-            "teacher_loss": 0.1 * optax.softmax_cross_entropy(logits, teacher).mean(),
-            "moment_loss": 0.01 * central_moment_discrepancy(rationale, full_text),
+            "task_loss": (1 - of_teacher) * model.task.loss(logits, model.batch.label),
+            "teacher_loss": of_teacher * optax.softmax_cross_entropy(logits, teacher).mean(),
+            "moment_loss": of_moments * central_moment_discrepancy(rationale, full_text),
         }
     )
 
 
-METHOD = car.game("dmr", discriminator_loss, passes=14 / 3)
+def _published(lambda_sparsity: float, epochs: int, **options: float) -> dict[str, Any]:
+    lengths = {"batch_size": 200, "epochs": epochs, "balanced_epochs": True}
+    return {"lambda_sparsity": lambda_sparsity, **lengths, "options": options}
+
+
+METHOD = car.game(
+    "dmr",
+    discriminator_loss,
+    passes=14 / 3,
+    options={"teacher_weight": 0.1, "moment_weight": 0.01},  # a and b
+    paper_by_aspect={
+        "appearance": _published(5.0, 37, teacher_weight=0.9),
+        "aroma": _published(2.0, 22, teacher_weight=0.9),
+        "palate": _published(2.0, 50, moment_weight=0.1),
+        "location": _published(2.0, 40),
+        "service": _published(5.0, 16),
+        "cleanliness": _published(2.0, 27, moment_weight=0.1),
+    },
+)

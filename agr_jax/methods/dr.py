@@ -29,6 +29,7 @@ METHOD = rival_method(
     paper={
         "learning_rate": 2e-4,
         "epochs": 200,
+        "balanced_epochs": True,
         "lambda_sparsity": 11.0,
         "lambda_continuity": 12 * PER_REAL_TOKEN,
     },

@@ -10,7 +10,7 @@ from typing import Any
 from agr_jax.core.records import Sizes
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Phase
-from agr_jax.methods.framework.rival import rival_method
+from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
 from agr_jax.settings.groups import Settings
 
 GROUPS = ("selector", *backbone.PREDICTOR)
@@ -25,5 +25,17 @@ METHOD = rival_method(
     networks,
     (Phase(backbone.cooperative_loss, GROUPS),),
     passes=2,
-    paper={"learning_rate": 1e-4, "epochs": 300, "batch_size": 256},
+    paper={"learning_rate": 1e-4, "epochs": 300, "batch_size": 256, "balanced_epochs": True},
+    paper_by_aspect={
+        "aroma": {"lambda_sparsity": 12.0, "epochs": 500},
+        "palate": {"batch_size": 64, "epochs": 500},
+        "location": {"batch_size": 64, "lambda_sparsity": 8.0, "epochs": 200},
+        "service": {"learning_rate": 5e-5, "hidden_size": 50, "epochs": 400},
+        "cleanliness": {
+            "learning_rate": 2e-4,
+            "hidden_size": 50,
+            "lambda_continuity": 12 * PER_REAL_TOKEN,
+            "epochs": 100,
+        },
+    },
 )

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import optax
 
 from agr_jax.core.records import Array, Sizes
+from agr_jax.core.sampling import token_noise
 from agr_jax.losses import masked_mean
 from agr_jax.methods import agent, backbone, rnp
 from agr_jax.methods.framework.head import Head
@@ -39,7 +40,10 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 def guide(model: Model) -> tuple[Array, Array]:
     """[B, T] attention over the full text, and [B, C] logits."""
     states = model.read("guide_encoder")
-    attention = jax.nn.softmax(model.apply("guide_attention", states)[..., 0], where=model.batch.valid > 0)
+    logits = model.apply("guide_attention", states)[..., 0]
+    if noise := model.config.options["attention_noise"]:
+        logits += noise * jnp.abs(token_noise(jax.random.normal, model.key(), logits.shape))
+    attention = jax.nn.softmax(logits, where=model.batch.valid > 0)
     return attention, model.head("guide_head", jnp.einsum("bt,bth->bh", attention, states))
 
 
@@ -84,7 +88,14 @@ _UNGUIDED = rival_method(
     (Phase(loss, rnp.GROUPS + _GUIDE),),
     also_warm=lambda params: {"guide_head": params["agent_head"]},
     passes=3,
-    paper={"method_weight": 1.0, "learning_rate": 1e-4},
+    paper={
+        "method_weight": 1.0,
+        "learning_rate": 1e-4,
+        "batch_size": 256,
+        "epochs": 300,
+        "options": {"attention_noise": 1.0},
+    },
+    options={"attention_noise": 0.0},
 )
 
 

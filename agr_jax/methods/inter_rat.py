@@ -79,7 +79,8 @@ METHOD = rival_method(
     one_target="it takes the classes of one label for its confounder",
     passes=2,
     paper={
-        "omega": "printed",
+        "omega": "text",
+        "batch_size": 256,
         "lambda_sparsity": 0.05,
         "lambda_continuity": 0.01,
         "learning_rate": 1e-3,

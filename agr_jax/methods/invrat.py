@@ -14,7 +14,7 @@ from agr_jax.core.records import Array, Sizes
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import rival_method
+from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
 from agr_jax.settings.groups import Settings
 
 _AWARE = ("aware_encoder", "aware_head")
@@ -25,6 +25,15 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
         "aware_encoder": backbone.encoder(config, sizes, tags=sizes.environments),
         "aware_head": backbone.head(config, sizes.classes),
     }
+
+
+def select(model: Model) -> Array:
+    logits = backbone.score(model)
+    return (
+        backbone.sample(model, logits)
+        if model.config.options["sampled"]
+        else backbone.likeliest(model, logits)
+    )
 
 
 def risks(model: Model, mask: Array) -> tuple[Array, Array]:
@@ -38,12 +47,12 @@ def risks(model: Model, mask: Array) -> tuple[Array, Array]:
 
 
 def predictors_loss(model: Model) -> Outcome:
-    invariant, aware = risks(model, backbone.sample(model, backbone.score(model)))
+    invariant, aware = risks(model, select(model))
     return Outcome({"task_loss": invariant, "aware_loss": aware})
 
 
 def generator_loss(model: Model) -> Outcome:
-    mask = backbone.sample(model, backbone.score(model))
+    mask = select(model)
     invariant, aware = risks(model, mask)
     terms = {
         "generator_loss": invariant,
@@ -52,13 +61,25 @@ def generator_loss(model: Model) -> Outcome:
     return Outcome(terms | backbone.omega(model, mask), backbone.selected(model, mask))
 
 
+def phases(config: Settings) -> tuple[Phase, ...]:
+    predictors = Phase(predictors_loss, backbone.PREDICTOR + _AWARE)
+    return *[predictors] * config.options["predictor_updates"], Phase(generator_loss, backbone.GENERATOR)
+
+
 METHOD = rival_method(
     "invrat",
     networks,
-    (Phase(predictors_loss, backbone.PREDICTOR + _AWARE), Phase(generator_loss, backbone.GENERATOR)),
+    phases,
+    options={"sampled": True, "predictor_updates": 1},
     also_warm=lambda params: {"aware_head": params["agent_head"]},
     needs_environments=True,
     passes=5,
     defaults={"method_weight": 1.0},
-    paper={"method_weight": 10.0, "learning_rate": 1e-3},
+    paper={
+        "method_weight": 10.0,
+        "learning_rate": 1e-3,
+        "lambda_sparsity": 1.0,
+        "lambda_continuity": 5 * PER_REAL_TOKEN,
+        "options": {"sampled": False, "predictor_updates": 3},
+    },
 )

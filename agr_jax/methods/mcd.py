@@ -5,20 +5,30 @@ The predictor minimises CE(f(Z), Y) + CE(f(X), Y). The generator then minimises 
 Paper: https://arxiv.org/abs/2309.13391
 """
 
+import jax
+
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.settings.groups import Settings
 
 
 def predictor_loss(model: Model) -> Outcome:
     mask, label = backbone.sample(model, backbone.score(model)), model.batch.label
-    return Outcome(
-        {
-            "task_loss": model.task.loss(backbone.predict(model, mask), label),
-            "full_text_loss": model.task.loss(backbone.predict(model, None), label),
-        }
-    )
+    terms = {
+        "task_loss": model.task.loss(backbone.predict(model, jax.lax.stop_gradient(mask)), label),
+        "full_text_loss": model.task.loss(backbone.predict(model, None), label),
+    }
+    if model.config.options["early_omega"]:
+        terms["early_omega_loss"] = sum(backbone.omega(model, mask).values())
+    return Outcome(terms)
+
+
+def phases(config: Settings) -> tuple[Phase, ...]:
+    """With `early_omega`, the generator also takes a step on Ω while the predictor learns."""
+    first = rnp.GROUPS if config.options["early_omega"] else backbone.PREDICTOR
+    return Phase(predictor_loss, first), Phase(generator_loss, backbone.GENERATOR)
 
 
 def generator_loss(model: Model) -> Outcome:
@@ -31,7 +41,8 @@ def generator_loss(model: Model) -> Outcome:
 METHOD = rival_method(
     "mcd",
     rnp.networks,
-    (Phase(predictor_loss, backbone.PREDICTOR), Phase(generator_loss, backbone.GENERATOR)),
+    phases,
+    options={"early_omega": False},
     passes=14 / 3,
     paper={
         "lambda_sparsity": 6.0,
@@ -39,5 +50,7 @@ METHOD = rival_method(
         "method_weight": 1.0,
         "learning_rate": 1e-4,
         "epochs": 150,
+        "balanced_epochs": True,
+        "options": {"early_omega": True},
     },
 )

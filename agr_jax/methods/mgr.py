@@ -14,7 +14,7 @@ from agr_jax.core.records import Array, Sizes
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import rival_method
+from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
 from agr_jax.settings.groups import Settings
 
 _NUMBERS = (1, 2, 3)
@@ -53,5 +53,11 @@ METHOD = rival_method(
     (Phase(loss, tuple(RATES)),),
     score=score,
     passes=6,
-    paper={"learning_rate": 3e-5, "epochs": 400},
+    paper={
+        "learning_rate": 3e-5,
+        "epochs": 400,
+        "balanced_epochs": True,
+        "lambda_sparsity": 11.0,
+        "lambda_continuity": 12 * PER_REAL_TOKEN,
+    },
 )

@@ -25,5 +25,5 @@ METHOD = rival_method(
     networks,
     (Phase(backbone.cooperative_loss, GROUPS),),
     passes=2,
-    paper={"learning_rate": 1e-4, "epochs": 300, "batch_size": 256},
+    paper={"learning_rate": 1e-4, "epochs": 300, "batch_size": 256, "balanced_epochs": True},
 )

@@ -109,13 +109,13 @@ def _of_one_target(run: LoadedRun, request: Request, examples: Sequence[Example]
 
 
 def _of_all_targets(run: LoadedRun, request: Request, examples: Sequence[Example]) -> dict[str, Any]:
-    results = joint_scores.read(run, examples, request.sparsity, request.calibrate) if examples else {}
+    results = joint_scores.read(run, examples, request.sparsity, request.calibrate) if examples else []
     if request.inputs:
         texts = [(each.record, each.targets) for each in request.explained_inputs(run)]
     else:
         texts = [(record_of(example), {}) for example in examples[: request.most_texts + 1]]
-        for name, own in results.items():
-            for row, result in zip(scores.rows_of_target(run.of_target(name), examples), own, strict=True):
+        for name, (each, own) in zip(run.targets, results, strict=False):
+            for row, result in zip(each.rows, own, strict=True):
                 if row < len(texts):
                     texts[row][1][name] = result
     shown, multi_label, phrases = texts[: request.most_texts], run.facts.multi_label, {}

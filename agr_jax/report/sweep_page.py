@@ -1,7 +1,6 @@
 """The page for a sweep: a folder of run folders."""
 
 import logging
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +16,7 @@ from agr_jax.inference.loaded import LoadedRun
 from agr_jax.report import charts, text_views
 from agr_jax.report.page import Request, render
 from agr_jax.store.folder import RunFolder
+from agr_jax.store.sweep_folders import by_cell
 
 log = logging.getLogger("agr_jax")
 
@@ -41,7 +41,6 @@ _TABLES = {
         "comprehensiveness": "Comprehensiveness",
     },
 }
-_SEED = re.compile(r"(^|,)seed=\d+$")
 
 
 class Cell(NamedTuple):
@@ -68,33 +67,14 @@ class Cell(NamedTuple):
         return statistics.fmean(values), statistics.stdev(values) if values[1:] else 0.0, values
 
 
-def member_folders(workdir: Path) -> list[Path]:
-    return sorted(path.parent for path in workdir.glob("*/config.json"))
-
-
-def _cells(scored: dict[Path, dict[str, Any]]) -> list[Cell]:
-    """`agr sweep` names a folder after its cell of the grid. Others are grouped by their settings."""
-    configs = {folder: RunFolder(folder).read_config()[0] for folder in scored}
-    groups = defaultdict(list)
-    for folder, config in sorted(configs.items(), key=lambda pair: pair[1].seed):
-        named = _SEED.search(folder.name)
-        groups[folder.name[: named.start()] if named else config.replace(seed=0)].append(folder)
-    cells = []
-    for key, folders in groups.items():
-        parts = key.split(",") if isinstance(key, str) else [f"({folders[0].name})"]
-        others = [part for part in parts if part and not part.startswith("method=")]
-        config = configs[folders[0]]
-        name = " ".join([config.method, *others, *["(supervised)"] * bool(config.supervise)])
-        cells.append(Cell(name, folders, [scored[folder] for folder in folders]))
-    return sorted(cells, key=lambda cell: cell.name)
-
-
 def _explained(run: LoadedRun, request: Request, numbered: Mapping[int, Example]) -> dict[int, Prediction]:
     """By number. One more is read than is shown."""
     if request.inputs:
         return dict(enumerate(request.explained_inputs(run), 1))
     limit, first = run.config.max_length, [number for number in numbered if number <= request.most_texts + 1]
-    threshold = run.threshold(request.sparsity, request.calibrate, [run.encode([*numbered.values()], limit)])
+    threshold = run.threshold(
+        request.sparsity, request.calibrate, map(run.encode, [[*numbered.values()]], [limit])
+    )
     examples = [numbered[number] for number in first]
     results = (
         run.predictions([*map(record_of, examples)], run.encode(examples, limit), threshold) if first else []
@@ -145,7 +125,8 @@ def sweep_page(
         raise AgrError(f"No run in {folders[0].parent} can be scored. {name}: {cause}")
     for name, cause in left_out.items():
         log.warning("%s is left out. %s", name, cause)
-    cells, more = _cells(scored), False
+    cells = [Cell(name, runs, [scored[folder] for folder in runs]) for name, runs in by_cell(scored)]
+    more = False
     # Runs on other data have other texts, so a row is found by its text and not by its place alone.
     rows: dict[Any, dict[str, text_views.TextView]] = defaultdict(dict)
     for cell in cells:

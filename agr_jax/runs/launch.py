@@ -15,14 +15,15 @@ from agr_jax.config import SETTINGS, Config
 from agr_jax.config.for_data import completed, marked_share
 from agr_jax.config.for_encoder import fine_tuning, with_encoder
 from agr_jax.config.for_targets import (
-    for_multi_label,
     require_several_targets,
     with_competition,
+    with_dev_size,
     with_sparsities,
 )
 from agr_jax.core.errors import AgrError
 from agr_jax.core.records import Params
 from agr_jax.data.corpus import DataSpec
+from agr_jax.data.examples import Targets
 from agr_jax.data.formats.streams import sha256
 from agr_jax.data.text.vectors import locate
 from agr_jax.methods import agent
@@ -137,15 +138,15 @@ def _settings(folder: RunFolder, asked: Config, own: Method | None, loader: Load
 
 def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader) -> SavedRun:
     corpus = loader.corpus(config)
-    if getattr(corpus.classes, "multi_label", False):
-        config = for_multi_label(config)
+    if isinstance(corpus.classes, Targets):
+        config = with_dev_size(config, corpus.classes)
     if config.pretrained_model:
         config = fine_tuning(config, method, [len(each.tokens) for each in corpus.train], corpus.paired)
     data = loader.load(config, folder)
     data = replace(data, facts=replace(data.facts, sizes=with_sparsities(config, data.facts)))
     if data.train.marks is not None:
         config = config.with_defaults({"sparsity": marked_share(data.train.marks)})
-    config = completed(config, method, data.train.lengths)
+    config = completed(config, method, data.train.lengths, data.facts.class_counts)
     config = with_competition(config, data.facts, data.train.lengths)
     if data.facts.targets:
         require_several_targets(method, config, data.facts.sizes)

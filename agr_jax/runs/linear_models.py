@@ -13,15 +13,16 @@ from agr_jax.tasks.several import best_shifts
 from agr_jax.training import devices
 from agr_jax.training.dataset import Dataset
 
-_fitted: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()  # by training texts
+_fitted: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()  # by training texts
 
 
-def ensure(file: ArrayFile, run: SavedRun, fit: Callable[[], Any]) -> None:
+def ensure(file: ArrayFile, run: SavedRun, fit: Callable[[], Any], variant: object = None) -> None:
+    """`variant` is whatever the model depends on besides the data."""
     if not file.exists():
         models = _fitted.setdefault(run.data.train, {})
-        if file.path.name not in models:
-            models[file.path.name] = fit()
-        file.write(models[file.path.name])
+        if (key := (file.path.name, variant)) not in models:
+            models[key] = fit()
+        file.write(models[key])
 
 
 def _tfidf(data: Dataset, read: Callable[[Example], Sequence[str]]) -> Tfidf:

@@ -25,11 +25,11 @@ def attach_sections(run: SavedRun) -> None:
 
     def fit() -> Sections:
         log.info("Finding which parts of the texts speak of which target.")
-        return Sections.fit(data.train, data.facts.sizes.targets)
+        return Sections.fit(data.train, data.facts.sizes.targets, run.config.section_steps)
 
     with devices.all_hosts_or_none():
         if devices.is_writer():
-            ensure(file, run, fit)
+            ensure(file, run, fit, run.config.section_steps)
     with devices.all_hosts_or_none():
         sections, made = Sections(**file.read()), _claimed.setdefault(data.train, {})
         if (key := sha256(file.path)) not in made:

@@ -109,6 +109,7 @@ class MethodSettings(Group):
     competition: float = number(
         None, "Weight of several label columns' competition for each token. Default: 1; 0 in short texts."
     )
+    section_steps: int = setting(None, "Of the model in which they compete. Default: by the data.", POSITIVE)
     lambda_sparsity: float = number(1.0, "λ1, the weight of the sparsity term of Ω.")
     lambda_continuity: float = number(1.0, "λ2, the weight of the continuity term of Ω.")
     omega: str = setting(
@@ -125,6 +126,13 @@ class TrainingSettings(Group):
     seed: int = setting(0, "Seeds the weights, the batches and every draw.", SEED, traced=True)
     steps: int = setting(None, "Joint training steps. Default: by the data.", POSITIVE, may_change=True)
     epochs: float = setting(None, "In place of --steps.", POSITIVE, may_change=True)
+    balanced_epochs: bool = setting(False, "An epoch has as many rows of each class as the rarest has.")
+    skew_predictor: int = setting(
+        0, "A stress test: steps in which the predictor reads first sentences.", NOT_NEGATIVE
+    )
+    skew_generator: int = setting(
+        0, "Another: steps in which the generator puts the label in its first token.", NOT_NEGATIVE
+    )
     schedule_steps: int = setting(None, "Length of schedules. Default: the first --steps.", POSITIVE)
     batch_size: int = setting(None, "Over all devices. Default: 16 to 64, by text length.", POSITIVE)
     learning_rate: float = number(1e-3, "Adam's rate in joint training.", POSITIVE)

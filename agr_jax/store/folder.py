@@ -187,6 +187,10 @@ class RunFolder:
             version = record["format_version"]
             if version <= FORMAT_VERSION:
                 record.setdefault("query_column", NO_QUERY)  # before there were pairs, none was read
+                # A setting that came later is as it was without it, whatever a preset makes it now.
+                record.setdefault("balanced_epochs", False)
+                if record.get("preset") and not record.get("method_source") and record["method"] in METHODS:
+                    record["options"] = {**METHODS[record["method"]].options, **record.get("options", {})}
                 config = Config(**{name: record[name] for name in SETTINGS if name in record})
                 return config, DataFacts.from_json(record["data"])
         except (ValueError, KeyError, TypeError) as error:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -93,6 +94,15 @@ def encoded_labels(examples: Sequence[Example], targets: Mapping[str, Sequence[s
     return labels
 
 
+def _some(dev: Sequence[Example], most: int, targets: Iterable[str]) -> list[Example]:
+    """A fixed sample. A column that is mostly blank adds rows of its own, up to a tenth as many."""
+    order = np.random.default_rng(0).permutation(len(dev)).tolist()
+    kept = {*order[:most]}
+    for name in targets:
+        kept.update(islice((row for row in order if dev[row].label_of(name)), 1 + most // 10))
+    return [dev[row] for row in sorted(kept)]
+
+
 def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vectors_hash: str) -> Dataset:
     several, limit = corpus.classes if isinstance(corpus.classes, Targets) else None, config.max_length
     classes = [] if several else [*corpus.classes]
@@ -120,8 +130,7 @@ def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vector
     if cut := sum(len(example.tokens) > limit for example in corpus.train):
         log.info("%d of %d training texts are cut at --max_length=%d.", cut, len(corpus.train), limit)
     train = texts(corpus.train)
-    kept = np.sort(np.random.default_rng(0).permutation(len(corpus.dev))[: config.dev_examples])
-    dev = [corpus.dev[row] for row in kept]
+    dev = _some(corpus.dev, config.dev_examples, several or ())
     targets = tuple(
         Target(name, [*own], np.bincount(labels[labels >= 0]).tolist())
         for (name, own), labels in zip((several or {}).items(), train.labels.T, strict=False)

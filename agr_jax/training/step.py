@@ -11,6 +11,7 @@ from agr_jax.core.records import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
 from agr_jax.methods.framework import common_losses
 from agr_jax.methods.framework.method import Method, Outcome, Phase
+from agr_jax.methods.framework.skew import stages_of
 
 _CLIP_NORM = 5.0
 _WARM_UP, _LAST_RATE, _WEIGHT_DECAY = 0.1, 0.05, 0.01  # of a pretrained encoder
@@ -49,7 +50,7 @@ def begin_stage(
     method: Method, sizes: Sizes, index: int, config: Config, params: Params | None
 ) -> TrainState:
     """The state at step 0 of a stage, from the model that the stage before left, if there was one."""
-    stage = method.stages(config)[index]
+    stage = stages_of(method, config)[index]
     params = method.initial_params(config, sizes) | (params or {})
     if stage.begin:
         params = dict(stage.begin(params))
@@ -72,7 +73,8 @@ def train_step(
     pretrained: Any = None,
 ) -> tuple[TrainState, dict[str, Array]]:
     """One cycle of the phases of stage `index`. Returns the new state, and scalars to log."""
-    stage, is_joint = method.stages(config)[index], index == len(method.stages(config)) - 1
+    stages = stages_of(method, config)
+    stage, is_joint = stages[index], index == len(stages) - 1
     if vectors is not None:
         batch = batch._replace(vectors=vectors[batch.tokens])
     key = jax.random.fold_in(

@@ -113,7 +113,7 @@ def test_a_class_of_one_example_is_pointed_out(write, caplog):
         ("text,label\na,x\n", {"environment_column": "site"}, "--environment_column=site is not among"),
         ("text,label\n" + "".join(f"a,{n}\n" for n in range(1001)), {}, "line 1002: .* 1,000 classes"),
     ],
-    ids=range(13),
+    ids=range(7),
 )
 def test_unusable_training_files(write, content, flags, message):
     with pytest.raises(AgrError, match=message):

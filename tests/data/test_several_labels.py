@@ -11,6 +11,9 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import DataSpec, corpus_from_lists, load_corpus, load_test
 from agr_jax.data.examples import Example, Targets
 from agr_jax.data.splits import split_dev
+from agr_jax.data.text.vocabulary import build_vocabulary
+from agr_jax.settings.groups import TextSettings
+from agr_jax.training.dataset import encoded
 
 TAGS = [["billing"], ["billing", "login"], ["login"], [], ["late"], ["billing", "late"]]
 
@@ -190,6 +193,13 @@ def test_dev_gets_rare_labels_and_train_keeps_every_class():
     train, dev = split_dev([Example((str(n),), labels=row) for n, row in enumerate(rows)], "")
     assert sum(each.labels["b"] == "rare" for each in dev) == 1
     assert {pair for each in train for pair in each.classes} == {pair for row in rows for pair in row.items()}
+
+
+def test_a_mostly_blank_column_is_in_the_sample_of_dev():
+    labels = [{"a": "pq"[n % 2], "b": "rs"[n % 2] if n < 20 else None} for n in range(3000)]
+    corpus = corpus_from_lists([f"text {n}" for n in range(3000)], labels)
+    data = encoded(corpus, build_vocabulary(corpus), TextSettings(dev_examples=10, max_length=8), "")
+    assert ((data.dev.labels >= 0).sum(axis=0) >= [10, 2]).all()
 
 
 def test_python_tables_and_lists():

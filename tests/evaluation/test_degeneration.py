@@ -54,3 +54,13 @@ def test_empty_and_full_selections_are_found(span, sign, wording):
 def test_positions_are_read_from_the_fewest_and_shortest_texts():
     masks = [np.ones(1, bool), np.zeros(0, bool)]
     assert 0 <= degeneration.position_accuracy(masks, np.array([2, 0])) <= 1
+
+
+def test_a_judge_that_gets_nothing_from_the_text_accuses_no_rationale():
+    signs = dict.fromkeys(degeneration.SIGNS, 0.0) | {
+        "judge_rationale": 0.71,
+        "judge_random": 0.71,
+        "judge_chance": 0.5,
+    }
+    assert degeneration.symptoms(signs | {"judge_text": 0.70}, 0.2) == []
+    assert len(degeneration.symptoms(signs | {"judge_text": 0.80}, 0.2)) == 1

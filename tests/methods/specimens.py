@@ -13,6 +13,7 @@ from agr_jax.core.records import PRETRAINED, Batch, Pieces, Sizes
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.pretrained import read_pretrained
 from agr_jax.methods import METHODS
+from agr_jax.methods.framework.skew import stages_of
 from agr_jax.training.step import begin_stage, train_step
 
 _SIZES = Sizes(classes=3, environments=2, vector_size=5, learned_words=0)
@@ -47,7 +48,7 @@ class Specimen:
         if model := self.config.pretrained_model:
             self.config = with_encoder(self.config)
             self.pretrained = read_pretrained(model, Architecture(**self.config.architecture)).weights
-        self.stages, params = self.method.stages(self.config), None
+        self.stages, params = stages_of(self.method, self.config), None
         for index in range(len(self.stages)):
             self.start = begin_stage(self.method, self.sizes, index, self.config, params)
             params = self.start.frozen | self.start.params

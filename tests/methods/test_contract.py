@@ -36,6 +36,8 @@ PLAYERS = {
     "dar": [BOTH],
     "grat": [BOTH | {"guide_encoder", "guide_attention", "guide_head"}],
     "plmr": [BOTH],
+    "mrd": [BOTH, GENERATOR],
+    "n2r": [BOTH, GENERATOR],
 }
 
 

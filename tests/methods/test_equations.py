@@ -22,6 +22,8 @@ from agr_jax.methods import (
     invrat,
     mcd,
     mgr,
+    mrd,
+    n2r,
 )
 from agr_jax.methods.framework.kumaraswamy import Gates
 from agr_jax.tasks import SingleLabel
@@ -282,3 +284,24 @@ def test_grat_pretrains_its_guide_and_the_warm_start_does_not_undo_that(specimen
     _, guide, joint = specimen("grat").stages
     assert guide.begin and not joint.begin
     assert set(guide.phases[0].updates) == {"guide_encoder", "guide_attention", "guide_head"}
+
+
+def test_mrd_rewards_what_removing_the_rationale_changes(specimen):
+    subject = specimen("mrd")
+    model = subject.model()
+    rest = model.batch.valid - drawn_mask(model)
+    full, without = (softmax(np.asarray(backbone.predict(model, shown))) for shown in (None, rest))
+    terms = mrd.generator_loss(subject.model(subject.batch._replace(label=None))).terms
+    assert terms["removal_loss"] == approx(-np.sum(full * np.log(full / without), axis=1).mean(), rel=1e-3)
+    on_rest = -np.log(without[np.arange(6), subject.batch.label]).mean()
+    assert mrd.predictor_loss(subject.model()).terms["task_loss"] == approx(on_rest, rel=1e-4)
+
+
+def test_n2r_rewards_the_norm_from_before_layer_norm(specimen):
+    subject = specimen("n2r")
+    model, encoder = subject.model(), subject.weights["encoder"]
+    raw = np.asarray(model.raw_pool("encoder", drawn_mask(model)))
+    assert 0 < np.abs(raw).max() < 1  # a GRU's states
+    expected = approx(-np.log(np.linalg.norm(raw, axis=1)).mean(), rel=1e-4)
+    scaled = subject.model(params={"encoder": encoder | {"scale": 5 * encoder["scale"]}})
+    assert n2r.norm_loss(scaled).terms["norm_loss"] == expected

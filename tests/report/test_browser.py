@@ -36,8 +36,8 @@ FRAME = """<!doctype html><pre id="seen"></pre><iframe src="PAGE" width="WIDTH" 
 "></iframe>"""
 
 
-def opened(page, folder, dark, width):
-    (folder / "frame.html").write_text(FRAME.replace("PAGE", page.as_uri()).replace("WIDTH", str(width)))
+def opened(page, folder, dark, width, frame=FRAME):
+    (folder / "frame.html").write_text(frame.replace("PAGE", page.as_uri()).replace("WIDTH", str(width)))
     flags = [
         "--headless",
         "--no-sandbox",  # which root needs
@@ -96,3 +96,36 @@ def test_both_schemes_are_legible_and_need_no_colour(light_run, dark_sweep):
         pairs = [("ink", "page"), ("ink", "mark"), ("chart", "page")]
         assert min(contrast(seen[front], seen[back]) for front, back in pairs) >= 4.5  # WCAG's level AA
         assert (seen["weight"], seen["line"], seen["overflow"]) == ("700", "underline", 0)
+
+
+SEVERAL = """<!doctype html><pre id="seen"></pre><iframe src="PAGE" width="WIDTH" height="800" onload="
+  const page = this.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
+  const style = (node, part) => this.contentWindow.getComputedStyle(node, part);
+  const set = (id, value) => {
+    page.getElementById(id).value = value;
+    page.getElementById(id).dispatchEvent(new Event('input', {bubbles: true}));
+  };
+  const lines = () => all('.joint mark').map((mark) => style(mark).borderBottomStyle);
+  const found = {
+    texts: all('article .text').map((text) => text.textContent), lines: lines(),
+    names: all('.joint .tag').map((tag) => style(tag, '::before').content),
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  };
+  set('by-target', '1');
+  set('by-class', '<b>login</b>');
+  const rows = all('article').map((article) => !article.hidden);
+  seen.textContent = JSON.stringify({...found, one: lines(), rows});
+"></iframe>"""
+
+
+def test_several_targets_share_one_text_and_differ_in_more_than_colour(agr, tags_run, tmp_path):
+    texts = ["My password fails. Thanks a lot. Hello there. I was charged twice.", "Hello there."]
+    (tmp_path / "in.txt").write_text("\n".join(texts))
+    flags = f"--input_file={tmp_path / 'in.txt'}", f"--output={tmp_path / 'page.html'}"
+    finished = agr("report", f"--workdir={tags_run}", *flags)
+    assert finished.code == 0, finished.err
+    seen = opened(tmp_path / "page.html", tmp_path, dark=False, width=380, frame=SEVERAL)
+    assert (seen["texts"], seen["rows"], seen["overflow"]) == (texts, [True, False], 0)
+    assert [*dict.fromkeys(seen["names"])] == ['"<b>login</b>"', '"billing"']
+    assert [*dict.fromkeys(seen["lines"])] == ["solid", "dashed"]
+    assert [*dict.fromkeys(seen["one"])] == ["none", "dashed"]

@@ -20,6 +20,8 @@ class _Prepared(NamedTuple):
     # Of a mask, the tokens after which the state is kept, and whether to pool.
     features: Callable[[Array, Array, bool], Array]
     valid: Array
+    gates: scan.Weights
+    words: Array
 
 
 class _Declared(nn.Module):
@@ -65,8 +67,8 @@ class Gru(Encoder):
         arrays = gates, weights["scale"], weights["shift"], words, batch.valid
         path = library.instruction_set(self.settings.dtype)
         if path and jnp.result_type(*jax.tree.leaves(arrays)) == jnp.float32:
-            return _Prepared(_native(path, *jax.tree.map(jnp.float32, arrays)), batch.valid)
-        return _Prepared(_on_xla(jnp.dtype(self.settings.dtype), *arrays), batch.valid)
+            return _Prepared(_native(path, *jax.tree.map(jnp.float32, arrays)), batch.valid, gates, words)
+        return _Prepared(_on_xla(jnp.dtype(self.settings.dtype), *arrays), batch.valid, gates, words)
 
     def encode(self, prepared: _Prepared, mask: Array, segments: Array | None) -> Array:
         kept = prepared.valid if segments is None else prepared.valid * (1 - segments)
@@ -74,6 +76,13 @@ class Gru(Encoder):
 
     def pool(self, prepared: _Prepared, mask: Array, valid: Array) -> Array:
         return prepared.features(mask, valid, True)
+
+    def raw_pool(self, prepared: _Prepared, mask: Array, valid: Array) -> Array:
+        """On XLA, since the native kernel normalises as it goes."""
+        sides = scan.bidirectional(prepared.gates, prepared.words, jnp.dtype(self.settings.dtype))(
+            mask, valid
+        )
+        return jnp.max(jnp.concatenate(sides, axis=-1), axis=0, where=valid.T[..., None] > 0, initial=-1)
 
     @classmethod
     def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:

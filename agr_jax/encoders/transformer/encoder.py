@@ -100,6 +100,11 @@ class Transformer(Encoder):
         mask = jnp.broadcast_to(mask, prepared.pieces.ids.shape)
         return _normalised(self._sums(prepared, mask, None, pooled=True), prepared)
 
+    def raw_pool(self, prepared: _Prepared, mask: Array, valid: Array) -> Array:
+        mask, owners = jnp.broadcast_to(mask, prepared.pieces.ids.shape), prepared.pieces.owners
+        pieces = jnp.sum(jnp.take_along_axis(mask, owners, axis=1), axis=1, keepdims=True, where=owners >= 0)
+        return self._sums(prepared, mask, None, pooled=True) / jnp.maximum(pieces, 1)
+
     def _sums(self, prepared: _Prepared, mask: Array, segments: Array | None, pooled: bool) -> Array:
         """Of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
         stacks = tuple((name, len(layers)) for name, layers in self._stacks.items())

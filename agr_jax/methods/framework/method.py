@@ -94,6 +94,7 @@ class Method:
         encoder: a subclass of Encoder that `backbone.encoder` makes in place of the one of --encoder.
         trace: from a Model and a [B, T] mask to one step of AGR's guidance, for the report.
         one_target: why it cannot train on several targets, if it cannot.
+        paper_by_aspect: changes to `paper` for an aspect of Beer or Hotel.
     """
 
     name: str
@@ -112,6 +113,7 @@ class Method:
     encoder: type[Encoder] | None = None
     trace: Callable[[Model, Array], Any] | None = None
     one_target: str = ""
+    paper_by_aspect: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, default in self.options.items():

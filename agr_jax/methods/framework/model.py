@@ -127,6 +127,10 @@ class Model:
         """[B, F]: an encoder's features for each text as a whole. The arguments are those of `read`."""
         return self._encoded(group, "pool", mask, tag, self.batch.valid, True)
 
+    def raw_pool(self, group: str, mask: Array) -> Array:
+        """`pool`, from before the encoder's normalisation."""
+        return self._encoded(group, "raw_pool", mask, None, self.batch.valid, True)
+
     def _encoded(self, group: str, how: str, mask: Any, tag: Any, last: Any, whole: bool) -> Array:
         encoder, plain = self.networks[group], whole and mask is None and tag is None
         if plain and (group, how) in self._full_text:

@@ -21,7 +21,7 @@ _TOKEN_PASSES = 12_000_000
 def rival_method(
     name: str,
     networks: Networks,
-    phases: tuple[Phase, ...],
+    phases: tuple[Phase, ...] | Callable[[Any], tuple[Phase, ...]],
     *,
     passes: float,
     paper: Mapping[str, Any],

@@ -1,0 +1,87 @@
+"""The result of `agr compare`, for a terminal and for a paper."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tabulate import tabulate
+
+from agr_jax.data.notes import printable
+
+_TITLES = {"accuracy": "Accuracy", "label_f1": "Label F1", "sparsity": "Sparsity", "f1": "Token F1"}
+_SIGNIFICANT = 0.05
+_LATEX = str.maketrans(
+    {each: f"\\{each}" for each in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "[": "{[}",
+        "*": "{*}",
+    }
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+def _scores(found: Mapping[str, Any]) -> list[str]:
+    return [score for score in _TITLES if any(score in entry for entry in found["entries"])]
+
+
+def _cell(spread: Mapping[str, Any] | None, plus_minus: str) -> str:
+    if spread is None:
+        return "-"
+    return f"{100 * spread['mean']:.1f}" + (
+        "" if spread["sd"] is None else f" {plus_minus} {100 * spread['sd']:.1f}"
+    )
+
+
+def as_text(found: Mapping[str, Any]) -> str:
+    scores = _scores(found)
+    rows = [
+        [printable(entry["name"]), len(entry["seeds"]), *(_cell(entry.get(score), "±") for score in scores)]
+        for entry in found["entries"]
+    ]
+    tests = [
+        [
+            printable(f"{each['second']} minus {each['first']}"),
+            _TITLES[each["score"]],
+            f"{100 * each['difference']:+z.1f}",
+            f"{100 * each['low']:+z.1f} to {100 * each['high']:+z.1f}",
+            f"{each['p']:.3f}",
+        ]
+        for each in found["differences"]
+    ]
+    tables = [
+        (rows, ["In percent", "Seeds", *map(_TITLES.__getitem__, scores)]),
+        (tests, ["Paired bootstrap", "Score", "Difference", "95% interval", "p"]),
+    ]
+    return "\n\n".join(tabulate(lines, header, disable_numparse=True) for lines, header in tables if lines)
+
+
+def as_latex(found: Mapping[str, Any]) -> str:
+    """For the booktabs package."""
+    scores, first = _scores(found), found["entries"][0]["name"]
+    marked = {
+        (each["second"], each["score"])
+        for each in found["differences"]
+        if each["first"] == first and each["p"] < _SIGNIFICANT
+    }
+    rows = [
+        [
+            printable(entry["name"]).translate(_LATEX),
+            len(entry["seeds"]),
+            *(
+                _cell(entry.get(score), r"$\pm$") + r"$^\dagger$" * ((entry["name"], score) in marked)
+                for score in scores
+            ),
+        ]
+        for entry in found["entries"]
+    ]
+    header, *body = (
+        " & ".join(map(str, row)) + r" \\"
+        for row in (["", "Seeds", *map(_TITLES.__getitem__, scores)], *rows)
+    )
+    note = f"% Percent, mean and sd over seeds. Dagger: paired bootstrap p < {_SIGNIFICANT} against row 1."
+    opening = rf"\begin{{tabular}}{{l{'r' * (1 + len(scores))}}}"
+    return "\n".join(
+        [note, opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    )

@@ -1,0 +1,55 @@
+"""Scores that can be resampled by text, and the paired bootstrap test of a difference between two."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_ROUNDS, _RESAMPLES_A_ROUND = 20, 100
+
+# One run's part of a score: for each target, [N, G, 3] counts of what is right, predicted and wanted.
+# The score is the mean over the targets of the mean F1 of the G groups that occur.
+Tally = Sequence[np.ndarray]
+
+
+class Difference(NamedTuple):
+    difference: float
+    low: float  # of the 95% interval
+    high: float
+    p: float  # two-sided
+
+
+def resampled(tally: Tally, weights: np.ndarray) -> np.ndarray:
+    """[R]: the score when each text counts as often as a row of the [R, N] weights says."""
+    each = []
+    for counts in tally:
+        right, predicted, wanted = np.moveaxis(np.tensordot(weights, counts, 1), -1, 0)
+        both = predicted + wanted
+        each.append((2 * right / both.clip(1)).sum(axis=1) / np.count_nonzero(both, axis=1).clip(1))
+    return np.mean(each, axis=0)
+
+
+def value(tally: Tally) -> float:
+    return float(resampled(tally, np.ones((1, len(tally[0]))))[0])
+
+
+def paired_test(first: Sequence[Tally], second: Sequence[Tally]) -> Difference:
+    """The mean over the seeds of `second`, less that of `first`. The same input gives the same result.
+
+    Each resample draws the texts once for both, and each side's seeds anew.
+    """
+    random, texts, found = np.random.default_rng(0), len(first[0][0]), []
+
+    def mean_of_drawn_seeds(seeds: Sequence[Tally], weights: np.ndarray) -> np.ndarray:
+        scores = np.stack([resampled(tally, weights) for tally in seeds], axis=1)
+        return np.take_along_axis(scores, random.integers(len(seeds), size=scores.shape), axis=1).mean(axis=1)
+
+    for _ in range(_ROUNDS):
+        weights = random.multinomial(texts, np.full(texts, 1 / texts), _RESAMPLES_A_ROUND).astype(float)
+        found.append(mean_of_drawn_seeds(second, weights) - mean_of_drawn_seeds(first, weights))
+    differences = np.concatenate(found)
+    low, high = np.quantile(differences, [0.025, 0.975])
+    against = min(np.sum(differences <= 0), np.sum(differences >= 0))
+    observed = np.mean([*map(value, second)]) - np.mean([*map(value, first)])
+    p = min(1, 2 * (against + 1) / (len(differences) + 1))
+    return Difference(*map(float, (observed, low, high, p)))

@@ -1,0 +1,52 @@
+"""MRD (Liu et al., 2024): select the text whose removal changes the prediction most.
+
+With R = X − Z, the predictor minimises CE(f(R), Y) + CE(f(X), Y) while the generator minimises Ω(m). The
+generator then minimises Ω(m) − w·KL(f(X) ‖ f(R)).
+
+Paper: https://arxiv.org/abs/2410.06003
+"""
+
+import jax
+
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.framework.method import Outcome, Phase
+from agr_jax.methods.framework.model import Model
+from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+
+
+def predictor_loss(model: Model) -> Outcome:
+    mask, label = backbone.sample(model, backbone.score(model)), model.batch.label
+    # Stopped, or the generator would learn to leave the telling words in R.
+    rest = model.batch.valid - jax.lax.stop_gradient(mask)
+    return Outcome(
+        {
+            "task_loss": model.task.loss(backbone.predict(model, rest), label),
+            "full_text_loss": model.task.loss(backbone.predict(model, None), label),
+            "early_omega_loss": sum(backbone.omega(model, mask).values()),
+        }
+    )
+
+
+def generator_loss(model: Model) -> Outcome:
+    mask = backbone.sample(model, backbone.score(model))
+    change = model.task.divergence(
+        backbone.predict(model, None), backbone.predict(model, model.batch.valid - mask)
+    )
+    terms = {"removal_loss": -model.config.method_weight * change, **backbone.omega(model, mask)}
+    return Outcome(terms, backbone.selected(model, mask))
+
+
+METHOD = rival_method(
+    "mrd",
+    rnp.networks,
+    (Phase(predictor_loss, rnp.GROUPS), Phase(generator_loss, backbone.GENERATOR)),
+    passes=16 / 3,
+    paper={
+        "lambda_sparsity": 6.0,
+        "lambda_continuity": 6 * PER_REAL_TOKEN,
+        "method_weight": 1.0,
+        "learning_rate": 1e-4,
+        "epochs": 150,
+        "balanced_epochs": True,
+    },
+)

@@ -1,0 +1,44 @@
+"""N2R (Liu et al., 2025): a network answers more strongly to what it has learned to use, so select that.
+
+Each step is one of RNP. The generator then minimises Ω(m) − w·mean log ‖h‖, where h is the predictor's pooled
+representation of Z, before any normalisation.
+
+Paper: https://arxiv.org/abs/2503.06202
+"""
+
+import jax.numpy as jnp
+import optax
+
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.framework.method import Outcome, Phase
+from agr_jax.methods.framework.model import Model
+from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+
+_LEAST_NORM = 1e-3  # of a transformer's empty rationale, which is 0
+
+
+def norm_loss(model: Model) -> Outcome:
+    mask = backbone.sample(model, backbone.score(model))
+    norms = optax.safe_norm(model.raw_pool("encoder", mask), _LEAST_NORM, axis=-1)
+    return Outcome(
+        {
+            "norm_loss": -model.config.method_weight * jnp.log(norms).mean(),
+            "late_omega_loss": sum(backbone.omega(model, mask).values()),
+        }
+    )
+
+
+METHOD = rival_method(
+    "n2r",
+    rnp.networks,
+    (Phase(backbone.cooperative_loss, rnp.GROUPS), Phase(norm_loss, backbone.GENERATOR)),
+    passes=5,
+    paper={
+        "lambda_sparsity": 11.0,
+        "lambda_continuity": 12 * PER_REAL_TOKEN,
+        "method_weight": 1.0,
+        "learning_rate": 1e-4,
+        "epochs": 300,
+        "balanced_epochs": True,
+    },
+)

@@ -1,0 +1,35 @@
+"""A folder of run folders, and which of them differ in their seed alone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from agr_jax.store.folder import RunFolder
+
+_SEED = re.compile(r"(^|,)seed=\d+$")
+
+
+def member_folders(workdir: Path) -> list[Path]:
+    return sorted(path.parent for path in workdir.glob("*/config.json"))
+
+
+def by_cell(members: Iterable[Path]) -> list[tuple[str, list[Path]]]:
+    """Each cell's name and folders, lowest seed first.
+
+    `agr sweep` names a folder after its cell of the grid. Others are grouped by their settings.
+    """
+    configs = {folder: RunFolder(folder).read_config()[0] for folder in members}
+    groups = defaultdict(list)
+    for folder, config in sorted(configs.items(), key=lambda pair: pair[1].seed):
+        named = _SEED.search(folder.name)
+        groups[folder.name[: named.start()] if named else config.replace(seed=0)].append(folder)
+    cells = []
+    for key, folders in groups.items():
+        parts = key.split(",") if isinstance(key, str) else [f"({folders[0].name})"]
+        others = [part for part in parts if part and not part.startswith("method=")]
+        config = configs[folders[0]]
+        cells.append(
+            (" ".join([config.method, *others, *["(supervised)"] * bool(config.supervise)]), folders)
+        )
+    return sorted(cells, key=lambda cell: cell[0])
