@@ -65,10 +65,10 @@ def as_latex(found: Mapping[str, Any]) -> str:
         for each in found["differences"]
         if each["first"] == first and each["p"] < _SIGNIFICANT
     }
-    rows = [
+    rows: list[list[str]] = [
         [
             printable(entry["name"]).translate(_LATEX),
-            len(entry["seeds"]),
+            str(len(entry["seeds"])),
             *(
                 _cell(entry.get(score), r"$\pm$") + r"$^\dagger$" * ((entry["name"], score) in marked)
                 for score in scores
@@ -77,8 +77,7 @@ def as_latex(found: Mapping[str, Any]) -> str:
         for entry in found["entries"]
     ]
     header, *body = (
-        " & ".join(map(str, row)) + r" \\"
-        for row in (["", "Seeds", *map(_TITLES.__getitem__, scores)], *rows)
+        " & ".join(row) + r" \\" for row in (["", "Seeds", *map(_TITLES.__getitem__, scores)], *rows)
     )
     note = f"% Percent, mean and sd over seeds. Dagger: paired bootstrap p < {_SIGNIFICANT} against row 1."
     opening = rf"\begin{{tabular}}{{l{'r' * (1 + len(scores))}}}"

@@ -55,11 +55,16 @@ def _key(label: str) -> str | Decimal:
     return Decimal(bare.replace(",", ".")) if _DECIMAL.fullmatch(bare) else bare
 
 
+def marks_missing(label: str) -> bool:
+    """Among numbers or booleans."""
+    return bool(_MISSING.fullmatch(plain(label)))
+
+
 def _missing_values(labels: Iterable[str], classes: Iterable[str]) -> set[str]:
     """The labels that mark a missing value. They do so only where every class is a number or a boolean."""
-    others = [_key(name) for name in classes if not _MISSING.fullmatch(plain(name))]
+    others = [_key(name) for name in classes if not marks_missing(name)]
     if others and all(isinstance(key, Decimal) or key in ("true", "false") for key in others):
-        return {label for label in labels if _MISSING.fullmatch(plain(label))}
+        return {label for label in labels if marks_missing(label)}
     return set()
 
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from agr_jax.core.errors import AgrError
 from agr_jax.data.examples import YES, Classes, Example, Present, Targets
 from agr_jax.data.formats.names import matching
-from agr_jax.data.labels import Labels, clean_label, listing, plain, relabelled
+from agr_jax.data.labels import Labels, clean_label, listing, marks_missing, plain, relabelled
 from agr_jax.data.notes import log
 
 _TRUE, _FALSE = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
-_SEPARATORS = [re.compile(each) for each in (r"\|", ";", r"#(?=\w)", ",")]  # the surest first
+_SEPARATORS = [re.compile(each) for each in (r"\|", ";", r"(?<=\S)#(?=\w)", ",")]  # the surest first
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 _MOST_PRESENT = 0.4  # 0/1 columns that are fuller than this are verdicts, and not tags
 
@@ -38,8 +38,13 @@ class Places(NamedTuple):
         return labels.spellings() if classes is None else labels.onto(classes)
 
 
-def is_flag(cell: Any) -> bool:
-    return not isinstance(cell, list | dict) and plain(clean_label(cell) or "") in _TRUE + _FALSE
+def are_flags(cells: Sequence[Any]) -> bool:
+    """Whether a column is one of 0 and 1. A stray word does not undo that, but another number does."""
+    if any(isinstance(cell, list | dict) for cell in cells):
+        return False
+    given = [plain(label) for label in map(clean_label, cells) if label and not marks_missing(label)]
+    others = [cell for cell in given if cell not in _TRUE + _FALSE]
+    return 2 * len(others) < len(given) and not any(cell[:1].isdigit() for cell in others)
 
 
 def is_several(given: Any) -> bool:
@@ -166,12 +171,14 @@ def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> li
     blank_is_no = not any(plain(cell or "") in _FALSE for column in columns.values() for cell in {*column})
     for name, column in columns.items():
         for row, cell in enumerate(column):
-            if cell and plain(cell) not in _TRUE + _FALSE:
+            if cell and marks_missing(cell):
+                rows[row][name] = None
+            elif cell and plain(cell) not in _TRUE + _FALSE:
                 raise AgrError(
                     f"{places.of(row)}: the column {name!r:.40} has {cell!r:.40}, and multi-label data has "
                     "0 or 1 there. Correct it. For columns of classes, give --label_column=a,b,c alone."
                 )
-            if plain(cell or "") in _TRUE or not (cell or blank_is_no):
+            elif plain(cell or "") in _TRUE or not (cell or blank_is_no):
                 rows[row][name] = cell and YES
     if not any(row.names for row in rows) and blank_is_no:
         return [None] * len(rows)

@@ -50,6 +50,8 @@ class LoadedRun:
         # How later files are read. They need no environments.
         query_column = self.config.query_column or "query" if self.facts.sizes.paired else NO_QUERY
         self.spec = spec = replace(DataSpec.of(self.config), environment_column="", query_column=query_column)
+        if not spec.train_file:  # on lists, where it has served its turn
+            self.spec = replace(spec, multi_label=False)
         self.vocabulary = self.folder.read_vocabulary()
         saved = self._checkpoint(checkpoint)
         self.step: int = saved.notes["step"]

@@ -113,6 +113,12 @@ def omega(model: Model, mask: Array) -> dict[str, Array]:
     }
 
 
+def whole_omega(model: Model, mask: Array) -> Array:
+    """Ω as one term, for a method that steps on it in two phases."""
+    terms = omega(model, mask)
+    return terms["sparsity_loss"] + terms["continuity_loss"]
+
+
 def selected(model: Model, mask: Array) -> dict[str, Array]:
     """The share of the real tokens that a [B, T] mask selects, as a metric."""
     return {"selected": losses.masked_mean(mask, model.batch.valid)}

@@ -21,7 +21,7 @@ def predictor_loss(model: Model) -> Outcome:
         "full_text_loss": model.task.loss(backbone.predict(model, None), label),
     }
     if model.config.options["early_omega"]:
-        terms["early_omega_loss"] = sum(backbone.omega(model, mask).values())
+        terms["early_omega_loss"] = backbone.whole_omega(model, mask)
     return Outcome(terms)
 
 

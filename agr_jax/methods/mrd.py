@@ -22,7 +22,7 @@ def predictor_loss(model: Model) -> Outcome:
         {
             "task_loss": model.task.loss(backbone.predict(model, rest), label),
             "full_text_loss": model.task.loss(backbone.predict(model, None), label),
-            "early_omega_loss": sum(backbone.omega(model, mask).values()),
+            "early_omega_loss": backbone.whole_omega(model, mask),
         }
     )
 

@@ -23,7 +23,7 @@ def norm_loss(model: Model) -> Outcome:
     return Outcome(
         {
             "norm_loss": -model.config.method_weight * jnp.log(norms).mean(),
-            "late_omega_loss": sum(backbone.omega(model, mask).values()),
+            "late_omega_loss": backbone.whole_omega(model, mask),
         }
     )
 

@@ -10,6 +10,7 @@ from agr_jax.cli import inspect
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import DataSpec, corpus_from_lists, load_corpus, load_test
 from agr_jax.data.examples import Example, Targets
+from agr_jax.data.formats.files import Source
 from agr_jax.data.splits import split_dev
 from agr_jax.data.text.vocabulary import build_vocabulary
 from agr_jax.settings.groups import TextSettings
@@ -106,6 +107,14 @@ def test_columns_have_their_own_classes_and_blanks(read):
         {"Food": "good", "Stars": None},
         None,
     ]
+
+
+def test_a_stray_cell_does_not_drop_its_column(read, write):
+    table = "text,a,b,count\nw,1,0,0\nx,{},1,1\ny,0,0,2\nz,1,1,0\n"
+    train = Source(write("a.csv", table.format("#N/A")), DataSpec()).examples()
+    assert [(each.label_of("a"), each.label_of("b")) for each in train[:2]] == [("yes", "no"), (None, "yes")]
+    with pytest.raises(AgrError, match="line 3: the column 'a' has 'maybe'"):
+        read(table.format("maybe"))
 
 
 def test_named_columns_of_0_and_1_are_tags_only_if_sparse_and_complete(read):

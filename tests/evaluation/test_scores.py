@@ -9,6 +9,7 @@ from agr_jax import AgrError
 from agr_jax.data.corpora import demo
 from agr_jax.data.examples import record_of
 from agr_jax.data.formats.json_lines import example_line
+from agr_jax.evaluation import joint_scores
 from agr_jax.evaluation import scores as evaluation
 from agr_jax.inference.explanation import Prediction
 from agr_jax.inference.loaded import LoadedRun
@@ -21,7 +22,7 @@ def run(demo_run):
 
 @pytest.fixture(scope="module")
 def scores(run):
-    return evaluation.evaluate(run)
+    return joint_scores.evaluate(run)
 
 
 @pytest.fixture
@@ -96,7 +97,7 @@ def test_each_class_has_the_token_f1_of_its_own_rows(run):
 
 @pytest.mark.parametrize("sparsity", [0.1, 0.4])
 def test_calibrating_on_the_input_meets_the_sparsity(run, sparsity):
-    assert evaluation.evaluate(run, sparsity, "input")["sparsity"] == pytest.approx(sparsity, abs=0.002)
+    assert joint_scores.evaluate(run, sparsity, "input")["sparsity"] == pytest.approx(sparsity, abs=0.002)
 
 
 def test_a_subset_scores_the_same_however_it_is_taken(run):

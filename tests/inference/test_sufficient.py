@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 
 import agr_jax
 from agr_jax.inference import sufficient
-from agr_jax.inference.predictor import fitted_weights
+from agr_jax.inference.predictor import Predictor, fitted_weights
 from agr_jax.store.folder import RunFolder
 
 TEXTS = [
@@ -24,7 +24,8 @@ TEXTS = [
 
 class Adder:
     def __init__(self, evidence, counts):
-        self.predictor = SimpleNamespace(class_counts=counts)
+        self.predictor = Predictor(None, counts)
+        self.texts = SimpleNamespace(targets=None)
         self.evidence = [np.array(each, float) for each in evidence]
 
     def verdicts(self, masks, rows):

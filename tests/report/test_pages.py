@@ -10,6 +10,7 @@ import pytest
 from agr_jax.data.corpora import demo
 from agr_jax.data.corpus import record_from_text
 from agr_jax.data.examples import Example, record_of
+from agr_jax.evaluation import joint_scores
 from agr_jax.evaluation import scores as evaluation
 from agr_jax.inference.explanation import Prediction
 from agr_jax.inference.loaded import LoadedRun
@@ -30,7 +31,7 @@ def selected(text, mask, label="a"):
 
 def test_a_run_s_page_has_its_scores_and_a_curve_of_everything_logged(run_page, demo_run):
     page, run = run_page.read_text("utf-8"), LoadedRun(demo_run)
-    scores, last = evaluation.evaluate(run), run.folder.read_metrics()[-1]
+    scores, last = joint_scores.evaluate(run), run.folder.read_metrics()[-1]
     assert "AGR on demo/appearance (synthetic)" in words(page)
     assert f"interval {100 * scores['f1_low']:.1f} to {100 * scores['f1_high']:.1f}" in words(page)
     for key in ("f1", "macro_f1", "iou_f1"):
@@ -112,7 +113,7 @@ def test_a_sweep_s_page_has_means_and_the_same_texts_side_by_side(sweep_page):
 
 def test_a_sweep_is_scored_again_at_another_sparsity(agr, sweep, demo_run, tmp_path):
     agr("report", f"--workdir={sweep}", "--sparsity=0.3", f"--output={tmp_path / 'page.html'}")
-    f1 = evaluation.evaluate(LoadedRun(demo_run), 0.3)["f1"]
+    f1 = joint_scores.evaluate(LoadedRun(demo_run), 0.3)["f1"]
     assert f"agr sparsity=0.2 3 0 {100 * f1:.1f} ± 0.0" in words((tmp_path / "page.html").read_text("utf-8"))
 
 

@@ -5,7 +5,7 @@ import io
 import json
 import shutil
 
-import jax
+import chex
 import numpy as np
 import openpyxl
 import pandas
@@ -13,6 +13,8 @@ import pytest
 
 import agr_jax
 from agr_jax.inference.loaded import LoadedRun
+from tests.runs import helpers as runs
+from tests.runs.helpers import SHORT
 from tests.runs.several import ISSUES, reviews, tickets, written
 
 BOTH = "Hello there. My password fails. Thanks a lot. I was charged twice."
@@ -182,17 +184,22 @@ def test_the_sections_of_another_run_are_noticed(columns_run, tmp_path):
         agr_jax.load(run)
 
 
-def test_the_estimator_answers_in_the_form_of_y(tiny_settings):
+def test_the_estimator_answers_in_the_form_of_y(agr, tiny_settings, tmp_path):
     rows = list(tickets(800))
     texts, lists = (
         [row["text"] for row in rows],
         [row["tags"].split("; ") if row["tags"] else [] for row in rows],
     )
     y = np.array([[name in each for name in ISSUES] for each in lists], int)
-    fitted = agr_jax.RationaleClassifier(**tiny_settings | {"eval_every": 100}).fit(texts, y)
+    fitted = agr_jax.RationaleClassifier(workdir=tmp_path / "run", **tiny_settings | {"eval_every": 100}).fit(
+        texts, y
+    )
     assert fitted.predict([BOTH, NEITHER]).tolist() == [[1, 0, 1], [0, 0, 0]]
     assert fitted.predict_proba([BOTH]).shape == (1, 3)
     assert fitted.score([BOTH, NEITHER], np.array([[1, 0, 1], [0, 1, 0]])) == 0.5
+    file = written(tmp_path / "a.csv", [{"text": BOTH, "label": "0;2"}, {"text": NEITHER, "label": "1"}])
+    scored = agr("evaluate", f"--workdir={tmp_path / 'run'}", f"--test_file={file}")
+    assert json.loads(scored.out)["label_f1"] == pytest.approx(2 / 3)
 
 
 @pytest.mark.slow
@@ -206,18 +213,21 @@ def test_the_estimator_on_a_table_of_classes(tiny_settings):
 
 
 @pytest.mark.slow
-def test_a_stacked_sweep_matches_a_run_that_was_resumed(agr, tiny, tmp_path):
+def test_resuming_is_exact_and_a_stacked_sweep_matches(agr, tiny, tmp_path):
     file = written(tmp_path / "a.csv", reviews("test", 300))
-    flags = f"--train_file={file}", "--label_column=look,nose", "--supervise=1", "--schedule_steps=20"
-    finished = agr(
-        "sweep", f"--workdir={tmp_path / 's'}", "--seeds=0,1", "--parallel=vmap", *flags, *tiny(steps=20)
+    flags = f"--train_file={file}", "--label_column=look,nose", "--supervise=1", *tiny(**SHORT)
+    assert agr("train", f"--workdir={tmp_path / 'unbroken'}", *flags).code == 0
+    with runs.signal_at("joint", 2):
+        assert agr("train", f"--workdir={tmp_path / 'resumed'}", *flags).code == 143
+    assert agr("train", f"--workdir={tmp_path / 'resumed'}", *flags).code == 0
+    chex.assert_trees_all_equal(
+        *(LoadedRun(tmp_path / name).runner.params for name in ("unbroken", "resumed"))
     )
+
+    finished = agr("sweep", f"--workdir={tmp_path / 's'}", "--seeds=0,1", "--parallel=vmap", *flags)
     assert finished.code == 0, finished.err
+    runs.assert_same_to_rounding(tmp_path / "s/seed=0", tmp_path / "unbroken")
     assert float(pandas.read_csv(tmp_path / "s/summary.csv")["target.nose.f1_mean"][0]) > 0.5
-    for steps in (10, 20):
-        assert agr("train", f"--workdir={tmp_path / 'r'}", *flags, *tiny(steps=steps)).code == 0
-    weights = [LoadedRun(tmp_path / name).runner.params for name in ("r", "s/seed=0")]
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-3), *weights)
     assert agr("report", f"--workdir={tmp_path / 's'}").code == 0
     page = (tmp_path / "s/report.html").read_text()
     assert "Token F1 by target" in page

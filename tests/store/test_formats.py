@@ -12,7 +12,7 @@ import agr_jax
 from agr_jax.store.folder import FORMAT_VERSION, RunFolder
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[*range(1, FORMAT_VERSION + 1), "2_columns", "2_tags"])
 def fixture(request):
     return Path(__file__).parents[1] / "fixtures" / f"format_{request.param}"
 
@@ -22,6 +22,16 @@ def copy(fixture, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(fixture, tmp_path / "copy"))
 
 
+def assert_as_it_was(record, was):
+    if "targets" in was:
+        for pair in zip(record["targets"].values(), was.pop("targets").values(), strict=True):
+            assert_as_it_was(*pair)
+    else:
+        assert record["scores"] == pytest.approx(was.pop("scores"), abs=0.01)
+        assert record["probability"] == pytest.approx(was.pop("probability"), abs=1e-4)
+    assert {name: record[name] for name in was} == was
+
+
 def test_it_explains_as_it_did_without_its_data(fixture, tmp_path):
     expected = json.loads((fixture / "expected.json").read_text())
     with jax.default_matmul_precision("highest"):
@@ -29,9 +39,7 @@ def test_it_explains_as_it_did_without_its_data(fixture, tmp_path):
     for record, was in zip(
         json.loads(json.dumps(list(map(dict, found)))), expected["explanations"], strict=True
     ):
-        assert record["scores"] == pytest.approx(was.pop("scores"), abs=0.01)
-        assert record["probability"] == pytest.approx(was.pop("probability"), abs=1e-4)
-        assert {name: record[name] for name in was} == was
+        assert_as_it_was(record, was)
 
 
 @pytest.mark.slow
@@ -47,4 +55,6 @@ def test_it_is_small_and_names_no_machine(fixture):
     files = [path.read_bytes() for path in fixture.rglob("*") if path.is_file()]
     assert sum(map(len, files)) < 300_000
     assert not any(re.search(rb'"/\w+/|fixtures/format_', content) for content in files)
-    assert json.loads((fixture / "run/config.json").read_text())["format_version"] == int(fixture.name[7:])
+    assert json.loads((fixture / "run/config.json").read_text())["format_version"] == int(
+        fixture.name.split("_")[1]
+    )

@@ -22,7 +22,7 @@ from agr_jax.data.formats.names import (
     several,
 )
 from agr_jax.data.labels import listing
-from agr_jax.data.several_labels import is_flag
+from agr_jax.data.several_labels import are_flags
 from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 Sample = Mapping[str, Sequence[Any]]  # each column's name, and the first of its cells that are not blank
@@ -158,7 +158,7 @@ def _named_labels(names: Sequence[str], spec: FileSettings, required: bool) -> t
 def _flag_columns(sample: Sample, free: Sequence[str]) -> tuple[str, ...]:
     """A 0/1 column for each label."""
     named = [name for name in free if name.strip() and not (is_prediction(name) or evident([name], ID))]
-    found = tuple(name for name in named if sample[name] and all(map(is_flag, sample[name])))
+    found = tuple(name for name in named if are_flags(sample[name]))
     return found if found[1:] else ()
 
 

@@ -145,7 +145,7 @@ def test_any_bytes_give_records_or_a_one_line_message(write, parts, name):
         ("a.csv", b"PAR1\x15 cut short", "damaged Parquet file"),
         ("a.csv", b"ARROW1\0\0", "is a Feather or Arrow file"),
         ("a.xls", b"\xd0\xcf\x11\xe0\0", "old .xls format"),
-        ("a.jsonl", '{"text": "a", "label": {"x": [1, 2]}}', "line 1: .* several values"),
+        ("a.jsonl", '{"text": "a", "label": {"x": [1, 2]}}', "line 1: .* trained on one label"),
         ("a.jsonl", '{"tokens": [5, 7]}', "line 1: .* not a list of strings"),
         ("a.jsonl", '{"text": "a b", "rationale": [[1, 3]]}', r"line 1: .*\[1, 3\] is out of range"),
         ("a.jsonl", '{"text": "a b", "rationale": [0, 1, 1]}', "line 1: .* 3 flags for 2 tokens"),
