@@ -70,7 +70,7 @@ _TRANSFORMERS = {
     "banking77_minilm": Setup("Banking77", f"{_PLAIN['banking77'].flags} {_MINILM}", [0]),
     "tweets_minilm": Setup("Tweets", f"{_TWEETS.flags} {_MINILM}", [0]),
     "fever_minilm": Setup("FEVER", "--dataset=fever --encoder=hf:cross-encoder/ms-marco-MiniLM-L6-v2", [0]),
-    "fever": Setup("FEVER, with the GRU", "--dataset=fever", [0]).with_vectors(),
+    "fever": Setup("FEVER, by the GRU", "--dataset=fever", [0]).with_vectors(),
     **{
         f"{aspect}_minilm": Setup(
             f"Beer {aspect.capitalize()}",

@@ -19,7 +19,6 @@ _TOKENS_A_BATCH = 768
 _DEV_TOKENS = {"share": 100_000, "sufficient": 40_000}  # the second reads each text many times
 _AGENT_EPOCHS, _AGENT_TOKENS = 3, 600_000
 _JOINT_EPOCHS, _JOINT_SHARE = 1, 0.05  # the share is of the method's budget for the GRU
-_LONG_FACTOR = 3  # long texts come few to a batch, and their generator starts from nothing, but for pairs
 _PAIRS_FACTOR = 4  # their agent reads only the sentences nearest the query
 _FEWEST_STEPS = 100
 
@@ -63,7 +62,6 @@ def fine_tuning(config: Config, method: Method, lengths: Sequence[int], paired: 
         "agent_steps": steps_within(_AGENT_EPOCHS, _AGENT_TOKENS * (_PAIRS_FACTOR if paired else 1)),
     }
     if not config.epochs:
-        factor = _LONG_FACTOR if length > _LONG_TEXT and not paired else 1
-        found["steps"] = steps_within(_JOINT_EPOCHS, factor * _JOINT_SHARE * method.token_budget)
+        found["steps"] = steps_within(_JOINT_EPOCHS, _JOINT_SHARE * method.token_budget)
     dev_examples = min(config.dev_examples, math.ceil(_DEV_TOKENS[config.decode] / length))
     return config.filled(found).with_defaults({"dev_examples": dev_examples})

@@ -14,7 +14,7 @@ from agr_jax.methods.framework.method import Method
 
 _DEV_EXAMPLES = 6000  # each label's threshold needs rows that have it, and all are read in one pass
 _DEV_RATIONALES, _LEAST_DEV_EXAMPLES = 3000, 500  # each evaluation grows them for every column
-_SHORTEST_SECTION = 8  # tokens
+_SHORTEST_SECTION, _LONG_TEXT = 8, 100  # tokens
 _SECTION_STEPS = 200, 3000  # between these, one for each text: 128 passes
 
 
@@ -26,14 +26,25 @@ def with_dev_size(config: Config, targets: Targets) -> Config:
 
 
 def with_competition(config: Config, facts: DataFacts, lengths: np.ndarray) -> Config:
-    """Label columns compete only where a text has room for a section on each, and one on none."""
-    if facts.targets and not facts.multi_label:
-        has_room = lengths.mean() >= _SHORTEST_SECTION * (len(facts.targets) + 1)
-        steps = int(np.clip(len(lengths), *_SECTION_STEPS))
-        return config.filled({"competition": float(has_room), "section_steps": steps})
-    if config.competition:
-        raise AgrError("--competition is among several label columns, which this data has not. Leave it out.")
-    return config
+    """Sections are for label columns whose texts have room for one on each, and one on none.
+
+    With one label they are for a transformer on long texts, whose few steps teach a generator too little.
+    """
+    if facts.multi_label or (facts.sizes.paired and not facts.targets):
+        if config.competition:
+            raise AgrError("--competition is not for multi-label data or pairs with one label. Leave it out.")
+        return config
+    if facts.targets:
+        config = config.filled(
+            {"competition": float(lengths.mean() >= _SHORTEST_SECTION * (len(facts.targets) + 1))}
+        )
+    elif config.pretrained_model and config.decode == "share" and not (config.preset or config.supervise):
+        config = config.filled(
+            {"competition": float(lengths.mean() > _LONG_TEXT and len(lengths) >= _SECTION_STEPS[1])}
+        )
+    return config.filled(
+        {"section_steps": int(np.clip(len(lengths), *_SECTION_STEPS))} if config.competition else {}
+    )
 
 
 def with_sparsities(config: Config, facts: DataFacts) -> Sizes:

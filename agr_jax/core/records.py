@@ -35,7 +35,6 @@ class Aims(NamedTuple):
     target: Any  # [B] int32, the one that the row's `label` and rationale are for
     labels: Any = None  # [B, A] int32, the text's class for every target; -1 where it is unknown
     chances: Any = None  # [B, A] float32, how likely each target was to be drawn for the text
-    claims: Any = None  # [B, T] float32, the log-odds that each token is in a section on the row's target
 
 
 class Batch(NamedTuple):
@@ -55,6 +54,7 @@ class Batch(NamedTuple):
     overlap: Any = None  # [B, T] float32, what its sentence shares with the query; 1 for the text's best
     pieces: Pieces | None = None  # for a pretrained encoder
     aims: Aims | None = None  # for several targets
+    claims: Any = None  # [B, T] under --competition: the log-odds that a token's section is on the label
 
 
 class Sizes(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Texts:
     overlap: np.ndarray | None = None  # of a token's sentence with the query
     pieces: SplitTexts | None = None  # for a pretrained encoder
     targets: np.ndarray | None = None  # of several, the one that each row is read for
-    claims: np.ndarray | None = None  # [tokens, A], from `Sections`
+    claims: np.ndarray | None = None  # [tokens], or [tokens, A], from `Sections`
 
     @classmethod
     def encode(
@@ -124,15 +125,14 @@ class Texts:
         valid = np.arange(width) < self.lengths[rows, None]
         positions = (self.starts[rows, None] + np.arange(width))[valid]
 
-        def spread(values: np.ndarray, kind: type, padding: int = 0) -> np.ndarray:
+        def spread(values: Any, kind: type, padding: int = 0) -> np.ndarray:
             padded: np.ndarray = np.full(valid.shape, padding, kind)
             padded[valid] = values[(positions, *columns)[: values.ndim]]
             return padded
 
         aims = aims if self.targets is None else Aims(self.targets[rows])
         columns = [np.repeat(aims.target, valid.sum(axis=1))] if aims else []
-        if aims and self.claims is not None:
-            aims = aims._replace(claims=spread(self.claims, np.float32))
+        has_claims = self.claims is not None and (bool(aims) or self.claims.ndim == 1)
         batch = Batch(
             spread(self.tokens, np.int32),
             valid.astype(np.float32),
@@ -145,6 +145,7 @@ class Texts:
             marks=None if self.marks is None else spread(self.marks, np.float32, -1),
             pieces=self.pieces.padded(rows, width) if self.pieces else None,
             aims=aims,
+            claims=spread(self.claims, np.float32) if has_claims else None,
         )
         if self.queries is None or self.asked is None or self.overlap is None:
             return batch

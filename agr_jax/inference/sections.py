@@ -1,7 +1,7 @@
-"""Which of several label columns each part of a text speaks of, learned from the labels alone.
+"""Which label column each part of a text speaks of, learned from the labels alone.
 
 A generator for one label cannot tell its words from those of a correlated one. So before it trains, the
-targets and "none" compete for each token in a linear-chain CRF over words. A target is predicted from the
+targets and some "none" states compete for each token in a linear-chain CRF over words. A target is predicted from the
 words that it wins *and* from the other targets' labels, so a verdict that all of them share earns nothing.
 Two more terms prefer sections that keep to their own vocabulary, and that are of like size. The generator's
 logits then start from each target's log-odds. docs/targets.md has the equations.
@@ -20,6 +20,7 @@ from agr_jax.data.batching import Texts
 from agr_jax.inference.runner import width_for
 from agr_jax.linear.ngrams import word_keys
 
+_FEWEST_STATES = 6  # one "none" could not stand for all else that a text speaks of
 _TEXTS_A_BATCH, _LONGEST = 128, 192
 _FEWEST_USES, _MOST_WORDS, _MOST_WEIGHTS = 5, 10_000, 2_000_000
 _RATE, _WEIGHT_DECAY, _AVERAGING = 0.01, 0.05, 0.98
@@ -40,12 +41,13 @@ _FIRST_COUNTS, _PRIOR_COUNT = (
     100,
     3000.0,
 )  # steps before the vocabularies count, and the tokens of their prior
+_LEAST_DIVISOR = 2.5  # of the labels' terms, or a lone label would drown the others
 _VOTES_PRIOR = 0.2
 _LEAST_SHARE = 1e-3
 
 
 def _marginals(claims: Array, entering: Array, order: Array, valid: Array) -> Array:
-    """[B, T, S] by the forward-backward algorithm, for S = A + 1 states.
+    """[B, T, S] by the forward-backward algorithm, for S states.
 
     Staying in a state weighs 1, and going from i to j at token t weighs order[i, j] · entering[t, j].
     """
@@ -94,22 +96,21 @@ def _loss(
     weights, (words, valid, breaks, labels, _) = _scaled(params), rows
     shown = jax.random.bernoulli(key, 1 - _WORD_DROPOUT, (*words.shape, 1))
     shares = _shares(weights, words, valid, breaks, shown)
-    won, (targets, classes) = shares[..., :-1], weights["classes"].shape
-    sizes = won.sum(axis=1)
-    votes = jnp.einsum("bta,btac->bac", won, weights["votes"][words]) / jnp.sqrt(sizes + 5)[..., None]
+    targets, classes = weights["classes"].shape
+    won, sizes = shares[..., :targets], shares.sum(axis=1)
+    votes = jnp.einsum("bta,btac->bac", won, weights["votes"][words]) / jnp.sqrt(sizes[:, :targets, None] + 5)
     given = jax.nn.one_hot(labels, classes)
     others = jnp.einsum(
         "bik,ikac,ia->bac", 2 * given - given.max(-1, keepdims=True), weights["others"], 1 - jnp.eye(targets)
     )
     surprise = optax.softmax_cross_entropy(votes + others + weights["classes"], given)
-    imbalance = jnp.abs(sizes / valid.sum(axis=1, keepdims=True).clip(1) - 1 / (targets + 1))
+    imbalance = jnp.abs(sizes[:, :-1] / valid.sum(axis=1, keepdims=True).clip(1) - 1 / sizes.shape[1])
     switches = jnp.abs(jnp.diff(shares, axis=1)).sum(axis=-1) * valid[:, 1:] * (1 - breaks[:, :-1])
     of_tokens = _CONTINUITY * switches.sum() - _COHERENCE * jnp.sum(shares * typical[words])
     # Or on few texts the votes would learn every label by heart, from any section.
-    prior = _VOTES_PRIOR * jnp.sum(weights["votes"] ** 2) / (texts * targets)
-    return jnp.mean(
-        rows.weights * surprise
-    ) + prior + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
+    prior = _VOTES_PRIOR * jnp.sum(weights["votes"] ** 2) / texts
+    of_labels = (jnp.sum(rows.weights * surprise, axis=1).mean() + prior) / max(targets, _LEAST_DIVISOR)
+    return of_labels + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
 
 
 _OPTIMIZER = optax.chain(
@@ -136,14 +137,17 @@ class Sections(NamedTuple):
 
     keys: np.ndarray  # rising
     weights: dict[str, np.ndarray]
+    targets: int  # the first states; 0 stands for one label, whose claims have no axis of targets
 
     @classmethod
     def fit(cls, texts: Texts, class_counts: tuple[int, ...], steps: int) -> "Sections":
         keys, of_form = np.unique(word_keys(texts.forms), return_inverse=True)
         uses, targets, classes = np.bincount(of_form[texts.form_ids]), len(class_counts), max(class_counts)
         most = min(int(np.sum(uses >= _FEWEST_USES)), _MOST_WORDS, _MOST_WEIGHTS // (targets * classes))
-        model = cls(np.sort(keys[np.argsort(-uses, kind="stable")[:most]]), {})
-        texts, words, states = model._reading(texts), most + 1, targets + 1
+        model = cls(
+            np.sort(keys[np.argsort(-uses, kind="stable")[:most]]), {}, targets * (texts.labels.ndim > 1)
+        )
+        texts, words, states = model._reading(texts), most + 1, max(targets + 1, _FEWEST_STATES)
         shapes = {
             **dict.fromkeys(("claims", "openings"), (words, states)),
             "bias": (states,),
@@ -155,6 +159,7 @@ class Sections(NamedTuple):
         params = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
         state = params, params, _OPTIMIZER.init(params), np.zeros((words, states), np.float32)
         frequencies = np.float32((np.bincount(texts.tokens, minlength=words) + 0.1) / len(texts.tokens))
+        texts = replace(texts, labels=texts.labels.reshape(len(texts), -1))
         balance = np.stack([_class_weights(label) for label in texts.labels.T], axis=1)
         width, random = min(width_for(texts.lengths.max()), _LONGEST), np.random.default_rng(0)
         texts = replace(texts, lengths=texts.lengths.clip(max=width))
@@ -191,7 +196,7 @@ class Sections(NamedTuple):
         """With each target's log-odds of winning each token."""
         own, claims = (
             self._reading(texts),
-            np.zeros((len(texts.tokens), len(self.weights["bias"]) - 1), np.float16),
+            np.zeros((len(texts.tokens), count := max(int(self.targets), 1)), np.float16),
         )
         widths = np.maximum(64, 4 ** np.ceil(np.log2(texts.lengths.clip(1)) / 2).astype(int))
         for width in np.unique(widths).tolist():
@@ -199,12 +204,12 @@ class Sections(NamedTuple):
             for rows in np.split(members, range(size, len(members), size)):
                 batch = own.padded(np.resize(rows, size), width)
                 shares = np.asarray(_shares(self.weights, batch.tokens, batch.valid, batch.breaks))[
-                    : len(rows), :, :-1
+                    : len(rows), :, :count
                 ]
                 valid = batch.valid[: len(rows)] > 0
                 odds = (shares[valid] + _LEAST_SHARE) / (1 + _LEAST_SHARE - shares[valid])
                 claims[(texts.starts[rows, None] + np.arange(width))[valid]] = np.log(odds)
-        return replace(texts, claims=claims)
+        return replace(texts, claims=claims if self.targets else claims[:, 0])
 
 
 def _class_weights(label: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ import base64
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from importlib import resources
 from itertools import islice
 from pathlib import Path
@@ -49,10 +49,13 @@ class Request:
 
     def explained_inputs(self, run: LoadedRun) -> list[Any]:
         """One more than is shown, so that the page can tell whether it left any out."""
-        inputs = self.inputs or (lambda run: ())
-        return list(
-            islice(stream(run, lambda: inputs(run), self.sparsity, self.calibrate), self.most_texts + 1)
-        )
+
+        def records() -> Iterator[Record]:
+            for record in self.inputs(run) if self.inputs else ():
+                # A file to explain is not read for several targets' labels.
+                yield replace(record, example=replace(record.example, label=None)) if run.targets else record
+
+        return list(islice(stream(run, records, self.sparsity, self.calibrate), self.most_texts + 1))
 
 
 def _as_text(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Fitting the sections of a run of several label columns, once for all the runs that share their data."""
+"""Fitting a run's sections, once for all the runs that share their data."""
 
 import logging
 import weakref
@@ -25,7 +25,9 @@ def attach_sections(run: SavedRun) -> None:
 
     def fit() -> Sections:
         log.info("Finding which parts of the texts speak of which target.")
-        return Sections.fit(data.train, data.facts.sizes.targets, run.config.section_steps)
+        return Sections.fit(
+            data.train, data.facts.sizes.targets or (data.facts.sizes.classes,), run.config.section_steps
+        )
 
     with devices.all_hosts_or_none():
         if devices.is_writer():

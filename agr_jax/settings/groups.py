@@ -107,9 +107,11 @@ class MethodSettings(Group):
     sparsity: float = number(0.2, "Share of the tokens to select.", SHARE)
     target_sparsity: str = setting("", "NAME=SHARE,...: in place of --sparsity, for some of several targets.")
     competition: float = number(
-        None, "Weight of several label columns' competition for each token. Default: 1; 0 in short texts."
+        None, "Weight of the sections, in which topics compete for tokens. Default: by the data and encoder."
     )
-    section_steps: int = setting(None, "Of the model in which they compete. Default: by the data.", POSITIVE)
+    section_steps: int = setting(
+        None, "Of the model that finds the sections. Default: by the data.", POSITIVE
+    )
     lambda_sparsity: float = number(1.0, "λ1, the weight of the sparsity term of Ω.")
     lambda_continuity: float = number(1.0, "λ2, the weight of the continuity term of Ω.")
     omega: str = setting(

@@ -18,7 +18,7 @@ class Several(Specimen):
     """No row is for the third target."""
 
     sizes = Specimen.sizes._replace(targets=(2, 3, 3), sparsities=(0.1, 0.0, 0.0))
-    batch = Specimen.batch._replace(aims=Aims(TARGET, claims=np.float32(Specimen.batch.tokens % 3 - 1)))
+    batch = Specimen.batch._replace(aims=Aims(TARGET), claims=np.float32(Specimen.batch.tokens % 3 - 1))
 
 
 def several(name, **settings):

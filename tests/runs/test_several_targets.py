@@ -3,16 +3,17 @@
 import csv
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 
-import chex
 import numpy as np
 import openpyxl
 import pandas
 import pytest
 
 import agr_jax
-from agr_jax.inference.loaded import LoadedRun
 from tests.runs import helpers as runs
 from tests.runs.helpers import SHORT
 from tests.runs.several import ISSUES, reviews, tickets, written
@@ -157,7 +158,6 @@ def test_every_format(agr, columns_run, tags_run, tmp_path):
         (["--method=car"], "car cannot train on several targets, since it has a generator for each class"),
         (["--target_sparsity=smell=0.1"], "names no target. Write NAME=SHARE for some of 'aroma', 'palate'"),
         (["--target_sparsity=aroma=10"], "--target_sparsity=aroma must be between 0 and 1"),
-        (["--aspect=aroma", "--competition=1"], "--competition is among several label columns"),
         (["--dataset=hotel", "--aspect=location,service"], "other reviews for each aspect"),
     ],
 )
@@ -167,6 +167,14 @@ def test_training_refuses(agr, tmp_path, flags, message):
     assert not (tmp_path / "run/config.json").exists()
 
 
+def test_one_label_may_have_sections_and_multi_label_data_may_not(agr, tiny, demo_run, tags_run, tmp_path):
+    flags = "--method=fr", "--competition=1", f"--agent_from={demo_run}", *tiny(steps=1, section_steps=400)
+    assert agr("train", f"--workdir={tmp_path / 'one'}", *flags).code == 0
+    assert agr_jax.load(tmp_path / "one").evaluate()["f1"] > 0.8  # after one step, so the sections found it
+    file = f"--train_file={tags_run.parent / 'tickets.csv'}"
+    assert "not for multi-label" in agr("train", f"--workdir={tmp_path / 'a'}", file, "--competition=1").err
+
+
 def test_a_wrong_target_is_named(columns, demo_run):
     with pytest.raises(agr_jax.AgrError, match=r"no target 'taste'\. Choose from 'look', 'nose', 'body'"):
         columns.explain(REVIEWS, target="taste")
@@ -174,6 +182,33 @@ def test_a_wrong_target_is_named(columns, demo_run):
         agr_jax.load(demo_run).explain(REVIEWS, target="taste")
     with pytest.raises(agr_jax.AgrError, match="Name it with target="):
         columns.predict_proba([["a"]], [[1]])
+
+
+def test_a_page_takes_no_input_cell_for_the_label_of_a_target(tags_run, agr, tmp_path):
+    file = written(tmp_path / "a.csv", [{"text": BOTH, "tags": f"billing; {LOGIN}"}])
+    assert (
+        agr("report", f"--workdir={tags_run}", f"--input_file={file}", f"--output={tmp_path / 'a.html'}").code
+        == 0
+    )
+    page = (tmp_path / "a.html").read_text()
+    assert "predicted <b>yes</b>" in page and "✗ wrong" not in page
+
+
+@pytest.mark.slow
+def test_two_devices_train_as_one_does(agr, tiny, tmp_path):
+    flags = (
+        "--aspect=aroma,palate",
+        "--method=fr",
+        "--target_sparsity=aroma=0.3",
+        *tiny(**SHORT | {"section_steps": 5, "competition": 1}),
+    )
+    assert agr("train", f"--workdir={tmp_path / 'one'}", *flags).code == 0
+    command = [sys.executable, "-m", "agr_jax", "train", f"--workdir={tmp_path / 'two'}", *flags]
+    two = subprocess.run(
+        command, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, capture_output=True, text=True
+    )
+    assert two.returncode == 0 and "2 x " in two.stderr, two.stderr
+    runs.assert_same_to_rounding(tmp_path / "one", tmp_path / "two")
 
 
 def test_the_sections_of_another_run_are_noticed(columns_run, tmp_path):
@@ -220,14 +255,17 @@ def test_resuming_is_exact_and_a_stacked_sweep_matches(agr, tiny, tmp_path):
     with runs.signal_at("joint", 2):
         assert agr("train", f"--workdir={tmp_path / 'resumed'}", *flags).code == 143
     assert agr("train", f"--workdir={tmp_path / 'resumed'}", *flags).code == 0
-    chex.assert_trees_all_equal(
-        *(LoadedRun(tmp_path / name).runner.params for name in ("unbroken", "resumed"))
-    )
+    runs.assert_same_run(tmp_path / "unbroken", tmp_path / "resumed")
 
     finished = agr("sweep", f"--workdir={tmp_path / 's'}", "--seeds=0,1", "--parallel=vmap", *flags)
     assert finished.code == 0, finished.err
     runs.assert_same_to_rounding(tmp_path / "s/seed=0", tmp_path / "unbroken")
-    assert float(pandas.read_csv(tmp_path / "s/summary.csv")["target.nose.f1_mean"][0]) > 0.5
+    each = [
+        json.loads(path.read_text())["targets"]["nose"]["f1"] for path in tmp_path.glob("s/*/evaluation.json")
+    ]
+    assert pandas.read_csv(tmp_path / "s/summary.csv")["target.nose.f1_mean"][0] == pytest.approx(
+        np.mean(each)
+    )
     assert agr("report", f"--workdir={tmp_path / 's'}").code == 0
     page = (tmp_path / "s/report.html").read_text()
     assert "Token F1 by target" in page

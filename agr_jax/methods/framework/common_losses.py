@@ -33,10 +33,10 @@ def _teaching(marks: Array) -> Array:
 
 def terms(method: Method, model: Model) -> dict[str, Array]:
     config, batch, found = model.config, model.batch, {}
-    if batch.aims and model.own_selections:
+    if model.own_selections:
         # Or the generator would learn to undo the sections' part, and drift to what all labels share.
         surprise = optax.sigmoid_binary_cross_entropy(
-            jnp.stack(model.own_selections), jax.nn.sigmoid(batch.aims.claims)
+            jnp.stack(model.own_selections), jax.nn.sigmoid(batch.claims)
         )
         found["section_loss"] = (
             _SECTIONS_WEIGHT * config.competition * masked_mean(surprise.mean(axis=0), batch.valid)

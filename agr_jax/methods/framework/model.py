@@ -34,7 +34,7 @@ class Model:
         progress: from 0 to 1 over the stage's schedule.
         learning: the groups that this phase updates. The others run without dropout.
         pretrained: the weights that pretrained encoders start from.
-        own_selections: where label columns compete, each selector's [B, T] logits before the sections' part.
+        own_selections: under --competition, each selector's [B, T] logits before the sections' part.
     """
 
     networks: Mapping[str, Any]
@@ -87,9 +87,9 @@ class Model:
         outputs = self.apply(group, features, self.key() if group in self.learning else None)
         if not getattr(self.networks[group], "selects", False):
             return outputs
-        if self.batch.aims and self.batch.aims.claims is not None:
+        if self.batch.claims is not None:
             self.own_selections.append(outputs[..., 0])
-            outputs = outputs.at[..., 0].add(_CLAIMS_GAIN * self.config.competition * self.batch.aims.claims)
+            outputs = outputs.at[..., 0].add(_CLAIMS_GAIN * self.config.competition * self.batch.claims)
         if self.batch.overlap is not None:
             # From chance, a generator would never find the one sentence that bears on the query.
             return outputs.at[..., 0].add(_OVERLAP_GAIN * (self.batch.overlap - _EVEN_OVERLAP))
