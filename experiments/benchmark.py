@@ -26,6 +26,7 @@ from experiments import commands, speed_tables, timings
 from experiments.pages import ROOT
 
 _ROUNDS = 5
+_PRODUCTS = "Large products"
 _MINILM, _BERT, _BANKING = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "google-bert/bert-base-uncased",
@@ -133,7 +134,7 @@ def _plans(on_cpu: bool, baseline: Path | None) -> dict[str, dict[str, Any]]:
         plans |= {
             f"{name} at {_BASELINE.value}": plan | {"checkout": baseline} for name, plan in ours.items()
         }
-    plans |= ours
+    plans |= {_PRODUCTS: {"timing": "matrix_products"}} | ours
     if on_cpu:
         plans["FR, `AGR_KERNEL=xla`"] = ours["FR"] | {"environment": {"AGR_KERNEL": "xla"}}
         if "avx2" in library.load().instruction_sets[1:]:
@@ -177,6 +178,7 @@ def _result(baseline: Path | None) -> dict[str, Any]:
     return {
         "machine": _machine(products["device"], "jax", "torch"),
         "flops": products["flops"],
+        "flops_in_turns": steps.pop(_PRODUCTS)["flops"],
         "baseline": _BASELINE.value,
         "steps": steps,
         "commands": {name: commands.measured(path) for name, path in checkouts.items() if path},

@@ -12,38 +12,21 @@ from queue import Queue
 from typing import Any, TypeVar
 
 from agr_jax.core.cache import atomic_write
+from agr_jax.data.spec import data_folder
 from agr_jax.training import runtime
 from experiments import accelerator, paper
+from experiments.variants import VARIANTS
 
 RESULTS = Path(__file__).parent / "results"
 
+_FEW_EVALUATIONS = {"eval_every": 1000}  # they change no step
+
 _Runnable = TypeVar("_Runnable", bound=Any)  # has a `name`, and `run(core)`
-
-# Made to degenerate, for the study of the check. skewed.py has the methods.
-DEGENERATE: Mapping[str, Mapping[str, Any]] = {
-    "skewed_generator": {"method": "skewed_generator", "steps": 200},
-    "skewed_predictor": {"method": "skewed_predictor", "steps": 200},
-    "sharp_logits": {"method": "sharp_logits", "steps": 200},
-    "heavy_omega": {"method": "rnp", "steps": 200, "lambda_sparsity": 10.0, "lambda_continuity": 5.7},
-}
-
-# A variant that is not named here is a method at its defaults.
-VARIANTS: Mapping[str, Mapping[str, Any]] = {
-    "without_causal": {"ablation": "causal"},
-    "without_embedding": {"ablation": "embedding"},
-    "without_both": {"ablation": "both"},
-    "fr_same_time": {"method": "fr", "steps": 2000},
-    "random_spans": {"policy": "random"},
-    "no_guidance": {"guidance": False},
-    # About the tokens that the default reads, in place of 100 epochs.
-    "paper_undertrained": {"preset": "paper", "steps": 250},
-    **DEGENERATE,
-}
 
 
 @dataclass(frozen=True)
 class Job:
-    aspect: str
+    aspect: str  # a name in paper.TASKS
     variant: str
     seed: int = 0
     beer: str = "beer_small"
@@ -54,7 +37,8 @@ class Job:
 
     @property
     def dataset(self) -> str:
-        return self.beer if paper.TASKS[self.aspect].corpus == "beer" else "hotel"
+        corpus = paper.TASKS[self.aspect].corpus
+        return self.beer if corpus == "beer" else corpus
 
     @property
     def name(self) -> str:
@@ -70,16 +54,42 @@ class Job:
 
     @property
     def settings(self) -> dict[str, Any]:
-        task = {"dataset": self.dataset, "aspect": self.aspect, "sparsity": paper.TASKS[self.aspect].sparsity}
-        variant = VARIANTS.get(self.variant, {"method": self.variant})
-        return {**task, "seed": self.seed, "vectors": self.vectors, **variant, **self.changes}
+        task = paper.TASKS[self.aspect]
+        if "train_file" in task.settings:
+            data = {name: str(data_folder() / file) for name, file in task.settings.items()}
+        else:
+            data = {"dataset": self.dataset, "aspect": self.aspect, **task.settings}
+        run = {"sparsity": task.sparsity, "seed": self.seed, "vectors": self.vectors} | _FEW_EVALUATIONS
+        return data | run | {**VARIANTS.get(self.variant, {"method": self.variant}), **self.changes}
+
+
+@dataclass(frozen=True)
+class Series:
+    """Jobs on one task and seed. They run in one process, which reads the data once, and share an agent."""
+
+    jobs: Sequence[Job]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(job.name for job in self.jobs)
+
+    @property
+    def log(self) -> Path:
+        return self.jobs[0].folder.with_name(f"seed-{self.jobs[0].seed}.log")
 
     def run(self, core: int | None) -> bool:
-        """Trains and scores in a process of its own. Its log goes beside the run folder."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", "experiments.record", json.dumps(asdict(self)), json.dumps(core)]
-        with self.folder.with_suffix(".log").open("ab") as log:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        arguments = json.dumps([*map(asdict, self.jobs)]), json.dumps(core)
+        with self.log.open("ab") as log:
+            command = [sys.executable, "-m", "experiments.record", *arguments]
             return subprocess.run(command, stdout=log, stderr=log).returncode == 0
+
+
+def in_series(jobs: Iterable[Job]) -> list[Series]:
+    found: dict[tuple[str, int], list[Job]] = {}
+    for job in jobs:
+        found.setdefault((job.aspect, job.seed), []).append(job)
+    return [*map(Series, found.values())]
 
 
 def usable_cores(pin: bool) -> Sequence[int | None]:

@@ -1,101 +1,99 @@
-"""Trains and scores one job, and writes its result file. `Job.run` starts this as a process."""
+"""Trains and scores a series of jobs, and writes their result files. `Series.run` starts this process."""
 
 import json
 import os
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from agr_jax import methods
 from agr_jax.cli.main import show_logs
 from agr_jax.config import Config
-from agr_jax.evaluation import metrics, scores
-from agr_jax.inference.calibration import Calibration
+from agr_jax.evaluation import bootstrap, comparison, joint_scores, scores
 from agr_jax.inference.loaded import LoadedRun
 from agr_jax.runs.launch import opened
 from agr_jax.runs.loader import Loader
 from agr_jax.store.folder import RunFolder
 from agr_jax.training import runtime
 from agr_jax.training.loop import train_together
-from experiments import paper, skewed
+from experiments import paper, sharp_logits, tallies
 from experiments.jobs import Job, write_result
 
-_PATHS = ("vectors", "agent_from")
-_AGENT_SETTINGS = {"preset", "batch_size", "hidden_size", "max_length", "averaging", "dropout", "dtype"}
+PATHS = ("vectors", "agent_from", "train_file", "test_file")
+_AGENT_SETTINGS = (
+    *("agent_steps", "agent_learning_rate", "agent_hiding", "batch_size", "hidden_size", "max_length"),
+    *("averaging", "dropout", "dtype", "encoder", "unit"),
+)
+_LOGGED = ("continuity_loss", "selected", "dev_accuracy", "dev_balanced_accuracy")
+_KEPT = (
+    *("sparsity", "spans_per_text", "precision", "recall", "f1", "f1_low", "f1_high", "f1_ceiling"),
+    *("f1_random", "f1_first_k", "accuracy", "baseline_accuracy", "degeneration"),
+)
 
 
-def _lender(job: Job) -> Job | None:
-    """The seed's AGR run, whose agent is the one that this job would train."""
-    lender = replace(job, variant="agr")
-    differing = {name for name, value in job.settings.items() if lender.settings.get(name) != value}
-    own_agent = any(name in _AGENT_SETTINGS or name.startswith("agent_") for name in differing)
-    usable = lender != job and lender.result_file.exists() and RunFolder(lender.folder).exists()
-    return lender if usable and not own_agent else None
+class Trainer:
+    """Reads the data once, and trains an agent only if no earlier job of the series has had the same."""
+
+    def __init__(self) -> None:
+        self._loader = Loader()
+        self._agents: dict[tuple[Any, ...], tuple[Path, float]] = {}  # a folder, and the agent's seconds
+
+    def train(self, job: Job) -> dict[str, Any]:
+        """The seconds of the steps and evaluations, a borrowed agent's too. None for a resumed run."""
+        config, resumed = Config(**job.settings), RunFolder(job.folder).exists()
+        agent = tuple(getattr(config, name) for name in _AGENT_SETTINGS)
+        lender, agent_seconds = self._agents.get(agent, (None, 0.0))
+        if lender and not resumed:
+            config = config.replace(agent_from=lender)
+        with opened(job.folder, config, sharp_logits.METHODS.get(config.method), self._loader) as run:
+            start = time.time()
+            train_together([run])
+            if run.error:
+                raise run.error
+        seconds = time.time() - start
+        if ends := [line["time"] for line in run.folder.read_metrics() if line["stage"] == "agent"]:
+            self._agents |= {} if resumed else {agent: (job.folder, ends[-1] - start)}
+        elif run.stages[0].name == "agent":
+            seconds += agent_seconds
+        hardware = {"device": jax.devices()[0].device_kind, "cores": len(runtime.cores())}
+        return hardware | {"seconds": None if resumed else round(seconds)}
 
 
-def train(job: Job) -> dict[str, Any]:
-    """The seconds that it took, a borrowed agent's included. None for a run that was resumed."""
-    config, lender = Config(**job.settings), _lender(job)
-    resumed, start = RunFolder(job.folder).exists(), time.time()
-    if lender and not resumed:
-        config = config.replace(agent_from=lender.folder)
-    with opened(job.folder, config, skewed.METHODS.get(config.method), Loader()) as run:
-        ready = time.time()
-        train_together([run])
-        if run.error:
-            raise run.error
-    seconds, agent = time.time() - start, 0.0
-    if ends := [line["time"] for line in run.folder.read_metrics() if line["stage"] == "agent"]:
-        agent = ends[-1] - ready
-    elif lender and run.stages[0].name == "agent":
-        agent = json.loads(lender.result_file.read_text())["agent_seconds"] or 0
-        seconds += agent
-    hardware = {"device": jax.devices()[0].device_kind, "cores": len(runtime.cores())}
-    timed = {"seconds": seconds, "agent_seconds": agent}
-    return hardware | {name: None if resumed else round(value) for name, value in timed.items()}
+def _kept(evaluation: dict[str, Any]) -> dict[str, Any]:
+    found = {key: evaluation[key] for key in _KEPT if key in evaluation}
+    each = {name: _kept(own) for name, own in evaluation.get("targets", {}).items()}
+    return found | ({"targets": each} if each else {})
 
 
 def score(job: Job, run: LoadedRun) -> dict[str, Any]:
-    """`evaluation` is `agr evaluate --calibrate=input`. The rest decodes the same scores again."""
+    """`evaluation` is from `agr evaluate --calibrate=input`, and `tally` from `agr compare`."""
     examples, task = scores.load_examples(run), paper.TASKS[job.aspect]
-    results = scores.read(run, examples, calibrate="input")
-    priorities = [
-        each.priorities() for each in run.selector.rankings(run.encode(examples, run.config.max_length))
-    ]
-    on_input, everything = Calibration.fit(priorities), np.ones(len(examples), bool)
-    tuning = np.array([int(str(example.id)) <= task.tuning_rows for example in examples])
-
-    def decoded(calibration: Calibration, sparsity: float, rows: np.ndarray = everything) -> dict[str, float]:
-        threshold = calibration.threshold(sparsity)
-        masks = [priorities[row] >= threshold for row in np.flatnonzero(rows)]
-        gold: Any = [results[row].gold for row in np.flatnonzero(rows)]
-        return {"sparsity": float(np.concatenate(masks).mean()), **metrics.token_scores(masks, gold)}
-
+    on_input, on_dev = (comparison.scored(run, examples, None, way).tallies for way in ("input", "dev"))
+    numbers = [int(str(each.id)) if task.corpus == "beer" else row for row, each in enumerate(examples, 1)]
+    tuning, tally = np.array(numbers) <= task.tuning_rows, on_input[task.measure]
+    last = run.folder.read_metrics()[-1]
     return {
-        "evaluation": scores.summary(run, results),
-        "tuning_rows": decoded(on_input, task.sparsity, tuning),
-        "other_rows": decoded(on_input, task.sparsity, ~tuning),
-        "calibrated_on_dev": decoded(run.selector.calibrations[run.config.unit], task.sparsity),
-        "by_sparsity": {str(sparsity): decoded(on_input, sparsity) for sparsity in paper.SPARSITIES},
-        "dev_balanced_accuracy": run.folder.read_metrics()[-1]["dev_balanced_accuracy"],
+        "evaluation": _kept(joint_scores.scored(run, examples, None, "input")),
+        "tuning_rows": float(bootstrap.resampled(tally, tuning[None])[0]) if tuning.any() else None,
+        "other_rows": float(bootstrap.resampled(tally, ~tuning[None])[0]),
+        "calibrated_on_dev": {name: bootstrap.value(on_dev[name]) for name in (task.measure, "sparsity")},
+        "last_logged": {name: last[name] for name in _LOGGED if name in last},
+        "tally": tallies.packed(tally),
     }
 
 
-def record(job: Job) -> None:
-    timing = train(job)
-    name = job.settings.get("method", "agr")
-    run = LoadedRun(job.folder, own=skewed.METHODS.get(name) or methods.find(name))
+def record(job: Job, trainer: Trainer) -> None:
+    timing = trainer.train(job)
+    run = LoadedRun(job.folder, own=sharp_logits.METHODS.get(job.variant))
     settings = {
-        name: Path(value).name if name in _PATHS else value
+        name: Path(value).name if name in PATHS else value
         for name, value in run.config.as_dict().items()
-        if value not in ("", {}) and name != "data_dir"
+        if value not in ("", {}, None) and name != "data_dir"
     }
-    result = {"variant": job.variant, **timing, **score(job, run), "settings": settings}
+    result = {"task": job.aspect, "variant": job.variant, **timing, **score(job, run), "settings": settings}
     write_result(job.result_file, result)
 
 
@@ -104,4 +102,7 @@ if __name__ == "__main__":
         os.sched_setaffinity(0, {core})
     show_logs()
     runtime.configure()
-    record(Job(**json.loads(sys.argv[1])))
+    shared = Trainer()
+    for fields in json.loads(sys.argv[1]):
+        record(Job(**fields), shared)
+        jax.clear_caches()  # or every method's programs would stay in memory

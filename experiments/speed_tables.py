@@ -48,9 +48,11 @@ def _commands(commands: Mapping[str, Any]) -> str:
 def rendered(result: Mapping[str, Any]) -> str:
     steps, baseline = result["steps"], result["baseline"]
     rate = {name: figures["examples_a_second"] for name, figures in steps.items()}
+    flops, in_turns, best = steps["FR"]["flops"], result["flops_in_turns"], result["flops"]
     facts = [
-        f"FR's products reach {steps['FR']['flops'] / result['flops']:.0%} of the "
-        f"{result['flops'] / 1e9:,.0f} GFLOP/s of large ones.",
+        f"FR's products, counted for every real token, come to {flops / 1e9:,.0f} GFLOP/s. That is "
+        f"{flops / in_turns:.0%} of the {in_turns / 1e9:,.0f} of large products timed in the same turns, and "
+        f"{flops / best:.0%} of their best rate, {best / 1e9:,.0f}.",
         f"An AGR step takes {rate['FR'] / rate['AGR']:.2f} times an FR step.",
     ]
     if baseline:

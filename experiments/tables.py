@@ -2,17 +2,18 @@
 
 import json
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agr_jax.evaluation import degeneration
+from agr_jax.evaluation import bootstrap, degeneration
 from agr_jax.methods import METHODS
-from experiments import paper
+from experiments import paper, tallies
 from experiments.counts import parameter_counts
-from experiments.jobs import DEGENERATE, RESULTS
+from experiments.jobs import RESULTS
 from experiments.markdown import table
+from experiments.variants import ABLATIONS, CAUSAL, DEGENERATE, LADDER, at_sparsity
 
 Runs = Sequence[Mapping[str, Any]]
 
@@ -21,9 +22,11 @@ _LABELS = {
     "without_causal": "w/o causal",
     "without_embedding": "w/o embedd.",
     "without_both": "w/o both",
-    "random_spans": "random spans",
-    "no_guidance": "no guidance",
-    "paper_undertrained": "`--preset=paper`, undertrained",
+    "agr_preset": "agr, `--preset=paper`",
+    "fr_preset": "fr, `--preset=paper`",
+    "follow_up_omega": "the short preset, with λ = 11 and 6.8",
+    "short_preset_unguided": "the short preset, without agent and policy",
+    "short_preset": "the short preset",
 }
 _SIGNS = {
     "judge_rationale": "Judge, rationale",
@@ -31,6 +34,7 @@ _SIGNS = {
     "position_accuracy": "Positions",
     "empty_share": "Empty",
 }
+_LEAD = "Against AGR"
 
 
 @dataclass
@@ -39,19 +43,26 @@ class Results:
 
     @classmethod
     def read(cls, folder: Path = RESULTS, beer: str = "beer_small") -> "Results":
-        files = sorted(file for dataset in (beer, "hotel") for file in folder.glob(f"{dataset}/*/*.json"))
+        datasets = sorted({beer if task.corpus == "beer" else task.corpus for task in paper.TASKS.values()})
+        files = (file for dataset in datasets for file in sorted(folder.glob(f"{dataset}/*/*.json")))
         return cls([json.loads(file.read_text()) for file in files])
 
-    def of(self, aspect: str, variant: str) -> Runs:
-        return [run for run in self.runs if (run["settings"]["aspect"], run["variant"]) == (aspect, variant)]
+    def of(self, task: str, variant: str) -> Runs:
+        return [run for run in self.runs if (run["task"], run["variant"]) == (task, variant)]
+
+
+def _label(variant: str) -> str:
+    plain = variant if variant in METHODS else variant.replace("plus_", "+ ").replace("_", " ")
+    return _LABELS.get(variant, plain)
 
 
 def _percent(runs: Runs, *keys: str) -> str:
-    """The mean over seeds, with the sample standard deviation where there are several."""
+    """The mean over seeds, and for a score the sample standard deviation where there are several."""
     values: Any = runs
     for key in keys:
         values = [value[key] for value in values]
-    spread = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 and keys[-1] == "f1" else ""
+    is_score = keys[-1] in ("f1", "accuracy", "other_rows")
+    spread = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 and is_score else ""
     return f"{100 * statistics.fmean(values):.1f}{spread}"
 
 
@@ -60,34 +71,67 @@ def _minutes(runs: Runs) -> str:
     return f"{longest['seconds'] / 60:.1f}" if longest["seconds"] else ""
 
 
-def _scores(results: Results, aspects: Sequence[str], variants: Sequence[str]) -> str:
+def _difference(first: Runs, second: Runs) -> str:
+    """`second` less `first`, by the test of `agr compare`."""
+    if first == second or not (first and all("tally" in run for run in (*first, *second))):
+        return ""
+    sides = ([tallies.unpacked(run["tally"]) for run in runs] for runs in (first, second))
+    test = bootstrap.paired_test(*sides)
+    chance = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.{3 if test.p < 0.1 else 2}f}"
+    return f"{100 * test.difference:+.1f} ({chance})".replace("-", "−")
+
+
+def _scores(results: Results, tasks: Iterable[str], variants: Sequence[str]) -> str:
     rows = [
         [
-            aspect.capitalize(),
-            _LABELS.get(variant, variant),
+            paper.TASKS[task].title,
+            _label(variant),
             str(len(runs)),
             *(_percent(runs, "evaluation", key) for key in ("sparsity", "precision", "recall", "f1")),
-            str(paper.f1(variant, aspect) or ""),
-            _percent(runs, "other_rows", "f1"),
+            str(paper.f1(variant, task) or ""),
+            _difference(results.of(task, "agr"), runs),
+            _percent(runs, "other_rows"),
             "{} ({})".format(*(_percent(runs, "calibrated_on_dev", key) for key in ("f1", "sparsity"))),
             _minutes(runs),
         ]
-        for aspect in aspects
+        for task in tasks
         for variant in variants
-        if (runs := results.of(aspect, variant))
+        if (runs := results.of(task, variant))
     ]
-    scores = ["S", "P", "R", "F1", "Paper's F1", "F1, other rows", "F1 (S), dev threshold"]
-    return table(["Task", "Method", "Seeds", *scores, "Minutes"], rows)
+    scores = ["S", "P", "R", "F1", "Paper's F1", _LEAD, "F1, other rows", "F1 (S), dev threshold"]
+    header = ["Task", "Method", "Seeds", *scores, "Minutes"]
+    filled = [column for column in range(len(header)) if any(row[column] for row in rows) or not rows]
+    return table([header[column] for column in filled], [[row[column] for column in filled] for row in rows])
 
 
 def _sparsities(results: Results) -> str:
+    rows = [
+        [
+            method,
+            *(_percent(runs, "evaluation", key) for key in ("sparsity", "precision", "recall", "f1")),
+            str(printed[place]),
+            _difference(results.of("appearance", at_sparsity("agr", percent)), runs),
+        ]
+        for place, percent in enumerate(paper.SPARSITIES)
+        for method, printed in paper.TABLE_2.items()
+        if at_sparsity(method, percent) != method
+        and (runs := results.of("appearance", at_sparsity(method, percent)))
+    ]
+    return table(["Method", "S", "P", "R", "F1", "Paper's F1", _LEAD], rows)
+
+
+def _causal(results: Results) -> str:
+    pairs = [(task, "agr", "without_causal") for task in ("banking77", "three_aspects")]
+    pairs += [("palate", name, f"{name}_without_causal") for name in CAUSAL]
     rows = []
-    for variant, printed in paper.TABLE_2.items():
-        if runs := results.of("appearance", variant):
-            ours = [_percent(runs, "by_sparsity", str(sparsity), "f1") for sparsity in paper.SPARSITIES]
-            theirs = ["", *(f" ({figure})" for figure in printed)]
-            rows.append([variant, *map(str.__add__, ours, theirs)])
-    return table(["F1 (the paper's)", *(f"S = {100 * sparsity:g}" for sparsity in paper.SPARSITIES)], rows)
+    for name, variant, ablated in pairs:
+        task, both = paper.TASKS[name], (results.of(name, ablated), results.of(name, variant))
+        if all(both):
+            title = task.title if variant == "agr" else f"{task.title}, {_label(variant)}"
+            scores = (_percent(runs, "evaluation", task.measure) for runs in both)
+            score = "Token F1" if task.measure == "f1" else "Accuracy"
+            rows.append([title, score, str(min(map(len, both))), *scores, _difference(*both)])
+    return table(["", "Score", "Seeds", "Without A", "With A", "Difference"], rows)
 
 
 def _sizes(results: Results) -> str:
@@ -109,41 +153,39 @@ def is_flagged(run: Mapping[str, Any]) -> bool:
 def _degeneration(results: Results) -> str:
     def row(run: Mapping[str, Any]) -> list[str]:
         signs = [_percent([run], "evaluation", "degeneration", sign) for sign in _SIGNS]
-        name = f"{run['settings']['aspect'].capitalize()}, {_LABELS.get(run['variant'], run['variant'])}"
+        name = f"{paper.TASKS[run['task']].title}, {_label(run['variant'])}"
         name += f", seed {seed}" if (seed := run["settings"]["seed"]) else ""
-        scores = [_percent([run], "evaluation", "f1"), _percent([run], "dev_balanced_accuracy")]
+        accuracy = _percent([run], "last_logged", "dev_balanced_accuracy")
+        scores = [_percent([run], "evaluation", "f1"), accuracy]
         return [name, *scores, *signs, "yes" if is_flagged(run) else "no"]
 
-    shown = [
-        run for run in results.runs if run["variant"] in DEGENERATE or has_failed(run) or is_flagged(run)
-    ]
-    first_seeds = [run for run in results.runs if run["variant"] == "agr" and not run["settings"]["seed"]]
-    shown += [run for run in first_seeds if run not in shown]
+    marked = [run for run in results.runs if "f1_first_k" in run["evaluation"]]
+    shown = [run for run in marked if run["variant"] in DEGENERATE]
     header = ["Run", "F1", "Dev accuracy", *_SIGNS.values(), "Flagged"]
-    failed = [is_flagged(run) for run in results.runs if has_failed(run)]
-    others = [is_flagged(run) for run in results.runs if not has_failed(run)]
+    failed = [is_flagged(run) for run in marked if has_failed(run)]
+    others = [is_flagged(run) for run in marked if not has_failed(run)]
     return (
         f"{table(header, map(row, shown))}\n\nOver all the runs on this page, the check flags {sum(failed)} "
         f"of the {len(failed)} that failed, and {sum(others)} of the {len(others)} others."
     )
 
 
-_ABLATIONS = ["agr", *(variant for variant in _LABELS if variant != "fr_same_time")]
+_OTHER_METHODS = [name for name in METHODS if name not in paper.TABLE_1]
 
 TABLES: dict[str, Callable[[Results], str]] = {
-    "headline": lambda results: _scores(results, list(paper.TASKS), ["agr", "fr_same_time"]),
+    "headline": lambda results: _scores(results, paper.BEER + paper.HOTEL, ["agr", "fr_same_time"]),
     "1": lambda results: _scores(results, paper.BEER, list(paper.TABLE_1)),
     "2": _sparsities,
     "3": lambda results: _scores(results, paper.HOTEL, list(paper.TABLE_3)),
-    "5": lambda results: _scores(results, [a for a in paper.TASKS if _has_ablations(results, a)], _ABLATIONS),
+    "5": lambda results: _scores(results, paper.BEER + paper.HOTEL, [*ABLATIONS, "fr_same_time"]),
     "6": _sizes,
-    "methods": lambda results: _scores(results, ["appearance"], list(METHODS)),
+    "sentences": lambda results: _scores(results, paper.SENTENCES, list(paper.TABLE_3)),
+    "methods": lambda results: _scores(results, paper.BEER, _OTHER_METHODS),
+    "presets": lambda results: _scores(results, paper.BEER, ["agr_preset", "fr_preset"]),
+    "ladder": lambda results: _scores(results, paper.BEER, list(LADDER)),
+    "causal": _causal,
     "degeneration": _degeneration,
 }
-
-
-def _has_ablations(results: Results, aspect: str) -> bool:
-    return any(results.of(aspect, variant) for variant in _ABLATIONS[1:])
 
 
 if __name__ == "__main__":

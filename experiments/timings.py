@@ -32,9 +32,11 @@ from agr_jax.training.step import begin_stage
 from experiments.commands import peak_bytes
 
 BATCH_SIZE, WIDTH, VECTOR_SIZE, HIDDEN_SIZE = 128, 256, 100, 100
+_SETTLING_SECONDS = 10.0
 
 # For each real token, in both directions and three gates: the input product and its weight gradient,
-# then two passes of the recurrent product with both of its gradients.
+# then two passes of the recurrent product with both of its gradients. The kernel makes the first two only
+# once for each distinct word.
 FR_FLOPS_A_TOKEN = 2 * 2 * 3 * HIDDEN_SIZE * (2 * VECTOR_SIZE + 2 * 3 * HIDDEN_SIZE)
 
 Figures = dict[str, Any]
@@ -58,11 +60,18 @@ def _sampler(data: dataset.Dataset, cheap_padding: bool = False) -> Sampler:
     )
 
 
-def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Sequence[Batch]) -> Figures:
-    """Times a round for each line of input, and prints a line whenever it is ready for one.
+def _median_round(seconds: Callable[[], float]) -> float:
+    """Times a round for each line of input, and prints a line whenever it is ready for one."""
+    rounds = []
+    print("ready", flush=True)
+    for _ in sys.stdin:
+        rounds.append(seconds())
+        print("ready", flush=True)
+    return statistics.median(rounds)
 
-    `compile_seconds` is what the first step of each width takes beyond its second.
-    """
+
+def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Sequence[Batch]) -> Figures:
+    """`compile_seconds` is what the first step of each width takes beyond its second."""
 
     def seconds(some: Sequence[Batch]) -> float:
         start = time.perf_counter()
@@ -71,12 +80,11 @@ def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Se
 
     one_of_each = list({batch.tokens.shape: batch for batch in batches}.values())
     compiling = seconds(one_of_each) - seconds(one_of_each)
-    rounds = []
-    print("ready", flush=True)
-    for _ in sys.stdin:
-        rounds.append(seconds(batches))
-        print("ready", flush=True)
-    median = statistics.median(rounds)
+    # The heap takes some seconds to settle, and until then a step pays for fresh pages.
+    settling = _SETTLING_SECONDS if jax.default_backend() == "cpu" else 0
+    while settling > 0:
+        settling -= seconds(batches)
+    median = _median_round(lambda: seconds(batches))
     return {
         "examples_a_second": sum(len(batch.valid) for batch in batches) / median,
         "tokens_a_second": sum(float(batch.valid.sum()) for batch in batches) / median,
@@ -153,18 +161,21 @@ def fine_tuning(steps: int, model: str, corpus: str, batch_size: int, trainer: s
     return _timed(step, jax.block_until_ready, batches)
 
 
-def matrix_products() -> Figures:
-    """Large float32 products on every device at once."""
+def matrix_products(steps: int = 0) -> Figures:
+    """Large float32 products on every device at once: the best of eight, or with `steps` rounds in turn."""
     runtime.configure()
     size, product = 1024 if jax.default_backend() == "cpu" else 8192, jax.jit(lambda x: x @ x)
     matrices = [jax.device_put(jnp.ones((size, size)), device) for device in jax.devices()]
 
-    def rate() -> float:
+    def seconds_for_each(times: int = 1) -> float:
         start = time.perf_counter()
-        products = jax.block_until_ready([product(matrix) for matrix in matrices * 8])
-        return len(products) * 2 * size**3 / (time.perf_counter() - start)
+        for _ in range(times):
+            products = jax.block_until_ready([product(matrix) for matrix in matrices * 8])
+        return (time.perf_counter() - start) / (times * len(products))
 
-    return {"flops": max(rate() for _ in range(8)), "device": jax.devices()[0].device_kind}
+    best = min(seconds_for_each() for _ in range(8))
+    seconds = _median_round(lambda: seconds_for_each(steps)) if steps else best
+    return {"flops": 2 * size**3 / seconds, "device": jax.devices()[0].device_kind}
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Encoded texts, length buckets, and the batch of each training step."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Texts:
     ) -> "Texts":
         cut = [text[:max_length] for text in texts]
         lengths = np.array([len(text) for text in cut], np.int64)
-        index = {form: number for number, form in enumerate(dict.fromkeys(chain.from_iterable(cut)))}
+        index: dict[str, int] = defaultdict(count().__next__)
         ids = np.fromiter(map(index.__getitem__, chain.from_iterable(cut)), np.int32, lengths.sum())
         return cls(
             forms=tuple(index),

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 Spans = tuple[tuple[int, int], ...]  # half-open
+Offsets = Sequence[tuple[int, int]]  # of each token, in characters
 Documents = tuple[tuple[str, int], ...]  # those of ERASER that make up a text, and the first token of each
 
 # The classes of Beer, Hotel and the synthetic demo.
@@ -91,7 +92,7 @@ class Record:
 
     text: str
     tokens: tuple[str, ...]
-    offsets: Spans
+    offsets: Offsets
     example: Example
     columns: dict[str, str]
     line: int = 0  # or the row of a sheet
@@ -105,7 +106,7 @@ class Row(NamedTuple):
     example: Example
     cells: Mapping[str, Any]
     text: str | None = None
-    offsets: Spans = ()
+    offsets: Offsets = ()
     documents: Documents = ()
     given: Any = None  # what a table says for the label, which may turn out to be several
 

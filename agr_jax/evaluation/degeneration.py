@@ -11,6 +11,8 @@ from agr_jax.tasks.single_label import balanced_mean
 SIGNS = (
     "judge_rationale",
     "judge_random",
+    "judge_first",
+    "judge_rest",
     "judge_text",
     "judge_chance",
     "position_accuracy",
@@ -68,6 +70,8 @@ def check(judge: Runner, texts: Texts, masks: Sequence[np.ndarray]) -> dict[str,
     return {
         "judge_rationale": agreement(masks),
         "judge_random": agreement(shifted(masks)),
+        "judge_first": agreement([np.arange(len(mask)) < mask.sum() for mask in masks]),
+        "judge_rest": agreement([~mask for mask in masks]),
         "empty_share": float(np.mean(long & (counts <= 1))),
         "full_share": float(np.mean(long & (counts >= _FULL * texts.lengths))),
         "position_accuracy": position_accuracy(masks, texts.labels),

@@ -22,7 +22,7 @@ from agr_jax.methods.framework.model import Model
 _TOKENS_A_BATCH = {"cpu": 4096}  # small enough for the cache; an accelerator wants them large
 _TOKENS_ELSEWHERE = 65536
 # For an encoder that skips padding: few widths, and enough rows for its products.
-_FIXED_WIDTHS, _LEAST_ROWS, _MOST_TOKENS = (64, 256, 512), 16, 65536
+_FIXED_WIDTHS, _LEAST_ROWS, _MOST_TOKENS = (64, 256, 512), 32, 65536
 
 
 class Ranking(NamedTuple):

@@ -1,10 +1,10 @@
 """Which label column each part of a text speaks of, learned from the labels alone.
 
 A generator for one label cannot tell its words from those of a correlated one. So before it trains, the
-targets and some "none" states compete for each token in a linear-chain CRF over words. A target is predicted from the
-words that it wins *and* from the other targets' labels, so a verdict that all of them share earns nothing.
-Two more terms prefer sections that keep to their own vocabulary, and that are of like size. The generator's
-logits then start from each target's log-odds. docs/targets.md has the equations.
+targets and some "none" states compete for each token in a linear-chain CRF over words. A target is predicted
+from the words that it wins *and* from the other targets' labels, so a verdict that all of them share earns
+nothing. Two more terms prefer sections that keep to their own vocabulary, and that are of like size. The
+generator's logits then start from each target's log-odds. docs/targets.md has the equations.
 """
 
 from dataclasses import replace

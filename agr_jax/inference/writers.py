@@ -4,8 +4,10 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, TextIO
+
+import numpy as np
 
 from agr_jax.core.masks import spans_of
 from agr_jax.data.notes import printable
@@ -24,19 +26,23 @@ def write_text(results: Iterable[Result], out: TextIO, colour: bool) -> None:
         out.write(result.explanation().highlighted(colour) + "\n")
 
 
+def _listed(values: np.ndarray) -> str:
+    """As JSON. Printing numbers is slow, and the tokens of a span share theirs."""
+    edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
+    runs = (f"{values.item(start)!r}, " * (end - start) for start, end in pairwise(edges) if end)
+    return f"[{''.join(runs)[:-2]}]"
+
+
 def write_jsonl(results: Iterable[Result], out: TextIO) -> None:
     for result in results:
         name = result.record.example.id
         record = result.explanation() if name is None else {"id": name, **result.explanation()}
-        if "targets" in record:
+        if isinstance(result, JointPrediction):
             out.write(_json(record) + "\n")
             continue
-        # Printing floats is slow, and the tokens of a span share their score.
-        scores = "".join(f"{score!r}, " * len([*run]) for score, run in groupby(record["scores"]))
-        line = _json(record | {"scores": None}).replace(
-            '], "scores": null', f'], "scores": [{scores[:-2]}]', 1
-        )
-        out.write(line + "\n")
+        lists = f'], "mask": {_listed(result.mask.astype(np.uint8))}, "scores": {_listed(result.scores)}'
+        line = _json(record | {"mask": None, "scores": None})
+        out.write(line.replace('], "mask": null, "scores": null', lists, 1) + "\n")
 
 
 def write_eraser(results: Iterable[Result], out: TextIO) -> None:

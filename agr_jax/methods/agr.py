@@ -49,6 +49,7 @@ class AgrSettings(Group):
     )
     referee: str = setting("agent", "agr: who scores Z and Z̃.", choices=("agent", "predictor"))
     draws: int = setting(2, "agr: spans tried for each text and step.", POSITIVE)
+    actions: int = setting(1, "agr: rounds of draws in a step. Each starts from the last one's Z̃.", POSITIVE)
     control_draw: bool = setting(True, "agr: the last of several draws is uniformly random.")
     span_length: int = setting(
         None, "agr: most tokens in a span. Default: 24; fewer in short texts.", POSITIVE
@@ -70,6 +71,7 @@ class Guidance(NamedTuple):
     log_policy: Array  # [B, K]
     attribution: Array  # [B, K]
     reward: Array  # [B, K]
+    after: Any = None  # [B, K, C] the referee's logits for each Z̃
 
 
 def policy_groups(config: AgrSettings) -> tuple[str, ...]:
@@ -167,7 +169,7 @@ def guide(
         )
     if not config.causal and reward is rewards.causal_reward:
         earned = jnp.round(earned - attribution)
-    return Guidance(added, log_policy, attribution, earned)
+    return Guidance(added, log_policy, attribution, earned, after)
 
 
 def referee(model: Model) -> Callable[[Array], Array]:
@@ -186,6 +188,30 @@ def teaching_loss(logits: Array, guidance: Guidance, advantage: Array, causal: b
     return jnp.mean(helped * jax.nn.relu(advantage) * mean_surprise)
 
 
+def episode(
+    model: Model, features: Array, mask: Array, encoding: Array, before: Array, reward: Reward
+) -> list[Guidance]:
+    """--actions rounds of `guide`. The first draw of each joins the state."""
+    rounds = [guide(model, features, mask, encoding, before, reward)]
+    for _ in range(1, AgrSettings.of(model.config).actions):
+        mask, before = stop_gradient(mask) + rounds[-1].spans[:, 0], rounds[-1].after[:, 0]
+        rounds.append(guide(model, features, mask, model.pool("encoder", mask), before, reward))
+    return rounds
+
+
+def guidance_terms(config: AgrSettings, logits: Array, guidance: Guidance) -> dict[str, Array]:
+    advantage = losses.leave_one_out_advantage(guidance.reward) if config.reward_baseline else guidance.reward
+    advantage *= guidance.spans.any(axis=-1)  # where Z is the whole text there is no action
+    return {
+        "policy_loss": losses.reinforce_loss(guidance.log_policy, advantage),
+        "teaching_loss": config.teaching_weight * teaching_loss(logits, guidance, advantage, config.causal),
+    }
+
+
+def _mean(rounds: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: jnp.stack([each[name] for each in rounds]).mean() for name in rounds[0]}
+
+
 def loss(model: Model, reward: Reward = rewards.causal_reward) -> Outcome:
     """Eq. 14."""
     config, label = AgrSettings.of(model.config), model.batch.label
@@ -200,18 +226,11 @@ def loss(model: Model, reward: Reward = rewards.causal_reward) -> Outcome:
         terms["agent_loss"] = config.agent_weight * model.task.loss(agent_logits, label)
     if config.guidance:
         before = agent_logits if config.referee == "agent" else model.apply("head", encoding)
-        guidance = guide(model, features, mask, encoding, before, reward)
-        advantage = (
-            losses.leave_one_out_advantage(guidance.reward) if config.reward_baseline else guidance.reward
-        )
-        advantage *= guidance.spans.any(axis=-1)  # where Z is the whole text there is no action
-        terms["policy_loss"] = losses.reinforce_loss(guidance.log_policy, advantage)
-        terms["teaching_loss"] = config.teaching_weight * teaching_loss(
-            logits, guidance, advantage, config.causal
-        )
-        metrics |= {"reward": guidance.reward.mean(), "attribution": guidance.attribution.mean()}
+        rounds = episode(model, features, mask, encoding, before, reward)
+        terms |= _mean([guidance_terms(config, logits, each) for each in rounds])
+        metrics |= _mean([{"reward": each.reward, "attribution": each.attribution} for each in rounds])
         if config.predict_from_guided:
-            encoding = model.pool("encoder", mask + guidance.spans[:, 0])
+            encoding = model.pool("encoder", mask + sum(each.spans[:, 0] for each in rounds))
     terms["task_loss"] = backbone.TASK_WEIGHT * model.task.loss(model.head("head", encoding), label)
     return Outcome(terms, metrics)
 
@@ -249,8 +268,9 @@ _PAPER = {
     "learning_rate": 2e-4,
     "epochs": 100,
     "balanced_epochs": True,
-    "lambda_sparsity": 11.0,
-    "lambda_continuity": 6.8,
+    # The follow-up's are 11 and 6.8. At those, Ω's gradient drowns the task's, and the masks stay noise.
+    "lambda_sparsity": 1.0,
+    "lambda_continuity": 2.0,
 }
 _ABLATIONS = {
     "causal": {"causal": False},

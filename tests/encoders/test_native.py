@@ -99,6 +99,17 @@ def test_values_and_all_gradients_match_the_reference(number, shape, seed):
         assert_close(values_and_gradients(path, encoder)(*inputs), expected)
 
 
+@pytest.mark.parametrize("distinct", [3, 700])
+def test_words_that_repeat_match_the_reference(distinct):
+    """700 are more than a group sums at once."""
+    encoder, weights, batch, mask, _ = drawn(0, (16, 90, 4, 37))
+    random = np.random.default_rng(0)
+    words = random.normal(size=(distinct, 4)).astype("f")[random.integers(distinct, size=mask.shape)]
+    inputs = weights, batch._replace(vectors=words, valid=np.ones_like(mask)), mask, None
+    for path in PATHS:
+        assert_close(values_and_gradients(path, encoder)(*inputs), values_and_gradients("", encoder)(*inputs))
+
+
 @pytest.fixture(scope="module")
 def small():
     return drawn(3, SHAPES[1])[:4]
@@ -192,6 +203,16 @@ def test_a_wrong_shape_or_type_is_an_error(small, name, spoil):
         native.features(
             PATHS[0], reading._replace(**{name: spoil(getattr(reading, name))}), True
         ).block_until_ready()
+
+
+@pytest.mark.parametrize("filling", [1.0, -1.0])
+def test_a_projection_that_the_kernel_did_not_make_is_an_error(small, filling):
+    _, weights, batch, mask = small
+    weights = weights | {"bias": np.repeat(weights["bias"][:, :, None], len(mask), axis=2)}
+    projected = jnp.full_like(native.project(PATHS[0], batch.valid, batch.vectors, weights["input"]), filling)
+    reading = native.Reading(batch.valid, projected, batch.vectors, mask, batch.valid, **weights)
+    with pytest.raises(Exception, match="must be the result of gru_project"):
+        native.features(PATHS[0], reading, True).block_until_ready()
 
 
 def test_a_batch_without_texts(small):

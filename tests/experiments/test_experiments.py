@@ -4,11 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from agr_jax import Config, methods
-from experiments import pages, skewed, tables
-from experiments.jobs import VARIANTS, Job
+from agr_jax.config.for_data import completed
+from experiments import pages, sharp_logits, tables, tallies
+from experiments.jobs import Job
+from experiments.variants import VARIANTS
 
 
 def test_the_pages_are_what_the_result_files_give():
@@ -32,9 +35,25 @@ def test_the_readme_repeats_the_headline_figures():
 def test_each_variant_names_real_settings(variant):
     """And they make it another run than the plain one of its method."""
     config = Config(**Job("palate", variant).settings)
-    method = (methods.METHODS | skewed.METHODS)[config.method]
+    method = (methods.METHODS | sharp_logits.METHODS)[config.method]
     plain = Config(**Job("palate", "agr").settings | {"method": method.name})
     assert config.for_method(method) != plain.for_method(method)
+
+
+def test_the_last_addition_differs_from_the_default_in_omega_alone():
+    last, default = (
+        completed(Config(**Job("palate", name).settings), methods.find("agr"), np.full(30_000, 143)).as_dict()
+        for name in ("plus_disturbance", "agr")
+    )
+    differing = {name for name in default if last[name] != default[name]} - {"preset", "balanced_epochs"}
+    assert differing == {"omega", "lambda_sparsity", "lambda_continuity"}
+
+
+def test_a_difference_is_tested_on_the_recorded_counts():
+    def runs(right):
+        return [{"tally": tallies.packed([np.tile([right, 400, 400], (50, 1, 1))])}]
+
+    assert tables._difference(runs(300), runs(200)) == "−25.0 (p < 0.001)"
 
 
 def test_a_table_gives_the_mean_and_the_sample_deviation():

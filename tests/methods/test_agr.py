@@ -86,6 +86,20 @@ def test_actions_lie_outside_z_and_the_agent_rewards_them(default):
     np.testing.assert_allclose(guidance.reward[:, 1], expected, atol=1e-6)
 
 
+def test_each_action_in_a_row_starts_from_the_last_ones_state(specimen):
+    run = specimen("agr", span_length=2, actions=3)
+    model, mask = run.model(), jnp.zeros_like(run.batch.valid)
+    _, features = agr.generate(model, model.read("encoder"))
+    full, start = agent.predict(model), (mask, model.pool("encoder", mask), agent.predict(model, mask))
+    rounds = agr.episode(model, features, *start, rewards.causal_reward)
+    assert len(rounds) == 3 and rounds[2].spans.any()
+    for each in rounds:
+        assert not (each.spans * mask[:, None]).any()
+        before, after = agent.predict(model, mask), agent.predict(model, mask := mask + each.spans[:, 0])
+        expected = rewards.causal_reward(full, before, after, full.argmax(axis=-1))
+        np.testing.assert_allclose(each.reward[:, 0], expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("control_draw", [True, False])
 def test_the_control_draw_is_uniform_however_sure_the_policy(specimen, control_draw):
     model = specimen("agr", control_draw=control_draw).model()

@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Spans
+from agr_jax.data.examples import Offsets, Spans
 from agr_jax.data.formats.cells import is_character_span, written_list
 
 _FLAGS = re.compile(r"[01](?:[ ,;|]+[01])*")
@@ -54,7 +54,7 @@ def spans_of_flags(flags: Iterable[object]) -> Spans:
     return tuple(spans)
 
 
-def parse_rationale(value: Any, text: str, offsets: Spans) -> Spans | None:
+def parse_rationale(value: Any, text: str, offsets: Offsets) -> Spans | None:
     """Reads token spans, character spans, 0/1 flags, or one or more substrings. A blank cell is None."""
     if value is None or (isinstance(value, str) and not value.strip()):
         return None
@@ -104,7 +104,7 @@ def _as_list(cell: str, text: str, length: int) -> list[Any]:
     return cell.split(" | " if " | " in cell and "|" in text else "|")
 
 
-def _from_flags(flags: Sequence[int], text: str, offsets: Spans) -> Spans:
+def _from_flags(flags: Sequence[int], text: str, offsets: Offsets) -> Spans:
     if len(flags) == len(offsets):
         return spans_of_flags(flags)
     words = [match.span() for match in re.finditer(r"\S+", text)]
@@ -116,7 +116,7 @@ def _from_flags(flags: Sequence[int], text: str, offsets: Spans) -> Spans:
     return _touched([word for word, flag in zip(words, flags, strict=True) if flag], offsets)
 
 
-def _found(parts: Sequence[str], text: str, offsets: Spans) -> Iterator[tuple[int, int]]:
+def _found(parts: Sequence[str], text: str, offsets: Offsets) -> Iterator[tuple[int, int]]:
     """Each part's first match on whole words, else inside one. A part given again takes the next."""
     starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
     for part, count in Counter(filter(None, map(str.strip, parts))).items():
@@ -143,7 +143,7 @@ def utf16_offsets(text: str) -> list[int]:
     return list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
 
 
-def _character_ranges(spans: Sequence[Any], text: str, offsets: Spans) -> list[tuple[int, int]]:
+def _character_ranges(spans: Sequence[Any], text: str, offsets: Offsets) -> list[tuple[int, int]]:
     """Tools count characters as Python does or as a browser does. The count that fits the words is taken."""
     pairs, quotes = [], []
     for span in spans:
@@ -185,7 +185,7 @@ def _quoted(place: tuple[int, int], quote: Any, text: str) -> tuple[int, int]:
     return min(_matches(quote, text), key=lambda found: abs(found[0] - place[0]), default=place)
 
 
-def _touched(ranges: Iterable[tuple[int, int]], offsets: Spans) -> Spans:
+def _touched(ranges: Iterable[tuple[int, int]], offsets: Offsets) -> Spans:
     """Every token that shares a character with one of the ranges."""
     marked = bytearray(offsets[-1][1] if offsets else 0)
     for start, end in ranges:

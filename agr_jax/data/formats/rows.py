@@ -5,7 +5,7 @@ from typing import Any
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
-from agr_jax.data.examples import Example, Row, Spans, interned, joined_offsets
+from agr_jax.data.examples import Example, Offsets, Row, Spans, interned, joined_offsets
 from agr_jax.data.formats.cells import as_text, first_item, is_character_span, written_list
 from agr_jax.data.formats.columns import Columns
 from agr_jax.data.formats.names import SPANS, exact
@@ -29,7 +29,7 @@ def parse_row(line: int, cells: Mapping[str, Any], columns: Columns, notes: Note
         raise AgrError(f"no {names[-1]!r}, which holds the text of the other rows. Give every row that key.")
     values = [cell(name) for name in names]
     text: str | None = None
-    offsets: Spans = ()
+    offsets: Offsets = ()
     if is_tokens or (len(values) == 1 and isinstance(values[0], list)):
         tokens = given_tokens(values[0])
     else:

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import Any
 
 import regex
 
-from agr_jax.data.examples import Spans, interned
+from agr_jax.data.examples import Offsets, interned
 
 # Alternatives are tried in order. W starts a word, C continues one, Q is an apostrophe.
 _TEMPLATE = r"""(
@@ -50,11 +52,26 @@ def _pattern(text: str) -> re.Pattern[str]:
     return _SIMPLE if text.isascii() or not _NOT_SIMPLE.search(text) else _GENERAL
 
 
-def tokenize(text: str) -> tuple[tuple[str, ...], Spans]:
+class _Offsets(Sequence[tuple[int, int]]):
+    """Pairs are made when they are asked for: an explanation needs those at its edges only."""
+
+    def __init__(self, pieces: Sequence[str]) -> None:
+        self._ends = list(accumulate(map(len, pieces[:-1])))
+
+    def __len__(self) -> int:
+        return len(self._ends) // 2
+
+    def __getitem__(self, token: Any) -> Any:
+        return self._ends[2 * token], self._ends[2 * token + 1]
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return zip(self._ends[::2], self._ends[1::2], strict=True)
+
+
+def tokenize(text: str) -> tuple[tuple[str, ...], Offsets]:
     """Tokens, and for each the half-open character offsets at which it stands in `text`."""
     pieces = _pattern(text).split(text)  # gap, token, gap, ..., gap
-    ends = list(accumulate(map(len, pieces)))
-    return tuple(pieces[1::2]), tuple(zip(ends[0::2], ends[1::2], strict=False))
+    return tuple(pieces[1::2]), _Offsets(pieces)
 
 
 def split_tokens(text: str) -> tuple[str, ...]:

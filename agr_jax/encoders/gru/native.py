@@ -59,7 +59,7 @@ def project(path: str, valid: Array, words: Array, input: Array) -> Array:
 
     def call(valid: Array, words: Array, input: Array) -> Array:
         (texts, width, size), hidden = words.shape, input.shape[-1]
-        shape = texts, 2 * width * _padded(3 * hidden) + _LINE
+        shape = texts, _padded(width) + 2 * width * _padded(3 * hidden) + _LINE
         return calls.call("gru_project", path, 0, (texts, width, size, hidden), [shape], valid, words, input)[
             0
         ]
@@ -102,7 +102,7 @@ def _forward(path: str, options: _Options, reading: Reading) -> Sequence[Array]:
     texts, width, _, hidden = sizes = _sizes(reading)
     shapes = [(texts, 2 * hidden) if _Options.POOLED in options else (texts, width, 2 * hidden)]
     if _Options.SAVE in options:
-        shapes.append((texts, (10 * width + 2) * _padded(hidden)))
+        shapes.append((texts, (10 * width + 2) * _padded(hidden) + _padded(4 * width)))
     return calls.call("gru_forward", path, options, sizes, shapes, *reading)
 
 

@@ -1,5 +1,6 @@
 """The small network that turns an encoder's features into logits."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -31,10 +32,7 @@ class Head(nn.Module):
     def __call__(self, features: Array, key: Array | None = None) -> Array:
         """Maps [B, ..., inputs] to [B, ..., outputs]. Dropout is on when there is a key."""
         if key is not None and self.dropout:
-            per_token = features.ndim > 2
-            features *= (
-                token_noise(self._kept, key, features.shape) if per_token else self._kept(key, features.shape)
-            )
+            features *= self._kept(key, features.shape)
         if self.hidden_size:
             features = nn.relu(nn.Dense(self.hidden_size, name="hidden")(features))
         initializer = symmetric(features.shape[-1] ** -0.5)
@@ -45,8 +43,9 @@ class Head(nn.Module):
         return outputs.reshape(*outputs.shape[:-1], self.targets, self.outputs) if self.targets else outputs
 
     def _kept(self, key: Array, shape: tuple[int, ...]) -> Array:
-        """A byte decides each feature, since random words are slow on a CPU: the rate is rounded to 1/256."""
-        words = jax.random.bits(key, (*shape[:-1], -(-shape[-1] // 4)), jnp.uint32)
-        draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(*shape[:-1], -1)[..., : shape[-1]]
-        dropped = min(round(256 * self.dropout), 255)
-        return (draws >= dropped) * (256 / (256 - dropped))
+        """Random words are slow on a CPU, so one for each row is hashed by an odd one for each feature."""
+        row_key, feature_key = jax.random.split(key)
+        bits, rows = partial(jax.random.bits, dtype=jnp.uint32), shape[:-1]
+        seeds = token_noise(bits, row_key, rows) if len(rows) > 1 else bits(row_key, rows)
+        draws = seeds[..., None] * (bits(feature_key, shape[-1:]) | 1)
+        return (draws >= jnp.uint32(int(self.dropout * 2**32))) * jnp.float32(1 / (1 - self.dropout))

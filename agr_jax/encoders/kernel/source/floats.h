@@ -19,22 +19,21 @@ constexpr Index Padded(Index floats) { return (floats + kLine - 1) / kLine * kLi
 class Floats {
  public:
   Floats() = default;
-  explicit Floats(Index count) : data_(new (kAlignment) float[count + kLine]) {
-    std::fill_n(data_.get() + count, kLine, 0.f);
+  // Aligned by hand, since glibc's aligned blocks leave slivers that slow every later allocation.
+  explicit Floats(Index count) : block_(new float[count + 2 * kLine]) {
+    data_ = block_.get() + -reinterpret_cast<std::uintptr_t>(block_.get()) / sizeof(float) % kLine;
+    std::fill_n(data_ + count, kLine, 0.f);
   }
   static Floats Zeros(Index count) {
     Floats zeros(count);
     std::fill_n(zeros.at(0), count, 0.f);
     return zeros;
   }
-  float* at(Index offset) const { return data_.get() + offset; }
+  float* at(Index offset) const { return data_ + offset; }
 
  private:
-  static constexpr std::align_val_t kAlignment{kLine * sizeof(float)};
-  struct Free {
-    void operator()(float* data) const { ::operator delete[](data, kAlignment); }
-  };
-  std::unique_ptr<float[], Free> data_;
+  std::unique_ptr<float[]> block_;
+  float* data_ = nullptr;
 };
 
 inline void Copy(const float* from, Index count, float* to) { std::memcpy(to, from, count * sizeof(float)); }

@@ -29,7 +29,7 @@ namespace {
 AGR_BEGIN_TARGET("avx512f,avx512dq,avx512vl,avx2,fma")
 namespace avx512 {
 constexpr char kName[] = "avx512";
-constexpr int kLanes = 16, kTileRows = 8, kTileVectors = 3;
+constexpr int kLanes = 16, kTileRows = 8, kTileVectors = 3, kWideTileRows = 6;
 #define AGR_MULTIPLY_ADD(a, b, c) _mm512_fmadd_ps(a, b, c)
 #include "vector_code.inc"
 }  // namespace avx512
@@ -38,7 +38,7 @@ AGR_END_TARGET
 AGR_BEGIN_TARGET("avx2,fma")
 namespace avx2 {
 constexpr char kName[] = "avx2";
-constexpr int kLanes = 8, kTileRows = 4, kTileVectors = 3;
+constexpr int kLanes = 8, kTileRows = 4, kTileVectors = 3, kWideTileRows = 0;
 #define AGR_MULTIPLY_ADD(a, b, c) _mm256_fmadd_ps(a, b, c)
 #include "vector_code.inc"
 }  // namespace avx2
@@ -48,11 +48,11 @@ AGR_END_TARGET
 namespace baseline {
 #if defined(__aarch64__)
 constexpr char kName[] = "neon";
-constexpr int kLanes = 4, kTileRows = 8, kTileVectors = 3;
+constexpr int kLanes = 4, kTileRows = 8, kTileVectors = 3, kWideTileRows = 0;
 #define AGR_MULTIPLY_ADD(a, b, c) vfmaq_f32(c, a, b)
 #else
 constexpr char kName[] = "baseline";
-constexpr int kLanes = 4, kTileRows = 4, kTileVectors = 2;
+constexpr int kLanes = 4, kTileRows = 4, kTileVectors = 2, kWideTileRows = 0;
 #define AGR_MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #endif
 #include "vector_code.inc"

@@ -8,9 +8,8 @@ namespace agr {
 
 struct Path {
   const char* name;
-  // The GRU's passes over one group.
-  void (*project)(const Sizes&, const Group&, const float* words, const Matrices&, float* projected);
-  // `saved` is null where no backward pass follows.
+  void (*project)(const float* words, Index rows, const Panels& input, float* projected);
+  // The GRU's passes over one group. `saved` is null where no backward pass follows.
   void (*forward)(const Reading&, const Group&, const Matrices&, float* features, float* saved);
   void (*backward)(const Reading&, const Group&, const Matrices& transposed, const float* saved,
                    const float* d_features, const Gradients&, const Sums&);

@@ -84,26 +84,58 @@ inline void TileOf(Index rows, Index vectors, const Product& tile, const float* 
   Tile<kFetches, kRows, kVectors>(tile, ahead);
 }
 
+template <int kRows = kWideTileRows>
+inline void WideTile([[maybe_unused]] Index rows, [[maybe_unused]] const Product& tile,
+                     [[maybe_unused]] const float* ahead) {
+  if constexpr (kRows > 0) {
+    if (rows < kRows) return WideTile<kRows - 1>(rows, tile, ahead);
+    Tile<true, kRows, kTileVectors + 1>(tile, ahead);
+  }
+}
+
 // The next of the fewest pieces of at most `most` that cover `left`, with no tiny one at the end.
 inline Index Piece(Index left, Index most) {
   return left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
 }
 
-inline void Multiply(const Product& whole, Upcoming upcoming = {}) {
+inline void Multiply(const Product& whole, Upcoming& upcoming) {
   const Index all_vectors = (whole.columns + kLanes - 1) / kLanes;
   Product tile = whole;
   for (Index k = 0; k < whole.depth; k += tile.depth) {
     tile.depth = Piece(whole.depth - k, kDepthBlock);
     tile.add = whole.add || k > 0;
     for (Index at = 0, vectors; at < all_vectors; at += vectors) {
-      vectors = Piece(all_vectors - at, kTileVectors);
+      // One wider tile is faster than two narrow ones, where there are registers for it.
+      const bool wide = kWideTileRows && all_vectors - at == kTileVectors + 1;
+      vectors = wide ? kTileVectors + 1 : Piece(all_vectors - at, kTileVectors);
       tile.right = whole.right + k * whole.right_row + at * kLanes;
       for (Index row = 0, rows; row < whole.rows; row += rows) {
-        rows = Piece(whole.rows - row, kTileRows);
+        rows = Piece(whole.rows - row, wide ? kWideTileRows : kTileRows);
         tile.left = whole.left + row * whole.left_row + k * whole.left_column;
         tile.result = whole.result + row * whole.result_row + at * kLanes;
-        TileOf(rows, vectors, tile, upcoming.Take(tile.depth, whole.left));
+        const float* ahead = upcoming.Take(tile.depth, whole.left);
+        if (wide) {
+          WideTile(rows, tile, ahead);
+        } else {
+          TileOf(rows, vectors, tile, ahead);
+        }
       }
     }
+  }
+}
+
+inline void Multiply(const Product& whole) {
+  Upcoming nothing;
+  Multiply(whole, nothing);
+}
+
+// The result's rows are as long as the padded ones of `right`.
+inline void Multiply(const float* left, Index left_row, Index rows, const Panels& right, float* result,
+                     bool add, Upcoming upcoming = {}) {
+  for (Index first = 0, width; first < right.columns(); first += width) {
+    width = right.Width(first);
+    Multiply({left, left_row, 1, right.Panel(first), width, result + first, Padded(right.columns()), rows,
+              right.depth(), std::min(width, right.columns() - first), add},
+             upcoming);
   }
 }

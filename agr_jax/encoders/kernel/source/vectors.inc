@@ -37,26 +37,30 @@ inline float Sum(Vector value) {
   return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
-// 2^x, to within 2e-7 of itself, for x held between -40 and 40. A NaN stays one.
-inline Vector Power(Vector x) {
-  const Vector limit = Splat(40), rounder = Splat(0x1.8p23f + 127);
-  x = x > limit ? limit : x;
-  x = x < -limit ? -limit : x;
-  const Vector shifted = x + rounder;  // its low bits are now round(x) as a float's exponent
-  const Vector rest = x - (shifted - rounder);
-  // 2^rest on [-1/2, 1/2], interpolated at Chebyshev's points.
-  const Vector power =
-      ((((0.00133908634f * rest + 0.00967603192f) * rest + 0.0555035711f) * rest + 0.240221075f) * rest +
-       0.693147188f) *
-          rest +
-      1.00000008f;
+// Makes each x into 2^x, to within 2e-7 of itself, for x held between -40 and 40. A NaN stays one.
+// Step by step for all of them, since one long chain of dependent operations would leave the processor idle.
+template <int kCount>
+inline void Powers(Vector (&x)[kCount]) {
   typedef std::uint32_t Bits __attribute__((vector_size(sizeof(Vector))));
-  return power * (Vector)((Bits)shifted << 23);
+  const Vector limit = Splat(40), rounder = Splat(0x1.8p23f + 127);
+  Vector shifted[kCount], power[kCount];
+  for (int i = 0; i < kCount; ++i) x[i] = limit < x[i] ? limit : x[i];
+  for (int i = 0; i < kCount; ++i) x[i] = -limit > x[i] ? -limit : x[i];
+  for (int i = 0; i < kCount; ++i) shifted[i] = x[i] + rounder;  // its low bits are round(x) as an exponent
+  for (int i = 0; i < kCount; ++i) x[i] -= shifted[i] - rounder;
+  // 2^x on [-1/2, 1/2], interpolated at Chebyshev's points.
+  for (int i = 0; i < kCount; ++i) power[i] = 0.00133908634f * x[i] + 0.00967603192f;
+  for (int i = 0; i < kCount; ++i) power[i] = power[i] * x[i] + 0.0555035711f;
+  for (int i = 0; i < kCount; ++i) power[i] = power[i] * x[i] + 0.240221075f;
+  for (int i = 0; i < kCount; ++i) power[i] = power[i] * x[i] + 0.693147188f;
+  for (int i = 0; i < kCount; ++i) power[i] = power[i] * x[i] + 1.00000008f;
+  for (int i = 0; i < kCount; ++i) x[i] = power[i] * (Vector)((Bits)shifted[i] << 23);
 }
 
-inline Vector Falling(Vector x) { return 1.f / (1.f + Power(x)); }
+inline Vector Power(Vector x) {
+  Vector one[] = {x};
+  Powers(one);
+  return one[0];
+}
 
 constexpr float kLog2E = 1.44269504f;
-
-inline Vector Sigmoid(Vector x) { return Falling(-kLog2E * x); }
-inline Vector Tanh(Vector x) { return 1.f - 2.f * Falling(2 * kLog2E * x); }

@@ -5,6 +5,7 @@
 
 namespace agr {
 
+// Leaves word · input for each distinct word. A mask only scales it, so all readings share it.
 void Project(const Workers&, const Sizes&, const float* valid, const float* words, const float* input,
              float* projected);
 void Forward(const Workers&, const Reading&, float* features, float* saved);

@@ -3,11 +3,11 @@
 constexpr float kEpsilon = 1e-5f;
 constexpr Index kTokensAhead = 3;  // a text's rows are far apart, so they are fetched early
 
-// Works on a token's features as [2, state_row], with 0 in the padding lanes.
+// Works on a token's features as [2, state_row]. The scale is 0 in the padding lanes.
 class Norm {
  public:
-  Norm(const Reading& reading, const Group& group, float* const* states)
-      : hidden_(reading.sizes.hidden), row_(reading.sizes.state_row()), group_(group), states_(states) {
+  Norm(const Reading& reading, const Group& group, const Saved& saved)
+      : hidden_(reading.sizes.hidden), row_(reading.sizes.state_row()), group_(group), saved_(saved) {
     Spread(reading.scale, scale.at(0));
     Spread(reading.shift, shift.at(0));
   }
@@ -24,41 +24,36 @@ class Norm {
 
   // Fills `standard`, and returns the factor that gave it unit variance.
   float Standardize(Index member, Index token) const {
-    const float* sides[2];
+    const Index rows[] = {group_.Row(0, member, token), group_.Row(1, member, token)};
+    const float *first = saved_.moments[0] + 2 * rows[0], *second = saved_.moments[1] + 2 * rows[1];
+    const float mean = (first[0] + second[0]) / (2 * hidden_);
+    const float variance = (first[1] + second[1]) / (2 * hidden_) - mean * mean;
+    const float gain = 1 / std::sqrt(std::max(variance, 0.f) + kEpsilon);
+    const Index hidden = hidden_, ahead = std::min(token + kTokensAhead, group_.lengths[member] - 1);
     for (int side : {0, 1}) {
-      sides[side] = states_[side] + group_.Row(side, member, token) * row_;
-      const Index later =
-          group_.Row(side, member, std::min(token + kTokensAhead, group_.lengths[member] - 1));
-      for (Index at = 0; at < hidden_; at += kLine) __builtin_prefetch(states_[side] + later * row_ + at);
+      const float* state = saved_.states[side] + rows[side] * row_;
+      const float* later = saved_.states[side] + group_.Row(side, member, ahead) * row_;
+      float* const to = standard.at(side * row_);
+      for (Index at = 0; at < hidden; at += kLanes) {
+        __builtin_prefetch(later + at);
+        Store(to + at, gain * (Load(state + at) - mean));
+      }
     }
-    Vector sum = {}, squares = {};
-    for (Index at = 0; at < hidden_; at += kLanes) sum += Load(sides[0] + at) + Load(sides[1] + at);
-    const float mean = Sum(sum) / (2 * hidden_);
-    for (Index at = 0; at < hidden_; at += kLanes) {
-      const Integers real = FirstLanes(hidden_ - at);
-      const Vector first = Only(real, Load(sides[0] + at) - mean),
-                   second = Only(real, Load(sides[1] + at) - mean);
-      squares += first * first + second * second;
-      Store(standard.at(at), first);
-      Store(standard.at(row_ + at), second);
-    }
-    const float gain = 1 / std::sqrt(Sum(squares) / (2 * hidden_) + kEpsilon);
-    for (Index at = 0; at < size(); at += kLanes) Store(standard.at(at), gain * Load(standard.at(at)));
     return gain;
   }
 
  private:
   const Index hidden_, row_;
   const Group& group_;
-  float* const* states_;
+  const Saved& saved_;
 
  public:
   const Floats scale = Floats::Zeros(size()), shift = Floats::Zeros(size()), standard = Floats::Zeros(size());
 };
 
-inline void TokenFeatures(const Reading& reading, const Group& group, float* const* states, float* features) {
+inline void TokenFeatures(const Reading& reading, const Group& group, const Saved& saved, float* features) {
   const Index width = reading.sizes.width, count = 2 * reading.sizes.hidden;
-  const Norm norm(reading, group, states);
+  const Norm norm(reading, group, saved);
   for (Index member = 0; member < group.members(); ++member) {
     float* text = features + group.texts[member] * width * count;
     for (Index token = 0; token < group.lengths[member]; ++token) {
@@ -78,15 +73,14 @@ inline void TokenFeatures(const Reading& reading, const Group& group, float* con
 constexpr std::int32_t kNoToken = -1;
 
 // A text without a real token gets zeros. Of equal values the first wins.
-inline void PooledFeatures(const Reading& reading, const Group& group, float* const* states, float* features,
-                           float* all_winners) {
-  const Norm norm(reading, group, states);
+inline void PooledFeatures(const Reading& reading, const Group& group, const Saved& saved, float* features) {
+  const Norm norm(reading, group, saved);
   const Floats highest(norm.size()), signs(norm.size()), unsaved(norm.size());
   // A negative scale wants the minimum.
   for (Index at = 0; at < norm.size(); ++at) *signs.at(at) = *norm.scale.at(at) < 0 ? -1 : 1;
   for (Index member = 0; member < group.members(); ++member) {
     const Index text = group.texts[member];
-    float* winners = all_winners ? all_winners + text * norm.size() : unsaved.at(0);
+    float* winners = saved.winners ? saved.winners + text * norm.size() : unsaved.at(0);
     for (Index at = 0; at < norm.size(); at += kLanes) {
       Store(highest.at(at), Splat(-std::numeric_limits<float>::infinity()));
       Store(winners + at, (Vector)(Integers{} + kNoToken));
@@ -110,17 +104,26 @@ inline void PooledFeatures(const Reading& reading, const Group& group, float* co
   }
 }
 
-// Writes `d_states`, which is [2, rows, state_row], and adds to the sums of scale and shift.
+// Writes `d_states`, and adds to the sums of scale and shift.
 inline void FeaturesBackward(const Reading& reading, const Group& group, const Saved& saved,
-                             const float* d_features, float* d_states, const Sums& sums) {
+                             const float* d_features, StateGradients& d_states, const Sums& sums) {
   const Index width = reading.sizes.width, row = reading.sizes.state_row(), count = 2 * reading.sizes.hidden;
-  const Norm norm(reading, group, saved.states);
+  const Norm norm(reading, group, saved);
   const Floats given = Floats::Zeros(norm.size()), d_standard(norm.size());
   for (Index member = 0; member < group.members(); ++member) {
     const Index text = group.texts[member], length = group.lengths[member];
     const float* winners = saved.winners + text * norm.size();
-    if (reading.pooled) norm.Spread(d_features + text * count, given.at(0));
+    std::vector<bool> reached(length, !reading.pooled);
+    if (reading.pooled) {
+      norm.Spread(d_features + text * count, given.at(0));
+      for (Index at = 0; at < norm.size(); ++at) {
+        std::int32_t token;
+        std::memcpy(&token, winners + at, sizeof token);
+        if (token >= 0 && token < length) reached[token] = true;
+      }
+    }
     for (std::int32_t token = 0; token < length; ++token) {
+      if (!reached[token]) continue;
       if (!reading.pooled) norm.Spread(d_features + (text * width + token) * count, given.at(0));
       const float gain = norm.Standardize(member, token);
       Vector levels = {}, slopes = {};
@@ -136,7 +139,7 @@ inline void FeaturesBackward(const Reading& reading, const Group& group, const S
       }
       const float level = Sum(levels) / count, slope = Sum(slopes) / count;
       for (int side : {0, 1}) {
-        float* d_state = d_states + (side * group.rows() + group.Row(side, member, token)) * row;
+        float* d_state = d_states.Write(side, group.Row(side, member, token));
         for (Index at = 0, from = side * row; at < row; at += kLanes, from += kLanes) {
           Store(d_state + at,
                 gain * (Load(d_standard.at(from)) - level - slope * Load(norm.standard.at(from))));

@@ -35,19 +35,25 @@ struct Group {
   Index FirstRow(int side) const { return 2 * rows_before + side * rows(); }
 };
 
-// A text ends at its last valid token. Texts are dealt out by length, so that the groups take equally long.
+// A text ends at its last valid token.
+inline Index Length(const Sizes& sizes, const float* valid, Index text) {
+  Index length = sizes.width;
+  while (length && valid[text * sizes.width + length - 1] == 0) --length;
+  return length;
+}
+
+// Like lengths go together, so that the tiles stay full. The longest come first, so that threads end
+// together.
 inline std::vector<Group> Groups(const Sizes& sizes, const float* valid, Index threads) {
-  std::vector<Index> lengths(sizes.texts, sizes.width), order(sizes.texts);
-  for (Index text = 0; text < sizes.texts; ++text) {
-    while (lengths[text] && valid[text * sizes.width + lengths[text] - 1] == 0) --lengths[text];
-  }
+  std::vector<Index> lengths(sizes.texts), order(sizes.texts);
+  for (Index text = 0; text < sizes.texts; ++text) lengths[text] = Length(sizes, valid, text);
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return lengths[a] > lengths[b]; });
 
   const Index fewest = (sizes.texts + kGroupSize - 1) / kGroupSize;
   std::vector<Group> groups(std::max(fewest, std::min(threads, sizes.texts / kSmallestGroup)));
   for (Index rank = 0; rank < sizes.texts; ++rank) {
-    Group& group = groups[rank % groups.size()];
+    Group& group = groups[rank * groups.size() / sizes.texts];
     group.texts.push_back(order[rank]);
     group.lengths.push_back(lengths[order[rank]]);
   }
@@ -66,15 +72,17 @@ inline std::vector<Group> Groups(const Sizes& sizes, const float* valid, Index t
 
 // What a group's forward pass leaves for its backward pass.
 struct Saved {
-  float* winners;    // [B, 2, state_row] int32: the token at which each pooled feature is highest
-  float* states[2];  // [rows, state_row]
-  float* gates[2];   // [rows, 4, state_row]: reset, update, candidate, and the candidate's recurrent term
+  float* winners;     // [B, 2, state_row] int32: the token at which each pooled feature is highest
+  float* states[2];   // [rows, state_row]
+  float* moments[2];  // [rows, 2]: the sum of a state's units, and of their squares
+  float* gates[2];    // [rows, 4, state_row]: reset, update, candidate, and the candidate's recurrent term
 
   static Saved Within(float* all, const Sizes& sizes, const Group& group) {
     const Index row = sizes.state_row();
-    Saved saved{all, {}, {}};
+    Saved saved{all, {}, {}, {}};
     for (int side : {0, 1}) {
       saved.states[side] = all + (2 * sizes.texts + 5 * group.FirstRow(side)) * row;
+      saved.moments[side] = all + sizes.texts * (10 * sizes.width + 2) * row + 2 * group.FirstRow(side);
       saved.gates[side] = saved.states[side] + group.rows() * row;
     }
     return saved;

@@ -13,18 +13,24 @@ Shape FeatureShape(const Sizes& s, Index options) {
 }
 
 Reading ReadingOf(Arrays& arrays, const Sizes& s, Index options) {
-  return {s,
-          bool(options & kPooled),
-          arrays.Argument("valid", {s.texts, s.width}),
-          arrays.Argument("projected", {s.texts, s.projected_per_text()}),
-          arrays.Argument("words", {s.texts, s.width, s.vector}),
-          arrays.Argument("mask", {s.texts, s.width}),
-          arrays.Argument("kept", {s.texts, s.width}),
-          arrays.Argument("input", {2, 3, s.vector, s.hidden}),
-          arrays.Argument("recurrent", {2, 3, s.hidden, s.hidden}),
-          arrays.Argument("bias", {2, 4, s.texts, s.hidden}),
-          arrays.Argument("scale", {2 * s.hidden}),
-          arrays.Argument("shift", {2 * s.hidden})};
+  const Reading reading{s,
+                        bool(options & kPooled),
+                        arrays.Argument("valid", {s.texts, s.width}),
+                        arrays.Argument("projected", {s.texts, s.projected_per_text()}),
+                        arrays.Argument("words", {s.texts, s.width, s.vector}),
+                        arrays.Argument("mask", {s.texts, s.width}),
+                        arrays.Argument("kept", {s.texts, s.width}),
+                        arrays.Argument("input", {2, 3, s.vector, s.hidden}),
+                        arrays.Argument("recurrent", {2, 3, s.hidden, s.hidden}),
+                        arrays.Argument("bias", {2, 4, s.texts, s.hidden}),
+                        arrays.Argument("scale", {2 * s.hidden}),
+                        arrays.Argument("shift", {2 * s.hidden})};
+  for (Index place = 0, places = s.texts * s.width; place < places; ++place) {
+    if (reading.Word(place) < 0 || reading.Word(place) >= places) {
+      throw std::invalid_argument("projected must be the result of gru_project");
+    }
+  }
+  return reading;
 }
 
 void ProjectCall(const Workers& workers, Arrays& arrays, const Sizes& s, Index) {

@@ -2,21 +2,36 @@
 // A side is a direction: 0 reads forwards. Gates are ordered reset, update, candidate.
 #pragma once
 
-#include "../floats.h"
+#include <array>
+
+#include "panels.h"
 
 namespace agr {
 
 struct Sizes {
   Index texts, width, vector, hidden;
 
-  // The strides of rows. The three gates lie end to end, so that only their sum is padded.
+  // The strides of rows.
   Index state_row() const { return Padded(hidden); }
   Index gate_row() const { return Padded(3 * hidden); }
   Index word_row() const { return Padded(vector); }
 
-  // The two arrays that only the kernel reads. Their rows are those of a Group; the rest is never touched.
-  Index projected_per_text() const { return 2 * width * gate_row() + kLine; }
-  Index saved_per_text() const { return (2 * width * 5 + 2) * state_row(); }
+  // A gate row has each gate's whole lines, and then what is left of the three. So only their sum is padded,
+  // and yet nearly every vector is aligned.
+  Index whole_lines() const { return hidden / kLine * kLine; }
+  Index GateColumn(Index gate, Index unit) const {
+    const Index whole = whole_lines();
+    return unit < whole ? gate * whole + unit : 2 * whole + gate * (hidden - whole) + unit;
+  }
+
+  // The two arrays that only the kernel reads. Rows that are not needed are never touched.
+  Index projected_per_text() const { return Padded(width) + 2 * width * gate_row() + kLine; }
+  Index saved_per_text() const { return (2 * width * 5 + 2) * state_row() + Padded(4 * width); }
+
+  // `projected` starts with [B, T] int32: the number of each token's word among the batch's distinct ones.
+  Index ProjectedRow(int side, Index word) const {
+    return texts * Padded(width) + (side * texts * width + word) * gate_row();
+  }
 };
 
 // One reading of a batch under a mask.
@@ -33,12 +48,18 @@ struct Reading {
   const float* bias;       // [2, 4, B, H]: the three gates', then the candidate's recurrent bias
   const float* scale;      // [2H]
   const float* shift;      // [2H]
+
+  std::int32_t Word(Index place) const { return reinterpret_cast<const std::int32_t*>(projected)[place]; }
+  const float* Projected(int side, Index place) const {
+    return projected + sizes.ProjectedRow(side, Word(place));
+  }
 };
 
-// Weights in the layout that the products want, for both sides.
+using Sides = std::array<Panels, 2>;
+
 struct Matrices {
-  Floats input;      // [2, D, gate_row], or transposed [2, 3H, word_row]
-  Floats recurrent;  // [2, H, gate_row], or transposed [2, 3H, state_row]
+  Sides input;      // [D, 3H], or transposed
+  Sides recurrent;  // [H, 3H], or transposed
 };
 
 // Each has the shape of its namesake. Those that are not wanted are null; the five weights go together.

@@ -1,57 +1,69 @@
 // The recurrence, forwards. The cell is linen's GRUCell.
 
-constexpr Index kChunk = 96;  // tokens in a product that does not wait on the recurrence
+constexpr int kCellVectors = kTileRows / 2;  // as many as the registers hold at once
 
-// Leaves words · input for both sides in `projected`. A mask only scales it, so all readings share it.
-inline void Project(const Sizes& sizes, const Group& group, const float* words, const Matrices& matrices,
-                    float* projected) {
-  const Index size = sizes.vector, gate_row = sizes.gate_row();
-  const Floats gathered((kChunk + kGroupSize) * size);
-  for (int side : {0, 1}) {
-    float* result = projected + group.FirstRow(side) * gate_row;
-    for (Index step = 0, rows = 0; step < group.steps(); ++step) {
-      for (Index member = 0; member < group.active(step); ++member) {
-        Copy(words + group.Place(side, member, step, sizes.width) * size, size, gathered.at(rows++ * size));
-      }
-      if (rows < kChunk && step + 1 < group.steps()) continue;
-      Upcoming upcoming;
-      upcoming.Expect(result + rows * gate_row, kChunk * gate_row);
-      Multiply({gathered.at(0), size, 1, matrices.input.at(side * size * gate_row), gate_row, result,
-                gate_row, rows, size, 3 * sizes.hidden, false},
-               upcoming);
-      result += rows * gate_row;
-      rows = 0;
-    }
-  }
+inline void Project(const float* words, Index rows, const Panels& input, float* projected) {
+  Upcoming upcoming;
+  upcoming.Expect(projected, rows * Padded(input.columns()));
+  Multiply(words, input.depth(), rows, input, projected, false, upcoming);
 }
 
-// One token of one text. `memory` is previous · recurrent. A state's padding lanes are 0.
-inline void Cell(Index hidden, Index state_row, const float* word, float shown, const float* memory,
-                 const float* bias, const float* previous, float kept, float* state, float* gates) {
-  // Two loops, since one long chain of dependent operations would leave the processor idle.
-  for (int gate : {0, 1}) {
-    for (Index at = 0; at < hidden; at += kLanes) {
-      const Vector drive = shown * Load(word + gate * hidden + at) + Load(bias + gate * state_row + at);
-      Store(gates + gate * state_row + at, Sigmoid(drive + Load(memory + gate * hidden + at)));
+// One token of one text. A state's padding lanes are 0.
+struct Cell {
+  Sizes sizes;
+  const float *word, *memory;  // gate rows: word · input, and previous · recurrent
+  const float* next_word;      // fetched meanwhile
+  const float *bias, *previous;
+  float shown, kept;
+  float *state, *gates;
+  Vector sum = {}, squares = {};  // of the state's units
+
+  // Computes kCount vectors of units, or those that are left.
+  template <int kCount = kCellVectors>
+  __attribute__((always_inline)) void Units(Index first) {
+    if constexpr (kCount > 1) {
+      if (first + (kCount - 1) * kLanes >= sizes.hidden) return Units<kCount - 1>(first);
+    }
+    const Index row = sizes.state_row();
+    Vector opening[2 * kCount], rising[kCount];
+    for (int i = 0; i < 2 * kCount; ++i) {
+      const Index at = first + i / 2 * kLanes, column = sizes.GateColumn(i % 2, at);
+      __builtin_prefetch(next_word + column, 0, 2);
+      opening[i] =
+          -kLog2E * (shown * Load(word + column) + Load(bias + i % 2 * row + at) + Load(memory + column));
+    }
+    Powers(opening);
+    for (int i = 0; i < 2 * kCount; ++i) opening[i] = 1.f / (1.f + opening[i]);
+    for (int i = 0; i < kCount; ++i) {
+      const Index at = first + i * kLanes, column = sizes.GateColumn(2, at);
+      __builtin_prefetch(next_word + column, 0, 2);
+      const Vector recalled = Load(memory + column) + Load(bias + 3 * row + at);
+      rising[i] =
+          2 * kLog2E * (shown * Load(word + column) + Load(bias + 2 * row + at) + opening[2 * i] * recalled);
+      Store(gates + at, opening[2 * i]);
+      Store(gates + row + at, opening[2 * i + 1]);
+      Store(gates + 3 * row + at, recalled);
+    }
+    Powers(rising);
+    for (int i = 0; i < kCount; ++i) {
+      const Index at = first + i * kLanes;
+      const Vector candidate = 1.f - 2.f / (1.f + rising[i]);
+      Vector mixed = kept * (candidate + opening[2 * i + 1] * (Load(previous + at) - candidate));
+      if (i == kCount - 1) mixed = Only(FirstLanes(sizes.hidden - at), mixed);
+      Store(gates + 2 * row + at, candidate);
+      Store(state + at, mixed);
+      sum += mixed;
+      squares += mixed * mixed;
     }
   }
-  for (Index at = 0; at < hidden; at += kLanes) {
-    const Vector recalled = Load(memory + 2 * hidden + at) + Load(bias + 3 * state_row + at);
-    const Vector drive = shown * Load(word + 2 * hidden + at) + Load(bias + 2 * state_row + at);
-    const Vector candidate = Tanh(drive + Load(gates + at) * recalled);
-    const Vector mixed = candidate + Load(gates + state_row + at) * (Load(previous + at) - candidate);
-    Store(gates + 2 * state_row + at, candidate);
-    Store(gates + 3 * state_row + at, recalled);
-    Store(state + at, Only(FirstLanes(hidden - at), kept * mixed));
-  }
-}
+};
 
-// Writes one side's states, and its gates unless `gates` is null.
+// Writes one side's states and moments, and its gates unless they are null.
 inline void Scan(const Reading& reading, const Group& group, int side, const Matrices& matrices,
-                 float* states, float* gates) {
-  const Sizes& sizes = reading.sizes;
+                 const Saved& saved) {
+  const Sizes sizes = reading.sizes;
   const Index hidden = sizes.hidden, state_row = sizes.state_row(), gate_row = sizes.gate_row();
-  const float* projected = reading.projected + group.FirstRow(side) * gate_row;
+  float *const states = saved.states[side], *const gates = saved.gates[side];
   const Floats memory = Floats::Zeros(kGroupSize * gate_row), zeros = Floats::Zeros(gate_row);
   const Floats bias = Floats::Zeros(kGroupSize * 4 * state_row), unsaved(4 * state_row);
   for (Index member = 0; member < group.members(); ++member) {
@@ -67,18 +79,25 @@ inline void Scan(const Reading& reading, const Group& group, int side, const Mat
       Upcoming upcoming;
       upcoming.Expect(states + first * state_row, active * state_row);
       if (gates) upcoming.Expect(gates + first * 4 * state_row, active * 4 * state_row);
-      upcoming.Expect(projected + first * gate_row, active * gate_row);
-      Multiply({previous, state_row, 1, matrices.recurrent.at(side * hidden * gate_row), gate_row,
-                memory.at(0), gate_row, active, hidden, 3 * hidden, false},
-               upcoming);
+      Multiply(previous, state_row, active, matrices.recurrent[side], memory.at(0), false, upcoming);
     }
     for (Index member = 0, row = first; member < active; ++member, ++row) {
       const Index place = group.Place(side, member, step, sizes.width);
-      const float shown = reading.mask[place];
-      Cell(hidden, state_row, shown == 0 ? zeros.at(0) : projected + row * gate_row, shown,
-           memory.at(member * gate_row), bias.at(member * 4 * state_row),
-           previous ? previous + member * state_row : zeros.at(0), reading.kept[place],
-           states + row * state_row, gates ? gates + row * 4 * state_row : unsaved.at(0));
+      const Index next =
+          group.Place(side, member, std::min(step + 1, group.lengths[member] - 1), sizes.width);
+      Cell cell{sizes,
+                reading.mask[place] == 0 ? zeros.at(0) : reading.Projected(side, place),
+                memory.at(member * gate_row),
+                reading.mask[next] == 0 ? zeros.at(0) : reading.Projected(side, next),
+                bias.at(member * 4 * state_row),
+                previous ? previous + member * state_row : zeros.at(0),
+                reading.mask[place],
+                reading.kept[place],
+                states + row * state_row,
+                gates ? gates + row * 4 * state_row : unsaved.at(0)};
+      for (Index at = 0; at < hidden; at += kCellVectors * kLanes) cell.Units(at);
+      saved.moments[side][2 * row] = Sum(cell.sum);
+      saved.moments[side][2 * row + 1] = Sum(cell.squares);
     }
   }
 }

@@ -1,39 +1,68 @@
 // The recurrence, backwards. Sums over tokens are products over chunks that are still in cache.
 
-// The gradients of one token's gates. Each row has three gates end to end.
-struct GateRows {
-  float* of_memory;  // previous · recurrent
-  float* of_word;    // mask · word · input
+// The gradient that each state gets from the features. Under a maximum most get none, and have no row.
+class StateGradients {
+ public:
+  StateGradients(Index rows, Index size)
+      : size_(size), data_(2 * rows * size), zeros_(Floats::Zeros(size)), written_(2 * rows), rows_(rows) {}
+
+  float* Write(int side, Index row) {
+    written_[side * rows_ + row] = true;
+    return data_.at((side * rows_ + row) * size_);
+  }
+  const float* Read(int side, Index row) const {
+    return written_[side * rows_ + row] ? data_.at((side * rows_ + row) * size_) : zeros_.at(0);
+  }
+
+ private:
+  const Index size_;
+  const Floats data_, zeros_;
+  std::vector<char> written_;
+  const Index rows_;
 };
 
-// `d_state` comes in from the later step, and leaves with the part that bypasses the gates.
-inline void CellBackward(Index hidden, Index state_row, const float* gates, const float* previous, float kept,
-                         const float* d_output, float* d_state, GateRows d, float* d_bias) {
-  // Last vector first: what it writes past the end of one gate is then overwritten by the next gate's start.
-  for (Index at = LastVector(hidden); at >= 0; at -= kLanes) {
-    const Vector reset = Load(gates + at), update = Load(gates + state_row + at);
-    const Vector candidate = Load(gates + 2 * state_row + at), recalled = Load(gates + 3 * state_row + at);
+// One token of one text.
+struct CellBackward {
+  Sizes sizes;
+  const float *gates, *previous, *d_output;
+  const float *next_output, *next_word;  // fetched meanwhile
+  float kept;
+  float* d_state;            // comes in from the later step, and leaves with the part that bypasses the gates
+  float *d_memory, *d_word;  // gate rows: of previous · recurrent, and of mask · word · input
+  float *d_bias, *previous_copy;  // null where the weights' gradients are not wanted
+
+  template <bool kIsLast>
+  __attribute__((always_inline)) void Units(Index at) const {
+    const Index row = sizes.state_row();
+    const Vector reset = Load(gates + at), update = Load(gates + row + at), before = Load(previous + at);
+    const Vector candidate = Load(gates + 2 * row + at), recalled = Load(gates + 3 * row + at);
     const Vector d_mixed = kept * (Load(d_state + at) + Load(d_output + at)),
                  d_new = d_mixed * (1.f - update);
-    const Integers real = FirstLanes(hidden - at);
-    const Vector d_candidate = Only(real, d_new * (1.f - candidate * candidate));
-    const Vector d_update = Only(real, d_new * (Load(previous + at) - candidate) * update);
-    const Vector d_recalled = Only(real, d_candidate * reset);
-    const Vector d_reset = Only(real, d_recalled * recalled * (1.f - reset));
-    Store(d_state + at, Only(real, d_mixed * update));
-    Store(d.of_memory + at, d_reset);
-    Store(d.of_memory + hidden + at, d_update);
-    Store(d.of_memory + 2 * hidden + at, d_recalled);
-    Store(d.of_word + at, d_reset);
-    Store(d.of_word + hidden + at, d_update);
-    Store(d.of_word + 2 * hidden + at, d_candidate);
-    if (!d_bias) continue;
-    Add(d_bias + at, d_reset);
-    Add(d_bias + state_row + at, d_update);
-    Add(d_bias + 2 * state_row + at, d_candidate);
-    Add(d_bias + 3 * state_row + at, d_recalled);
+    const Vector d_candidate = d_new * (1.f - candidate * candidate), d_recalled = d_candidate * reset;
+    Vector d[] = {d_recalled * recalled * (1.f - reset), d_new * (before - candidate) * update, d_candidate,
+                  d_recalled, d_mixed * update};
+    if constexpr (kIsLast) {
+      for (Vector& each : d) each = Only(FirstLanes(sizes.hidden - at), each);
+    }
+    __builtin_prefetch(next_output + at, 0, 2);
+    Store(d_state + at, d[4]);
+    for (int gate = 0; gate < 3; ++gate) {
+      const Index column = sizes.GateColumn(gate, at);
+      __builtin_prefetch(next_word + column, 0, 2);
+      Store(d_memory + column, d[gate == 2 ? 3 : gate]);
+      Store(d_word + column, d[gate]);
+    }
+    if (!d_bias) return;
+    for (int gate = 0; gate < 4; ++gate) Add(d_bias + gate * row + at, d[gate]);
+    Store(previous_copy + at, before);
   }
-}
+
+  // Last vector first: what it writes past the end of one gate is then overwritten by the next gate's start.
+  __attribute__((always_inline)) void Run() const {
+    Units<true>(LastVector(sizes.hidden));
+    for (Index at = LastVector(sizes.hidden) - kLanes; at >= 0; at -= kLanes) Units<false>(at);
+  }
+};
 
 inline float Dot(const float* a, const float* b, Index count) {
   const Index last = LastVector(count);
@@ -42,105 +71,53 @@ inline float Dot(const float* a, const float* b, Index count) {
   return Sum(sum);
 }
 
-// The tokens that were shown. A hidden one adds nothing to the gradient of the input weights or the words.
-class ShownTokens {
- public:
-  ShownTokens(const Reading& reading, int side, const Matrices& transposed, const Gradients& gradients,
-              const Sums& sums)
-      : reading_(reading),
-        size_(reading.sizes.vector),
-        word_row_(reading.sizes.word_row()),
-        gate_row_(reading.sizes.gate_row()),
-        d_words_(gradients.words),
-        transposed_(d_words_ ? transposed.input.at(side * 3 * reading.sizes.hidden * word_row_) : nullptr),
-        d_input_(gradients.input ? sums.input.at(side * size_ * gate_row_) : nullptr),
-        d_gates_(Floats::Zeros(kChunk * gate_row_)),
-        words_(kChunk * word_row_) {}
-
-  // Where the next token's gradient goes. It counts only if `Keep` follows.
-  float* next() const { return d_gates_.at(rows_ * gate_row_); }
-
-  void Keep(Index place) {
-    if (!d_input_ && !d_words_) return;
-    const float* word = reading_.words + place * size_;
-    for (Index at = 0; at < size_; at += kLine) __builtin_prefetch(word + at, 0, 2);
-    places_[rows_++] = place;
-    if (rows_ == kChunk) Flush();
-  }
-
-  void Flush() {
-    const Index gates = 3 * reading_.sizes.hidden;
-    if (d_input_) {
-      for (Index row = 0; row < rows_; ++row) {
-        AddScaled(reading_.words + places_[row] * size_, reading_.mask[places_[row]], false,
-                  words_.at(row * word_row_));
-      }
-      Multiply({words_.at(0), 1, word_row_, d_gates_.at(0), gate_row_, d_input_, gate_row_, size_, rows_,
-                gates, true});
-    }
-    if (d_words_) {
-      Multiply({d_gates_.at(0), gate_row_, 1, transposed_, word_row_, words_.at(0), word_row_, rows_, gates,
-                size_, false});
-      for (Index row = 0; row < rows_; ++row) {
-        AddScaled(words_.at(row * word_row_), reading_.mask[places_[row]], true,
-                  d_words_ + places_[row] * size_);
-      }
-    }
-    rows_ = 0;
-  }
-
- private:
-  void AddScaled(const float* __restrict from, float factor, bool add, float* __restrict to) const {
-    for (Index at = 0; at < size_; ++at) to[at] = factor * from[at] + (add ? to[at] : 0.f);
-  }
-
-  const Reading& reading_;
-  const Index size_, word_row_, gate_row_;
-  float* const d_words_;
-  const float* const transposed_;
-  float* const d_input_;
-  const Floats d_gates_, words_;
-  Index places_[kChunk], rows_ = 0;
-};
-
 // Adds one side's share to the gradients, from that of its states.
 inline void ScanBackward(const Reading& reading, const Group& group, int side, const Matrices& transposed,
-                         const Saved& saved, const float* d_states, const Gradients& gradients,
+                         const Saved& saved, const StateGradients& d_states, const Gradients& gradients,
                          const Sums& sums) {
-  const Sizes& sizes = reading.sizes;
+  const Sizes sizes = reading.sizes;
   const Index hidden = sizes.hidden, state_row = sizes.state_row(), gate_row = sizes.gate_row();
-  const float *projected = reading.projected + group.FirstRow(side) * gate_row, *states = saved.states[side];
+  const float* states = saved.states[side];
   const bool weights = gradients.recurrent;
   const Floats carried = Floats::Zeros(kGroupSize * state_row), zeros = Floats::Zeros(state_row);
-  const Floats d_bias = Floats::Zeros(kGroupSize * 4 * state_row);
+  const Floats d_bias = Floats::Zeros(kGroupSize * 4 * state_row), d_word = Floats::Zeros(gate_row);
   const Floats d_memory = Floats::Zeros((kChunk + kGroupSize) * gate_row),
                previous_states((kChunk + kGroupSize) * state_row);
-  ShownTokens shown(reading, side, transposed, gradients, sums);
+  InputGradient of_input(reading, weights ? sums.input.at(side * sizes.vector * gate_row) : nullptr);
+  WordGradient of_words(reading, transposed.input[side], gradients.words);
 
   for (Index step = group.steps() - 1, waiting = 0; step >= 0; --step) {
-    const Index active = group.active(step);
+    const Index active = group.active(step), earlier = std::max<Index>(step - 1, 0);
     for (Index member = 0, row = group.starts[step]; member < active; ++member, ++row) {
       const Index place = group.Place(side, member, step, sizes.width);
-      const float* previous = step ? states + (group.starts[step - 1] + member) * state_row : zeros.at(0);
-      CellBackward(hidden, state_row, saved.gates[side] + row * 4 * state_row, previous, reading.kept[place],
-                   d_states + row * state_row, carried.at(member * state_row),
-                   {d_memory.at((waiting + member) * gate_row), shown.next()},
-                   weights ? d_bias.at(member * 4 * state_row) : nullptr);
-      if (weights) Copy(previous, hidden, previous_states.at((waiting + member) * state_row));
-      if (gradients.mask) gradients.mask[place] += Dot(shown.next(), projected + row * gate_row, 3 * hidden);
-      if (reading.mask[place] != 0) shown.Keep(place);
+      const Index next = group.Place(side, member, earlier, sizes.width);
+      CellBackward{sizes,
+                   saved.gates[side] + row * 4 * state_row,
+                   step ? states + (group.starts[earlier] + member) * state_row : zeros.at(0),
+                   d_states.Read(side, row),
+                   d_states.Read(side, group.starts[earlier] + member),
+                   gradients.mask ? reading.Projected(side, next) : d_word.at(0),
+                   reading.kept[place],
+                   carried.at(member * state_row),
+                   d_memory.at((waiting + member) * gate_row),
+                   d_word.at(0),
+                   weights ? d_bias.at(member * 4 * state_row) : nullptr,
+                   previous_states.at((waiting + member) * state_row)}
+          .Run();
+      if (gradients.mask)
+        gradients.mask[place] += Dot(d_word.at(0), reading.Projected(side, place), 3 * hidden);
+      // A hidden token adds nothing to the other two.
+      if (reading.mask[place] == 0) continue;
+      if (weights) of_input.Add(place, d_word.at(0));
+      if (gradients.words) of_words.Add(place, d_word.at(0));
     }
     if (step) {
-      const Index first = group.starts[step - 1], next = group.active(step - 1);
+      const Index next = group.active(earlier);
       Upcoming upcoming;
-      if (gradients.mask) upcoming.Expect(projected + first * gate_row, next * gate_row);
       if (step > 1) upcoming.Expect(states + group.starts[step - 2] * state_row, next * state_row);
-      upcoming.Expect(d_states + first * state_row, next * state_row);
-      upcoming.Expect(saved.gates[side] + first * 4 * state_row, next * 4 * state_row);
-      Multiply({d_memory.at(waiting * gate_row), gate_row, 1,
-                transposed.recurrent.at(side * 3 * hidden * state_row), state_row, carried.at(0), state_row,
-                active, 3 * hidden, hidden, true},
-               upcoming);
+      upcoming.Expect(saved.gates[side] + group.starts[earlier] * 4 * state_row, next * 4 * state_row);
+      Multiply(d_memory.at(waiting * gate_row), gate_row, active, transposed.recurrent[side], carried.at(0),
+               true, upcoming);
       if (weights) waiting += active;  // the first step has no state before it
     }
     if (waiting >= kChunk || (waiting && !step)) {
@@ -149,7 +126,8 @@ inline void ScanBackward(const Reading& reading, const Group& group, int side, c
       waiting = 0;
     }
   }
-  shown.Flush();
+  of_input.Flush();
+  of_words.Flush();
   for (Index member = 0; weights && member < group.members(); ++member) {
     for (Index gate = 0; gate < 4; ++gate) {
       Copy(d_bias.at((4 * member + gate) * state_row), hidden,
