@@ -20,7 +20,9 @@ def test_the_pages_are_what_the_result_files_give():
         text = page.read_text("utf-8")
         shown |= {place[2] for place in pages.PLACE.finditer(text)}
         assert pages.refreshed(page) == text, "run python -m experiments.pages"
-    assert pages.TABLES.keys() - shown == {"6"}  # the sizes are in methods.md
+    runs = tables.Results.read()
+    with_rows = {name for name in pages.TABLES.keys() - shown if pages.TABLES[name](runs).count("\n") > 1}
+    assert with_rows == {"6", "headline"}  # the sizes are in methods.md, and the others' rows in other tables
 
 
 def test_the_readme_repeats_the_headline_figures():
