@@ -47,7 +47,7 @@ def run(agr, tiny, tmp_path_factory):
         f"--train_file={file}",
         "--query_column=claim",
         "--unit=sentence",
-        *tiny(eval_every=100, sparsity=0.25),
+        *tiny(agent_steps=300, eval_every=100, sparsity=0.25),  # after 100 the agent is 82% right
     )
     finished = agr("train", f"--workdir={folder / 'run'}", *flags)
     assert finished.code == 0 and "query: 'Claim'" in finished.err, finished.err
