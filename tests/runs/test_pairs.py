@@ -30,6 +30,15 @@ def pairs(count, seed=0):
         }
 
 
+def unmentioned(count):
+    """Without these, any sentence about another thing would do to refute a claim."""
+    draw = random.Random(2)
+    for row in pairs(count, seed=1):
+        absent = [thing for thing in THINGS if thing not in row["text"]]
+        query = f"{draw.choice(absent)} is {draw.choice(COLOURS[:2])}"
+        yield row | {"query": query, "label": "unknown", "rationale": ""}
+
+
 def written(path, rows, **renamed):
     rows = [{renamed.get(name, name): cell for name, cell in row.items()} for row in rows]
     with path.open("w", newline="", encoding="utf-8") as file:
@@ -42,12 +51,12 @@ def written(path, rows, **renamed):
 @pytest.fixture(scope="module")
 def run(agr, tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
-    file = written(folder / "claims.csv", pairs(1000), query="Claim")
+    file = written(folder / "claims.csv", [*pairs(1000), *unmentioned(500)], query="Claim")
     flags = (
         f"--train_file={file}",
         "--query_column=claim",
         "--unit=sentence",
-        *tiny(agent_steps=300, eval_every=100, sparsity=0.25),  # after 100 the agent is 82% right
+        *tiny(agent_steps=300, eval_every=100, sparsity=0.25),
     )
     finished = agr("train", f"--workdir={folder / 'run'}", *flags)
     assert finished.code == 0 and "query: 'Claim'" in finished.err, finished.err
@@ -57,7 +66,7 @@ def run(agr, tiny, tmp_path_factory):
 def test_the_gru_learns_what_neither_text_tells_alone(agr, run):
     scores = json.loads(agr("evaluate", f"--workdir={run}").out)
     assert scores["accuracy"] > 0.9 and scores["f1"] > 0.9
-    assert scores["query_only_accuracy"] < 0.65
+    assert scores["query_only_accuracy"] < 0.5
     assert (
         0.8 < scores["f1_overlap"] < 1
     )  # the query's colour ties with its thing where one other sentence has it
