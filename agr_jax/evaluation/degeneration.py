@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from agr_jax.data.batching import Texts
 from agr_jax.inference.runner import Runner
+from agr_jax.methods.framework.decoders import smoothed
 from agr_jax.tasks.single_label import balanced_mean
 
 SIGNS = (
@@ -18,6 +20,7 @@ SIGNS = (
     "position_accuracy",
     "empty_share",
     "full_share",
+    "decisiveness",
 )
 ADVICE = (
     "Try --vectors, more --steps and --agent_steps, a lower --lambda_sparsity or --learning_rate, "
@@ -27,11 +30,13 @@ ADVICE = (
 _FULL = 0.9  # a selection of this share of its text explains nothing
 _SHORTEST_TEXT = 10  # below it, one token or all of them is a fair rationale
 _EDGE_TOKENS, _POSITION_BINS, _FOLDS = 3, 10, 5
+_SAMPLED_TOKENS = 30_000
 
 # docs/results.md shows how these limits separate healthy runs from degenerate ones.
 _LEAST_GAIN = 0.02
 _MOST_EXTREME = 0.6
 _LEAK_MARGIN = 0.03
+_LEAST_DECISIVENESS = 0.05
 _LEAST_SKILL = 0.3  # of the way from chance to no error
 
 
@@ -78,6 +83,20 @@ def check(judge: Runner, texts: Texts, masks: Sequence[np.ndarray]) -> dict[str,
     }
 
 
+def decisiveness(logits: np.ndarray) -> float:
+    """The share of a drawn mask's variance that is the generator's choice. The rest is the draw's noise."""
+    chances = expit(logits.astype(float))
+    return float(chances.var() / max(chances.mean() * (1 - chances.mean()), 1e-12))
+
+
+def of_generator(runner: Runner, texts: Texts) -> dict[str, float]:
+    """Nothing for a method with a decoder of its own, whose logits need not be the chances of tokens."""
+    if runner.method.decode is not smoothed:
+        return {}
+    logits = runner.generator_logits(texts.take(texts.some_rows(_SAMPLED_TOKENS)))
+    return {"decisiveness": decisiveness(np.concatenate(logits))}
+
+
 def judge_is_near_chance(signs: Mapping[str, float]) -> bool:
     """Format 1 did not log it."""
     chance = signs.get("judge_chance", 0)
@@ -103,6 +122,11 @@ def symptoms(signs: Mapping[str, float], sparsity: float, decode: str = "share")
     # One word may well be enough for a label.
     if decode == "share" and signs["empty_share"] > max(_MOST_EXTREME, 1 - 2 * sparsity):
         found.append(f"{signs['empty_share']:.0%} of the rationales are empty")
+    # Under --decode=sufficient the n-grams rank the words too.
+    if decode == "share" and signs.get("decisiveness", 1) < _LEAST_DECISIVENESS:
+        found.append(
+            "the generator gives all words nearly the same chance, so it has trained on random masks"
+        )
     if signs["full_share"] > max(_MOST_EXTREME, sparsity):
         found.append(f"{signs['full_share']:.0%} of the rationales are the whole text")
     return found

@@ -94,6 +94,7 @@ def _signs(judge: Runner, fitted: several.Fitted) -> Scores:
     return {
         "dev_sparsity": float(np.concatenate(masks).mean()),
         **degeneration.check(judge, fitted.texts, masks),
+        **degeneration.of_generator(fitted.selector.predictor.runner, fitted.texts),
     }
 
 

@@ -42,14 +42,15 @@ def width_for(length: int) -> int:
     return power * 3 // 4 if power >= 128 and length <= power * 3 // 4 else power
 
 
-def _rank(method: Method, model: Model, boosts: Array | float) -> Ranking:
+def _rank(method: Method, model: Model, boosts: Array | float) -> tuple[Ranking, Array]:
+    """Also the logits, so that one compiled program serves for both."""
     logits, batch = method.score(model) + boosts, model.batch
     levels = decoding.to_levels(method.decode(model, logits))
-    return Ranking(levels, decoding.best_token(levels, logits, batch.valid, batch.words))
+    return Ranking(levels, decoding.best_token(levels, logits, batch.valid, batch.words)), logits
 
 
 def _select(method: Method, model: Model, threshold: Array) -> tuple[Array, Array, Array]:
-    levels, best = _rank(method, model, 0.0)
+    (levels, best), _ = _rank(method, model, 0.0)
     mask = (best | (levels >= threshold)) & (model.batch.valid > 0)
     return levels, mask, method.predict(model, mask.astype(jnp.float32))
 
@@ -137,8 +138,13 @@ class Runner:
         """`boosts` are added to the generator's logits."""
         results = self.map(_rank, texts, _padded(texts, boosts, 0))
         return [
-            Ranking(levels[:n], best[:n]) for (levels, best), n in zip(results, texts.lengths, strict=True)
+            Ranking(levels[:n], best[:n])
+            for ((levels, best), _), n in zip(results, texts.lengths, strict=True)
         ]
+
+    def generator_logits(self, texts: Texts) -> list[np.ndarray]:
+        results = self.map(_rank, texts, _padded(texts, None, 0))
+        return [logits[:n] for (_, logits), n in zip(results, texts.lengths, strict=True)]
 
     def select(self, texts: Texts, threshold: int) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
         """Each text's levels and mask, and the [N, C] logits from those masks."""

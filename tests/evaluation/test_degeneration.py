@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import logit
 
 from agr_jax.data.batching import Texts
 from agr_jax.data.text.vocabulary import Vocabulary
@@ -27,7 +28,7 @@ def checked(spans):
 def test_selecting_the_telling_word_is_healthy():
     signs, found = checked((at - 3, at + 3) for at in PLACES)
     assert found == ""
-    assert {*signs, "judge_text", "judge_chance"} == set(degeneration.SIGNS)
+    assert {*signs, "judge_text", "judge_chance", "decisiveness"} == set(degeneration.SIGNS)
     assert signs["judge_rationale"] == 1
     assert signs["judge_random"] == pytest.approx(0.5 + 0.5 * 6 / LENGTH, abs=0.04)
     assert signs["position_accuracy"] == pytest.approx(0.5, abs=0.08)
@@ -50,6 +51,21 @@ def test_empty_and_full_selections_are_found(span, sign, wording):
     assert wording in found
 
 
+@pytest.mark.parametrize(
+    ("chances", "expected"), [([0.2] * 5, 0), ([1, 0, 0, 0, 0], 1), ([0.25, 0.75], 0.25), ([0] * 5, 0)]
+)
+def test_decisiveness_is_the_share_of_a_masks_variance_that_the_generator_explains(chances, expected):
+    assert degeneration.decisiveness(logit(np.array(chances, float))) == pytest.approx(expected, abs=1e-9)
+
+
+def test_an_undecided_generator_is_found_where_it_alone_ranks_the_words():
+    signs, _ = checked((at - 3, at + 3) for at in PLACES)
+    undecided = signs | {"decisiveness": 0.01}
+    assert ["same chance" in each for each in degeneration.symptoms(undecided, 0.2)] == [True]
+    assert degeneration.symptoms(undecided, 0.2, "sufficient") == []
+    assert degeneration.symptoms(signs | {"decisiveness": 0.3}, 0.2) == []
+
+
 @pytest.mark.filterwarnings("error")
 def test_positions_are_read_from_the_fewest_and_shortest_texts():
     masks = [np.ones(1, bool), np.zeros(0, bool)]
@@ -61,6 +77,7 @@ def test_a_judge_that_gets_nothing_from_the_text_accuses_no_rationale():
         "judge_rationale": 0.71,
         "judge_random": 0.71,
         "judge_chance": 0.5,
+        "decisiveness": 1,
     }
     assert degeneration.symptoms(signs | {"judge_text": 0.70}, 0.2) == []
     assert len(degeneration.symptoms(signs | {"judge_text": 0.80}, 0.2)) == 1
