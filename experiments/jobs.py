@@ -56,7 +56,8 @@ class Job:
     def settings(self) -> dict[str, Any]:
         task = paper.TASKS[self.aspect]
         if "train_file" in task.settings:
-            data = {name: str(data_folder() / file) for name, file in task.settings.items()}
+            files = ("train_file", "test_file")
+            data = {**task.settings, **{name: str(data_folder() / task.settings[name]) for name in files}}
         else:
             data = {"dataset": self.dataset, "aspect": self.aspect, **task.settings}
         run = {"sparsity": task.sparsity, "seed": self.seed, "vectors": self.vectors} | _FEW_EVALUATIONS

@@ -15,7 +15,7 @@ class Task(NamedTuple):
 
 def _sentences(aspect: str, share: float) -> Task:
     files = {f"{part}_file": f"hotel_sentences/{aspect}.{part}.jsonl.gz" for part in ("train", "test")}
-    return Task("hotel_sentences", share, 50, aspect.capitalize(), files)
+    return Task("hotel_sentences", share, 50, aspect.capitalize(), files | {"unit": "sentence"})
 
 
 BEER, HOTEL = ("appearance", "aroma", "palate"), ("location", "service", "cleanliness")

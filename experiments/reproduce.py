@@ -25,7 +25,7 @@ PLANS: dict[str, list[Plan]] = {
     "headline": [((*paper.BEER, "cleanliness"), {"agr": _THREE, "fr_same_time": _ONE})],
     "1": [(paper.BEER, dict.fromkeys(paper.TABLE_1, _ONE) | dict.fromkeys(["agr", "fr", "mgr"], _THREE))],
     "2": [(["appearance"], {at_sparsity(name, s): _ONE for name in paper.TABLE_2 for s in paper.SPARSITIES})],
-    "3": [(paper.HOTEL, dict.fromkeys(paper.TABLE_3, _ONE) | {"agr": _THREE})],
+    "3": [(paper.HOTEL, dict.fromkeys(paper.TABLE_3, _ONE) | {"agr": _THREE, "by_sentence": _THREE})],
     "5": [(["appearance", "palate"], dict.fromkeys(["agr", *ABLATIONS, "fr_same_time"], _THREE))],
     "6": [],
     "sentences": [(paper.SENTENCES, dict.fromkeys(paper.TABLE_3, _ONE) | {"agr": _THREE})],

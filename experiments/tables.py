@@ -19,6 +19,7 @@ Runs = Sequence[Mapping[str, Any]]
 
 _LABELS = {
     "fr_same_time": "fr, same time",
+    "by_sentence": "agr, `--unit=sentence`",
     "without_causal": "w/o causal",
     "without_embedding": "w/o embedd.",
     "without_both": "w/o both",
@@ -176,7 +177,7 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "headline": lambda results: _scores(results, paper.BEER + paper.HOTEL, ["agr", "fr_same_time"]),
     "1": lambda results: _scores(results, paper.BEER, list(paper.TABLE_1)),
     "2": _sparsities,
-    "3": lambda results: _scores(results, paper.HOTEL, list(paper.TABLE_3)),
+    "3": lambda results: _scores(results, paper.HOTEL, [*paper.TABLE_3, "by_sentence"]),
     "5": lambda results: _scores(results, paper.BEER + paper.HOTEL, [*ABLATIONS, "fr_same_time"]),
     "6": _sizes,
     "sentences": lambda results: _scores(results, paper.SENTENCES, list(paper.TABLE_3)),

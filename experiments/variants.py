@@ -79,5 +79,6 @@ VARIANTS: Variants = {
     "agr_preset": {"preset": "paper"},
     "fr_preset": {"method": "fr", "preset": "paper"},
     "paper_undertrained": {"preset": "paper", "steps": 250},
+    "by_sentence": {"unit": "sentence"},
     "fr_same_time": {"method": "fr", "steps": 2000},
 }
