@@ -36,7 +36,7 @@ PLANS: dict[str, list[Plan]] = {
         (["banking77", "three_aspects"], _WITH_AND_WITHOUT),
         (["palate"], {each: _THREE for name in CAUSAL for each in (name, f"{name}_without_causal")}),
     ],
-    "degeneration": [(["appearance", "palate"], dict.fromkeys(DEGENERATE, _ONE))],
+    "degeneration": [(paper.BEER, dict.fromkeys(DEGENERATE, _ONE))],
 }
 
 flags.DEFINE_enum("table", None, list(PLANS), "A table of the paper's, or one of ours.", required=True)

@@ -34,6 +34,7 @@ _SIGNS = {
     "judge_random": "Judge, random",
     "position_accuracy": "Positions",
     "empty_share": "Empty",
+    "decisiveness": "Decisiveness",
 }
 _LEAD = "Against AGR"
 
@@ -147,13 +148,37 @@ def has_failed(run: Mapping[str, Any]) -> bool:
     return scores["f1"] < max(scores["f1_first_k"], (2 * scores["f1_random"] + scores["f1_ceiling"]) / 3)
 
 
-def is_flagged(run: Mapping[str, Any]) -> bool:
-    return bool(degeneration.symptoms(run["evaluation"]["degeneration"], run["settings"]["sparsity"]))
+def is_flagged(run: Mapping[str, Any], without: str = "") -> bool:
+    signs = {name: value for name, value in run["evaluation"]["degeneration"].items() if name != without}
+    return bool(degeneration.symptoms(signs, run["settings"]["sparsity"]))
+
+
+def _set_the_limits(run: Mapping[str, Any]) -> bool:
+    """The runs whose signs were read while the check's limits were chosen."""
+    tuned_on = {"appearance": [*LADDER, *DEGENERATE], "palate": ["skewed_generator"]}
+    return run["variant"] in tuned_on.get(run["task"], [])
+
+
+def _flag_counts(runs: Runs) -> str:
+    groups = {
+        "Failed": [run for run in runs if has_failed(run)],
+        "The others": [run for run in runs if not has_failed(run)],
+    }
+    rows = [
+        [
+            name,
+            str(len(group)),
+            *(str(sum(is_flagged(run, sign) for run in group)) for sign in ("", "decisiveness")),
+        ]
+        for name, group in groups.items()
+    ]
+    return table(["", "Runs", "Flagged", "Flagged without decisiveness"], rows)
 
 
 def _degeneration(results: Results) -> str:
     def row(run: Mapping[str, Any]) -> list[str]:
-        signs = [_percent([run], "evaluation", "degeneration", sign) for sign in _SIGNS]
+        logged = run["evaluation"]["degeneration"]
+        signs = [_percent([logged], sign) if sign in logged else "" for sign in _SIGNS]
         name = f"{paper.TASKS[run['task']].title}, {_label(run['variant'])}"
         name += f", seed {seed}" if (seed := run["settings"]["seed"]) else ""
         accuracy = _percent([run], "last_logged", "dev_balanced_accuracy")
@@ -161,14 +186,10 @@ def _degeneration(results: Results) -> str:
         return [name, *scores, *signs, "yes" if is_flagged(run) else "no"]
 
     marked = [run for run in results.runs if "f1_first_k" in run["evaluation"]]
-    shown = [run for run in marked if run["variant"] in DEGENERATE]
+    shown = [run for run in marked if run["variant"] in DEGENERATE or has_failed(run) or is_flagged(run)]
     header = ["Run", "F1", "Dev accuracy", *_SIGNS.values(), "Flagged"]
-    failed = [is_flagged(run) for run in marked if has_failed(run)]
-    others = [is_flagged(run) for run in marked if not has_failed(run)]
-    return (
-        f"{table(header, map(row, shown))}\n\nOver all the runs on this page, the check flags {sum(failed)} "
-        f"of the {len(failed)} that failed, and {sum(others)} of the {len(others)} others."
-    )
+    unseen = [run for run in marked if not _set_the_limits(run)]
+    return f"{_flag_counts(unseen)}\n\n{table(header, map(row, shown))}"
 
 
 _OTHER_METHODS = [name for name in METHODS if name not in paper.TABLE_1]
