@@ -156,7 +156,7 @@ def is_flagged(run: Mapping[str, Any], without: str = "") -> bool:
 def _set_the_limits(run: Mapping[str, Any]) -> bool:
     """The runs whose signs were read while the check's limits were chosen."""
     tuned_on = {"appearance": [*LADDER, *DEGENERATE], "palate": ["skewed_generator"]}
-    return run["variant"] in tuned_on.get(run["task"], [])
+    return "commit" in run or run["variant"] in tuned_on.get(run["task"], [])
 
 
 def _flag_counts(runs: Runs) -> str:
