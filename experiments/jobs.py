@@ -55,11 +55,11 @@ class Job:
     @property
     def settings(self) -> dict[str, Any]:
         task = paper.TASKS[self.aspect]
-        if "train_file" in task.settings:
-            files = ("train_file", "test_file")
-            data = {**task.settings, **{name: str(data_folder() / task.settings[name]) for name in files}}
-        else:
-            data = {"dataset": self.dataset, "aspect": self.aspect, **task.settings}
+        files = {
+            name: str(data_folder() / file) for name, file in task.settings.items() if name.endswith("_file")
+        }
+        corpus = {} if files else {"dataset": self.dataset, "aspect": self.aspect}
+        data = {**corpus, **task.settings, **files}
         run = {"sparsity": task.sparsity, "seed": self.seed, "vectors": self.vectors} | _FEW_EVALUATIONS
         return data | run | {**VARIANTS.get(self.variant, {"method": self.variant}), **self.changes}
 
