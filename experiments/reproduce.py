@@ -14,7 +14,7 @@ from agr_jax.methods import METHODS
 from experiments import paper, tables
 from experiments.jobs import RESULTS, Job, in_series, run_all, usable_cores
 from experiments.record import PATHS
-from experiments.variants import ABLATIONS, CAUSAL, DEGENERATE, LADDER, VARIANTS, at_sparsity
+from experiments.variants import ABLATIONS, BY_TOKEN, CAUSAL, DEGENERATE, LADDER, VARIANTS, at_sparsity
 
 _ONE, _THREE = (0,), (0, 1, 2)
 _WITH_AND_WITHOUT = dict.fromkeys(["agr", "without_causal"], _THREE)
@@ -31,7 +31,7 @@ PLANS: dict[str, list[Plan]] = {
     "3": [(paper.HOTEL, dict.fromkeys(paper.TABLE_3, _ONE) | {"agr": _THREE, "by_sentence": _THREE})],
     "5": [(["appearance", "palate"], dict.fromkeys(["agr", *ABLATIONS, "fr_same_time"], _THREE))],
     "6": [],
-    "sentences": [(paper.SENTENCES, dict.fromkeys(paper.TABLE_3, _ONE) | {"agr": _THREE})],
+    "sentences": [(paper.SENTENCES, dict.fromkeys([*paper.TABLE_3, *BY_TOKEN], _ONE) | {"agr": _THREE})],
     "methods": [(["palate"], {name: _ONE for name in METHODS if name != "plmr"})],
     "presets": [(paper.BEER, {"agr_preset": _ONE, "fr_preset": _ONE})],
     "ladder": [(["appearance", "palate"], dict.fromkeys(LADDER, _ONE))],
@@ -39,7 +39,7 @@ PLANS: dict[str, list[Plan]] = {
         (["banking77", "three_aspects"], _WITH_AND_WITHOUT),
         (["palate"], {each: _THREE for name in CAUSAL for each in (name, f"{name}_without_causal")}),
     ],
-    "degeneration": [(paper.BEER, dict.fromkeys(DEGENERATE, _ONE))],
+    "degeneration": [((*paper.BEER, "cleanliness"), dict.fromkeys(DEGENERATE, _ONE))],
 }
 
 flags.DEFINE_enum("table", None, list(PLANS), "A table of the paper's, or one of ours.", required=True)

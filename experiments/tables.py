@@ -13,13 +13,14 @@ from experiments import paper, tallies
 from experiments.counts import parameter_counts
 from experiments.jobs import RESULTS
 from experiments.markdown import table
-from experiments.variants import ABLATIONS, CAUSAL, DEGENERATE, LADDER, at_sparsity
+from experiments.variants import ABLATIONS, BY_TOKEN, CAUSAL, DEGENERATE, LADDER, at_sparsity
 
 Runs = Sequence[Mapping[str, Any]]
 
 _LABELS = {
     "fr_same_time": "fr, same time",
     "by_sentence": "agr, `--unit=sentence`",
+    **{name: f"{settings['method']}, `--unit=token`" for name, settings in BY_TOKEN.items()},
     "without_causal": "w/o causal",
     "without_embedding": "w/o embedd.",
     "without_both": "w/o both",
@@ -32,9 +33,25 @@ _LABELS = {
 _SIGNS = {
     "judge_rationale": "Judge, rationale",
     "judge_random": "Judge, random",
+    "judge_first": "Judge, first words",
+    "judge_rest": "Judge, rest",
     "position_accuracy": "Positions",
     "empty_share": "Empty",
     "decisiveness": "Decisiveness",
+}
+_GENERATOR_SIGNS = ("decisiveness", "judge_first")
+# These runs, or earlier ones of the same settings, were read to choose the check's limits.
+_READ_FOR_THE_LIMITS = {
+    "appearance": [*paper.TABLE_1, *DEGENERATE, *LADDER, "agr_preset"],
+    "aroma": [*paper.TABLE_1],
+    "palate": [
+        *paper.TABLE_1,
+        *DEGENERATE,
+        *CAUSAL,
+        "without_causal",
+        *(f"{n}_without_causal" for n in CAUSAL),
+    ],
+    "location_sentences": ["rnp", "car", "dmr", "a2r", "mgr"],
 }
 _LEAD = "Against AGR"
 
@@ -148,31 +165,24 @@ def has_failed(run: Mapping[str, Any]) -> bool:
     return scores["f1"] < max(scores["f1_first_k"], (2 * scores["f1_random"] + scores["f1_ceiling"]) / 3)
 
 
-def is_flagged(run: Mapping[str, Any], without: str = "") -> bool:
-    signs = {name: value for name, value in run["evaluation"]["degeneration"].items() if name != without}
+def is_flagged(run: Mapping[str, Any], without: Sequence[str] = ()) -> bool:
+    signs = {name: value for name, value in run["evaluation"]["degeneration"].items() if name not in without}
     return bool(degeneration.symptoms(signs, run["settings"]["sparsity"]))
 
 
 def _set_the_limits(run: Mapping[str, Any]) -> bool:
-    """The runs whose signs were read while the check's limits were chosen."""
-    tuned_on = {"appearance": [*LADDER, *DEGENERATE], "palate": ["skewed_generator"]}
-    return "commit" in run or run["variant"] in tuned_on.get(run["task"], [])
+    return "commit" in run or run["variant"] in _READ_FOR_THE_LIMITS.get(run["task"], [])
 
 
 def _flag_counts(runs: Runs) -> str:
-    groups = {
-        "Failed": [run for run in runs if has_failed(run)],
-        "The others": [run for run in runs if not has_failed(run)],
-    }
-    rows = [
-        [
-            name,
-            str(len(group)),
-            *(str(sum(is_flagged(run, sign) for run in group)) for sign in ("", "decisiveness")),
-        ]
-        for name, group in groups.items()
-    ]
-    return table(["", "Runs", "Flagged", "Flagged without decisiveness"], rows)
+    def row(read: bool, failed: bool) -> list[str]:
+        group = [run for run in runs if (_set_the_limits(run), has_failed(run)) == (read, failed)]
+        flagged = (sum(is_flagged(run, without) for run in group) for without in ((), _GENERATOR_SIGNS))
+        names = "Read for the limits" if read else "Unseen", "failed" if failed else "the others"
+        return [", ".join(names), str(len(group)), *map(str, flagged)]
+
+    rows = [row(read, failed) for read in (False, True) for failed in (True, False)]
+    return table(["", "Runs", "Flagged", "Flagged without decisiveness and first words"], rows)
 
 
 def _degeneration(results: Results) -> str:
@@ -188,8 +198,7 @@ def _degeneration(results: Results) -> str:
     marked = [run for run in results.runs if "f1_first_k" in run["evaluation"]]
     shown = [run for run in marked if run["variant"] in DEGENERATE or has_failed(run) or is_flagged(run)]
     header = ["Run", "F1", "Dev accuracy", *_SIGNS.values(), "Flagged"]
-    unseen = [run for run in marked if not _set_the_limits(run)]
-    return f"{_flag_counts(unseen)}\n\n{table(header, map(row, shown))}"
+    return f"{_flag_counts(marked)}\n\n{table(header, map(row, shown))}"
 
 
 _OTHER_METHODS = [name for name in METHODS if name not in paper.TABLE_1]
@@ -201,7 +210,7 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "3": lambda results: _scores(results, paper.HOTEL, [*paper.TABLE_3, "by_sentence"]),
     "5": lambda results: _scores(results, paper.BEER + paper.HOTEL, [*ABLATIONS, "fr_same_time"]),
     "6": _sizes,
-    "sentences": lambda results: _scores(results, paper.SENTENCES, list(paper.TABLE_3)),
+    "sentences": lambda results: _scores(results, paper.SENTENCES, [*paper.TABLE_3, *BY_TOKEN]),
     "methods": lambda results: _scores(results, paper.BEER, _OTHER_METHODS),
     "presets": lambda results: _scores(results, paper.BEER, ["agr_preset", "fr_preset"]),
     "ladder": lambda results: _scores(results, paper.BEER, list(LADDER)),

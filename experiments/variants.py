@@ -26,6 +26,9 @@ CAUSAL: Variants = {
     "three_actions": {"actions": 3},
 }
 
+# For the tasks whose unit is the sentence.
+BY_TOKEN: Variants = {f"{name}_by_token": {"method": name, "unit": "token"} for name in ("rnp", "mgr", "agr")}
+
 _COLD_RNP = {"method": "rnp", "warm_start": False, "steps": 200}
 # Made to degenerate, for the study of the check.
 DEGENERATE: Variants = {
@@ -68,6 +71,7 @@ VARIANTS: Variants = {
     **ABLATIONS,
     **CAUSAL,
     **{f"{name}_without_causal": {**settings, **_WITHOUT_CAUSAL} for name, settings in CAUSAL.items()},
+    **BY_TOKEN,
     **DEGENERATE,
     **LADDER,
     **{
@@ -78,7 +82,6 @@ VARIANTS: Variants = {
     },
     "agr_preset": {"preset": "paper"},
     "fr_preset": {"method": "fr", "preset": "paper"},
-    "paper_undertrained": {"preset": "paper", "steps": 250},
     "by_sentence": {"unit": "sentence"},
     "fr_same_time": {"method": "fr", "steps": 2000},
 }

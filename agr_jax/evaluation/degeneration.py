@@ -119,6 +119,13 @@ def symptoms(signs: Mapping[str, float], sparsity: float, decode: str = "share")
             f"the masks' positions tell the label ({signs['position_accuracy']:.0%} right) "
             f"better than their words do ({rationale:.0%})"
         )
+    # Neither alone is a fault: the opening may be the best evidence, and a long text may repeat its evidence.
+    first, rest = signs.get("judge_first", 0), signs.get("judge_rest", 0)
+    if trusted and decode == "share" and rationale <= first and rationale + _LEAST_GAIN < rest:
+        found.append(
+            f"the rationales ({rationale:.0%} right) do no better than each text's first words "
+            f"({first:.0%}), and worse than the words that they leave out ({rest:.0%})"
+        )
     # One word may well be enough for a label.
     if decode == "share" and signs["empty_share"] > max(_MOST_EXTREME, 1 - 2 * sparsity):
         found.append(f"{signs['empty_share']:.0%} of the rationales are empty")

@@ -66,6 +66,19 @@ def test_an_undecided_generator_is_found_where_it_alone_ranks_the_words():
     assert degeneration.symptoms(signs | {"decisiveness": 0.3}, 0.2) == []
 
 
+def test_a_generator_stuck_on_the_opening_is_found():
+    signs, found = checked([(0, 10)] * len(LABELS))
+    assert signs["judge_rationale"] == signs["judge_first"] < signs["judge_rest"]
+    assert "first words" in found
+    assert "first words" not in "".join(degeneration.symptoms(signs, 0.2, "sufficient"))
+
+
+@pytest.mark.parametrize("other", [{"judge_first": 0.9}, {"judge_rest": 0.95}])
+def test_a_telling_opening_or_repeated_evidence_is_no_fault(other):
+    signs, _ = checked((at - 3, at + 3) for at in PLACES)
+    assert degeneration.symptoms(signs | {"judge_rationale": 0.9} | other, 0.2) == []
+
+
 @pytest.mark.filterwarnings("error")
 def test_positions_are_read_from_the_fewest_and_shortest_texts():
     masks = [np.ones(1, bool), np.zeros(0, bool)]

@@ -11,7 +11,7 @@ from agr_jax import Config, methods
 from agr_jax.config.for_data import completed
 from experiments import pages, sharp_logits, tables, tallies
 from experiments.jobs import Job
-from experiments.variants import VARIANTS
+from experiments.variants import BY_TOKEN, VARIANTS
 
 
 def test_the_pages_are_what_the_result_files_give():
@@ -36,9 +36,10 @@ def test_the_readme_repeats_the_headline_figures():
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variant_names_real_settings(variant):
     """And they make it another run than the plain one of its method."""
-    config = Config(**Job("palate", variant).settings)
+    task = "service_sentences" if variant in BY_TOKEN else "palate"
+    config = Config(**Job(task, variant).settings)
     method = (methods.METHODS | sharp_logits.METHODS)[config.method]
-    plain = Config(**Job("palate", "agr").settings | {"method": method.name})
+    plain = Config(**Job(task, "agr").settings | {"method": method.name})
     assert config.for_method(method) != plain.for_method(method)
 
 
@@ -61,6 +62,22 @@ def test_a_difference_is_tested_on_the_recorded_counts():
 def test_a_table_gives_the_mean_and_the_sample_deviation():
     runs = [{"evaluation": {"f1": f1}} for f1 in (0.5, 0.6, 0.7)]
     assert tables._percent(runs, "evaluation", "f1") == "60.0 ± 10.0"
+
+
+def test_the_checks_counts_keep_apart_the_runs_that_set_its_limits():
+    def run(variant, f1, decisiveness):
+        signs = {"judge_rationale": 0.9, "judge_random": 0.6, "decisiveness": decisiveness}
+        signs |= dict.fromkeys(["position_accuracy", "empty_share", "full_share"], 0)
+        scores = {"f1": f1, "f1_first_k": 0.5, "f1_random": 0.2, "f1_ceiling": 0.9, "degeneration": signs}
+        return {"task": "aroma", "variant": variant, "evaluation": scores, "settings": {"sparsity": 0.2}}
+
+    runs = [run("high_rate", 0.4, 0), run("heavy_omega", 0.4, 0.5), run("agr", 0.8, 0.5)]
+    assert tables._flag_counts(runs).splitlines()[2:] == [
+        "| Unseen, failed | 2 | 1 | 0 |",
+        "| Unseen, the others | 0 | 0 | 0 |",
+        "| Read for the limits, failed | 0 | 0 | 0 |",
+        "| Read for the limits, the others | 1 | 0 | 0 |",
+    ]
 
 
 @pytest.mark.slow
