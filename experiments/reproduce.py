@@ -18,6 +18,7 @@ from experiments.variants import ABLATIONS, BY_TOKEN, CAUSAL, DEGENERATE, LADDER
 
 _ONE, _THREE = (0,), (0, 1, 2)
 _WITH_AND_WITHOUT = dict.fromkeys(["agr", "without_causal"], _THREE)
+_WITH_AND_WITHOUT_TUNING = dict.fromkeys(["agr", "by_sentence"], _THREE)
 
 Plan = tuple[Sequence[str], Mapping[str, Sequence[int]]]  # tasks, and the seeds of each variant
 
@@ -28,10 +29,12 @@ PLANS: dict[str, list[Plan]] = {
         (["appearance"], {"dare": _THREE}),  # its first seed collapses
     ],
     "2": [(["appearance"], {at_sparsity(name, s): _ONE for name in paper.TABLE_2 for s in paper.SPARSITIES})],
-    "3": [(paper.HOTEL, dict.fromkeys(paper.TABLE_3, _ONE) | {"agr": _THREE, "by_sentence": _THREE})],
+    "3": [(paper.HOTEL, dict.fromkeys(paper.TABLE_3, _ONE) | _WITH_AND_WITHOUT_TUNING)],
     "5": [(["appearance", "palate"], dict.fromkeys(["agr", *ABLATIONS, "fr_same_time"], _THREE))],
     "6": [],
-    "sentences": [(paper.SENTENCES, dict.fromkeys([*paper.TABLE_3, *BY_TOKEN], _ONE) | {"agr": _THREE})],
+    "sentences": [
+        (paper.SENTENCES, dict.fromkeys([*paper.TABLE_3, *BY_TOKEN], _ONE) | _WITH_AND_WITHOUT_TUNING)
+    ],
     "methods": [(["palate"], {name: _ONE for name in METHODS if name != "plmr"})],
     "presets": [(paper.BEER, {"agr_preset": _ONE, "fr_preset": _ONE})],
     "ladder": [(["appearance", "palate"], dict.fromkeys(LADDER, _ONE))],

@@ -19,7 +19,7 @@ Runs = Sequence[Mapping[str, Any]]
 
 _LABELS = {
     "fr_same_time": "fr, same time",
-    "by_sentence": "agr, `--unit=sentence`",
+    "by_sentence": "agr, tuned by sentence",
     **{name: f"{settings['method']}, `--unit=token`" for name, settings in BY_TOKEN.items()},
     "without_causal": "w/o causal",
     "without_embedding": "w/o embedd.",
@@ -210,7 +210,9 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "3": lambda results: _scores(results, paper.HOTEL, [*paper.TABLE_3, "by_sentence"]),
     "5": lambda results: _scores(results, paper.BEER + paper.HOTEL, [*ABLATIONS, "fr_same_time"]),
     "6": _sizes,
-    "sentences": lambda results: _scores(results, paper.SENTENCES, [*paper.TABLE_3, *BY_TOKEN]),
+    "sentences": lambda results: _scores(
+        results, paper.SENTENCES, [*paper.TABLE_3, "by_sentence", *BY_TOKEN]
+    ),
     "methods": lambda results: _scores(results, paper.BEER, _OTHER_METHODS),
     "presets": lambda results: _scores(results, paper.BEER, ["agr_preset", "fr_preset"]),
     "ladder": lambda results: _scores(results, paper.BEER, list(LADDER)),

@@ -82,6 +82,6 @@ VARIANTS: Variants = {
     },
     "agr_preset": {"preset": "paper"},
     "fr_preset": {"method": "fr", "preset": "paper"},
-    "by_sentence": {"unit": "sentence"},
+    "by_sentence": {"unit": "sentence", "centring": 0.0, "sentence_discount": 0.0},
     "fr_same_time": {"method": "fr", "steps": 2000},
 }
