@@ -24,10 +24,7 @@ Plan = tuple[Sequence[str], Mapping[str, Sequence[int]]]  # tasks, and the seeds
 
 PLANS: dict[str, list[Plan]] = {
     "headline": [((*paper.BEER, "cleanliness"), {"agr": _THREE, "fr_same_time": _ONE})],
-    "1": [
-        (paper.BEER, dict.fromkeys(paper.TABLE_1, _ONE) | dict.fromkeys(["agr", "fr", "mgr"], _THREE)),
-        (["appearance"], {"dare": _THREE}),  # its first seed collapses
-    ],
+    "1": [(paper.BEER, dict.fromkeys(paper.TABLE_1, _ONE) | dict.fromkeys(["agr", "fr", "mgr"], _THREE))],
     "2": [(["appearance"], {at_sparsity(name, s): _ONE for name in paper.TABLE_2 for s in paper.SPARSITIES})],
     "3": [(paper.HOTEL, dict.fromkeys(paper.TABLE_3, _ONE) | _WITH_AND_WITHOUT_TUNING)],
     "5": [(["appearance", "palate"], dict.fromkeys(["agr", *ABLATIONS, "fr_same_time"], _THREE))],

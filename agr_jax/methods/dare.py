@@ -58,7 +58,8 @@ def loss(model: Model) -> Outcome:
     mask, is_open = hardkuma.draw(model, gate), gate.open_probability()
     u, f = criticise(model, mask)
     violations = hardkuma.constraints(model, is_open)
-    terms, state = hardkuma.lagrangian(model, violations | {"sparsity": jnp.abs(violations["sparsity"])})
+    violations["sparsity"] = jnp.abs(violations["sparsity"])
+    terms, state = hardkuma.lagrangian(model, violations, _TASK_WEIGHT)
     terms["task_loss"] = _TASK_WEIGHT * model.task.loss(model.head("head", u), model.batch.label)
     terms["information_loss"] = model.config.method_weight * upper_bound(f)
     return Outcome(terms, backbone.selected(model, is_open), state)
@@ -69,7 +70,8 @@ METHOD = rival_method(
     networks,
     (Phase(critic_loss, ("critic",)), Phase(loss, rnp.GROUPS)),
     score=hardkuma.score,
-    state={name: 5 * first for name, first in hardkuma.STATE.items()},  # to match the heavier task loss
+    # Any lighter, and the task loss can open every gate so far that no gradient closes it.
+    state={name: _TASK_WEIGHT * first for name, first in hardkuma.STATE.items()},
     passes=4,
     defaults={"method_weight": 0.01},
     paper={"method_weight": 0.01, "learning_rate": 1.2e-4, "epochs": 50, "batch_size": 200},

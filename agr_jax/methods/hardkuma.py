@@ -23,6 +23,7 @@ from agr_jax.settings.groups import Settings
 
 TRANSITIONS = 0.02  # allowed for each token
 _MULTIPLIER_RATE = 0.05
+_MULTIPLIER_LIMIT = 5.0  # times the weight of the task loss
 _MEAN_DECAY = 0.5
 
 STATE = {
@@ -60,14 +61,16 @@ def constraints(model: Model, is_open: Array) -> dict[str, Array]:
     }
 
 
-def lagrangian(model: Model, violations: dict[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+def lagrangian(
+    model: Model, violations: dict[str, Array], task_weight: float = 1.0
+) -> tuple[dict[str, Array], dict[str, Array]]:
     """The terms μ·c, and the next state: each μ grows while its constraint is broken."""
-    terms, state = {}, {}
+    terms, state, limit = {}, {}, _MULTIPLIER_LIMIT * task_weight
     for name, violation in violations.items():
         multiplier, mean = model.state[f"{name}_multiplier"], model.state[f"{name}_mean"]
         terms[f"{name}_loss"] = multiplier * violation
         state[f"{name}_mean"] = mean = _MEAN_DECAY * mean + (1 - _MEAN_DECAY) * violation
-        state[f"{name}_multiplier"] = jnp.clip(multiplier * jnp.exp(_MULTIPLIER_RATE * mean), 1e-12, 5)
+        state[f"{name}_multiplier"] = jnp.clip(multiplier * jnp.exp(_MULTIPLIER_RATE * mean), 1e-12, limit)
     return terms, state
 
 

@@ -131,6 +131,12 @@ def test_invrat_penalises_only_what_the_environment_adds(specimen, monkeypatch, 
     assert terms["invariance_loss"] == approx(10 * gap)
 
 
+def test_dare_weighs_its_constraints_against_the_task_as_hardkuma_does(specimen):
+    assert METHODS["dare"].state == approx({name: 10 * first for name, first in hardkuma.STATE.items()})
+    near_the_limit = METHODS["dare"].state | {"sparsity_multiplier": 49.9, "sparsity_mean": 1.0}
+    assert dare.loss(specimen("dare").model(state=near_the_limit)).state["sparsity_multiplier"] == 50
+
+
 def test_dare_bounds_by_hand():
     f = np.log([[4.0, 2.0], [1.0, 1.0]])
     assert dare.lower_bound(f) == approx(np.log(2) - np.log(3) / 2, abs=1e-6)
