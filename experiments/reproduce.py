@@ -91,16 +91,12 @@ def _require_own_results(job: Job) -> None:
         )
 
 
-def _is_recorded(job: Job) -> bool:
-    """A file that names a commit is from an earlier release, and is made again."""
-    return job.result_file.exists() and "commit" not in json.loads(job.result_file.read_text())
-
-
 def main(unused: list[str]) -> None:
     jobs = planned()
-    for job in filter(_is_recorded, jobs):
-        _require_own_results(job)
-    waiting = [job for job in jobs if not _is_recorded(job) and _has_data(job)]
+    for job in jobs:
+        if job.result_file.exists():
+            _require_own_results(job)
+    waiting = [job for job in jobs if not job.result_file.exists() and _has_data(job)]
     failures = run_all(in_series(waiting), usable_cores(FLAGS.pin))
     print(tables.TABLES[FLAGS.table](tables.Results.read(Path(FLAGS.results), FLAGS.beer)))
     if failures:

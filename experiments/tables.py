@@ -171,7 +171,7 @@ def is_flagged(run: Mapping[str, Any], without: Sequence[str] = ()) -> bool:
 
 
 def _set_the_limits(run: Mapping[str, Any]) -> bool:
-    return "commit" in run or run["variant"] in _READ_FOR_THE_LIMITS.get(run["task"], [])
+    return run["variant"] in _READ_FOR_THE_LIMITS.get(run["task"], [])
 
 
 def _flag_counts(runs: Runs) -> str:
