@@ -27,7 +27,8 @@ def trainer(name: str, classes: int) -> Callable[[Batch], torch.Tensor]:
         ]
         ids = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(device)  # to the batch's longest
         real = (ids != 0).float()
-        states = model(input_ids=ids, attention_mask=real).last_hidden_state
+        with torch.autocast("cuda", torch.bfloat16, enabled=device == "cuda"):  # as ours is on a GPU
+            states = model(input_ids=ids, attention_mask=real).last_hidden_state.float()
         logits = head((states * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True))
         loss = nn.functional.cross_entropy(
             logits, torch.as_tensor(batch.label.astype(np.int64), device=device)
