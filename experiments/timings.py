@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from agr_jax import methods
@@ -22,6 +21,7 @@ from agr_jax.data.corpus import DataSpec, load_corpus
 from agr_jax.data.spec import DATASETS, data_folder
 from agr_jax.data.text.vocabulary import build_vocabulary
 from agr_jax.encoders import devices_for, skips_padding
+from agr_jax.encoders.kernel import cuda
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.pretrained import read_pretrained
 from agr_jax.tasks import task_of
@@ -161,11 +161,16 @@ def fine_tuning(steps: int, model: str, corpus: str, batch_size: int, trainer: s
     return _timed(step, jax.block_until_ready, batches)
 
 
+def cuda_kernel() -> Figures:
+    return {"runs": cuda.runs(HIDDEN_SIZE), "notice": cuda.slow_path_notice(HIDDEN_SIZE)}
+
+
 def matrix_products(steps: int = 0) -> Figures:
     """Large float32 products on every device at once: the best of eight, or with `steps` rounds in turn."""
     runtime.configure()
     size, product = 1024 if jax.default_backend() == "cpu" else 8192, jax.jit(lambda x: x @ x)
-    matrices = [jax.device_put(jnp.ones((size, size)), device) for device in jax.devices()]
+    matrix = np.random.default_rng(0).random((size, size), np.float32)  # a GPU is faster on constants
+    matrices = [jax.device_put(matrix, device) for device in jax.devices()]
 
     def seconds_for_each(times: int = 1) -> float:
         start = time.perf_counter()

@@ -120,6 +120,7 @@ def test_nothing_comes_back_to_the_host_between_evaluations(agr, tiny, short_run
 )
 def test_the_agr_step_lowers_for_cuda_and_tpu_with_the_accelerator_kernel(dtype, precision, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # what the scan and the pooling both ask
+    monkeypatch.setenv("AGR_KERNEL", "xla")
     monkeypatch.setattr(scan.scan_cpu, "both_directions", None)
     monkeypatch.setattr(jax.lax, "fori_loop", None)  # the CPU's pooling
     method, sizes = methods.find("agr"), Sizes(classes=2, environments=1, vector_size=100, learned_words=0)

@@ -12,7 +12,7 @@ from agr_jax.core.sampling import symmetric
 from agr_jax.encoders.base import EMBEDDING_GAIN, Encoder
 from agr_jax.encoders.gru import native, scan
 from agr_jax.encoders.gru.states import States
-from agr_jax.encoders.kernel import library
+from agr_jax.encoders.kernel import cuda, library
 from agr_jax.settings.groups import EncoderSettings
 
 
@@ -86,12 +86,13 @@ class Gru(Encoder):
 
     @classmethod
     def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:
-        path = library.instruction_set(settings.dtype)
-        return f"native ({path})" if path else "xla", library.slow_path_notice(settings.dtype)
+        path = "cuda" if cuda.runs(settings.hidden_size) else library.instruction_set(settings.dtype)
+        notice = library.slow_path_notice(settings.dtype) or cuda.slow_path_notice(settings.hidden_size)
+        return f"native ({path})" if path else "xla", notice
 
     @classmethod
     def skips_padding(cls, settings: EncoderSettings) -> bool:
-        return bool(library.instruction_set(settings.dtype))
+        return bool(library.instruction_set(settings.dtype)) or cuda.runs(settings.hidden_size)
 
 
 def _on_xla(dtype: Any, gates: scan.Weights, scale: Array, shift: Array, words: Array, valid: Array) -> Any:

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
 from agr_jax.core.records import DATA_AXIS, Array
-from agr_jax.encoders.gru import scan_cpu
+from agr_jax.encoders.gru import scan_cpu, scan_cuda
 from agr_jax.encoders.gru.states import Sides
+from agr_jax.encoders.kernel import cuda
 from agr_jax.encoders.kernel.calls import batch_is_split
 
 _UNROLL = 4
@@ -54,7 +55,7 @@ def _cpu_reader(kernel: Array, words: Array, dtype: Any) -> tuple[Any, Callable[
 
 
 def _accelerator_reader(kernel: Array, words: Array, dtype: Any) -> tuple[Any, Callable[..., Sides]]:
-    """One product a token for all gates and both directions, since launches are what a GPU waits on."""
+    """Our CUDA kernel, or else one product a token for all gates and directions: a GPU waits on launches."""
 
     def product(pattern: str, left: Array, right: Array) -> Array:
         return jnp.einsum(pattern, left.astype(dtype), right.astype(dtype)).astype(jnp.float32)
@@ -78,4 +79,5 @@ def _accelerator_reader(kernel: Array, words: Array, dtype: Any) -> tuple[Any, C
         _, states = jax.lax.scan(cell, jnp.zeros_like(bias[:, :, 3]), (inputs, real), unroll=_UNROLL)
         return [states[:, :, 0], states[::-1, :, 1]]
 
-    return product("tbd,sgdh->tbsgh", words, kernel), scan
+    fused = kernel.dtype == jnp.float32 and cuda.runs(kernel.shape[-1])
+    return product("tbd,sgdh->tbsgh", words, kernel), scan_cuda.both_directions if fused else scan

@@ -14,7 +14,7 @@ import jax
 
 from agr_jax.core.errors import AgrError
 
-_VERSION = 2  # as in source/library.cc
+_VERSION = 3  # as in source/library.cc
 _CALLS = ("gru_project", "gru_forward", "gru_backward", "transformer_forward", "transformer_backward")
 _portable = ContextVar("portable", default=False)
 
@@ -22,6 +22,7 @@ _portable = ContextVar("portable", default=False)
 class Library(NamedTuple):
     instruction_sets: tuple[str, ...] = ()  # those that this processor can run, fastest first
     why_absent: str = ""
+    binary: ctypes.CDLL | None = None
 
 
 def target(call: str) -> str:
@@ -47,22 +48,31 @@ def load() -> Library:
     except RuntimeError as error:
         return Library(why_absent=f"this jaxlib refuses it ({error})")
     library.agr_kernel_path.restype = ctypes.c_char_p
-    return Library(tuple(name.decode() for name in takewhile(bool, map(library.agr_kernel_path, count()))))
+    names = takewhile(bool, map(library.agr_kernel_path, count()))
+    return Library(tuple(name.decode() for name in names), binary=library)
 
 
 def _remedy() -> str:
     return f"The native kernel is missing: {load().why_absent}. Install a C++ compiler, then agr_jax again."
 
 
+def asked_for() -> str:
+    asked = os.environ.get("AGR_KERNEL", "").strip().lower()
+    if asked not in ("", "native", "xla", "cuda"):
+        raise AgrError(f"Unknown AGR_KERNEL {asked!r}. Choose from: native, xla, cuda.")
+    return asked
+
+
+def is_allowed() -> bool:
+    return asked_for() != "xla" and not _portable.get()
+
+
 def instruction_set(dtype: str) -> str:
     """The one that the native kernel uses, or "" where XLA runs. It is asked while a function is traced."""
-    asked = os.environ.get("AGR_KERNEL", "").strip().lower()
-    if asked not in ("", "native", "xla"):
-        raise AgrError(f"Unknown AGR_KERNEL {asked!r}. Choose from: native, xla.")
-    if asked == "xla" or _portable.get() or jax.default_backend() != "cpu" or dtype != "float32":
+    if not is_allowed() or jax.default_backend() != "cpu" or dtype != "float32":
         return ""
     known = load().instruction_sets
-    if asked and not known:
+    if asked_for() == "native" and not known:
         raise AgrError(f"AGR_KERNEL=native cannot be met. {_remedy()}")
     if not known:
         return ""
