@@ -146,10 +146,10 @@ def _plans(on_cpu: bool, baseline: Path | None) -> dict[str, dict[str, Any]]:
     plans |= {_PRODUCTS: {"timing": "matrix_products"}} | ours
     if on_cpu:
         plans["FR, `AGR_KERNEL=xla`"] = ours["FR"] | {"environment": {"AGR_KERNEL": "xla"}}
+        if "avx2" in library.load().instruction_sets[1:]:
+            plans["FR, held to AVX2"] = ours["FR"] | {"environment": {"AGR_INSTRUCTION_SET": "avx2"}}
     elif _cuda_kernel_runs():
         plans |= {f"{name}, `AGR_KERNEL=cuda`": plan | {"environment": _CUDA} for name, plan in ours.items()}
-    if on_cpu and "avx2" in library.load().instruction_sets[1:]:
-        plans["FR, held to AVX2"] = ours["FR"] | {"environment": {"AGR_INSTRUCTION_SET": "avx2"}}
     if _BFLOAT16.value:
         plans["FR, bfloat16"] = ours["FR"] | {"dtype": "bfloat16"}
     if _SEEDS.value:
@@ -169,9 +169,8 @@ def _fine_tuning() -> dict[str, Any]:
     device, steps = Timing("matrix_products").figures()["device"], {}
     groups = [["torch", "agent"], ["joint"]] if device == "cpu" else [["torch"], ["agent"], ["joint"]]
     for name, plan in _FINE_TUNING.items():
-        plan = (
-            plan if device == "cpu" else plan | {"steps": _STEPS.value}
-        )  # a round of a few is too short to time
+        if device != "cpu":  # a round of a few steps is too short to time
+            plan = plan | {"steps": _STEPS.value}
         turns = (
             in_turns({who: {"timing": "fine_tuning", "trainer": who, **plan} for who in each})
             for each in groups
