@@ -228,6 +228,8 @@ def test_the_environment_chooses_the_kernel(monkeypatch):
     assert library.instruction_set("bfloat16") == ""
     monkeypatch.setattr(library, "load", lambda: library.Library(why_absent="it was not built"))
     assert library.instruction_set("float32") == "" and "slow path" in library.slow_path_notice("float32")
+    monkeypatch.setenv("AGR_KERNEL", "cuda")
+    assert library.instruction_set("float32") == "" and "slow path" in library.slow_path_notice("float32")
     monkeypatch.setenv("AGR_KERNEL", "xla")
     assert library.slow_path_notice("float32") == ""
     for value, cause in [("native", "it was not built"), ("fast", "native, xla")]:

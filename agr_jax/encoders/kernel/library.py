@@ -84,7 +84,7 @@ def instruction_set(dtype: str) -> str:
 
 def slow_path_notice(dtype: str) -> str:
     """What to tell someone who trains on XLA's CPU code without having asked for it, or else ""."""
-    unasked = jax.default_backend() == "cpu" and dtype == "float32" and not os.environ.get("AGR_KERNEL")
+    unasked = jax.default_backend() == "cpu" and dtype == "float32" and asked_for() in ("", "cuda")
     return f"Training takes the slow path, on XLA. {_remedy()}" if unasked and load().why_absent else ""
 
 
