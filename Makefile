@@ -31,5 +31,5 @@ $(VENV)/.installed: pyproject.toml requirements.txt setup.py $(KERNEL) | $(BIN)/
 	touch $@
 
 $(VENV)/.installed-tools: pyproject.toml requirements.txt setup.py $(KERNEL) | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test,lint,hf,tensorboard]'
+	$(BIN)/pip install --quiet --editable '.[test,lint,tensorboard]'
 	touch $@

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import Corpus, DataSpec, load_corpus
+from agr_jax.data.corpus import Corpus, load_corpus
 from agr_jax.data.formats.json_lines import example_line
+from agr_jax.data.spec import DataSpec
 
 
 def export(corpus: Corpus, folder: Path) -> None:

@@ -14,14 +14,14 @@ import numpy as np
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import Source
+from agr_jax.data.projection import project
 from agr_jax.data.spec import DataSpec
-from agr_jax.data.text.projection import project
 
 
 def frequent_words(paths: Iterable[str], size: int) -> list[str]:
     """The commonest lower-cased tokens of files in any format that `agr inspect` reads."""
     rows = (row for path in paths for row in Source(path, DataSpec(), to_explain=True).rows)
-    counts = Counter(token.lower() for row in rows for token in row.example.tokens if token.strip())
+    counts = Counter(token.lower() for row in rows for token in row.document.tokens if token.strip())
     return [word for word, _ in counts.most_common(size)]
 
 

@@ -1,13 +1,10 @@
-"""Trains at the defaults on each corpus, brought as a user's own file, and records the scores.
+"""Trains AGR at its defaults on each corpus, brought as a user's own file, and records the scores.
 
 The same command resumes. It needs the corpora and the vectors under AGR_DATA_DIR.
 """
 
-import csv
-import gzip
 import json
 import os
-import random
 import subprocess
 import sys
 import time
@@ -22,6 +19,7 @@ from experiments import accuracy_tables
 from experiments.accuracy_tables import FOLDER, SETUPS
 from experiments.commands import peak_bytes
 from experiments.jobs import run_all, usable_cores, write_result
+from experiments.samples import write_files
 
 _SETUPS = flags.DEFINE_list("setups", [*SETUPS], "Which to run.")
 _SEEDS = flags.DEFINE_list("seeds", [], "In place of each set-up's own.")
@@ -31,39 +29,6 @@ _WORKDIR = flags.DEFINE_string(
 _PIN = flags.DEFINE_bool("pin", True, "A run on each CPU core. Else one at a time, on all of them.")
 
 _OF_EACH_TARGET = ("examples", "label_f1", "baseline_label_f1", "sparsity", "f1", "f1_low", "f1_high")
-
-
-def write_files(folder: Path) -> None:
-    """The corpora that come with no test set, or of which a sample is trained on."""
-
-    def rows(name: str, delimiter: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> list[dict[str, str]]:
-        with gzip.open(data_folder() / name, "rt", encoding="utf-8", newline="") as file:
-            found = list(csv.DictReader(file, delimiter=delimiter, quoting=quoting))  # type: ignore[call-overload]
-        return random.Random(0).sample(found, len(found))
-
-    tweets, hotel = (
-        rows("tweets/train.csv.gz"),
-        rows("hotel/hotel_Cleanliness.train.gz", "\t", csv.QUOTE_NONE),
-    )
-    held, rest = tweets[: len(tweets) // 10], tweets[len(tweets) // 10 :]
-    files = {
-        "tweets_test": held,
-        "tweets": rest,
-        "hotel_1000": hotel[:1000],
-        "hotel_test": hotel[1000:3000],
-    }
-    polar = {
-        name: [row for row in files[name] if row["sentiment"] != "neutral"]
-        for name in ("tweets", "tweets_test")
-    }
-    files |= {"polar": polar["tweets"], "polar_test": polar["tweets_test"]}
-    for name in ("tweets", "polar"):
-        files[f"{name}_100"] = files[name][:100] + [row | {"selected_text": ""} for row in files[name][100:]]
-    for name, content in files.items():
-        with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
-            writer = csv.DictWriter(file, content[0])
-            writer.writeheader()
-            writer.writerows(content)
 
 
 @dataclass(frozen=True)
@@ -87,7 +52,9 @@ class Run:
                 return [*pin, *agr, *arguments, f"--workdir={folder}"]
 
             resumed, start = folder.exists(), time.time()
-            training = subprocess.Popen(command("train", f"--seed={self.seed}", *asked), stderr=log)
+            training = subprocess.Popen(
+                command("train", "--method=agr", f"--seed={self.seed}", *asked), stderr=log
+            )
             _, status, usage = os.wait4(training.pid, 0)
             if status:
                 return False

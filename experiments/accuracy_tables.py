@@ -49,22 +49,6 @@ _PLAIN = {
 }
 
 
-def _marked(name: str, title: str, seeds: Sequence[int]) -> dict[str, Setup]:
-    def setup(how: str, train: str, flag: str) -> Setup:
-        return Setup(
-            f"{title}, {how}", _files(f"{{made}}/{train}.csv", f"{{made}}/{name}_test.csv") + flag, seeds
-        )
-
-    return {
-        name: setup("unsupervised", name, ""),
-        f"{name}_100_marked": setup("supervised by 100 rows", f"{name}_100", " --supervise=1"),
-        f"{name}_all_marked": setup("supervised by all rows", name, " --supervise=1"),
-    }
-
-
-_SUPERVISED = _marked("tweets", "Three classes", (0, 1, 2)) | _marked(
-    "polar", "Without the neutral tweets", [0]
-)
 _MINILM = "--encoder=hf:sentence-transformers/all-MiniLM-L6-v2"
 _TRANSFORMERS = {
     "banking77_minilm": Setup("Banking77", f"{_PLAIN['banking77'].flags} {_MINILM}", [0]),
@@ -99,7 +83,7 @@ _MULTI_LABEL = {
     "goemotions": _GOEMOTIONS.with_vectors(),
     "goemotions_minilm": Setup("GoEmotions, with MiniLM", f"{_GOEMOTIONS.flags} {_MINILM}", [0]),
 }
-SETUPS = _COLUMNS | _MULTI_LABEL | _SUPERVISED | _PLAIN | _TRANSFORMERS
+SETUPS = _COLUMNS | _MULTI_LABEL | _PLAIN | _TRANSFORMERS
 
 
 def _recorded(setups: Mapping[str, Setup]) -> dict[str, Runs]:
@@ -123,18 +107,16 @@ def accuracy() -> str:
             title,
             _mean(runs, "accuracy", spread=True),
             _mean(runs, "baseline_accuracy"),
-            f"{_mean(runs, 'sparsity')}%",
+            str(len(runs)),
         ]
         for title, runs in _recorded(_PLAIN).items()
     ]
-    return table(
-        ["", "Ours, from the rationale", "TF-IDF, from the whole text", "Tokens in the rationale"], rows
-    )
+    return table(["", "AGR", "TF-IDF", "Seeds"], rows)
 
 
-def _way(runs: Runs, reader: str) -> str:
-    scores = [{"evaluation": run["evaluation"]["readers"][reader]} for run in runs]
-    return " / ".join(_mean(scores, view) for view in ("random", "rationale", "text"))
+def _is_shown(scores: Mapping[str, Any], key: str) -> bool:
+    """docs/evidence.md has the rationales of --decode=sufficient."""
+    return key in scores and (scores["decode"] == "share" or key.endswith("accuracy"))
 
 
 def _slowest(runs: Runs) -> str:
@@ -154,7 +136,7 @@ def transformers() -> str:
     rows = [
         [
             title,
-            *(_mean(runs, key) if key in runs[0]["evaluation"] else "" for key in columns),
+            *(_mean(runs, key) if _is_shown(runs[0]["evaluation"], key) else "" for key in columns),
             _slowest(runs),
             f"{runs[0]['peak'] / 1e9:.1f}" if runs[0]["peak"] else "",
         ]
@@ -186,33 +168,4 @@ def multi_label() -> str:
         ]
         for title, runs in _recorded(_MULTI_LABEL).items()
     ]
-    return table(["", "Seeds", "Macro F1, from the rationales", "TF-IDF", "Slowest run (s, on cores)"], rows)
-
-
-def checks() -> str:
-    rows = [
-        [
-            title,
-            str(len(runs)),
-            f"{runs[0]['evaluation']['examples']:,}",
-            _mean(runs, "calibration_error"),
-            _way(runs, "judge"),
-            _way(runs, "baseline"),
-            _slowest(runs),
-        ]
-        for title, runs in _recorded(_PLAIN).items()
-    ]
-    readers = [f"{name}: random / rationale / text" for name in ("Judge", "TF-IDF")]
-    return table(["", "Seeds", "Test rows", "Calibration error", *readers, "Slowest run (s, on cores)"], rows)
-
-
-def supervision() -> str:
-    def of_class(name: str) -> Callable[[Any], float]:
-        return lambda scores: scores["classes"][name]["rationale_f1"]
-
-    keys: Any = of_class("negative"), of_class("positive"), "accuracy", "sparsity"
-    rows = [
-        [title, str(len(runs)), *(_mean(runs, key) for key in keys)]
-        for title, runs in _recorded(_SUPERVISED).items()
-    ]
-    return table(["", "Seeds", "Token F1, negative", "Token F1, positive", "Accuracy", "Tokens (%)"], rows)
+    return table(["", "Seeds", "Macro F1", "TF-IDF", "Slowest run (s, on cores)"], rows)

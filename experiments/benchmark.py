@@ -1,4 +1,4 @@
-"""Times FR and AGR on Beer's lengths, beside PyTorch and an earlier commit, and then whole commands.
+"""Times FR and AGR on Beer's lengths, beside PyTorch, and then whole commands.
 Then it times fine-tuning a transformer, beside the `transformers` library.
 
 Needs the `benchmark` extra, and beer_small, its vectors and Banking77 under AGR_DATA_DIR. Run it alone.

@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agr_jax.data.corpus import DataSpec, load_corpus
-from agr_jax.data.spec import data_folder
+from agr_jax.data.corpus import load_corpus
+from agr_jax.data.spec import DataSpec, data_folder
 
 EXPLAINED = 20_000
 
-# It uses the public interface alone. The first call compiles, and each later length is a new one.
+# It uses the public interface alone. The first call compiles, as does the first at each new width.
 _LATENCY = """
 import json, statistics, sys, time
 import agr_jax
@@ -40,7 +40,7 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _finished(checkout: Path, cache: Path, *arguments: str) -> Finished:
+def finished(checkout: Path, cache: Path, *arguments: str) -> Finished:
     environment = os.environ | {"PYTHONPATH": str(checkout), "AGR_CACHE_DIR": str(cache)}
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
@@ -64,7 +64,7 @@ def measured(checkout: Path) -> dict[str, Any]:
         run, file, cache = (Path(folder, name) for name in ("run", "reviews.jsonl", "cache"))
 
         def agr(command: str, *flags: str) -> Finished:
-            return _finished(checkout, cache, "-m", "agr_jax", command, f"--workdir={run}", *flags)
+            return finished(checkout, cache, "-m", "agr_jax", command, f"--workdir={run}", *flags)
 
         trained = agr(
             "train", "--dataset=beer_small", "--aspect=appearance", "--sparsity=0.2", f"--vectors={vectors}"
@@ -73,7 +73,7 @@ def measured(checkout: Path) -> dict[str, Any]:
         file.write_text("".join(json.dumps({"text": " ".join(review.tokens)}) + "\n" for review in reviews))
         # The first fills the compilation cache.
         _, *explained = (agr("explain", f"--input_file={file}", "--format=jsonl") for _ in range(4))
-        latency = json.loads(_finished(checkout, cache, "-c", _LATENCY, str(run)).last_line)
+        latency = json.loads(finished(checkout, cache, "-c", _LATENCY, str(run)).last_line)
     return {
         "train": {"seconds": trained.seconds, "peak": trained.peak, "f1": scores["f1"]},
         "explain": {

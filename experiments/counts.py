@@ -3,7 +3,7 @@
 import jax
 
 from agr_jax.config import Config
-from agr_jax.core.records import Sizes
+from agr_jax.core.arrays import Sizes
 from agr_jax.methods.framework.method import Method
 
 BEER_SIZES = Sizes(classes=2, environments=2, vector_size=100, learned_words=0)

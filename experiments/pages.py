@@ -3,20 +3,24 @@
 import re
 from pathlib import Path
 
-from experiments import accuracy_tables, speed_tables, tables
+from experiments import accuracy_tables, agent_tables, speed_tables, tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PLACE = re.compile(r"(<!-- table (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-TABLES = tables.TABLES | {
+TABLES = tables.SUMMARIES | {
     "benchmark": lambda results: speed_tables.rendered(speed_tables.committed()),
     "fine_tuning": lambda results: speed_tables.fine_tuning(speed_tables.committed()),
     "transformers": lambda results: accuracy_tables.transformers(),
     "label_columns": lambda results: accuracy_tables.label_columns(),
     "multi_label": lambda results: accuracy_tables.multi_label(),
     "accuracy": lambda results: accuracy_tables.accuracy(),
-    "checks": lambda results: accuracy_tables.checks(),
-    "supervision": lambda results: accuracy_tables.supervision(),
+    "ways": lambda results: agent_tables.ways(),
+    "agent": lambda results: agent_tables.accuracy(),
+    "agent_speed": lambda results: agent_tables.speed(),
+    "agent_evidence": lambda results: agent_tables.evidence(),
+    "agent_rationales": lambda results: agent_tables.rationales(),
+    "agent_abstention": lambda results: agent_tables.abstention(),
 }
 
 

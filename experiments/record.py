@@ -12,11 +12,13 @@ import numpy as np
 
 from agr_jax.cli.main import show_logs
 from agr_jax.config import Config
-from agr_jax.evaluation import bootstrap, comparison, joint_scores, scores
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.evaluation import bootstrap, comparison, scores, test_sets
+from agr_jax.inference.explainer import Explainer
 from agr_jax.runs.launch import opened
 from agr_jax.runs.loader import Loader
+from agr_jax.runs.saved_run import SavedRun
 from agr_jax.store.folder import RunFolder
+from agr_jax.store.snapshot import read_snapshot
 from agr_jax.training import runtime
 from agr_jax.training.loop import train_together
 from experiments import paper, sharp_logits, tallies
@@ -49,6 +51,7 @@ class Trainer:
         if lender and not resumed:
             config = config.replace(agent_from=lender)
         with opened(job.folder, config, sharp_logits.METHODS.get(config.method), self._loader) as run:
+            assert isinstance(run, SavedRun)
             start = time.time()
             train_together([run])
             if run.error:
@@ -68,15 +71,17 @@ def _kept(evaluation: dict[str, Any]) -> dict[str, Any]:
     return found | ({"targets": each} if each else {})
 
 
-def score(job: Job, run: LoadedRun) -> dict[str, Any]:
+def score(job: Job, explainer: Explainer) -> dict[str, Any]:
     """`evaluation` is from `agr evaluate --calibrate=input`, and `tally` from `agr compare`."""
-    examples, task = scores.load_examples(run), paper.TASKS[job.aspect]
-    on_input, on_dev = (comparison.scored(run, examples, None, way).tallies for way in ("input", "dev"))
+    examples, task = test_sets.load_examples(explainer), paper.TASKS[job.aspect]
+    ways = [explainer.with_options(calibrate=way) for way in ("input", "dev")]
+    results = [scores.read(each, examples) for each in ways]
+    on_input, on_dev = (each.tallies for each in map(comparison.scored, ways, results))
     numbers = [int(str(each.id)) if task.corpus == "beer" else row for row, each in enumerate(examples, 1)]
     tuning, tally = np.array(numbers) <= task.tuning_rows, on_input[task.measure]
-    last = run.folder.read_metrics()[-1]
+    last = RunFolder(job.folder).read_metrics()[-1]
     return {
-        "evaluation": _kept(joint_scores.scored(run, examples, None, "input")),
+        "evaluation": _kept(scores.summary(ways[0], results[0])),
         "tuning_rows": float(bootstrap.resampled(tally, tuning[None])[0]) if tuning.any() else None,
         "other_rows": float(bootstrap.resampled(tally, ~tuning[None])[0]),
         "calibrated_on_dev": {name: bootstrap.value(on_dev[name]) for name in (task.measure, "sparsity")},
@@ -87,13 +92,20 @@ def score(job: Job, run: LoadedRun) -> dict[str, Any]:
 
 def record(job: Job, trainer: Trainer) -> None:
     timing = trainer.train(job)
-    run = LoadedRun(job.folder, own=sharp_logits.METHODS.get(job.variant))
+    folder, own = RunFolder(job.folder), sharp_logits.METHODS.get(job.variant)
+    explainer = read_snapshot(folder, own=own).explainer(own)
     settings = {
         name: Path(value).name if name in PATHS else value
-        for name, value in run.config.as_dict().items()
+        for name, value in folder.description().config.as_dict().items()
         if value not in ("", {}, None) and name != "data_dir"
     }
-    result = {"task": job.aspect, "variant": job.variant, **timing, **score(job, run), "settings": settings}
+    result = {
+        "task": job.aspect,
+        "variant": job.variant,
+        **timing,
+        **score(job, explainer),
+        "settings": settings,
+    }
     write_result(job.result_file, result)
 
 

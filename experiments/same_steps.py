@@ -40,7 +40,7 @@ def _cases(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def _outcome(workdir: Path, settings: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
-    """The last checkpoint in the layout of format 1, what was logged, and the scores of two texts."""
+    """The last checkpoint in the layout of format 1, what was logged, and the records of two texts."""
     import orbax.checkpoint as ocp
 
     import agr_jax
@@ -50,11 +50,13 @@ def _outcome(workdir: Path, settings: dict[str, Any]) -> Iterator[tuple[str, np.
         field, _, rest = key.partition(".")
         if field == "frozen":
             yield from ((f"{copy}.{rest}", array) for copy in ("params", "average"))
-        elif field not in ("notes", "sha256"):
+        elif field in ("step", "params", "average", "optimizers", "carried"):
             yield key, array
     for line in map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines()):
         yield from ((f"log.{line['stage']}.{key}", line[key]) for key in line.keys() - {"stage", "time"})
-    yield "explain.scores", np.concatenate([each.scores for each in model.explain(_TEXTS)])
+    records = model.explain(_TEXTS)
+    for key in ("scores", "mask", "probability"):
+        yield f"explain.{key}", np.hstack([each[key] for each in records])
 
 
 def record(output: Path, only: list[str]) -> None:

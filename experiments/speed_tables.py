@@ -34,15 +34,13 @@ def _commands(commands: Mapping[str, Any]) -> str:
         ("Its peak memory (GB)", "train", "peak", 1e-9, 2),
         ("`agr explain` on 20,000 reviews, with its start (s)", "explain", "seconds", 1, 1),
         ("Its peak memory (GB)", "explain", "peak", 1e-9, 2),
-        ("`model.explain` on one short text: the first call (ms)", "one_text", "first", 1e3, 0),
-        ("A later call (ms)", "one_text", "warm", 1e3, 1),
-        ("The slowest first call at another length, up to 512 tokens (ms)", "one_text", "new_length", 1e3, 0),
+        ("`model.explain` on one short text, once compiled (ms)", "one_text", "warm", 1e3, 1),
     ]
     cells = [
         [title, *(f"{each[part][key] * scale:,.{digits}f}" for each in commands.values())]
         for title, part, key, scale, digits in rows
     ]
-    return table(["", *commands], cells)
+    return table(["", *(commands if len(commands) > 1 else ["Measured"])], cells)
 
 
 def rendered(result: Mapping[str, Any]) -> str:

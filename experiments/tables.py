@@ -1,5 +1,9 @@
-"""The tables of docs/results.md, from the result files."""
+"""The tables of docs/results.md, from the result files.
 
+The page has SUMMARIES. `python -m experiments.tables NAME` prints one of TABLES, with every column.
+"""
+
+import argparse
 import json
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -90,14 +94,48 @@ def _minutes(runs: Runs) -> str:
     return f"{longest['seconds'] / 60:.1f}" if longest["seconds"] else ""
 
 
-def _difference(first: Runs, second: Runs) -> str:
-    """`second` less `first`, by the test of `agr compare`."""
+def _tested(first: Runs, second: Runs) -> Any:
+    """`second` less `first`, by the test of `agr compare`. None where there is nothing to compare."""
     if first == second or not (first and all("tally" in run for run in (*first, *second))):
+        return None
+    return bootstrap.paired_test(
+        *([tallies.unpacked(run["tally"]) for run in runs] for runs in (first, second))
+    )
+
+
+def _difference(first: Runs, second: Runs) -> str:
+    if (test := _tested(first, second)) is None:
         return ""
-    sides = ([tallies.unpacked(run["tally"]) for run in runs] for runs in (first, second))
-    test = bootstrap.paired_test(*sides)
     chance = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.{3 if test.p < 0.1 else 2}f}"
     return f"{100 * test.difference:+.1f} ({chance})".replace("-", "−")
+
+
+def _f1_cell(runs: Runs, agr: Runs, printed: float | None) -> str:
+    """With a star if it differs from AGR's at p < 0.05, and the paper's figure in brackets."""
+    if not runs:
+        return ""
+    test = _tested(agr, runs)
+    star = r"\*" if test is not None and test.p < 0.05 else ""
+    return _percent(runs, "evaluation", "f1") + star + (f" ({printed})" if printed else "")
+
+
+def _f1_by_task(results: Results, tasks: Sequence[str], variants: Sequence[str]) -> str:
+    def cell(task: str, variant: str) -> str:
+        return _f1_cell(results.of(task, variant), results.of(task, "agr"), paper.f1(variant, task))
+
+    tasks = [task for task in tasks if any(results.of(task, variant) for variant in variants)]
+    rows = [[_label(variant), *(cell(task, variant) for task in tasks)] for variant in variants]
+    return table(["", *(paper.TASKS[task].title for task in tasks)], [row for row in rows if any(row[1:])])
+
+
+def _f1_by_sparsity(results: Results) -> str:
+    def cell(method: str, percent: int) -> str:
+        runs, agr = (results.of("appearance", at_sparsity(name, percent)) for name in (method, "agr"))
+        return _f1_cell(runs, agr, paper.TABLE_2[method][paper.SPARSITIES.index(percent)])
+
+    percents = [percent for percent in paper.SPARSITIES if percent != 20]
+    rows = [[method, *(cell(method, percent) for percent in percents)] for method in paper.TABLE_2]
+    return table(["", *(f"S = {percent}" for percent in percents)], rows)
 
 
 def _scores(results: Results, tasks: Iterable[str], variants: Sequence[str]) -> str:
@@ -178,11 +216,15 @@ def _flag_counts(runs: Runs) -> str:
     def row(read: bool, failed: bool) -> list[str]:
         group = [run for run in runs if (_set_the_limits(run), has_failed(run)) == (read, failed)]
         flagged = (sum(is_flagged(run, without) for run in group) for without in ((), _GENERATOR_SIGNS))
-        names = "Read for the limits" if read else "Unseen", "failed" if failed else "the others"
+        names = "Used to set the limits" if read else "Unseen", "failed" if failed else "the others"
         return [", ".join(names), str(len(group)), *map(str, flagged)]
 
     rows = [row(read, failed) for read in (False, True) for failed in (True, False)]
-    return table(["", "Runs", "Flagged", "Flagged without decisiveness and first words"], rows)
+    return table(["", "Runs", "Flagged", "Flagged without `decisiveness` and `judge_first`"], rows)
+
+
+def _marked(results: Results) -> Runs:
+    return [run for run in results.runs if "f1_first_k" in run["evaluation"]]
 
 
 def _degeneration(results: Results) -> str:
@@ -195,7 +237,7 @@ def _degeneration(results: Results) -> str:
         scores = [_percent([run], "evaluation", "f1"), accuracy]
         return [name, *scores, *signs, "yes" if is_flagged(run) else "no"]
 
-    marked = [run for run in results.runs if "f1_first_k" in run["evaluation"]]
+    marked = _marked(results)
     shown = [run for run in marked if run["variant"] in DEGENERATE or has_failed(run) or is_flagged(run)]
     header = ["Run", "F1", "Dev accuracy", *_SIGNS.values(), "Flagged"]
     return f"{_flag_counts(marked)}\n\n{table(header, map(row, shown))}"
@@ -220,8 +262,22 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "degeneration": _degeneration,
 }
 
+SUMMARIES: dict[str, Callable[[Results], str]] = {
+    "default": lambda results: _scores(results, paper.BEER + paper.HOTEL + paper.SENTENCES, ["agr"]),
+    "1": lambda results: _f1_by_task(results, paper.BEER, [*paper.TABLE_1, *_OTHER_METHODS]),
+    "2": _f1_by_sparsity,
+    "3": lambda results: _f1_by_task(
+        results, paper.HOTEL + paper.SENTENCES, [*paper.TABLE_3, "by_sentence", *BY_TOKEN]
+    ),
+    "5": lambda results: _f1_by_task(results, paper.BEER + paper.HOTEL, [*ABLATIONS, "fr_same_time"]),
+    "presets": lambda results: _f1_by_task(results, paper.BEER, ["agr_preset", "fr_preset"]),
+    "ladder": lambda results: _f1_by_task(results, paper.BEER, list(LADDER)),
+    "causal": _causal,
+    "degeneration": lambda results: _flag_counts(_marked(results)),
+}
+
 
 if __name__ == "__main__":
-    from experiments import pages
-
-    pages.refresh()
+    parser = argparse.ArgumentParser(description="Prints a table of docs/results.md with every column.")
+    parser.add_argument("name", choices=TABLES)
+    print(TABLES[parser.parse_args().name](Results.read()))

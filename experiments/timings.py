@@ -14,20 +14,17 @@ import numpy as np
 from agr_jax import methods
 from agr_jax.config import Config
 from agr_jax.config.for_data import completed
-from agr_jax.config.for_encoder import with_encoder
-from agr_jax.core.records import Batch
-from agr_jax.data.batching import Sampler
-from agr_jax.data.corpus import DataSpec, load_corpus
-from agr_jax.data.spec import DATASETS, data_folder
-from agr_jax.data.text.vocabulary import build_vocabulary
-from agr_jax.encoders import devices_for, skips_padding
+from agr_jax.core.arrays import Batch
+from agr_jax.data.corpus import load_corpus
+from agr_jax.data.spec import DATASETS, DataSpec, data_folder
+from agr_jax.data.vocabularies import build_vocabulary
+from agr_jax.encoders import devices_for, skips_padding, with_encoder
 from agr_jax.encoders.kernel import cuda
-from agr_jax.encoders.transformer.architecture import Architecture
-from agr_jax.encoders.transformer.pretrained import read_pretrained
-from agr_jax.tasks import task_of
+from agr_jax.encoders.transformer.encoder import Transformer
 from agr_jax.training import dataset, runtime
 from agr_jax.training.devices import Placement
 from agr_jax.training.run import compiled_begin
+from agr_jax.training.sampler import Sampler
 from agr_jax.training.step import begin_stage
 from experiments.commands import peak_bytes
 
@@ -52,7 +49,7 @@ def _beer() -> tuple[dataset.Dataset, np.ndarray]:
 def _sampler(data: dataset.Dataset, cheap_padding: bool = False) -> Sampler:
     return Sampler(
         data.train,
-        task_of(data.facts.sizes).sampling_weights(data.train.labels),
+        data.sampling_weights(supervised=False),
         BATCH_SIZE,
         0,
         0,
@@ -134,10 +131,8 @@ def fine_tuning(steps: int, model: str, corpus: str, batch_size: int, trainer: s
     texts, method = load_corpus(spec), methods.find("agr")
     settings = {"frozen_layers": 0, "agent_hiding": 0.0, "batch_size": batch_size, "decode": "share"}
     config = with_encoder(Config(encoder=f"hf:{model}", **settings))
-    pretrained = read_pretrained(model, Architecture(**config.architecture))
-    data = dataset.encoded(texts, build_vocabulary(texts, ""), config, "").with_pieces(
-        pretrained, config.window
-    )
+    pretrained = Transformer.fetch(config)
+    data = dataset.encoded(texts, build_vocabulary(texts, ""), config, "").starting_from(pretrained, config)
     sampler = Sampler(data.train, data.sampling_weights(False), batch_size, 0, 0, True)
     batches, sizes = [sampler.batch(number) for number in range(steps)], data.facts.sizes
     if trainer == "torch":

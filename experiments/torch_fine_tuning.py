@@ -7,7 +7,7 @@ import torch
 import transformers
 from torch import nn
 
-from agr_jax.core.records import Batch
+from agr_jax.core.arrays import Batch
 
 
 def trainer(name: str, classes: int) -> Callable[[Batch], torch.Tensor]:
@@ -20,10 +20,10 @@ def trainer(name: str, classes: int) -> Callable[[Batch], torch.Tensor]:
     adam = torch.optim.AdamW(weights, lr=1e-5, fused=True)
 
     def step(batch: Batch) -> torch.Tensor:
-        assert batch.pieces
+        assert batch.inputs
         rows = [
             torch.tensor([frame[0], *ids[owners >= 0], frame[1]])
-            for ids, owners, frame in zip(*batch.pieces[:3], strict=True)
+            for ids, owners, frame in zip(*batch.inputs[:3], strict=True)
         ]
         ids = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(device)  # to the batch's longest
         real = (ids != 0).float()

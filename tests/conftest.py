@@ -12,6 +12,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 
 
 def _temporary_folder():
@@ -53,6 +54,17 @@ TINY = {
     "dev_examples": 200,
     "max_length": 64,
 }
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each method costs seconds of compiling, so of a test for all methods only two cases are quick."""
+    from agr_jax.methods import METHODS
+
+    for item in items:
+        cases = getattr(getattr(item, "callspec", None), "params", {}).values()
+        if any(isinstance(case, str) and case in METHODS.keys() - {"agr", "fr"} for case in cases):
+            item.add_marker(pytest.mark.slow)
 
 
 class Finished(NamedTuple):
@@ -102,53 +114,76 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo_run(tmp_path_factory, tiny):
-    """A finished AGR run on the synthetic demo corpus. Copy it before changing it."""
-    workdir = tmp_path_factory.mktemp("demo") / "run"
-    finished = _agr("train", f"--workdir={workdir}", *tiny())
-    assert finished.code == 0, finished.err
-    return workdir
+def shared_run(tmp_path_factory, worker_id):
+    """`shared_run(name, flags)` is a finished run, which one worker trains for all.
+
+    `flags` gives those of `agr train`, from a folder for the run's files. Copy a run before changing it.
+    """
+    base = tmp_path_factory.getbasetemp()
+
+    def finished(name, flags):
+        folder = (base if worker_id == "master" else base.parent) / f"shared-{name}"
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "done").exists():
+                folder.mkdir(exist_ok=True)
+                trained = _agr("train", f"--workdir={folder / 'run'}", *flags(folder))
+                assert trained.code == 0, trained.err
+                (folder / "done").touch()
+        return folder / "run"
+
+    return finished
 
 
 @pytest.fixture(scope="session")
-def ticket_run(tmp_path_factory, tiny):
+def demo_run(shared_run, tiny):
+    """An AGR run on the synthetic demo corpus."""
+    return shared_run("demo", lambda folder: tiny())
+
+
+@pytest.fixture(scope="session")
+def ticket_run(shared_run, tiny):
     """The same on a user's own file, which lies beside it as tickets.csv."""
     from tests.runs.tickets import write_tickets
 
-    folder = tmp_path_factory.mktemp("tickets")
-    write_tickets(folder / "tickets.csv", 1000, seed=0)
-    finished = _agr("train", f"--workdir={folder / 'run'}", f"--train_file={folder / 'tickets.csv'}", *tiny())
-    assert finished.code == 0, finished.err
-    return folder / "run"
+    def flags(folder):
+        write_tickets(folder / "tickets.csv", 1000, seed=0)
+        return f"--train_file={folder / 'tickets.csv'}", *tiny()
+
+    return shared_run("tickets", flags)
 
 
 @pytest.fixture(scope="session")
-def columns_run(tmp_path_factory, tiny):
+def agent_run(shared_run, tiny_model):
+    """The default method on such a file, with a small random BERT."""
+    from tests.runs.tickets import write_tickets
+
+    def flags(folder):
+        write_tickets(folder / "tickets.csv", 600, seed=0)
+        return f"--train_file={folder / 'tickets.csv'}", f"--encoder={tiny_model}"
+
+    return shared_run("agent", flags)
+
+
+@pytest.fixture(scope="session")
+def columns_run(shared_run, tiny):
     """A run on three label columns, decoded by share. Its test rows are marked for `look` and `nose`."""
     from tests.runs.several import reviews, written
 
-    folder = tmp_path_factory.mktemp("columns")
-    files = [
-        f"--{split}_file={written(folder / f'{split}.csv', reviews(split, count))}"
-        for split, count in (("train", 2000), ("test", 60))
-    ]
-    flags = (
-        "--label_column=look,nose,body",
-        "--target_sparsity=body=0.4",
-        *tiny(eval_every=100, section_steps=400),
-    )
-    finished = _agr("train", f"--workdir={folder / 'run'}", *files, *flags)
-    assert finished.code == 0, finished.err
-    return folder / "run"
+    def flags(folder):
+        for split, count in (("train", 2000), ("test", 60)):
+            yield f"--{split}_file={written(folder / f'{split}.csv', reviews(split, count))}"
+        yield from ("--label_column=look,nose,body", "--target_sparsity=body=0.4")
+        yield from tiny(eval_every=100, section_steps=400)
+
+    return shared_run("columns", flags)
 
 
 @pytest.fixture(scope="session")
-def tags_run(tmp_path_factory, tiny):
+def tags_run(shared_run, tiny):
     """A run on multi-label data, at the default decoding."""
     from tests.runs.several import tickets, written
 
-    folder = tmp_path_factory.mktemp("tags")
-    file = written(folder / "tickets.csv", tickets(800))
-    finished = _agr("train", f"--workdir={folder / 'run'}", f"--train_file={file}", *tiny(eval_every=100))
-    assert finished.code == 0, finished.err
-    return folder / "run"
+    def flags(folder):
+        return f"--train_file={written(folder / 'tickets.csv', tickets(800))}", *tiny(eval_every=100)
+
+    return shared_run("tags", flags)

@@ -8,8 +8,6 @@ import pytest
 
 import agr_jax
 from agr_jax import losses, methods, rewards
-from agr_jax.evaluation import joint_scores
-from agr_jax.inference.loaded import LoadedRun
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/*.md")])
@@ -26,6 +24,7 @@ def named(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
 )
+@pytest.mark.slow
 def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
     shutil.copytree(demo_run, tmp_path / "runs" / "demo")
     monkeypatch.chdir(tmp_path)
@@ -42,10 +41,10 @@ def test_the_api_page_covers_every_public_name(demo_run):
     batch = model.batch(["a text"])
     public = {name for module in (agr_jax, rewards, losses, methods) for name in module.__all__}
     public |= {name for name in dir(model) + dir(model.agent) if not name.startswith("_")}
-    public |= {*model.explain(["a text"])[0], *batch._fields}
+    public |= {*model.explain(["a text"], decode="sufficient", label="positive")[0], *batch._fields}
     assert public - named("api.md") == set()
 
 
 def test_the_judging_page_defines_every_score(demo_run):
-    found = joint_scores.evaluate(LoadedRun(demo_run))
+    found = agr_jax.load(demo_run).evaluate(decode="sufficient")
     assert {*found, *found["degeneration"], *found["classes"]["positive"]} - named("judging.md") == set()

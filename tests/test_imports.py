@@ -56,7 +56,7 @@ def test_imports_point_downward(part):
     [
         ("absl", {"cli"}),
         ("orbax", {"store"}),
-        ("jax", set(PARTS) - {"data"}),
+        ("jax", set(PARTS) - {"data", "text", "inference"}),
         ("experiments", set()),
         ("data_prep", set()),
     ],
@@ -70,6 +70,19 @@ def test_rewards_and_losses_load_neither_flax_nor_orbax():
         "import sys\n"
         "from agr_jax import losses, rewards\n"
         "assert not {name.split('.')[0] for name in sys.modules} & {'flax', 'orbax'}"
+    )
+
+
+def test_predicting_loads_no_trainer_no_file_reader_and_no_report():
+    ours = [
+        f"agr_jax.{part}" for part in ("training", "runs", "data", "evaluation", "report", "writers", "sweep")
+    ]
+    in_a_fresh_process(
+        "import sys, agr_jax\n"
+        "model = agr_jax.load('tests/fixtures/format_3/run')\n"
+        "assert model.predict(['a head']) == [each.label for each in model.explain(['a head'])]\n"
+        f"loaded = {{*sys.modules}} & {{*{ours}, 'orbax', 'sklearn', 'matplotlib', 'jinja2'}}\n"
+        "assert not loaded, loaded"
     )
 
 

@@ -1,47 +1,44 @@
 """The scikit-learn estimator."""
 
 import inspect
-import io
-import shutil
+import numbers
 import tempfile
-import weakref
-import zipfile
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from agr_jax.api.label_codec import SeveralLabels, in_order, one_label
+from agr_jax.api.label_codec import SeveralLabels, in_order, one_label, retype
 from agr_jax.api.model import Rationalizer, load
-from agr_jax.api.training import train
+from agr_jax.api.pair_columns import texts_and_queries
+from agr_jax.api.training import trained
 from agr_jax.config import SETTINGS, Config
+from agr_jax.core.errors import AgrError
+from agr_jax.core.lists import as_list
+from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.inference.explanation import Explanations
 from agr_jax.methods import Method
-from agr_jax.store.folder import RunFolder
+from agr_jax.runs.loader import Loader
+from agr_jax.store import upgrade
 
-
-def _made_in(workdir: Any, make: Callable[[Path], Rationalizer]) -> tuple[Path, Rationalizer]:
-    """Without a `workdir`, in a temporary folder that goes when the model does."""
-    folder = RunFolder(workdir or tempfile.mkdtemp(prefix="agr-")).path
-    with ExitStack() as removal:
-        if not workdir:
-            removal.callback(shutil.rmtree, folder, ignore_errors=True)
-        model = make(folder)
-        weakref.finalize(model, removal.pop_all().close)
-    return folder, model
+_PARAMETERS = ("workdir", "random_state", *SETTINGS)
 
 
 class RationaleClassifier(ClassifierMixin, BaseEstimator):
-    """A text classifier for scikit-learn, whose predictions come with the words that they were made from.
+    """A text classifier for scikit-learn, whose predictions come with their evidence.
+
+    `X` is N texts, or a table of two columns for pairs.
 
     Args:
         workdir: a run folder to train in, and to resume. Default: a temporary one.
-        **settings: the keywords of `Config`. None is the default. `method` may also be a Method.
+        random_state: scikit-learn's name for `seed`, which may also be a RandomState.
+        **settings: the keywords of `Config`. None is the default. `method` may also be a Method, and
+            `class_weight` a dictionary from each label to its weight.
 
     Attributes:
         classes_: the labels as they were given, sorted. `predict_proba`'s columns are in this order. For a
@@ -50,11 +47,14 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
     """
 
     method: Any
+    model_: Rationalizer
+    text_column: str | None
+    query_column: str | None
     _several: SeveralLabels | None = None
 
-    def __init__(self, *, workdir: Any = None, **settings: Any) -> None:
+    def __init__(self, *, workdir: Any = None, random_state: Any = None, **settings: Any) -> None:
         Config(**dict.fromkeys(settings))  # refuses unknown names; `fit` checks the values
-        self.workdir = workdir
+        self.workdir, self.random_state = workdir, random_state
         for name, value in (dict.fromkeys(SETTINGS) | settings).items():
             setattr(self, name, value)
 
@@ -62,92 +62,122 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [
             inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY),
-            *(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
-                for name in ("workdir", *SETTINGS)
-            ),
+            *(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in _PARAMETERS),
         ]
     )
 
     def fit(
         self,
-        texts: Iterable[Any],
-        labels: Any,
+        X: Iterable[Any],
+        y: Any,
         rationales: Iterable[Any] | None = None,
         queries: Iterable[Any] | None = None,
+        sample_weight: Iterable[float] | None = None,
     ) -> Self:
         """Trains on N texts and their N labels, and holds a tenth of them out for calibration.
 
-        `rationales` are as `model.evaluate` takes them, and are read only under `supervise`. With
-        `queries`, a second text for each, the other methods need them too. For several targets, `labels` is
-        an [N, A] array or DataFrame, which is multi-label if it holds only 0 and 1; or N lists of labels.
+        A row without a label is left out. `rationales` are as `model.evaluate` takes them, and are read only
+        under `supervise`. With `queries`, a second text for each, the other methods need them too. For
+        several targets, `y` is an [N, A] array or DataFrame, which is multi-label if it holds only 0 and 1;
+        or N lists of labels.
         """
-        settings, several = {name: getattr(self, name) for name in SETTINGS}, None
-        if found := SeveralLabels.of(labels, settings["multi_label"]):
+        settings: dict[str, Any] = {name: getattr(self, name) for name in SETTINGS}
+        settings |= {"text_column": None, "query_column": None}  # they name columns of X, and of no file
+        texts, queries = self._split(X, queries, paired=None)
+        several = None
+        if found := SeveralLabels.of(y, settings["multi_label"]):
             several, named = found
             classes, names, settings["multi_label"] = several.classes, several.targets, several.multi_label
         else:
-            classes, names, named = one_label(labels)
+            classes, names, named = one_label(y)
             settings["multi_label"] = False  # a label such as `a;b` is one class here
+        if isinstance(settings["class_weight"], Mapping):
+            if several:
+                raise AgrError(
+                    'With several targets, class_weight is "balanced" or None. Or give sample_weight.'
+                )
+            sample_weight = _weighed(as_list("y", y), settings.pop("class_weight"), sample_weight)
         own = settings.pop("method") if isinstance(self.method, Method) else None
-        config = Config(**settings)
-
-        def trained(folder: Path) -> Rationalizer:
-            return train(
-                config, texts, named, workdir=folder, rationales=rationales, queries=queries, method=own
-            )
-
-        self._folder, model = _made_in(self.workdir, trained)
-        self.classes_, self.model_, self._names, self._method = classes, model, names, self.method
-        self._several = several
+        config = Config(**settings | {"seed": self._seed(settings["seed"])})
+        given = {"rationales": rationales, "queries": queries, "weights": sample_weight}
+        corpus = corpus_from_lists(texts, named, **given, multi_label=config.multi_label)
+        # Without a folder of the user's nothing stays on the disk, not even a judge in the cache.
+        place = nullcontext(self.workdir) if self.workdir else tempfile.TemporaryDirectory(prefix="agr-")
+        with place as folder:
+            self.model_ = trained(folder, config, own, Loader(corpus, shares_judge=bool(self.workdir)))
+        self.classes_, self._names, self._several = classes, names, several
         return self
 
+    def _seed(self, seed: int | None) -> int | None:
+        if self.random_state is None:
+            return seed
+        if seed is not None:
+            raise AgrError("seed and random_state are one setting. Give only one of them.")
+        if isinstance(self.random_state, numbers.Integral):
+            return int(self.random_state) % 2**31
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _split(self, X: Any, queries: Any, paired: bool | None) -> tuple[Any, Any]:
+        if queries is not None or paired is False:
+            return X, queries
+        return texts_and_queries(X, self.text_column, self.query_column, bool(paired))
+
+    def _arguments(self, X: Any, queries: Any) -> dict[str, Any]:
+        """The arguments that the model's methods take for them."""
+        check_is_fitted(self)
+        return dict(zip(("texts", "queries"), self._split(X, queries, self.model_.paired), strict=True))
+
     def predict_proba(
-        self,
-        texts: Iterable[Any],
-        masks: Iterable[Any] | None = None,
-        *,
-        queries: Iterable[Any] | None = None,
+        self, X: Iterable[Any], masks: Iterable[Any] | None = None, *, queries: Iterable[Any] | None = None
     ) -> Any:
-        """[N, C], from each text's rationale alone, or from the tokens that its 0/1 mask shows.
+        """[N, C], as the model's `predict_proba` has them, or from the tokens that its 0/1 mask shows.
 
         For multi-label data [N, A]; for other tables, a list with an [N, C] array for each column.
         """
-        model = self._model()
-        found = model.predict_proba(texts, masks, queries=queries)
-        return (
-            self._several.probabilities(model, found)
-            if self._several
-            else in_order(found, model.classes, self._names)
-        )
+        arguments = self._arguments(X, queries)
+        found = self.model_.predict_proba(**arguments, masks=masks)
+        if self._several:
+            return self._several.probabilities(self.model_, found)
+        return in_order(found, self.model_.classes, self._names)
 
-    def predict(self, texts: Iterable[Any], *, queries: Iterable[Any] | None = None) -> Any:
+    def predict(self, X: Iterable[Any], *, queries: Iterable[Any] | None = None) -> Any:
         """[N] labels, of the type that `fit` was given. For several targets, an [N, A] array or N lists."""
-        found = self.predict_proba(texts, queries=queries)
-        return self._several.predicted(found) if self._several else self.classes_[found.argmax(axis=1)]
+        arguments = self._arguments(X, queries)
+        answers = self.model_.predict(**arguments)
+        if self._several:
+            return self._several.predicted(answers)
+        return self.classes_[np.array([*map(self._names.index, answers)], int)]
 
     def score(
         self, X: Iterable[Any], y: Any, sample_weight: Any = None, *, queries: Iterable[Any] | None = None
     ) -> float:
-        """The accuracy of `predict` on the texts X, whose labels are y. All of a text's must be right."""
+        """The accuracy of `predict` on the rows that have a label. All of a text's must be right."""
         predicted = self.predict(X, queries=queries)
         if self._several:
             return float(np.average(self._several.all_right(y, predicted), weights=sample_weight))
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        labels = as_list("y", y)
+        if len(labels) != len(predicted):
+            raise AgrError(f"{len(predicted)} texts but {len(labels)} labels. Give one for each text.")
+        rows = [row for row, label in enumerate(labels) if label is not None]
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(accuracy_score([labels[row] for row in rows], predicted[rows], sample_weight=weights))
 
-    def explain(self, texts: Iterable[Any], **decoding: Any) -> Explanations:
+    def explain(
+        self, X: Iterable[Any], *, queries: Iterable[Any] | None = None, **decoding: Any
+    ) -> Explanations:
         """`model.explain`, with each label of the type that `fit` was given."""
-        explanations = self._model().explain(texts, **decoding)
+        arguments = self._arguments(X, queries)
+        typed = {} if self._several else dict(zip(self.classes_.tolist(), self._names, strict=True))
+        decoding |= {
+            key: typed.get(decoding[key], decoding[key]) for key in ("label", "versus") if key in decoding
+        }
+        explanations = self.model_.explain(**arguments, **decoding)
         for each in explanations:
             if self._several:
                 self._several.retype(each, decoding.get("target"))
             else:
-                each["label"] = self.classes_.tolist()[self._names.index(each["label"])]
+                retype(each, self.classes_, self._names)
         return explanations
-
-    def _model(self) -> Rationalizer:
-        check_is_fitted(self)
-        return self.model_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -156,25 +186,18 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The run folder's files travel in the pickle, which so opens on any machine."""
-        state = dict(super().__getstate__())
-        if state.pop("model_", None):
-            folder, packed = RunFolder(self._folder), io.BytesIO()
-            with zipfile.ZipFile(packed, "w") as archive:
-                for path in filter(
-                    Path.is_file, (*folder.own_files(), *folder.checkpoints.directory.rglob("*"))
-                ):
-                    archive.write(path, path.relative_to(folder.path))
-            state["_folder"] = packed.getvalue()
-        return state
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(dict.fromkeys(SETTINGS) | state)  # a later version may have more settings
-
-        def unpacked(folder: Path) -> Rationalizer:
-            zipfile.ZipFile(io.BytesIO(state["_folder"])).extractall(folder)
-            return load(folder, method=self._method)
-
+        state = dict.fromkeys(_PARAMETERS) | state  # a later version may have more settings
         if "_folder" in state:
-            self._folder, self.model_ = _made_in(None, unpacked)
+            with upgrade.unpacked_folder(state.pop("_folder")) as folder:
+                state["model_"] = load(folder, method=state.pop("_method"))
+        super().__setstate__(state)
+
+
+def _weighed(labels: list[Any], class_weight: Mapping[Any, float], sample_weight: Any) -> np.ndarray:
+    for label in class_weight.keys() - {*labels}:
+        raise AgrError(
+            f"class_weight has {label!r:.40}, which is not a label of y. Correct it, or leave it out."
+        )
+    weights = np.array([class_weight.get(label, 1) for label in labels], float)
+    return weights if sample_weight is None else weights * np.asarray(sample_weight, float)

@@ -1,5 +1,6 @@
 """From scikit-learn's `y` to a run's labels, and from what a model answers back to the form of `y`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,22 +8,23 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Example
-from agr_jax.data.labels import clean_label, listing, with_classes
-from agr_jax.data.lists import by_text
+from agr_jax.core.lists import as_list, by_text
+from agr_jax.core.wording import listing
+from agr_jax.data.labels import clean_label, with_classes
 from agr_jax.data.several_labels import is_several
 
 
 def names_of(labels: Sequence[Any]) -> list[str]:
     """What a run calls each class. It must not merge or drop any, as it would those of a file."""
-    spelled = with_classes([Example((), clean_label(label)) for label in labels], None, "y")
-    names: list[Any] = [example.label for example in spelled]
-    if unclear := [
-        str(x) for x, name in zip(labels, names, strict=True) if not name or names.count(name) > 1
-    ]:
+    cleaned = [*map(clean_label, labels)]
+    # Each twice, since a class that is seen once is taken for a typo.
+    spelled = with_classes([Document((), label) for label in cleaned * 2], None, "y")
+    names: list[Any] = [example.label for example in spelled[: len(labels)]]
+    unclear = [str(x) for x, name in zip(labels, names, strict=True) if not name or names.count(name) > 1]
+    if unclear:
         raise AgrError(f"The labels {listing(unclear)} are blank, or spellings of one class. Mend them in y.")
     return names
 
@@ -33,13 +35,22 @@ def in_order(probabilities: np.ndarray, found: Sequence[str], wanted: Sequence[s
     return np.stack([columns.get(name, np.zeros(len(probabilities))) for name in wanted], axis=1)
 
 
-def one_label(y: Any) -> tuple[np.ndarray, list[str], list[str]]:
-    """The classes, their names in a run, and each row's."""
-    y = column_or_1d(y, warn=True)
-    check_classification_targets(y)
-    classes, indices = np.unique(y, return_inverse=True)
-    names = names_of(classes.tolist())
-    return classes, names, [names[index] for index in indices]
+def one_label(y: Any) -> tuple[np.ndarray, list[str], list[str | None]]:
+    """The classes, their names in a run, and each row's, which is None where its label is missing."""
+    rows = as_list("y", y)
+    known = [label for label in rows if label is not None]
+    if len({isinstance(label, str) for label in known}) > 1:
+        raise AgrError(
+            f"y mixes text with numbers: {listing([*dict.fromkeys(known)], 5)}. Give labels of one type."
+        )
+    if not known:
+        raise AgrError("y has no label. Give one for each text.")
+    given = np.asarray(y).ravel() if hasattr(y, "dtype") and len(known) == len(rows) else np.array(known)
+    classes = np.unique(np.array(known) if given.dtype == object and not isinstance(known[0], str) else given)
+    with warnings.catch_warnings(action="ignore"):  # or it warns that every row has a class of its own
+        check_classification_targets(classes)
+    names = dict(zip(classes.tolist(), names_of(classes.tolist()), strict=True))
+    return classes, [*names.values()], [*map(names.get, rows)]
 
 
 @dataclass
@@ -52,30 +63,31 @@ class SeveralLabels:
     as_lists: bool = False
 
     @classmethod
-    def of(cls, y: Any, multi_label: bool | None) -> "tuple[SeveralLabels, list[Any]] | None":
-        """With the rows as `train` takes them. None for one label a text."""
+    def of(cls, y: Any, multi_label: bool | None) -> "tuple[SeveralLabels, Any] | None":
+        """With the labels as `train` takes them. None for one label a text."""
         y = y.toarray() if hasattr(y, "toarray") else y
         rows = by_text("labels", y) if np.iterable(y) else []
-        if not (any(map(is_several, rows)) or multi_label):
+        if not (any(is_several(row) or row == [] for row in rows) or multi_label):
             return None
         is_table = getattr(y, "ndim", 1) == 2 or all(isinstance(row, dict) for row in rows)
         if not (
             is_table
             or all(isinstance(row, list) and len(row) == len(rows[0]) and {*row} <= {0, 1} for row in rows)
         ):
-            rows = [row if isinstance(row, list | set) else [row] for row in rows]
-            classes = MultiLabelBinarizer().fit(rows).classes_
+            rows = [row if row is None or isinstance(row, list | set) else [row] for row in rows]
+            classes = MultiLabelBinarizer().fit(filter(None, rows)).classes_
             names = dict(zip(classes.tolist(), names_of(classes.tolist()), strict=True))
-            return cls([*names.values()], classes, True, as_lists=True), [
-                [*map(names.get, row)] for row in rows
-            ]
+            named = [None if row is None else [*map(names.get, row)] for row in rows]
+            return cls([*names.values()], classes, True, as_lists=True), named
         rows = [
             row if isinstance(row, dict) else {str(n): cell for n, cell in enumerate(row)} for row in rows
         ]
         values = {name: {row.get(name) for row in rows} - {None} for name in rows[0]}
         if multi_label or (multi_label is None and all(each <= {0, 1} for each in values.values())):
             return cls([*values], np.arange(len(values)), True), rows
-        return cls([*values], [np.array(sorted(each)) for each in values.values()], False), rows
+        columns = {name: [row.get(name) for row in rows] for name in values}
+        classes = [np.array(sorted(each)) for each in values.values()]
+        return cls([*values], classes, False), columns if len(columns) > 1 else rows
 
     def probabilities(self, model: Any, found: Any) -> Any:
         """[N, A] for multi-label data, else an [N, C] array for each column."""
@@ -84,22 +96,30 @@ class SeveralLabels:
         each = zip(self.targets, self.classes, strict=True)
         return [in_order(found[name], model.classes[name], names_of(own.tolist())) for name, own in each]
 
-    def predicted(self, probabilities: Any) -> Any:
+    def predicted(self, answers: Sequence[Any]) -> Any:
+        """From what the model's `predict` gives."""
         if not self.multi_label:
             columns = [
-                own[each.argmax(axis=1)] for own, each in zip(self.classes, probabilities, strict=True)
+                own[np.array([names.index(answer[target]) for answer in answers], int)]
+                for target, own, names in zip(self.targets, self.classes, self._names, strict=True)
             ]
             alike = len({column.dtype.kind for column in columns}) == 1
             return np.stack(columns, axis=1, dtype=None if alike else object)
-        present = probabilities > 0.5
+        present = np.array([[name in answer for name in self.targets] for answer in answers], bool)
+        present = present.reshape(len(answers), len(self.targets))
         return [self.classes[row].tolist() for row in present] if self.as_lists else present.astype(int)
+
+    @property
+    def _names(self) -> list[list[str]]:
+        """For a table of classes: what the run calls those of each column."""
+        return [names_of(own.tolist()) for own in self.classes]
 
     def all_right(self, y: Any, predicted: Any) -> list[bool]:
         """For each text, whether every label that is known is right."""
         rows = by_text("labels", y.toarray() if hasattr(y, "toarray") else y)
         if self.as_lists:
             return [
-                {*(row if isinstance(row, list | set) else [row])} == {*ours}
+                row is None or {*(row if isinstance(row, list | set) else [row])} == {*ours}
                 for row, ours in zip(rows, predicted, strict=True)
             ]
         rows = [[*map(row.get, self.targets)] if isinstance(row, dict) else row for row in rows]
@@ -113,4 +133,17 @@ class SeveralLabels:
         parts = explanation["targets"] if target is None else {target: explanation}
         for name, own in () if self.multi_label else zip(self.targets, self.classes, strict=True):
             if name in parts:
-                parts[name]["label"] = own.tolist()[names_of(own.tolist()).index(parts[name]["label"])]
+                retype(parts[name], own, names_of(own.tolist()))
+
+
+def retype(verdict: dict[str, Any], classes: np.ndarray, names: Sequence[str]) -> None:
+    """Gives each label in one target's part of a record the type that it had in `y`."""
+    places = (
+        (verdict, "label"),
+        (verdict, "predicted"),
+        (verdict.get("runner_up"), "label"),
+        (verdict.get("flip"), "label"),
+    )
+    for holder, key in places:
+        if holder and key in holder:
+            holder[key] = classes[[names.index(holder[key])]].tolist()[0]

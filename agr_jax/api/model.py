@@ -1,7 +1,7 @@
 """A trained model, as users hold it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -10,17 +10,21 @@ import jax
 import numpy as np
 
 from agr_jax import methods
+from agr_jax.agent.pure import AgentBatch, PureAgent
+from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import PRETRAINED, Array, Batch, Params
-from agr_jax.data.examples import Record
-from agr_jax.data.lists import examples_to_score, masks_from_list, records_from_list
+from agr_jax.core.lists import documents_from_list, masks_from_list
 from agr_jax.encoders.kernel.library import portable
-from agr_jax.evaluation import joint_scores, scores
+from agr_jax.inference.blend import Blend
+from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.explanation import Explanations
-from agr_jax.inference.loaded import LoadedRun
-from agr_jax.inference.runner import Runner, width_for
-from agr_jax.inference.streams import stream
 from agr_jax.methods import Method, agent
+from agr_jax.scorers.networks import Generator
+from agr_jax.scorers.runner import Runner
+from agr_jax.store.folder import RunFolder
+from agr_jax.store.snapshot import Snapshot, read_snapshot
+from agr_jax.text.texts import width_for
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Agent:
     apply: Callable[..., Array]
     params: Params
 
-    def __call__(self, batch: Batch, mask: Array | None = None) -> Array:
+    def __call__(self, batch: Batch | AgentBatch, mask: Array | None = None) -> Array:
         """`apply` with its own weights."""
         return self.apply(self.params, batch, mask)
 
@@ -46,10 +50,10 @@ def _agent_logits(runner: Runner, params: Params, batch: Batch, mask: Array | No
         return agent.predict(agent.JUDGE.bind(params, runner.config, runner.sizes, batch), mask)
 
 
-def _of_one(run: LoadedRun, what: str) -> LoadedRun:
-    if run.is_joint:
+def _of_one(explainer: Explainer, what: str) -> int:
+    if explainer.only_target is None:
         raise AgrError(f"The model has several targets, and {what} are for one. Name it with target=.")
-    return run
+    return explainer.only_target
 
 
 class Rationalizer:
@@ -63,16 +67,28 @@ class Rationalizer:
         config: the run's Config, with every default filled in.
         classes: the labels, in the order of the logits. With several targets, a dictionary of them by name.
         targets: the names of several targets, or none.
+        thresholds: for multi-label data, the probability above which each label is present, by name.
+        paired: whether it was trained on pairs.
     """
 
-    def __init__(self, run: LoadedRun) -> None:
-        self._run = run
-        self.config = run.config
-        self.targets = run.targets
-        self.classes: Any = {name: tuple(own) for name, own, _ in run.facts.targets} or tuple(
-            run.facts.classes
-        )
-        self._compiled: set[tuple[str, ...]] = set()
+    def __init__(
+        self, explainer: Explainer, stored: tuple[Snapshot, Method | str | None] | None = None
+    ) -> None:
+        self._explainer, self._stored = explainer, stored
+        self.config = explainer.history.config if explainer.history else None
+        self.targets, self.paired = explainer.target_names, explainer.paired
+        classes = {target.name: tuple(target.classes) for target in explainer.targets}
+        self.classes: Any = classes.get("", classes)
+        thresholds = explainer.thresholds[0].round(6).tolist()
+        self.thresholds = dict(zip(self.targets, thresholds, strict=True)) if explainer.multi_label else {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds plain data and none of our classes, so that those may change."""
+        if self._stored is None:
+            return Rationalizer, (self._explainer,)
+        snapshot, method = self._stored
+        built_in = isinstance(method, Method) and method is methods.BUILT_IN.get(method.name)
+        return _unpickled, (vars(snapshot), None if built_in else method)
 
     def explain(
         self,
@@ -84,6 +100,9 @@ class Rationalizer:
         unit: str | None = None,
         queries: Iterable[Any] | None = None,
         target: str | None = None,
+        label: Any = None,
+        versus: Any = None,
+        coverage: float | None = None,
     ) -> Explanations:
         """The label and the rationale of each text, which is read whole.
 
@@ -93,47 +112,35 @@ class Rationalizer:
             calibrate: where the threshold for that share is found: on the "dev" texts, or on this "input".
             decode: "sufficient", for as many tokens as each label needs, or "share". Default: the run's.
             unit: "token" or "sentence". Default: the run's.
+            label: the class to give the evidence for, whatever was predicted.
+            versus: the one class to set the label against, in place of all the rest.
+            coverage: the share of ordinary texts on which it does not abstain. Default: the run's.
 
         Returns:
-            N dictionaries with `text`, `tokens`, `mask`, `scores`, `label`, `probability` and `spans`. With
-            several targets, the last five are under `targets`, by name. For multi-label data that holds
-            those that are present, and `labels` lists them.
+            N dictionaries with `text`, `tokens`, `mask`, `scores`, `label`, `probability` and `spans`, and
+            under "sufficient" also `evidence`, `against`, `runner_up`, `alone`, `without`, `flip`,
+            `familiarity` and `abstain`. docs/judging.md defines them, for several targets too.
         """
-        records = self._records(texts, queries)
-        predictions = self._stream(
-            self._run.decoding(decode, unit).of_target(target), records, sparsity, calibrate
+        documents = self._documents(texts, queries)
+        explainer = self._explainer.with_options(
+            sparsity, calibrate, decode, unit, target, label, versus, coverage
         )
-        return Explanations(prediction.explanation() for prediction in predictions)
+        return Explanations(result.record() for result in explainer.stream(lambda: documents))
 
-    def _records(self, texts: Iterable[Any], queries: Iterable[Any] | None) -> list[Record]:
-        return records_from_list("texts", texts, self._checked(queries))
+    def _documents(self, texts: Iterable[Any], queries: Iterable[Any] | None) -> list[Document]:
+        return documents_from_list("texts", texts, self._checked(queries))
 
     def _checked(self, queries: Iterable[Any] | None) -> Iterable[Any] | None:
         if queries is not None:
-            self._run.require_pairs("queries")
+            self._explainer.require_pairs("queries")
         return queries
-
-    def _stream(
-        self, run: LoadedRun, records: Sequence[Record], sparsity: float | None = None, calibrate: str = "dev"
-    ) -> Iterator[Any]:
-        """The first call compiles for every usual length, so that no later one has to wait."""
-        way = run.decode(sparsity, calibrate), run.selector.unit, calibrate, str(run.is_joint)
-        if way not in self._compiled and not run.pretrained:  # whose long texts take seconds
-            query = "" if run.facts.sizes.paired else None
-            fillers = records_from_list("texts", [["a"] * width for width in run.runner.fixed_widths], query)
-            list(stream(run, lambda: fillers, sparsity, calibrate))
-            self._compiled.add(way)
-        return stream(run, lambda: records, sparsity, calibrate)
 
     def predict(
         self, texts: Iterable[Any], *, queries: Iterable[Any] | None = None, target: str | None = None
     ) -> list[Any]:
         """The N labels that `explain` gives: for several columns N dictionaries, for multi-label N lists."""
-        run = self._run.of_target(target)
-        return [
-            each.labels if run.is_joint else each.label
-            for each in self._stream(run, self._records(texts, queries))
-        ]
+        explainer, documents = self._explainer.with_options(target=target), self._documents(texts, queries)
+        return [result.answer() for result in explainer.predicted(documents)]
 
     def predict_proba(
         self,
@@ -143,27 +150,28 @@ class Rationalizer:
         queries: Iterable[Any] | None = None,
         target: str | None = None,
     ) -> Any:
-        """[N, C] probabilities, in the order of `classes`, from each text's rationale alone.
+        """[N, C] probabilities, in the order of `classes`, of the whole texts.
 
-        For several columns, a dictionary of them by name. For multi-label data [N, A], in the order of
-        `targets`, where an absent label has no rationale and gets the probability from the whole text.
+        A model that decodes by share gives those of its rationales. For several columns, a dictionary of them
+        by name. For multi-label data [N, A], in the order of `targets`.
 
         Args:
             texts: N texts.
-            masks: in place of the rationales, a 0/1 list over each text's tokens, as `explain` gives them.
+            masks: what to read in place of that: a 0/1 list over each text's tokens, as `explain` gives them.
         """
-        run, records = self._run.of_target(target), self._records(texts, queries)
-        if masks is not None:
-            return _of_one(run, "masks").probabilities(records, masks_from_list(masks, records))
-        found = [*self._stream(run, records)]
-        if not run.is_joint:
-            return np.reshape([each.probabilities for each in found], (len(found), len(run.facts.classes)))
-        if run.facts.multi_label:
-            return np.reshape([each.presence for each in found], (len(found), len(self.targets)))
-        return {
-            name: np.reshape([each.targets[name].probabilities for each in found], (len(found), len(classes)))
-            for name, classes in self.classes.items()
-        }
+        explainer, documents = self._explainer.with_options(target=target), self._documents(texts, queries)
+        if masks is None:
+            results = explainer.predicted(documents)
+            most = max(len(own.classes) for own in explainer.targets)
+            found = np.reshape([each.probabilities for each in results], (-1, len(explainer.targets), most))
+        else:
+            _of_one(explainer, "masks")
+            listed = explainer.checked(documents)
+            _, found = explainer.verdicts(listed, explainer.logits(listed, masks_from_list(masks, documents)))
+        by_target = [found[:, place, : len(own.classes)] for place, own in enumerate(explainer.targets)]
+        if explainer.only_target is not None:
+            return by_target[explainer.only_target]
+        return found[..., 1] if explainer.multi_label else dict(zip(self.targets, by_target, strict=True))
 
     def evaluate(
         self,
@@ -177,6 +185,7 @@ class Rationalizer:
         unit: str | None = None,
         queries: Iterable[Any] | None = None,
         target: str | None = None,
+        coverage: float | None = None,
     ) -> dict[str, Any]:
         """The dictionary that `agr evaluate` prints. docs/judging.md defines each key.
 
@@ -185,17 +194,23 @@ class Rationalizer:
             labels: N labels, None where one is unknown. For several targets, as `train` takes them.
             rationales: N human rationales, None where one is unknown. Each is a 0/1 list over the text's
                 tokens, a list of half-open token spans, or one or more substrings.
-            sparsity, calibrate, decode, unit: as for `explain`.
+            sparsity, calibrate, decode, unit, coverage: as for `explain`.
         """
-        run = self._run.decoding(decode, unit).of_target(target)
-        if texts is None:
-            if labels is not None or rationales is not None or queries is not None:
-                raise AgrError(
-                    "Labels, rationales and queries need their texts: evaluate(texts, labels, rationales)."
-                )
-            return joint_scores.evaluate(run, sparsity, calibrate)
-        examples = examples_to_score(texts, labels, rationales, self._checked(queries), run.classes)
-        return joint_scores.scored(run, scores.of_target(run, examples), sparsity, calibrate)
+        # Imported here, so that a program which only predicts does not load them.
+        from agr_jax.data.lists import examples_to_score
+        from agr_jax.evaluation import scores, test_sets
+
+        explainer = self._explainer.with_options(sparsity, calibrate, decode, unit, target, coverage=coverage)
+        if texts is not None:
+            classes = test_sets.classes_of(explainer)
+            examples = examples_to_score(texts, labels, rationales, self._checked(queries), classes)
+        elif labels is None and rationales is None and queries is None:
+            examples = test_sets.load_examples(explainer)
+        else:
+            raise AgrError(
+                "Labels, rationales and queries need their texts: evaluate(texts, labels, rationales)."
+            )
+        return scores.summary(explainer, scores.read(explainer, examples))
 
     def report(
         self,
@@ -211,44 +226,65 @@ class Rationalizer:
             path: the HTML file to write.
             texts: shown in place of the test set's.
         """
-        from agr_jax.report import page, run_page  # here, since matplotlib is slow to load
+        from agr_jax.report import page, run_page
 
-        output, records = page.html_path(path), None if texts is None else self._records(texts, queries)
-        request = page.Request(inputs=None if records is None else lambda run: records)
-        page.write(output, run_page.run_page(self._run.of_target(target), request))
+        output, documents = page.html_path(path), None if texts is None else self._documents(texts, queries)
+        request = page.Request(inputs=None if documents is None else lambda explainer: documents)
+        page.write(output, run_page.run_page(self._explainer.with_options(target=target), request))
+
+    @cached_property
+    def _networks(self) -> Runner | PureAgent:
+        explainer = self._explainer
+        if isinstance(explainer.ranker, Generator):
+            return explainer.ranker.runner
+        if isinstance(explainer.scorer, Blend) and "head" in explainer.scorer.parts:
+            return PureAgent(explainer.scorer)
+        raise AgrError("This model has no networks of ours, so it has no batches and no agent.")
 
     def batch(
         self, texts: Iterable[Any], *, queries: Iterable[Any] | None = None, target: str | None = None
-    ) -> Batch:
+    ) -> Batch | AgentBatch:
         """B texts as padded arrays for `agent`. `tokens` are [B, T] ids, and `valid` is 1 on real ones."""
-        encoded = _of_one(self._run.of_target(target), "batches").encode(
-            [record.example for record in self._records(texts, queries)]
-        )
+        place = _of_one(self._explainer.with_options(target=target), "batches")
+        documents = self._explainer.checked(self._documents(texts, queries))
+        if isinstance(runner := self._networks, PureAgent):
+            return runner.batch(documents, place)
+        encoded = runner.texts(documents, np.full(len(documents), place))
         batch = encoded.padded(np.arange(len(encoded)), width_for(encoded.extents.max(initial=1)))
-        return self._run.runner.with_vectors(batch)
+        return runner.with_vectors(batch)
 
     @cached_property
     def agent(self) -> Agent:
         """The frozen agent. Its logits weigh the classes equally, as they do in training."""
-        runner = self._run.runner
+        if isinstance(runner := self._networks, PureAgent):
+            return Agent(jax.jit(runner.apply), jax.device_put(runner.params))
         if not runner.params.keys() >= set(agent.GROUPS):
             raise AgrError(
-                f"This {self.config.method} run has no agent. AGR runs and --warm_start runs have one."
+                f"This {runner.config.method} run has no agent. AGR runs and --warm_start runs have one."
             )
-        params = {
-            group: runner.params[group] for group in (*agent.GROUPS, PRETRAINED) if group in runner.params
-        }
+        params = {group: own for group, own in runner.params.items() if group in (*agent.GROUPS, PRETRAINED)}
         return Agent(jax.jit(partial(_agent_logits, runner)), jax.device_put(params))
+
+
+def model_of(snapshot: Snapshot, method: Method | str | None) -> Rationalizer:
+    """`method` is the user's own, as it was given."""
+    return Rationalizer(snapshot.explainer(methods.asked_for(method) if method else None), (snapshot, method))
+
+
+def _unpickled(snapshot: dict[str, Any], method: Method | str | None) -> Rationalizer:
+    """Stored pickles call it by this name."""
+    return model_of(Snapshot(**snapshot), method)
 
 
 def load(
     workdir: str | os.PathLike[str], checkpoint: str = "last", method: Method | str | None = None
 ) -> Rationalizer:
-    """Opens a run folder. It needs none of the run's data, and runs no code from the folder.
+    """Reads a run folder into memory. It needs none of the run's data, and runs no code from the folder.
 
     Args:
         workdir: the folder that training wrote.
         checkpoint: "last", or "best" by dev loss.
         method: for a run of your own method: the Method, or its "package.module:NAME".
     """
-    return Rationalizer(LoadedRun(workdir, checkpoint, methods.asked_for(method) if method else None))
+    own = methods.asked_for(method) if method else None
+    return model_of(read_snapshot(RunFolder(workdir), checkpoint, own), method)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from agr_jax.api.model import Rationalizer, load
+from agr_jax.api.model import Rationalizer, model_of
 from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import corpus_from_lists
@@ -25,13 +25,14 @@ def train(
     rationales: Iterable[Any] | None = None,
     queries: Iterable[Any] | None = None,
     dev_queries: Iterable[Any] | None = None,
+    sample_weight: Iterable[float] | None = None,
     method: Method | str | None = None,
 ) -> Rationalizer:
     """Trains a run, or resumes it, and returns the model. One that is finished is returned with a warning.
 
     Args:
         config: the settings. Without `texts`, it also names the data.
-        texts: N strings, or N lists of tokens, in a list, a NumPy array or a pandas Series.
+        texts: N strings, or N lists of tokens, in a list, a NumPy array or a Series.
         labels: N labels. Rows without one are skipped. For several targets, a DataFrame or a dictionary of
             columns; for multi-label data, a list of labels for each text.
         workdir: the run folder, which is made if need be.
@@ -41,6 +42,7 @@ def train(
         rationales: N human rationales, as `model.evaluate` takes them. They are read only under `supervise`.
         queries: N second texts, which are always read and never selected.
         dev_queries: those of the dev texts.
+        sample_weight: N numbers: how much each text counts. One of weight 0 is left out.
         method: a Method of your own, or its "package.module:NAME", in place of `config.method`.
 
     Raises:
@@ -48,11 +50,19 @@ def train(
     """
     if not isinstance(config, Config):
         raise AgrError("The first argument is the settings: train(Config(...), texts, labels, workdir=...).")
-    corpus, lists = None, (dev_texts, dev_labels, environments, rationales, queries, dev_queries)
+    lists = dev_texts, dev_labels, environments, rationales, queries, dev_queries, sample_weight
+    corpus = None
     if texts is not None and labels is not None:
-        corpus = corpus_from_lists(texts, labels, *lists, config.multi_label)
+        corpus = corpus_from_lists(texts, labels, *lists, config.multi_label, config.keep_overlap)
     elif any(given is not None for given in (texts, labels, *lists)):
         raise AgrError("Training on lists needs both texts and labels.")
+    return trained(workdir, config, method, Loader(corpus))
+
+
+def trained(
+    workdir: str | os.PathLike[str], config: Config, method: Method | str | None, loader: Loader
+) -> Rationalizer:
     if isinstance(method, str):
         config, method = config.replace(method=method), None
-    return load(workdir, method=train_run(workdir, config, method, Loader(corpus)))
+    named = config.given.get("method", "")
+    return model_of(train_run(workdir, config, method, loader), method or (named if ":" in named else None))

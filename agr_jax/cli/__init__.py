@@ -1,1 +1,1 @@
-"""The commands: the only place that defines flags or sets JAX options."""
+"""The commands: the only place that defines flags, or changes JAX's settings for good."""

@@ -11,7 +11,7 @@ from absl import flags as absl_flags
 
 from agr_jax.cli import comparison_tables, reading_flags
 from agr_jax.core.errors import AgrError
-from agr_jax.evaluation import comparison, scores
+from agr_jax.evaluation import comparison, scores, test_sets
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.sweep_folders import by_cell, member_folders
 
@@ -42,12 +42,12 @@ def _entries(typed: Sequence[str]) -> Iterator[tuple[str, list[Path]]]:
 
 def run(flags: absl_flags.FlagValues, folders: Sequence[str]) -> None:
     def scored(folder: Path) -> comparison.Scored:
-        loaded = reading_flags.open_run(flags, folder, lenient_target=True)
-        if not loaded.finished:
+        explainer = reading_flags.open_run(flags, folder, lenient_target=True)
+        if explainer.history and not explainer.history.finished:
             raise AgrError(f"{folder} has not finished training. Resume it, or name the other runs.")
-        examples = scores.load_examples(loaded, flags.test_file)
+        examples = test_sets.load_examples(explainer, flags.test_file)
         reading_flags.require_columns(flags, lambda: examples)
-        return comparison.scored(loaded, examples, flags.sparsity, flags.calibrate)
+        return comparison.scored(explainer, scores.read(explainer, examples))
 
     found = comparison.compared({name: [*map(scored, runs)] for name, runs in [*_entries(folders)]})
     formats = {"json": json.dumps, "text": comparison_tables.as_text, "latex": comparison_tables.as_latex}

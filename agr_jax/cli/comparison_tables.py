@@ -5,20 +5,14 @@ from typing import Any
 
 from tabulate import tabulate
 
-from agr_jax.data.notes import printable
+from agr_jax.core.wording import printable
 
 _TITLES = {"accuracy": "Accuracy", "label_f1": "Label F1", "sparsity": "Sparsity", "f1": "Token F1"}
 _SIGNIFICANT = 0.05
 _LATEX = str.maketrans(
     {each: f"\\{each}" for each in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "[": "{[}",
-        "*": "{*}",
-    }
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 )
 
 
@@ -29,9 +23,8 @@ def _scores(found: Mapping[str, Any]) -> list[str]:
 def _cell(spread: Mapping[str, Any] | None, plus_minus: str) -> str:
     if spread is None:
         return "-"
-    return f"{100 * spread['mean']:.1f}" + (
-        "" if spread["sd"] is None else f" {plus_minus} {100 * spread['sd']:.1f}"
-    )
+    deviation = "" if spread["sd"] is None else f" {plus_minus} {100 * spread['sd']:.1f}"
+    return f"{100 * spread['mean']:.1f}{deviation}"
 
 
 def as_text(found: Mapping[str, Any]) -> str:
@@ -65,20 +58,12 @@ def as_latex(found: Mapping[str, Any]) -> str:
         for each in found["differences"]
         if each["first"] == first and each["p"] < _SIGNIFICANT
     }
-    rows: list[list[str]] = [
-        [
-            printable(entry["name"]).translate(_LATEX),
-            str(len(entry["seeds"])),
-            *(
-                _cell(entry.get(score), r"$\pm$") + r"$^\dagger$" * ((entry["name"], score) in marked)
-                for score in scores
-            ),
-        ]
-        for entry in found["entries"]
-    ]
-    header, *body = (
-        " & ".join(row) + r" \\" for row in (["", "Seeds", *map(_TITLES.__getitem__, scores)], *rows)
-    )
+    rows = [["", "Seeds", *map(_TITLES.__getitem__, scores)]]
+    for entry in found["entries"]:
+        name = entry["name"]
+        cells = [_cell(entry.get(key), r"$\pm$") + r"$^\dagger$" * ((name, key) in marked) for key in scores]
+        rows.append([printable(name).translate(_LATEX), str(len(entry["seeds"])), *cells])
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
     note = f"% Percent, mean and sd over seeds. Dagger: paired bootstrap p < {_SIGNIFICANT} against row 1."
     opening = rf"\begin{{tabular}}{{l{'r' * (1 + len(scores))}}}"
     return "\n".join(

@@ -8,8 +8,8 @@ from absl import flags as absl_flags
 
 from agr_jax.cli import reading_flags
 from agr_jax.cli.score_table import score_table
-from agr_jax.data.notes import printable
-from agr_jax.evaluation import degeneration, joint_scores, scores
+from agr_jax.core.wording import printable
+from agr_jax.evaluation import degeneration, scores, test_sets
 
 log = logging.getLogger("agr_jax")
 
@@ -22,18 +22,15 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues) -> None:
-    loaded = reading_flags.open_run(flags)
-    examples = scores.load_examples(loaded, flags.test_file)
+    explainer = reading_flags.open_run(flags)
+    examples = test_sets.load_examples(explainer, flags.test_file)
     reading_flags.require_columns(flags, lambda: examples)
-    found = joint_scores.scored(loaded, examples, flags.sparsity, flags.calibrate, flags.test_file)
+    found = scores.summary(explainer, scores.read(explainer, examples), flags.test_file)
     if found["cut"]:
-        limit = loaded.config.max_length
-        log.info("%d of %d texts are cut at --max_length=%d.", found["cut"], found["examples"], limit)
+        log.info("%d of %d texts are cut at the run's --max_length.", found["cut"], found["examples"])
     if found.get("degenerate"):
-        log.warning(
-            "%s", printable(degeneration.verdict(loaded.folder.path, found["degeneration"]["symptoms"]))
-        )
+        log.warning("%s", printable(degeneration.verdict(explainer, found["degeneration"]["symptoms"])))
     for warning in found["warnings"]:
-        log.warning("%s: %s", loaded.folder.path, printable(warning))
+        log.warning("%s: %s", explainer, printable(warning))
     for_people = flags.format == "text" if flags.format else sys.stdout.isatty()
     print(score_table(found) if for_people else json.dumps(found, allow_nan=False))

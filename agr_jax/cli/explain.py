@@ -17,20 +17,21 @@ from tqdm import tqdm
 
 from agr_jax.cli import reading_flags
 from agr_jax.core.cache import atomic_write
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import Record, record_from_text
-from agr_jax.data.extras import require_extra
+from agr_jax.core.extras import require_extra
 from agr_jax.data.formats.files import Source, input_file
-from agr_jax.inference import annotation_writers, streams, table_writers, writers
-from agr_jax.inference.joint_explanation import Result
+from agr_jax.inference.results import Result
+from agr_jax.store.folder import RunFolder
+from agr_jax.writers import annotations, lines, tables
 
 _LINE_WRITERS = {
-    "jsonl": writers.write_jsonl,
-    "eraser": writers.write_eraser,
-    "doccano": annotation_writers.write_doccano,
-    "label_studio": annotation_writers.write_label_studio,
+    "jsonl": lines.write_jsonl,
+    "eraser": lines.write_eraser,
+    "doccano": annotations.write_doccano,
+    "label_studio": annotations.write_label_studio,
 }
-_TABLE_WRITERS = {"xlsx": table_writers.write_workbook, "parquet": table_writers.write_parquet}
+_TABLE_WRITERS = {"xlsx": tables.write_workbook, "parquet": tables.write_parquet}
 _EXTRAS = {"xlsx": ("excel", "openpyxl"), "parquet": ("parquet", "pyarrow")}
 _FORMATS = ("text", "jsonl", "csv", "eraser", "xlsx", "parquet", "doccano", "label_studio")
 
@@ -41,6 +42,10 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_multi_string(
         "query", None, "For a run on pairs: one for each --text, or for all", flags
     )
+    absl_flags.DEFINE_string(
+        "label", None, "Give the evidence for this class, whatever was predicted.", flags
+    )
+    absl_flags.DEFINE_string("versus", None, "Give the evidence against this class alone.", flags)
     absl_flags.DEFINE_string("input_file", "", "A file of texts, in place of --text.", flags)
     absl_flags.DEFINE_string("output", "", "A file to write. Its ending may stand in for --format.", flags)
     text = (
@@ -93,13 +98,13 @@ def _write(
 ) -> None:
     """`typed` are the columns where there is no file."""
     if chosen == "text":
-        writers.write_text(results, out, colour=out.isatty() and not os.environ.get("NO_COLOR"))
+        lines.write_text(results, out, colour=out.isatty() and not os.environ.get("NO_COLOR"))
     elif chosen in _LINE_WRITERS:
         _LINE_WRITERS[chosen](results, out)
     else:
         columns = source.names or next((list(row.cells) for row in source.rows), []) if source else typed
         if chosen == "csv":
-            writers.write_csv(results, out, columns, ours)
+            lines.write_csv(results, out, columns, ours)
         else:
             _TABLE_WRITERS[chosen](results, out, columns, source, ours)
 
@@ -111,24 +116,23 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise AgrError("Give one --query for each --text, or one for all. A file's are in --query_column.")
     inputs = [input_file(flags.input_file)] if flags.input_file else []
     chosen, output = _format(flags), Path(flags.output).expanduser() if flags.output else None
-    loaded, source = reading_flags.open_run(flags), None
+    explainer, source = reading_flags.open_run(flags), None
     if flags.query:
-        loaded.require_pairs("--query")
+        explainer.require_pairs("--query")
     if output:
-        _check_output(output, [*inputs, *loaded.facts.sources, *loaded.folder.own_files()])
+        history = explainer.history
+        run_files: list[Any] = (
+            [*history.facts.sources, *RunFolder(history.path).own_files()] if history else []
+        )
+        _check_output(output, [*inputs, *run_files])
     if inputs:
-        source = Source(inputs[0], reading_flags.with_columns(loaded.spec, flags), to_explain=True)
+        source = Source(inputs[0], reading_flags.input_spec(explainer, flags), to_explain=True)
         source.announce()
 
-    def records() -> Iterable[Record]:
-        return source.records() if source else map(record_from_text, flags.text, cycle(flags.query or [None]))
+    def documents() -> Iterable[Document]:
+        return source.documents() if source else map(Document.of, flags.text, cycle(flags.query or [None]))
 
-    ours = (
-        writers.our_columns(loaded.targets, loaded.facts.multi_label)
-        if loaded.is_joint
-        else writers.our_columns()
-    )
-    stream = streams.stream(loaded, records, flags.sparsity, flags.calibrate, overlap=True)
+    ours, stream = lines.our_columns(explainer), explainer.stream(documents, overlap=True)
     with _opened(output, chosen) as out:
         quiet = out.isatty() or not sys.stderr.isatty() or not source
         with tqdm(stream, unit=" texts", disable=quiet, mininterval=1) as results:

@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from absl import flags as absl_flags
 
 from agr_jax.cli.data_flags import FILE_FLAGS, define_columns
+from agr_jax.core.documents import YES, Document, Targets
+from agr_jax.core.wording import listing, printable
 from agr_jax.data.corpora import beer
-from agr_jax.data.examples import YES, Example, Targets
 from agr_jax.data.formats.files import Source, require_examples
 from agr_jax.data.formats.json_lines import example_line
 from agr_jax.data.formats.streams import binary_kind, encoding_of
-from agr_jax.data.labels import classes_of, listing, sorted_classes
-from agr_jax.data.notes import printable
+from agr_jax.data.labels import classes_of, sorted_classes
 from agr_jax.data.spec import DataSpec
-from agr_jax.data.text.vocabulary import UNKNOWN, count_tokens, coverage, with_vectors
+from agr_jax.data.vocabularies import count_tokens, coverage, with_vectors
+from agr_jax.text.vocabulary import UNKNOWN
 
 POSITIONAL = (
     "file",
@@ -55,7 +57,7 @@ def run(flags: absl_flags.FlagValues, argument: str) -> None:
 
 
 def _summary(
-    source: Source, examples: Sequence[Example], aspect: str, vectors: str
+    source: Source, examples: Sequence[Document], aspect: str, vectors: str
 ) -> Iterator[tuple[str, str]]:
     yield "file", str(source.path)
     yield "format", source.format + (f", aspect {aspect}" if source.is_beer else "")
@@ -64,10 +66,8 @@ def _summary(
             yield "encoding", encoding_of(source.path)
         yield "columns", str(columns)
     repeats = len(examples) - len({(example.tokens, example.query) for example in examples})
-    yield (
-        "examples",
-        f"{len(examples):,}" + (f", of which {repeats:,} repeat an earlier text" if repeats else ""),
-    )
+    repeated = f", of which {repeats:,} repeat an earlier text" if repeats else ""
+    yield "examples", f"{len(examples):,}{repeated}"
     yield from _labels(examples)
     lengths = np.array([len(example.tokens) for example in examples])
     low, middle, high, top = np.percentile(lengths, [0, 50, 95, 100], method="nearest")
@@ -78,7 +78,7 @@ def _summary(
         yield "" if index else "rows", sentence
 
 
-def _labels(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
+def _labels(examples: Sequence[Document]) -> Iterator[tuple[str, str]]:
     targets = classes_of(examples)
     if not isinstance(targets, Targets):
         yield from _classes(examples)
@@ -93,7 +93,7 @@ def _labels(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
             yield from _classes([example.of_target(name) for example in examples])
 
 
-def _classes(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
+def _classes(examples: Sequence[Document]) -> Iterator[tuple[str, str]]:
     counts = Counter(example.label for example in examples)
     classes = sorted_classes(filter(None, counts))
     remedy = ": training needs two or more (is --label_column right?)" if len(classes) < 2 else ""
@@ -104,26 +104,21 @@ def _classes(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
         yield "", f"{counts[None]:>9,}  with no label, which training skips"
 
 
-def _rationales(examples: Sequence[Example]) -> str:
-    apart = [
-        [example.of_target(name) for name in example.rationales or ()] or [example] for example in examples
-    ]
+def _rationales(examples: Sequence[Document]) -> str:
+    apart = [[*map(example.of_target, example.rationales or ())] or [example] for example in examples]
     marked = [example for each in apart for example in each if example.rationale is not None]
     if not marked:
         return "none"
     selected = sum(end - start for example in marked for start, end in example.rationale or ())
     share = selected / sum(len(example.tokens) for example in marked)
-    return (
-        f"in {sum(example.is_marked for example in examples):,} examples, marking {share:.1%} of their tokens"
-    )
+    count = sum(example.is_marked for example in examples)
+    return f"in {count:,} examples, marking {share:.1%} of their tokens"
 
 
-def _coverage(examples: Sequence[Example], vectors: str) -> str:
+def _coverage(examples: Sequence[Document], vectors: str) -> str:
     counts = count_tokens(examples)
     vocabulary = with_vectors(counts, vectors)
     ranked = [token for token, _ in counts.most_common()]
-    missing = [
-        token for token, index in zip(ranked, vocabulary.encode(ranked), strict=True) if index == UNKNOWN
-    ]
+    missing = [*compress(ranked, vocabulary.encode(ranked) == UNKNOWN)]
     commonest = f"; commonest without one: {listing(missing, 8)}" if missing else ""
     return f"cover {coverage(vocabulary, counts):.1%} of tokens{commonest}"

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from agr_jax import __version__
 from agr_jax.core.errors import AgrError
-from agr_jax.data.notes import printable
+from agr_jax.core.wording import printable
 
 # Here and not in each module, so that the list shows without importing JAX.
 _COMMANDS = {

@@ -10,11 +10,13 @@ from absl import flags as absl_flags
 from agr_jax import methods
 from agr_jax.cli import data_flags, shared_flags
 from agr_jax.config import SETTINGS
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec
-from agr_jax.data.examples import Example
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.data.spec import DataSpec
+from agr_jax.inference.explainer import Explainer
+from agr_jax.settings.groups import FileSettings
 from agr_jax.store.folder import RunFolder
+from agr_jax.store.snapshot import read_snapshot
 from agr_jax.training import runtime
 
 _COLUMNS = ("text_column", "label_column", "rationale_column", "query_column")
@@ -36,7 +38,7 @@ def define_test_set(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("data_dir", "", "Where the run's named corpus is now, if it has moved.", flags)
 
 
-def with_columns(spec: DataSpec, flags: absl_flags.FlagValues) -> DataSpec:
+def with_columns(spec: FileSettings, flags: absl_flags.FlagValues) -> FileSettings:
     """How to read a file that the command names: as the run's own, but for the column flags given."""
     if flags["header"].present and flags.header != spec.header:  # the recorded names cannot fit
         spec = replace(spec, header=flags.header, text_column="", label_column="", rationale_column="")
@@ -48,9 +50,9 @@ def with_columns(spec: DataSpec, flags: absl_flags.FlagValues) -> DataSpec:
 
 
 def open_run(
-    flags: absl_flags.FlagValues, folder: str | os.PathLike[str] = "", lenient_target: bool = False
-) -> LoadedRun:
-    """The run of --workdir, or `folder`, set to read the test set that the flags name.
+    flags: absl_flags.FlagValues, path: str | os.PathLike[str] = "", lenient_target: bool = False
+) -> Explainer:
+    """The run of --workdir, or `path`, to be read as the flags ask.
 
     With `lenient_target`, a run of one label passes over --target.
     """
@@ -62,21 +64,27 @@ def open_run(
     runtime.configure()
     own = {method.name: method for method in map(methods.asked_for, flags.method)}
     # In a sweep, the members of other methods need none of them.
-    unmatched = None if folder else next(iter(own.values()), None)
-    folder = folder or shared_flags.workdir(flags)
-    run = LoadedRun(folder, flags.checkpoint, own.get(RunFolder(folder).read_config()[0].method, unmatched))
+    unmatched = None if path else next(iter(own.values()), None)
+    folder = RunFolder(path or shared_flags.workdir(flags))
+    method = own.get(folder.description().config.method, unmatched)
+    explainer = read_snapshot(folder, flags.checkpoint, method).explainer(method)
     if flags.query_column:
-        run.require_pairs("--query_column")
-    if "test_file" in flags:
-        run.spec = replace(run.spec, data_dir=flags.data_dir or run.spec.data_dir)
-        if flags.test_file:
-            run.spec = with_columns(run.spec, flags)
-    return run.decoding(flags.decode, flags.unit).of_target(
-        flags.target if run.targets or not lenient_target else None
-    )
+        explainer.require_pairs("--query_column")
+    if "test_file" in flags and explainer.history:
+        files = replace(explainer.history.files, data_dir=flags.data_dir or explainer.history.files.data_dir)
+        files = with_columns(files, flags) if flags.test_file else files
+        explainer = replace(explainer, history=replace(explainer.history, files=files))
+    target = flags.target if explainer.target_names or not lenient_target else None
+    asked = {name: flags[name].value for name in ("label", "versus", "coverage") if name in flags}
+    return explainer.with_options(flags.sparsity, flags.calibrate, flags.decode, flags.unit, target, **asked)
 
 
-def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Example]]) -> None:
+def input_spec(explainer: Explainer, flags: absl_flags.FlagValues) -> DataSpec:
+    """How to read --input_file."""
+    return DataSpec.of(with_columns(explainer.history.files if explainer.history else FileSettings(), flags))
+
+
+def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Document]]) -> None:
     """A misspelt column would otherwise just leave its scores out."""
     for field, trait in (("label", "is_labelled"), ("rationale", "is_marked")):
         name = flags[f"{field}_column"].value

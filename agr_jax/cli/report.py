@@ -6,11 +6,10 @@ from functools import partial
 from absl import flags as absl_flags
 
 from agr_jax.cli import reading_flags, shared_flags
-from agr_jax.data.corpus import Record, read_inputs
-from agr_jax.data.examples import Example
-from agr_jax.data.formats.files import input_file
-from agr_jax.evaluation.scores import load_examples
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.core.documents import Document
+from agr_jax.data.formats.files import input_file, read_inputs
+from agr_jax.evaluation.test_sets import load_examples
+from agr_jax.inference.explainer import Explainer
 from agr_jax.report.page import TEXTS_A_RUN, TEXTS_A_SWEEP, Request, default_path, html_path, write
 from agr_jax.report.run_page import run_page
 from agr_jax.report.sweep_page import sweep_page
@@ -34,23 +33,22 @@ def run(flags: absl_flags.FlagValues) -> None:
     for path in filter(None, (flags.input_file, flags.test_file)):
         input_file(path)
 
-    def inputs(loaded: LoadedRun) -> Iterable[Record]:
-        return read_inputs(flags.input_file, reading_flags.with_columns(loaded.spec, flags))
+    def inputs(explainer: Explainer) -> Iterable[Document]:
+        return read_inputs(flags.input_file, reading_flags.input_spec(explainer, flags))
 
-    def named_examples() -> Iterator[Example]:
-        loaded = reading_flags.open_run(flags, members[0] if members else "")
-        yield from load_examples(loaded, flags.test_file) if flags.test_file else ()
-        yield from (record.example for record in inputs(loaded)) if flags.input_file else ()
+    def named_examples() -> Iterator[Document]:
+        explainer = reading_flags.open_run(flags, members[0] if members else "")
+        yield from load_examples(explainer, flags.test_file) if flags.test_file else ()
+        yield from inputs(explainer) if flags.input_file else ()
 
     reading_flags.require_columns(flags, named_examples)
     most = flags.max_texts or (TEXTS_A_SWEEP if members else TEXTS_A_RUN)
-    request = Request(
-        most, flags.sparsity, flags.calibrate, flags.test_file, inputs if flags.input_file else None
-    )
+    request = Request(most, flags.test_file, inputs if flags.input_file else None)
     if members:
         rescore = flags.sparsity is not None or bool(flags.test_file) or flags.checkpoint != "last"
         rescore = rescore or bool(flags.decode or flags.unit or flags.target)
         opener = partial(reading_flags.open_run, flags)
-        write(output, sweep_page(members, opener, request, rescore, flags["calibrate"].using_default_value))
+        calibrate = None if flags["calibrate"].using_default_value else flags.calibrate
+        write(output, sweep_page(members, opener, request, rescore, calibrate))
     else:
         write(output, run_page(reading_flags.open_run(flags), request))

@@ -5,15 +5,19 @@ from typing import Any
 
 from tabulate import tabulate
 
-from agr_jax.data.notes import printable
+from agr_jax.core.wording import printable
 
 _ROWS = {
-    "accuracy": "Accuracy, from the rationale alone",
+    "accuracy": "Accuracy",
     "baseline_accuracy": "  TF-IDF, from the whole text",
     "full_text_accuracy": "  a full-text classifier",
     "query_only_accuracy": "  TF-IDF, from the query alone",
+    "coverage": "Share of the texts answered",
+    "answered_accuracy": "  accuracy on those",
     "calibration_error": "Calibration error",
-    "sparsity": "Share of the tokens read",
+    "sparsity": "Share of the tokens in the rationale",
+    "mask_probe": "Label told from the rationale's shape",
+    "length_probe": "  from the text's length",
     "f1": "Token F1 against the marked words",
     "f1_random": "  random words",
     "f1_overlap": "  the sentence of most word overlap",
@@ -24,7 +28,7 @@ _COLUMNS = {
     "baseline_accuracy": "TF-IDF's",
     "label_f1": "Label F1",
     "baseline_label_f1": "TF-IDF's",
-    "sparsity": "Tokens read",
+    "sparsity": "Tokens",
     "f1": "Token F1",
 }
 
@@ -43,5 +47,13 @@ def score_table(scores: Mapping[str, Any]) -> str:
     heading = f"{scores['method']} on {scores['dataset']}{notes}: {scores['examples']:,} texts, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
-    rows = [(name, 100 * scores[key]) for key, name in _ROWS.items() if scores.get(key) is not None]
-    return f"{printable(heading)}\n{tabulate(rows, floatfmt='.1f', preserve_whitespace=True)}"
+    own = "full_text_accuracy" if scores["method"] == "agent" else ""  # it is that classifier
+    rows = [
+        (name, 100 * scores[key]) for key, name in _ROWS.items() if scores.get(key) is not None and key != own
+    ]
+    tables = [tabulate(rows, floatfmt=".1f", preserve_whitespace=True)]
+    if steps := [each for each in scores.get("accuracy_by_coverage", ()) if each["accuracy"] is not None]:
+        names = {"asked": "--coverage", "coverage": "Answered", "accuracy": "Accuracy"}
+        lines = [[name, *(100 * each[key] for each in steps)] for key, name in names.items()]
+        tables.append(tabulate(lines, floatfmt=".1f", tablefmt="plain"))
+    return "\n".join([printable(heading), *tables])

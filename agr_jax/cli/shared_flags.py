@@ -49,6 +49,8 @@ def define_reading(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_float(
         "sparsity", None, "Share of tokens to select. Default: the run's.", flag_values=flags
     )
+    text = SETTINGS["coverage"].help + " Default: the run's."
+    absl_flags.DEFINE_float("coverage", None, text, flag_values=flags)
     define_calibrate(flags)
     texts = {
         "decode": "sufficient: what each label needs. Default: share with --sparsity, else the run's.",

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from flax.core import FrozenDict
 
+from agr_jax.config.usual_method import usual_method
 from agr_jax.core.errors import AgrError
-from agr_jax.data.spec import DATASETS
-from agr_jax.methods import METHODS
+from agr_jax.methods import BUILT_IN
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.methods.car import CarSettings
 from agr_jax.methods.framework.method import Method
@@ -38,6 +38,7 @@ _OF_CORPORA: dict[str, dict[str, Any]] = {
     "movies": {"max_length": 1024},
     "fever": {"max_length": 1024, "unit": "sentence", "sparsity": 0.12},
 }
+_FIRST_ASPECTS = {"beer": "appearance", "hotel": "location"}
 # A transformer has no features for a word that is hidden from it, so its generator could not score one.
 _PRETRAINED = {"word_dropout": 0.0}
 
@@ -52,9 +53,8 @@ def _usual_decoding(given: Mapping[str, Any]) -> str | None:
 def _aspect(given: Mapping[str, Any]) -> str:
     """Of Beer or Hotel."""
     dataset = given.get("dataset", "").strip().lower()
-    if dataset.startswith(("beer", "hotel")) and dataset in DATASETS:
-        return given.get("aspect", "").strip().lower() or DATASETS[dataset][0]
-    return ""
+    usual = _FIRST_ASPECTS.get(dataset.partition("_")[0], "")
+    return usual and (given.get("aspect", "").strip().lower() or usual)
 
 
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,7 +105,8 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
     _method: Method | None  # None for a method of the user's own, until `for_method` supplies it
 
     def __init__(self, **settings: Any) -> None:
-        self._resolve(settings, METHODS.get(str(settings.get("method") or SETTINGS["method"].default)))
+        given = _checked(settings)
+        self._resolve(given, BUILT_IN.get(given.get("method") or usual_method(given)))
 
     def _resolve(self, settings: Mapping[str, Any], method: Method | None) -> "Config":
         given = _checked(settings)
@@ -114,13 +115,15 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
 
     def replace(self, **settings: Any) -> "Config":
         """A copy with these settings changed. None puts one back to its default."""
-        if "method" in settings or self._method is None:
+        if "method" in settings or "method" not in self.given or self._method is None:
             return Config(**self.given | settings)
         return Config()._resolve(self.given | settings, self._method)
 
     def as_dict(self) -> dict[str, Any]:
         """Every setting by name, ready for JSON."""
-        return {name: getattr(self, name) for name in SETTINGS} | {"options": dict(self.options)}
+        return {name: getattr(self, name) for name in SETTINGS} | {
+            name: dict(getattr(self, name)) for name in ("architecture", "options")
+        }
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
         """A copy that has these values for the settings that were not given."""
@@ -129,6 +132,11 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
     def filled(self, found: Mapping[str, Any]) -> "Config":
         """A copy that has these values for the settings that were left to the data."""
         return self.replace(**{name: value for name, value in found.items() if getattr(self, name) is None})
+
+    def fixed(self) -> "Config":
+        """What compiled code is given: without the settings that may change on resuming."""
+        changing = {name: None for name, setting in SETTINGS.items() if setting.may_change}
+        return self.replace(**changing | {"steps": self.schedule_steps})
 
     def for_method(self, method: Method) -> "Config":
         """A copy with that method's defaults, and with the options checked against those that it has."""
@@ -164,7 +172,7 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
 
     def __getstate__(self) -> dict[str, Any]:
         """A Method is made of closures, which do not pickle. A user's leaves its defaults behind instead."""
-        return self.given if self._method in (None, METHODS.get(self.method)) else self.as_dict()
+        return self.given if self._method in (None, BUILT_IN.get(self.method)) else self.as_dict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Config.__init__(self, **state)

@@ -23,10 +23,6 @@ def suited_batch_size(lengths: np.ndarray) -> int:
     return int(np.clip(2 ** round(math.log2(_TOKENS_A_BATCH / lengths.mean())), 16, 64))
 
 
-def marked_share(marks: np.ndarray) -> float:
-    return float(np.clip(marks[marks >= 0].mean().round(3), 0.001, 0.999))
-
-
 def completed(
     config: Config, method: Method, lengths: np.ndarray, class_counts: Sequence[int] = ()
 ) -> Config:

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from agr_jax.config.flat import SETTINGS, Config
+from agr_jax.core.arrays import Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import DataFacts, Sizes
-from agr_jax.data.examples import Targets
-from agr_jax.data.formats.names import matching
-from agr_jax.data.labels import listing
+from agr_jax.core.facts import DataFacts
+from agr_jax.core.wording import listing, matching
+from agr_jax.data.corpus import Corpus
 from agr_jax.methods.framework.method import Method
 
 _DEV_EXAMPLES = 6000  # each label's threshold needs rows that have it, and all are read in one pass
@@ -18,45 +18,46 @@ _SHORTEST_SECTION, _LONG_TEXT = 8, 100  # tokens
 _SECTION_STEPS = 200, 3000  # between these, one for each text: 128 passes
 
 
-def with_dev_size(config: Config, targets: Targets) -> Config:
-    if targets.multi_label:
+def with_dev_size(config: Config, corpus: Corpus) -> Config:
+    if corpus.multi_label:
         return config.with_defaults({"dev_examples": _DEV_EXAMPLES})
-    each = max(_LEAST_DEV_EXAMPLES, _DEV_RATIONALES // len(targets))
-    return config.with_defaults({"dev_examples": each}) if config.decode == "sufficient" else config
+    if not corpus.targets[0].name or config.decode != "sufficient":
+        return config
+    rows = max(_LEAST_DEV_EXAMPLES, _DEV_RATIONALES // len(corpus.targets))
+    return config.with_defaults({"dev_examples": rows})
 
 
-def with_competition(config: Config, facts: DataFacts, lengths: np.ndarray) -> Config:
+def with_competition(config: Config, corpus: Corpus, lengths: np.ndarray) -> Config:
     """Sections are for label columns whose texts have room for one on each, and one on none.
 
     With one label they are for a transformer on long texts, whose few steps teach a generator too little.
     """
-    if facts.multi_label or (facts.sizes.paired and not facts.targets):
+    has_columns = bool(corpus.targets[0].name)
+    if corpus.multi_label or (corpus.paired and not has_columns):
         if config.competition:
             raise AgrError("--competition is not for multi-label data or pairs with one label. Leave it out.")
         return config
-    if facts.targets:
-        config = config.filled(
-            {"competition": float(lengths.mean() >= _SHORTEST_SECTION * (len(facts.targets) + 1))}
-        )
+    if has_columns:
+        has_room = lengths.mean() >= _SHORTEST_SECTION * (len(corpus.targets) + 1)
+        config = config.filled({"competition": float(has_room)})
     elif config.pretrained_model and config.decode == "share" and not (config.preset or config.supervise):
-        config = config.filled(
-            {"competition": float(lengths.mean() > _LONG_TEXT and len(lengths) >= _SECTION_STEPS[1])}
-        )
-    return config.filled(
-        {"section_steps": int(np.clip(len(lengths), *_SECTION_STEPS))} if config.competition else {}
-    )
+        is_large = lengths.mean() > _LONG_TEXT and len(lengths) >= _SECTION_STEPS[1]
+        config = config.filled({"competition": float(is_large)})
+    steps = int(np.clip(len(lengths), *_SECTION_STEPS))
+    return config.filled({"section_steps": steps} if config.competition else {})
 
 
 def with_sparsities(config: Config, facts: DataFacts) -> Sizes:
     """The sizes, with the shares of --target_sparsity."""
     if not config.target_sparsity:
         return facts.sizes
-    shares = {target.name: 0.0 for target in facts.targets}
+    shares = {target.name: 0.0 for target in facts.targets if target.name}
     for entry in config.target_sparsity.split(","):
         name, _, share = entry.rpartition("=")
         if not (found := matching([*shares], name.strip())):
+            names = listing([*shares], 50)
             remedy = (
-                f"Write NAME=SHARE for some of {listing([*shares], 50)}."
+                f"Write NAME=SHARE for some of {names}."
                 if shares
                 else "The data has one label: give --sparsity."
             )

@@ -1,1 +1,1 @@
-"""What every layer shares: records, the error, the cache folder, and functions of arrays."""
+"""What every layer shares: documents, the error, the cache folder, and functions of arrays."""

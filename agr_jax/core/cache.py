@@ -1,5 +1,6 @@
-"""The cache folder, and writing files so that no reader sees half of one."""
+"""The cache folder, hashing files, and writing files so that no reader sees half of one."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -13,6 +14,11 @@ import platformdirs
 def cache_dir() -> Path:
     """$AGR_CACHE_DIR, else the user's cache folder. It may not exist yet, or be writable."""
     return Path(os.environ.get("AGR_CACHE_DIR") or platformdirs.user_cache_dir("agr_jax")).expanduser()
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

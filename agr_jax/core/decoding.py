@@ -6,24 +6,9 @@ a highest θ at which it is still selected, and that is its score. One pass then
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from agr_jax.core.records import Array
-
-# Scores lie on a fixed grid, so that a histogram of constant size calibrates any amount of text exactly.
-BITS = 20
-LEVELS = 2**BITS
-LIMIT = 64.0
-RESOLUTION = 2 * LIMIT / LEVELS
-
-
-def to_levels(scores: Array) -> Array:
-    return jnp.clip(jnp.floor(scores / RESOLUTION) + LEVELS // 2, 0, LEVELS - 1).astype(jnp.int32)
-
-
-def from_levels(levels: np.ndarray) -> np.ndarray:
-    """Four decimals tell all levels apart."""
-    return np.round((levels - LEVELS // 2) * RESOLUTION, 4)
+from agr_jax.core.arrays import Array
+from agr_jax.core.levels import BITS, LEVELS, LIMIT
 
 
 def viterbi(gains: Array, costs: Array) -> Array:

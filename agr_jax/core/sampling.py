@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 
 _IMPOSSIBLE = -1e9  # finite, since a softmax over a row of -inf is NaN
 

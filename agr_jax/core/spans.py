@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 
 
 def _positions_and_lengths(valid: Array) -> tuple[Array, Array]:
@@ -29,9 +29,13 @@ def sentences(valid: Array, breaks: Array, longest: Array | int) -> tuple[Array,
     return starts, jnp.minimum(starts + size, ends)
 
 
-def whole_sentences(valid: Array, breaks: Array) -> tuple[Array, Array]:
-    """Each token's sentence, uncut. A run of marks, such as `?!`, ends one sentence."""
-    return sentences(valid, breaks * (1 - jnp.pad(breaks[:, 1:], ((0, 0), (0, 1)))), valid.shape[1])
+def whole_sentences(valid: Array, breaks: Array, words: Array) -> tuple[Array, Array]:
+    """Each token's sentence, uncut. A run of marks, such as `?!`, ends one sentence.
+
+    One of the `words` that is a line by itself is no such mark.
+    """
+    marks = breaks * (1 - words)
+    return sentences(valid, breaks * (1 - jnp.pad(marks[:, 1:], ((0, 0), (0, 1)))), valid.shape[1])
 
 
 def span_means(values: Array, starts: Array, ends: Array) -> Array:

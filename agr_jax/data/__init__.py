@@ -1,1 +1,1 @@
-"""Files to examples, and words to vectors. NumPy only: nothing here imports JAX."""
+"""From files and lists to labelled documents, and from vector files to a vocabulary. No JAX."""

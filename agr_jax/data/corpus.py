@@ -8,30 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from agr_jax.core.cache import sha256
+from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.facts import Target
+from agr_jax.core.wording import printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
-from agr_jax.data.examples import Classes, Example, Record, Targets
-from agr_jax.data.formats.files import Source, read_inputs, record_from_text, require_examples, with_queries
-from agr_jax.data.formats.streams import TAR, binary_kind, sha256
+from agr_jax.data.formats.files import Source, require_examples, with_queries
+from agr_jax.data.formats.streams import TAR, binary_kind
 from agr_jax.data.labels import checked_classes, with_classes
 from agr_jax.data.lists import examples_from_lists
-from agr_jax.data.notes import Notes, log, printable
+from agr_jax.data.notes import Notes, log
 from agr_jax.data.spec import DataSpec, named_test_path, train_dev_paths, training_paths
-from agr_jax.data.splits import split_dev, without_overlap, without_test_rationales
+from agr_jax.data.splits import split_dev, without_dev_overlap, without_overlap, without_test_rationales
 from agr_jax.settings.groups import NO_QUERY
-
-__all__ = [
-    "Corpus",
-    "DataSpec",
-    "Record",
-    "corpus_from_lists",
-    "file_of_test_set",
-    "load_corpus",
-    "load_test",
-    "read_inputs",
-    "record_from_text",
-]
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,13 +31,29 @@ class Corpus:
 
     name: str
     synthetic: bool
-    train: list[Example]
-    dev: list[Example]
-    test: list[Example]
+    train: list[Document]
+    dev: list[Document]
+    test: list[Document]
     classes: Classes
     sources: dict[str, str]  # path -> sha256
     fingerprint: str  # of train and dev as understood, wherever their files lie
     test_is_dev: bool = False
+    dev_was_replaced: bool = False  # in part, by training rows, since it had too many of them
+    dev_is_spare: bool = False  # it was split from train, so a model may be fitted on it in the end
+    overlapping: "Corpus | None" = None  # as it was given, where train and dev had texts in common
+
+    def as_recorded(self, fingerprint: str) -> "Corpus":
+        """A run that began with those texts in both goes on with them."""
+        return self.overlapping if self.overlapping and self.overlapping.fingerprint == fingerprint else self
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        each = self.classes if isinstance(self.classes, Targets) else {"": self.classes}
+        return tuple(Target(name, [*classes]) for name, classes in each.items())
+
+    @property
+    def multi_label(self) -> bool:
+        return isinstance(self.classes, Targets) and self.classes.multi_label
 
     @property
     def paired(self) -> bool:
@@ -54,7 +61,7 @@ class Corpus:
 
 
 def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
-    """Training texts that are also in the test set are removed, unless `keep_overlap`."""
+    """Training texts that are also in the test set or in --dev_file are removed, unless `keep_overlap`."""
     spec = spec.resolved()
     train, dev = _train_dev(spec)
     classes = checked_classes(train, spec.train_file or spec.dataset)
@@ -78,21 +85,40 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
     _log_counts(name, spec, classes, (train, dev, test))
     if not test_is_dev:
         train = without_overlap(train, test, keep_overlap)
-    train, dev = without_test_rationales(train, test), _unmarked(dev)
     sources = {str(path): sha256(path) for path in dict.fromkeys(paths)}
-    synthetic = spec.dataset == "demo"
-    return Corpus(name, synthetic, train, dev, test, classes, sources, _fingerprint(train, dev), test_is_dev)
+    corpus = Corpus(name, spec.dataset == "demo", train, dev, test, classes, sources, "", test_is_dev)
+    corpus = replace(corpus, dev_is_spare=bool(spec.train_file and not spec.dev_file))
+    return _set_apart(corpus, keep_overlap) if spec.dev_file else _finished(corpus)
 
 
-def load_test(spec: DataSpec, classes: Classes, test_file: str = "") -> list[Example]:
+def _finished(corpus: Corpus) -> Corpus:
+    train, dev = without_test_rationales(corpus.train, corpus.test), _unmarked(corpus.dev)
+    return replace(corpus, train=train, dev=dev, fingerprint=_fingerprint(train, dev))
+
+
+def _set_apart(given: Corpus, keep_overlap: bool) -> Corpus:
+    """`_finished`, for a dev set that the user chose."""
+    train, dev = without_dev_overlap(given.train, given.dev, keep_overlap, given.name)
+    if train is given.train:
+        return _finished(given)
+    corpus = replace(given, train=train, dev=dev, test=dev if given.test_is_dev else given.test)
+    return replace(_finished(corpus), overlapping=_finished(given), dev_was_replaced=dev is not given.dev)
+
+
+def load_test(
+    spec: DataSpec, classes: Classes, test_file: str = "", dev_was_replaced: bool = False
+) -> list[Document]:
     """The test set that `spec` records, or else `test_file`, with its labels spelled as in `classes`."""
     spec = replace(spec, test_file=test_file or spec.test_file).with_defaults()
     if not spec.train_file or spec.test_file:
         return _test(spec, classes)
     if spec.dev_file:
-        return _dev_as_test(_read(spec.dev_file, spec, classes, "dev"))
-    dev = _train_dev(spec)[1]
-    return _dev_as_test(dev if isinstance(classes, Targets) else with_classes(dev, classes, spec.train_file))
+        dev = _read(spec.dev_file, spec, classes, "dev")
+        if dev_was_replaced:
+            train = _read(spec.train_file, spec, classes, "train")
+            _, dev = without_dev_overlap(train, dev, False, spec.train_file)
+        return _dev_as_test(dev)
+    return _dev_as_test(split_dev(_read(spec.train_file, spec, classes, "train"), spec.train_file)[1])
 
 
 def file_of_test_set(spec: DataSpec) -> Path | None:
@@ -112,10 +138,14 @@ def corpus_from_lists(
     rationales: Iterable[Any] | None = None,
     queries: Iterable[Any] | None = None,
     dev_queries: Iterable[Any] | None = None,
+    weights: Iterable[float] | None = None,
     multi_label: bool | None = None,
+    keep_overlap: bool = False,
 ) -> Corpus:
     """A text is a string or a list of tokens. Without dev texts, a tenth of each class is held out."""
-    train = examples_from_lists("texts", texts, labels, environments, None, rationales, queries, multi_label)
+    train = examples_from_lists(
+        "texts", texts, labels, environments, None, rationales, queries, multi_label, weights
+    )
     classes = checked_classes(train, "labels")
     if (dev_texts is None) != (dev_labels is None):
         raise AgrError("dev_texts and dev_labels go together. Give both, or neither.")
@@ -128,13 +158,11 @@ def corpus_from_lists(
     classes = checked_classes(train, "labels")
     _require_dev_labels(dev, classes, "dev_labels")
     _log_counts("lists", DataSpec(), classes, (train, dev, dev))
-    train = without_test_rationales(train, dev)
-    return Corpus(
-        "lists", False, train, _unmarked(dev), dev, classes, {}, _fingerprint(train, dev), test_is_dev=True
-    )
+    corpus = Corpus("lists", False, train, dev, dev, classes, {}, "", True, dev_is_spare=dev_texts is None)
+    return _finished(corpus) if dev_texts is None else _set_apart(corpus, keep_overlap)
 
 
-def _train_dev(spec: DataSpec) -> tuple[list[Example], list[Example]]:
+def _train_dev(spec: DataSpec) -> tuple[list[Document], list[Document]]:
     if spec.dataset == "demo":
         return demo.generate("train", spec.aspect), demo.generate("dev", spec.aspect)
     paths = train_dev_paths(spec)
@@ -154,7 +182,7 @@ def _train_dev(spec: DataSpec) -> tuple[list[Example], list[Example]]:
     return train, dev
 
 
-def _read_eraser(spec: DataSpec, train_path: Path, dev_path: Path) -> tuple[list[Example], list[Example]]:
+def _read_eraser(spec: DataSpec, train_path: Path, dev_path: Path) -> tuple[list[Document], list[Document]]:
     dev = with_queries(eraser.read_split(dev_path, "dev"), spec)
     is_packed = binary_kind(train_path) == TAR
     if (
@@ -170,39 +198,39 @@ def _read_eraser(spec: DataSpec, train_path: Path, dev_path: Path) -> tuple[list
     return train, with_queries(dev, _as_trained(spec, train))
 
 
-def _as_trained(spec: DataSpec, train: Sequence[Example]) -> DataSpec:
+def _as_trained(spec: DataSpec, train: Sequence[Document]) -> DataSpec:
     """For the other splits, which have queries if the training rows do."""
     return replace(spec, query_column=spec.query_column if train[0].query is not None else NO_QUERY)
 
 
-def _require_queries(examples: Sequence[Example], source: str) -> None:
+def _require_queries(examples: Sequence[Document], source: str) -> None:
     if any(example.query is None for example in examples):
         raise AgrError(
             f"The training texts have queries, and {source} has none. Add them, or give --query_column=none."
         )
 
 
-def _require_dev_labels(dev: Sequence[Example], classes: Classes, source: str) -> None:
+def _require_dev_labels(dev: Sequence[Document], classes: Classes, source: str) -> None:
     for name in classes if isinstance(classes, Targets) else ():
         if not any(example.label_of(name) for example in dev):
             raise AgrError(f"No row of {source} has a label for {name!r:.40}. Label more rows for it.")
 
 
-def _read_hotel(path: Path) -> list[Example]:
+def _read_hotel(path: Path) -> list[Document]:
     notes = Notes(path)
     examples = []
     for row in hotel.read_rows(path, notes):
-        if row.example.tokens:
-            examples.append(row.example)
+        if row.document.tokens:
+            examples.append(row.document)
         else:
-            notes.add("skipped: no text", row.line)
+            notes.add("skipped: no text", row.document.line)
     notes.report()
     if not examples:
         raise AgrError(f"{path} has no examples. Run `agr prepare hotel` again.")
     return examples
 
 
-def _test(spec: DataSpec, classes: Classes) -> list[Example]:
+def _test(spec: DataSpec, classes: Classes) -> list[Document]:
     if spec.test_file:
         return _read(spec.test_file, spec, classes, "test")
     if spec.dataset == "demo":
@@ -218,7 +246,7 @@ def _test(spec: DataSpec, classes: Classes) -> list[Example]:
     return test
 
 
-def _read(path: str, spec: DataSpec, classes: Classes | None, split: str) -> list[Example]:
+def _read(path: str, spec: DataSpec, classes: Classes | None, split: str) -> list[Document]:
     """A user's file, with labels mapped on to `classes`, or on to its own where those are None."""
     source = Source(path, spec, need_label=split != "test", split=split)
     examples = source.examples(classes, drop_unlabelled=split != "test")
@@ -229,19 +257,18 @@ def _read(path: str, spec: DataSpec, classes: Classes | None, split: str) -> lis
     return examples
 
 
-def _dev_as_test(dev: list[Example]) -> list[Example]:
-    marked = (
-        " and their rationales" if any(example.rationale or example.rationales for example in dev) else ""
-    )
+def _dev_as_test(dev: list[Document]) -> list[Document]:
+    is_marked = any(example.rationale or example.rationales for example in dev)
+    marked = " and their rationales" if is_marked else ""
     log.info("There is no --test_file, so scores are on the %s dev rows%s.", f"{len(dev):,}", marked)
     return dev
 
 
-def _unmarked(examples: list[Example]) -> list[Example]:
+def _unmarked(examples: list[Document]) -> list[Document]:
     return [example.unmarked() for example in examples]
 
 
-def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
+def _fingerprint(train: Sequence[Document], dev: Sequence[Document]) -> str:
     digest = hashlib.sha256(f"{len(train)} {len(dev)}".encode())
     for example in (*train, *dev):
         fields = (
@@ -249,6 +276,7 @@ def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
             str(example.label if example.labels is None else [*example.labels.items()]),
             example.environment or "",
             *example.tokens,
+            *([] if example.weight == 1 else [repr(example.weight)]),
             *([] if example.query is None else [example.query]),
             "",
         )
@@ -256,7 +284,7 @@ def _fingerprint(train: Sequence[Example], dev: Sequence[Example]) -> str:
     return digest.hexdigest()
 
 
-def _log_counts(name: str, spec: DataSpec, classes: Classes, splits: Sequence[list[Example]]) -> None:
+def _log_counts(name: str, spec: DataSpec, classes: Classes, splits: Sequence[list[Document]]) -> None:
     name += " (synthetic)" if spec.dataset == "demo" else ""
     published = TABLE_7.get((spec.dataset, spec.aspect))
     for index, (split, examples) in enumerate(zip(("train", "dev", "test"), splits, strict=True)):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
@@ -11,12 +11,15 @@ from typing import Any
 
 import regex
 
+from agr_jax.core.documents import NO, YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.wording import listing
 from agr_jax.data import limits
-from agr_jax.data.examples import NO, YES, Classes, Example, Present, Targets
+from agr_jax.data.formats.answers import PATH_SEPARATOR, unpacked
 from agr_jax.data.notes import log
 
-_WHOLE = re.compile(r"[-+]?[0-9]{1,15}(\.0+|,00?|(\.[0-9]+)?[eE][-+][0-9]{1,2})")  # as spreadsheets write one
+# A number as a program writes one: `010` is a code, and `1,000` or `1.000` may be a thousand.
+_FLOAT = re.compile(r"(?![^.,]+[.,]\d{3}$)-?(0|[1-9]\d{0,14})([.,]\d{1,20}(e[-+]?\d\d?)?|e[-+]\d\d?)?")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,20}([.,][0-9]{1,20})?|\.[0-9]{1,20})(e[-+]?[0-9]{1,2})?")
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}]")
@@ -27,18 +30,19 @@ _MISSING = re.compile(
 
 
 def clean_label(value: Any) -> str | None:
-    """A cell as a label, with spaces tidied and 1.0 as 1. None if it is blank."""
-    if isinstance(value, list | tuple | set):
+    """A cell as one label, with spaces tidied and the number 1.0 as 1. None if it is blank."""
+    value = unpacked(value)
+    if isinstance(value, list):
         if len(value) > 1:
             raise AgrError(f"the label {value!r:.60} has several values. Give one there.")
         return clean_label(next(iter(value), None))
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         raise AgrError(f"the label {value!r:.60} is an object. Give a string or a number.")
     if value is None or value != value:  # NaN is how pandas says "missing"
         return None
-    label = unicodedata.normalize("NFC", " ".join(str(value).split()))
-    if _WHOLE.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
-        return str(int(number))
+    if not isinstance(value, str):
+        return re.sub(r"^(-?\d+)\.0$", r"\1", str(value))
+    label = unicodedata.normalize("NFC", " ".join(value.split()))
     return label if _INVISIBLE.sub("", label).strip() else None
 
 
@@ -49,10 +53,25 @@ def plain(label: str) -> str:
     return visible.casefold().replace("−", "-").removesuffix(".")
 
 
-def _key(label: str) -> str | Decimal:
-    """Equal for the spellings of one class."""
+def value_of(label: str) -> str | Decimal:
+    """The number that it spells, or else its plain form."""
     bare = plain(label)
     return Decimal(bare.replace(",", ".")) if _DECIMAL.fullmatch(bare) else bare
+
+
+def are_floats(labels: Iterable[str]) -> bool:
+    """Whether all are whole numbers or halves, as a spreadsheet or pandas pads them. `1.10` may be a code."""
+    return all(
+        _FLOAT.fullmatch(plain(label)) and 2 * value_of(label) == int(2 * value_of(label))
+        for label in labels
+        if not marks_missing(label)
+    )
+
+
+def without_zeros(label: str) -> str:
+    """`1.0` as `1`, for a column that `are_floats`."""
+    value = value_of(label)
+    return str(int(value)) if isinstance(value, Decimal) and value == int(value) else label
 
 
 def marks_missing(label: str) -> bool:
@@ -62,7 +81,7 @@ def marks_missing(label: str) -> bool:
 
 def _missing_values(labels: Iterable[str], classes: Iterable[str]) -> set[str]:
     """The labels that mark a missing value. They do so only where every class is a number or a boolean."""
-    others = [_key(name) for name in classes if not marks_missing(name)]
+    others = [value_of(name) for name in classes if not marks_missing(name)]
     if others and all(isinstance(key, Decimal) or key in ("true", "false") for key in others):
         return {label for label in labels if marks_missing(label)}
     return set()
@@ -88,33 +107,31 @@ class Labels:
     def spellings(self) -> dict[str, str | None]:
         """Maps each label to its class, under the commonest of its spellings, or to None if it is missing."""
         missing, variants = self._missing(_missing_values(self._counts, self._counts)), defaultdict(list)
+        is_numeric = are_floats(self._counts)
         for label in sorted(self._counts.keys() - missing.keys(), key=self._rank, reverse=True):
-            variants[_key(label)].append(label)
-        for group in variants.values():
+            variants[value_of(label) if is_numeric else plain(label)].append(label)
+        named = {without_zeros(group[0]) if is_numeric else group[0]: group for group in variants.values()}
+        for name, group in named.items():
             if len(group) > 1:
-                log.info("The labels %s are read as one class, %r.", ", ".join(map(repr, group)), group[0])
+                log.info("The labels %s are read as one class, %r.", ", ".join(map(repr, group)), name)
         rare = [group[0] for group in variants.values() if sum(map(self._counts.__getitem__, group)) == 1]
         if rare:
             place = self._places[plain(rare[0])]
             log.warning("%s: only one example each of %s. A typo, or a row of totals?", place, listing(rare))
-        return missing | {label: group[0] for group in variants.values() for label in group}
+        return missing | {label: name for name, group in named.items() for label in group}
 
     def _rank(self, label: str) -> tuple[bool, int, int, str]:
-        return (
-            not _INVISIBLE.search(label),
-            self._counts[label],
-            -len(label) * isinstance(_key(label), Decimal),
-            label,
-        )
+        brevity = -len(label) if isinstance(value_of(label), Decimal) else 0
+        return not _INVISIBLE.search(label), self._counts[label], brevity, label
 
     def _missing(self, labels: set[str]) -> dict[str, str | None]:
         if labels:
             log.warning("Among numbers, %s count as no label.", listing(sorted(labels)))
         return dict.fromkeys(labels)
 
-    def onto(self, classes: Sequence[str]) -> dict[str, str | None]:
+    def onto(self, classes: Sequence[str], trained_on: bool) -> dict[str, str | None]:
         """Maps each label to one of a trained model's classes, or to None if it is missing."""
-        found = self.recognised(self._counts, classes)
+        found = recognised(self._counts, classes, trained_on)
         unknown = [label for label, name in found.items() if name is None]
         missing = self._missing(_missing_values(unknown, classes))
         for label in (label for label in unknown if label not in missing):
@@ -124,30 +141,45 @@ class Labels:
             )
         return found
 
-    @staticmethod
-    def recognised(labels: Iterable[str], classes: Iterable[str]) -> dict[str, str | None]:
-        """Each label as a trained model spells it, or None."""
-        known = {_key(name): name for name in classes}
-        return {label: label if label in classes else known.get(_key(label)) for label in labels}
+
+def recognised(labels: Collection[str], classes: Collection[str], trained_on: bool) -> dict[str, str | None]:
+    """Each label as a trained model spells it, or None.
+
+    A label that is no class may stand for the only one that is the same number, or the end of its path. But
+    beside `1.1`, `1.10` is another code, unless the model was `trained_on` these very labels.
+    """
+    by_spelling, by_value = {plain(name): name for name in classes}, defaultdict(list)
+    found = {label: label if label in classes else by_spelling.get(plain(label)) for label in labels}
+    is_numeric = are_floats([*labels, *classes])
+    for name in classes:
+        by_value[value_of(name)].append(name)
+    taken = set() if trained_on or is_numeric else {*found.values()}
+    for label in (label for label in labels if found[label] is None):
+        alike = by_value[value_of(label.rpartition(PATH_SEPARATOR)[2])]
+        if len(alike) == 1 and alike[0] not in taken:
+            found[label] = alike[0]
+            if not is_numeric:
+                log.warning("The label %.60r is taken for the class %.60r.", label, alike[0])
+    return found
 
 
-def relabelled(examples: Iterable[Example], mapping: Mapping[str, str | None]) -> list[Example]:
+def relabelled(examples: Iterable[Document], mapping: Mapping[str, str | None]) -> list[Document]:
     return [
         e if e.label is None or mapping[e.label] == e.label else replace(e, label=mapping[e.label])
         for e in examples
     ]
 
 
-def with_classes(examples: list[Example], classes: Any, source: object) -> list[Example]:
+def with_classes(examples: list[Document], classes: Any, source: object) -> list[Document]:
     """The examples, with each label spelled as in `classes`, or else as most of them spell it."""
     labels = Labels()
     for number, example in enumerate(examples, 1):
         if example.label is not None:
             labels.add(example.label, source, number, "example")
-    return relabelled(examples, labels.spellings() if classes is None else labels.onto(classes))
+    return relabelled(examples, labels.spellings() if classes is None else labels.onto(classes, True))
 
 
-def classes_of(examples: Sequence[Example]) -> Classes:
+def classes_of(examples: Sequence[Document]) -> Classes:
     """Those that occur: of the one label, or of each target."""
     several = [example.labels for example in examples if example.labels is not None]
     if not several:
@@ -161,7 +193,7 @@ def classes_of(examples: Sequence[Example]) -> Classes:
     )
 
 
-def checked_classes(train: Sequence[Example], source: object) -> Classes:
+def checked_classes(train: Sequence[Document], source: object) -> Classes:
     classes = classes_of(train)
     if not isinstance(classes, Targets):
         _require_two(classes, source)
@@ -191,7 +223,3 @@ def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(
         sorted(set(labels), key=lambda x: (0, float(x), x) if _NUMBER.fullmatch(x) else (1, 0, x.casefold()))
     )
-
-
-def listing(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(f"{name!r:.40}" for name in names[:most]) + (", ..." if len(names) > most else "")

@@ -1,6 +1,5 @@
 """Sizes beyond which an input is refused. Each is far above real use; docs/data.md lists them."""
 
-MAX_TOKENS = 200_000  # in one text
 MAX_CLASSES = 1_000
 MAX_LINE_CHARACTERS = 10_000_000  # in one line of a file, or one cell
 MAX_UNPACKED_BYTES = 8 * 2**30  # of one archive or compressed file

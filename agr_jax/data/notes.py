@@ -1,20 +1,12 @@
 """Telling the user what a reader skipped or repaired, so that nothing happens to a row in silence."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
 log = logging.getLogger("agr_jax")
 
 _LINES_SHOWN = 5
-# C0 and C1 controls could move the cursor or recolour the terminal; bidirectional overrides reorder a line.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """One line with no control codes: white space becomes a space, and the rest is spelled out."""
-    return _CONTROLS.sub(lambda code: " " if code[0].isspace() else ascii(code[0])[1:-1], text)
 
 
 class Notes:

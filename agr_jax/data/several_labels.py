@@ -1,19 +1,27 @@
 """What a row says for its label, to one label, to a label for each column, or to the labels that it has."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+import regex
+
+from agr_jax.core.documents import YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import YES, Classes, Example, Present, Targets
-from agr_jax.data.formats.names import matching
-from agr_jax.data.labels import Labels, clean_label, listing, marks_missing, plain, relabelled
+from agr_jax.core.wording import listing, matching
+from agr_jax.data.formats.answers import unpacked
+from agr_jax.data.labels import Labels, clean_label, marks_missing, plain, recognised, value_of
 from agr_jax.data.notes import log
 
-_TRUE, _FALSE = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
-_SEPARATORS = [re.compile(each) for each in (r"\|", ";", r"(?<=\S)#(?=\w)", ",")]  # the surest first
+_TRUTH: dict[object, bool] = {1: True, "true": True, "yes": True, "y": True, "x": True}
+_TRUTH |= {0: False, "false": False, "no": False, "n": False}
+_BITS = re.compile(r"[01]([ ,;|]+[01])+")
+_BRACKETED = re.compile(r"\[[^()]*\]|\([^()]*,[^()]*\)|\{[^{}]*\}")  # with no quotes, as `{a,b}` in SQL
+_PADDED_NUMBER = re.compile(r"(0|[1-9]\d*)(,0\d+)+|\d+,0")
+# The surest first. The spaces are those of `#a #b`.
+_SEPARATORS = [*map(regex.compile, (r"\|", ";", r"(?<=\S)#(?=\w)", r"(?<=^#\S+(?: +#\S+)*) +(?=#\w)", ","))]
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 _MOST_PRESENT = 0.4  # 0/1 columns that are fuller than this are verdicts, and not tags
 
@@ -24,9 +32,18 @@ class Places(NamedTuple):
     source: object
     positions: Sequence[int]
     unit: str
+    trained_on: bool = False  # whether a model is reading its own training file again
 
     def of(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.positions[row]}"
+
+    def each(self, read: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
+        found: list[Any] = []
+        try:
+            found.extend(map(read, cells))
+        except AgrError as error:
+            raise AgrError(f"{self.of(len(found))}: {error}") from None
+        return found
 
     def spellings(
         self, rows: Iterable[Iterable[str]], classes: Sequence[str] | None
@@ -35,37 +52,49 @@ class Places(NamedTuple):
         for position, row in zip(self.positions, rows, strict=True):
             for label in row:
                 labels.add(label, self.source, position, self.unit)
-        return labels.spellings() if classes is None else labels.onto(classes)
+        return labels.spellings() if classes is None else labels.onto(classes, self.trained_on)
+
+
+def _truth(label: str | None) -> bool | None:
+    """What a 0, a 1 or a word for one says."""
+    return _TRUTH.get(value_of(label or ""))
 
 
 def are_flags(cells: Sequence[Any]) -> bool:
     """Whether a column is one of 0 and 1. A stray word does not undo that, but another number does."""
-    if any(isinstance(cell, list | dict) for cell in cells):
+    if any(isinstance(cell, list | dict) or str(cell).startswith(("[", "{", "(")) for cell in cells):
         return False
-    given = [plain(label) for label in map(clean_label, cells) if label and not marks_missing(label)]
-    others = [cell for cell in given if cell not in _TRUE + _FALSE]
-    return 2 * len(others) < len(given) and not any(cell[:1].isdigit() for cell in others)
+    given = [label for label in map(clean_label, cells) if label and not marks_missing(label)]
+    others = [label for label in given if _truth(label) is None]
+    return 2 * len(others) < len(given) and not any(label[0].isdigit() for label in others)
 
 
 def is_several(given: Any) -> bool:
-    return isinstance(given, Mapping) or (isinstance(given, list | tuple | set) and len(given) > 1)
+    given = unpacked(given)
+    return isinstance(given, Mapping) or (isinstance(given, list) and len(given) > 1)
 
 
 def with_labels(
-    examples: Sequence[Example],
+    examples: Sequence[Document],
     given: Sequence[Any],
     places: Places,
     classes: Classes | None,
     multi_label: bool | None,
-) -> list[Example]:
+    by_column: bool = False,
+) -> list[Document]:
     """Each example's `label`, or its `labels`, spelled as in `classes` or else as most rows spell them.
 
-    `given` is each row's cell: a value, a list, or a dictionary by column. Without `classes` or
-    `multi_label`, the cells decide which kind of data it is.
+    `given` is each row's cell, or under `by_column` a dictionary of the columns that are the targets. Without
+    `classes` or `multi_label`, the cells decide which kind of data it is.
     """
     known = classes if isinstance(classes, Targets) else None
     multi_label = multi_label if classes is None else bool(known and known.multi_label)
-    given = _indicators_as_columns(given)
+    if not by_column:
+        given = _vectors_as_columns(places.each(unpacked, given))
+        _refuse_scores(given, places)
+        if not multi_label:
+            given = _named_classes_as_columns(_without_repeats(given, places), known)
+            given = given if known else _one_hot_as_labels(given)
     if known and not multi_label and not any(isinstance(cell, Mapping) for cell in given):
         given = _of_one_target(given, places, known)
     found: Sequence[Mapping[str, str | None] | None]
@@ -82,15 +111,19 @@ def with_labels(
 
 
 def _with_one_label(
-    examples: Sequence[Example], given: Sequence[Any], places: Places, classes: Any
-) -> list[Example]:
+    examples: Sequence[Document], given: Sequence[Any], places: Places, classes: Any
+) -> list[Document]:
     for row in (row for row, cell in enumerate(given) if is_several(cell)):
         why = "--nomulti_label asks for one" if classes is None else "the run was trained on one label a text"
         raise AgrError(
             f"{places.of(row)}: {given[row]!r:.60} is several labels, and {why}. Give each text one."
         )
-    spellings = places.spellings(([] if each.label is None else [each.label] for each in examples), classes)
-    return relabelled((replace(e, rationales=None) if e.rationales else e for e in examples), spellings)
+    labels = places.each(clean_label, given)
+    spellings = places.spellings(([label] if label else [] for label in labels), classes)
+    return [
+        each if each.label == label and not each.rationales else replace(each, label=label, rationales=None)
+        for each, label in zip(examples, map(spellings.get, labels), strict=True)
+    ]
 
 
 def _of_one_target(given: Sequence[Any], places: Places, known: Targets) -> list[Any]:
@@ -102,7 +135,7 @@ def _of_one_target(given: Sequence[Any], places: Places, known: Targets) -> list
     return [None if cell in (None, "", []) else {known.asked: cell} for cell in given]
 
 
-def _with(example: Example, labels: Mapping[str, str | None] | None, names: Sequence[str]) -> Example:
+def _with(example: Document, labels: Mapping[str, str | None] | None, names: Sequence[str]) -> Document:
     marks = {
         name: spans for key, spans in (example.rationales or {}).items() for name in matching(names, key)
     }
@@ -110,31 +143,82 @@ def _with(example: Example, labels: Mapping[str, str | None] | None, names: Sequ
     return replace(example, label=None, labels=labels, rationale=shared, rationales=marks or None)
 
 
-def _indicators_as_columns(given: Sequence[Any]) -> Sequence[Any]:
+def _vectors_as_columns(given: Sequence[Any]) -> Sequence[Any]:
     """Lists of one length that hold 0 and 1 are a column for each place, named from 0."""
-    cells = [cell for cell in given if cell not in (None, "")]
+    cells = [cell for cell in given if cell not in (None, "", [])]
+    is_bare = all(isinstance(cell, str) and _BITS.fullmatch(cell) for cell in cells)
+    if is_bare and not all(map(_PADDED_NUMBER.fullmatch, cells)):
+        cells = [re.findall("[01]", cell) for cell in cells]
     if not all(isinstance(cell, list) and len(cell) == len(cells[0]) > 1 for cell in cells):
         return given
-    if not all(value in (0, 1) for cell in cells for value in cell):
+    if not all(
+        value is None or value_of(str(value)) in (0, 1, "true", "false", "nan") for value in {*chain(*cells)}
+    ):
         return given
-    return [{str(place): value for place, value in enumerate(cell)} if cell else None for cell in given]
+    vectors = ({str(place): value for place, value in enumerate(cell)} for cell in cells)
+    return [None if cell in (None, "", []) else next(vectors) for cell in given]
 
 
-def _cleaned(values: Iterable[Any], place: str) -> list[str | None]:
-    try:
-        return [*map(clean_label, values)]
-    except AgrError as error:
-        raise AgrError(f"{place}: {error}") from None
+def _refuse_scores(given: Sequence[Any], places: Places) -> None:
+    rows = [cell.values() if isinstance(cell, Mapping) else cell for cell in given]
+    numbers = [
+        (row, value)
+        for row, values in enumerate(rows)
+        if isinstance(given[row], Mapping | list) and len(values) > 1
+        for value in values
+        if isinstance(value, int | float) and value == value
+    ]
+    if all(0 <= value <= 1 for _, value in numbers):
+        for row in (row for row, value in numbers if 0 < value < 1):
+            raise AgrError(
+                f"{places.of(row)}: {given[row]!r:.60} holds scores, and not labels. Round them to 0 and 1, "
+                "or give the class. If each number is a class, write it as a string."
+            )
+
+
+def _without_repeats(given: Sequence[Any], places: Places) -> Sequence[Any]:
+    """Lists that mostly repeat a label have an answer for each annotator, and are no sets of labels."""
+    sizes = {row: len({*cell}) for row, cell in enumerate(given) if isinstance(cell, list) and cell[1:]}
+    if not sizes or 2 * sum(size < len(given[row]) for row, size in sizes.items()) < len(sizes):
+        return given
+    for row in (row for row, size in sizes.items() if size > 1):
+        raise AgrError(
+            f"{places.of(row)}: {given[row]!r:.60} is among lists that repeat a label, as if each annotator "
+            "or each place gave one. Give each text one label, an object by target, or 0/1 lists of one "
+            "length. If a list is the labels that a text has, give --multi_label (multi_label=True)."
+        )
+    return [cell[:1] if row in sizes else cell for row, cell in enumerate(given)]
+
+
+def _named_classes_as_columns(given: Sequence[Any], known: Targets | None) -> Sequence[Any]:
+    """Lists of `food: good`, as doccano holds several targets: those of the run, or the same in every row."""
+    lists = [cell for cell in given if cell not in (None, "", [])]
+    if not all(isinstance(cell, list) and all(": " in str(item) for item in cell) for cell in lists):
+        return given
+    rows = [dict(item.split(": ", 1) for item in cell) if cell else None for cell in given]
+    is_regular = len({frozenset(row) for row in rows if row}) == 1 and len(lists[0]) > 1
+    is_whole = all(len(row) == len(cell) for row, cell in zip(rows, given, strict=True) if row)
+    return rows if is_whole and (known or is_regular) else given
+
+
+def _one_hot_as_labels(given: Sequence[Any]) -> Sequence[Any]:
+    """Objects of 0 and 1, each with a single 1, name one class."""
+    labels: list[Any] = []
+    for cell in given:
+        if not isinstance(cell, Mapping) and cell not in (None, "", []):
+            return given
+        marks = {name: _truth(str(value)) for name, value in (cell or {}).items() if value not in (None, "")}
+        if marks and (None in marks.values() or sum(map(bool, marks.values())) != 1):
+            return given
+        labels.append([name for name, mark in marks.items() if mark] or None)
+    return labels if any(labels) else given
 
 
 def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, multi_label: bool | None) -> Any:
     for row, cell in enumerate(given):
         if not isinstance(cell, Mapping) and cell not in (None, "", []):
             raise AgrError(f"{places.of(row)}: the label {cell!r:.60} is not an object, as the others are.")
-    rows = [
-        dict(zip(map(str, cell or ()), _cleaned((cell or {}).values(), places.of(row)), strict=True))
-        for row, cell in enumerate(given)
-    ]
+    rows = places.each(lambda cell: {str(key): clean_label(cell[key]) for key in cell or ()}, given)
     keys = [*dict.fromkeys(chain.from_iterable(rows))]
     sources = {name: next(iter(matching(keys, name)), "") for name in known or keys}
     if unused := [key for key in keys if key not in sources.values()]:
@@ -146,9 +230,8 @@ def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, mul
         return _of_flags(columns, places)
     for name, column in columns.items():
         own = places._replace(source=f"{places.source}, column {name!r:.40}")
-        spellings = own.spellings(
-            ([label] if label else [] for label in column), known[name] if known else None
-        )
+        classes = known[name] if known else None
+        spellings = own.spellings(([label] if label else [] for label in column), classes)
         columns[name] = [label and spellings[label] for label in column]
     return [
         dict(zip(columns, row, strict=True)) if any(row) else None
@@ -157,28 +240,27 @@ def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, mul
 
 
 def _are_tags(cells: Sequence[str | None]) -> bool:
-    values = {cell: plain(cell or "") for cell in {*cells}}
-    if {*values.values()} <= {*_TRUE, ""}:  # ticks, and blanks
+    truths = {cell: _truth(cell) for cell in {*cells}}
+    if all(truth for cell, truth in truths.items() if cell):  # ticks, and blanks
         return True
-    return {*values.values()} <= {*_TRUE, *_FALSE} and sum(
-        values[cell] in _TRUE for cell in cells
-    ) <= _MOST_PRESENT * len(cells)
+    present = sum(bool(truths[cell]) for cell in cells)
+    return None not in truths.values() and present <= _MOST_PRESENT * len(cells)
 
 
 def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> list[Present | None]:
     """A blank is unknown, unless the file has no 0 at all and so uses blanks for them."""
     rows = [Present() for _ in places.positions]
-    blank_is_no = not any(plain(cell or "") in _FALSE for column in columns.values() for cell in {*column})
+    blank_is_no = not any(_truth(cell) is False for column in columns.values() for cell in {*column})
     for name, column in columns.items():
         for row, cell in enumerate(column):
             if cell and marks_missing(cell):
                 rows[row][name] = None
-            elif cell and plain(cell) not in _TRUE + _FALSE:
+            elif cell and _truth(cell) is None:
                 raise AgrError(
                     f"{places.of(row)}: the column {name!r:.40} has {cell!r:.40}, and multi-label data has "
                     "0 or 1 there. Correct it. For columns of classes, give --label_column=a,b,c alone."
                 )
-            elif plain(cell or "") in _TRUE or not (cell or blank_is_no):
+            elif _truth(cell) or not (cell or blank_is_no):
                 rows[row][name] = cell and YES
     if not any(row.names for row in rows) and blank_is_no:
         return [None] * len(rows)
@@ -187,10 +269,7 @@ def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> li
 
 def _split(cells: Iterable[str], known: Iterable[str] = ()) -> dict[str, list[str]]:
     """By the file's surest separator; by another only where the parts are labels elsewhere too."""
-    parts, names = (
-        {cell: [cell.strip("[]") if cell[:1] + cell[-1:] == "[]" else cell] for cell in cells},
-        {*map(plain, known)},
-    )
+    parts, names = {cell: [_unbracketed(cell)] for cell in cells}, {*map(plain, known)}
     used = [
         each
         for each in _SEPARATORS
@@ -207,7 +286,11 @@ def _split(cells: Iterable[str], known: Iterable[str] = ()) -> dict[str, list[st
     return parts
 
 
-def _pieces(separator: re.Pattern[str], cell: str) -> list[str]:
+def _unbracketed(cell: str) -> str:
+    return cell[1:-1] if _BRACKETED.fullmatch(cell) else cell
+
+
+def _pieces(separator: regex.Pattern[str], cell: str) -> list[str]:
     return [piece for part in separator.split(cell) if (piece := part.strip().strip("'\""))]
 
 
@@ -215,8 +298,13 @@ def _has_combinations(given: Sequence[Any], places: Places) -> bool:
     """`billing; login` is two labels if they occur elsewhere; `Billing, refunds` alone is one name."""
     if any(map(is_several, given)):
         return True
-    cells = {plain(clean_label(cell) or ""): row for row, cell in reversed([*enumerate(given)])}
-    parts = {cell: {*map(plain, each)} for cell, each in _split(cells).items()}
+    cells = {
+        plain(str(cell)): row for row, cell in reversed([*enumerate(given)]) if isinstance(cell, str | int)
+    }
+    parts = {
+        cell: {*map(plain, each[:1] if _PADDED_NUMBER.fullmatch(cell) else each)}
+        for cell, each in _split(cells).items()
+    }
     once: set[str] = set()
     recurring: set[str] = set()
     for group in parts.values():
@@ -228,7 +316,7 @@ def _has_combinations(given: Sequence[Any], places: Places) -> bool:
         for cell, group in parts.items()
         if len(group) > 1
         and (
-            cell[0] + cell[-1] == "[]"
+            _BRACKETED.fullmatch(cell)
             or (not group.isdisjoint(alone) and (group <= recurring or "," not in cell))
         )
     ]
@@ -247,27 +335,15 @@ def _has_combinations(given: Sequence[Any], places: Places) -> bool:
 def _of_lists(given: Sequence[Any], places: Places, known: Targets | None) -> list[Present | None]:
     """An empty cell or list is a text with none of the labels, unless every row is empty."""
     split = _split((cell.strip() for cell in given if isinstance(cell, str) and cell.strip()), known or ())
-    rows = []
-    for row, cell in enumerate(given):
-        if isinstance(cell, str):
-            cell = split.get(cell.strip(), [])
-        rows.append(
-            [
-                *filter(
-                    None, _cleaned(cell if isinstance(cell, list | tuple | set) else [cell], places.of(row))
-                )
-            ]
-        )
+    lists = (split.get(cell.strip(), []) if isinstance(cell, str) else cell for cell in given)
+    rows = [[*filter(None, map(clean_label, cell if isinstance(cell, list) else [cell]))] for cell in lists]
     if not any(rows):
         return [None] * len(rows)
     if known:
-        names = Labels.recognised({*chain.from_iterable(rows)}, known)
+        names = recognised({*chain.from_iterable(rows)}, known, places.trained_on)
         if unseen := sorted(label for label, name in names.items() if not name):
-            log.warning(
-                "%s: the labels %s were not seen in training, and are ignored.",
-                places.source,
-                listing(unseen),
-            )
+            ignored = f"the labels {listing(unseen)} were not seen in training, and are ignored"
+            log.warning("%s: %s.", places.source, ignored)
     else:
         names = places.spellings(rows, None)
     if empty := sum(cell is not None and not row for cell, row in zip(given, rows, strict=True)):

@@ -1,31 +1,24 @@
-"""Dividing examples into train and dev, and keeping test texts out of train."""
+"""Dividing examples into train and dev, and keeping dev and test texts out of train."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Example
 from agr_jax.data.notes import log
 
 
-def _text_key(example: Example) -> bytes:
-    """Equal for texts that differ only in case or in how they were tokenised. A query is part of its text."""
-    tokens = example.tokens if example.query is None else (*example.tokens, "\0", *example.query_tokens)
-    return hashlib.sha256("".join(tokens).lower().encode(errors="surrogatepass")).digest()
-
-
-def _classes(examples: Iterable[Example]) -> set[tuple[str, str]]:
+def _classes(examples: Iterable[Document]) -> set[tuple[str, str]]:
     return {each for example in examples for each in example.classes}
 
 
-def split_dev(examples: Sequence[Example], source: object) -> tuple[list[Example], list[Example]]:
+def split_dev(examples: Sequence[Document], source: object) -> tuple[list[Document], list[Document]]:
     """Holds out a tenth of each class, chosen by the hash of the text, so by no seed and no row order."""
     classes: dict[object, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
     counts = Counter(each for example in examples for each in example.classes)
     for row, example in enumerate(examples):
         rarest = min(((counts[each], each) for each in example.classes), default=None)
-        classes[rarest][_text_key(example)].append(row)
+        classes[rarest][example.key].append(row)
     held: set[int] = set()
     for texts in classes.values():
         groups = [texts[key] for key in sorted(texts)]
@@ -46,10 +39,10 @@ def split_dev(examples: Sequence[Example], source: object) -> tuple[list[Example
     return train, [examples[row] for row in sorted(held)]
 
 
-def without_overlap(train: list[Example], test: Sequence[Example], keep: bool) -> list[Example]:
+def without_overlap(train: list[Document], test: Sequence[Document], keep: bool) -> list[Document]:
     """Train without the texts that are also in test, unless asked to keep them."""
-    test_keys = set(map(_text_key, test))
-    rest = [example for example in train if _text_key(example) not in test_keys]
+    test_keys = {example.key for example in test}
+    rest = [example for example in train if example.key not in test_keys]
     if len(rest) == len(train):
         return train
     found = f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the test set"
@@ -61,9 +54,35 @@ def without_overlap(train: list[Example], test: Sequence[Example], keep: bool) -
     return rest
 
 
-def without_test_rationales(train: list[Example], test: Sequence[Example]) -> list[Example]:
+def without_dev_overlap(
+    train: list[Document], dev: list[Document], keep: bool, source: object
+) -> tuple[list[Document], list[Document]]:
+    """Train without the texts that are also in dev, unless asked to keep them.
+
+    Where that would cost a class, or most of train, those texts leave dev instead and a tenth is held out.
+    """
+    dev_keys = {example.key for example in dev}
+    rest = [example for example in train if example.key not in dev_keys]
+    if len(rest) == len(train):
+        return train, dev
+    found = f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the dev set"
+    if keep:
+        log.warning(
+            "%s. They are kept as asked, so dev scores and probabilities will flatter the model.", found
+        )
+        return train, dev
+    if _classes(rest) == _classes(train) and 2 * len(rest) >= len(train):
+        log.warning("%s; this overlap is removed from train (--keep_overlap keeps it).", found)
+        return rest, dev
+    log.warning("%s; this overlap is removed from dev, and a tenth of train is held out in its place.", found)
+    train_keys = {example.key for example in train}
+    train, held = split_dev(train, source)
+    return train, [example for example in dev if example.key not in train_keys] + held
+
+
+def without_test_rationales(train: list[Document], test: Sequence[Document]) -> list[Document]:
     """A test text that stays in train loses its rationale there, so that --supervise cannot learn it."""
     if not any(example.is_marked for example in train):
         return train
-    test_keys = set(map(_text_key, test))
-    return [e.unmarked() if _text_key(e) in test_keys else e for e in train]
+    test_keys = {example.key for example in test}
+    return [e.unmarked() if e.key in test_keys else e for e in train]

@@ -23,9 +23,17 @@ def encoder_class(config: Settings) -> type[Encoder]:
     return config.own_encoder or ENCODERS[config.encoder]
 
 
+def with_encoder(config: Any) -> Any:
+    """Checks --encoder, and gives a Config the defaults that follow from it."""
+    if encoder_class(config).pretrained != bool(config.pretrained_model):
+        raise AgrError(f"The method {config.method} brings its own encoder. Leave --encoder out.")
+    return encoder_class(config).checked(config)
+
+
 def devices_for(config: Settings, devices: Sequence[Any]) -> Sequence[Any]:
-    """Those worth using. On a CPU a transformer uses every core from one, and each more would copy it."""
-    alone = config.pretrained_model and jax.default_backend() == "cpu" and jax.process_count() == 1
+    """Those worth using."""
+    on_one_cpu = jax.default_backend() == "cpu" and jax.process_count() == 1
+    alone = on_one_cpu and encoder_class(config).fills_the_cpu()
     return devices[:1] if alone else devices
 
 

@@ -1,16 +1,35 @@
 """The interface of an encoder. Methods, the warm start and the judge know nothing else about one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import jax.numpy as jnp
+import numpy as np
 
-from agr_jax.core.records import Array, Batch, Sizes
+from agr_jax.core.arrays import Array, Batch, Sizes
+from agr_jax.core.documents import Document
+from agr_jax.core.errors import AgrError
 from agr_jax.settings.groups import EncoderSettings
+from agr_jax.text.texts import EncoderInputs, Texts
 
 # Adam moves each weight by about the learning rate. A word seen a few times needs larger steps than that.
 EMBEDDING_GAIN = 10.0
+
+
+class Start(Protocol):
+    """What a pretrained encoder starts from. A run keeps it, and so needs the Hub only once."""
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        """They never change. `prepare` finds them among its own, under PRETRAINED."""
+
+    def arrays(self) -> dict[str, Any]:
+        """What is stored, for `Encoder.started`."""
+
+    def inputs(self, documents: Sequence[Document], texts: Texts, settings: EncoderSettings) -> EncoderInputs:
+        """For `batch.inputs`. `texts` are the documents, encoded and perhaps cut."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +50,7 @@ class Encoder(ABC):
     sizes: Sizes
     tags: int = 0
 
-    # If so, it reads `batch.pieces`, finds the pretrained weights among its own, and is fine-tuned gently.
+    # If so, --encoder=hf:MODEL names it, and it has `fetch` and `started`.
     pretrained: ClassVar[bool] = False
 
     @classmethod
@@ -73,6 +92,37 @@ class Encoder(ABC):
     def halves(self) -> tuple["Encoder", "Encoder"]:
         """Encoders of its lower and of its upper layers. One without layers gives itself twice."""
         return self, self
+
+    def stepped(
+        self, weights: Any, direction: Any, rate: Any, config: Any, progress: Array
+    ) -> tuple[Any, Any]:
+        """The rate and the direction that it trains with, from the stage's rate and Adam's direction."""
+        return rate, direction
+
+    @classmethod
+    def checked(cls, config: Any) -> Any:
+        """A Config with the defaults that follow from the encoder alone."""
+        for name in (name for name in ("frozen_layers", "window") if getattr(config, name) is not None):
+            raise AgrError(f"--{name} is for a pretrained encoder. Add --encoder=hf:MODEL, or leave it out.")
+        return config
+
+    @classmethod
+    def budgeted(cls, config: Any, token_budget: int, lengths: np.ndarray, paired: bool) -> Any:
+        """A Config with its own length of training, if the usual one for such texts would not suit it."""
+        return config
+
+    @classmethod
+    def fetch(cls, settings: EncoderSettings) -> Start | None:
+        return None
+
+    @classmethod
+    def started(cls, arrays: dict[str, Any]) -> Start:
+        raise AgrError(f"{cls.__name__} is no pretrained encoder, so the run's encoder.npz is not its own.")
+
+    @classmethod
+    def fills_the_cpu(cls) -> bool:
+        """If so, it uses every core from one device, and each more would only copy it."""
+        return False
 
     @classmethod
     def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Batch
+from agr_jax.core.arrays import Array, Batch
 from agr_jax.core.sampling import symmetric
 from agr_jax.encoders.base import EMBEDDING_GAIN, Encoder
 
@@ -38,21 +38,24 @@ class Paired:
     def prepare(self, weights: dict[str, Any], batch: Batch, tag: Array | None) -> Any:
         learned = self.inner.sizes.learned_words
         words = EMBEDDING_GAIN * weights["embedding"][batch.tokens] if learned else batch.vectors
-        roles = _ROLE_SIZE * jnp.stack([batch.query, batch.asked], axis=-1)
-        joined = batch._replace(valid=batch.valid + batch.query, vectors=jnp.concatenate([words, roles], -1))
+        assert batch.pair
+        roles = _ROLE_SIZE * jnp.stack([batch.pair.query, batch.pair.shared], axis=-1)
+        joined = batch._replace(
+            valid=batch.valid + batch.pair.query, vectors=jnp.concatenate([words, roles], -1)
+        )
         return self._reader.prepare(weights, joined, tag), batch
 
     def encode(self, prepared: Any, mask: Array, segments: Array | None) -> Array:
         inner, batch = prepared
-        return self._reader.encode(inner, mask * batch.valid + batch.query, segments)
+        return self._reader.encode(inner, mask * batch.valid + batch.pair.query, segments)
 
     def pool(self, prepared: Any, mask: Array, valid: Array) -> Array:
         inner, batch = prepared
-        return self._reader.pool(inner, mask * valid + batch.query, valid + batch.query)
+        return self._reader.pool(inner, mask * valid + batch.pair.query, valid + batch.pair.query)
 
     def raw_pool(self, prepared: Any, mask: Array, valid: Array) -> Array:
         inner, batch = prepared
-        return self._reader.raw_pool(inner, mask * valid + batch.query, valid + batch.query)
+        return self._reader.raw_pool(inner, mask * valid + batch.pair.query, valid + batch.pair.query)
 
     def halves(self) -> tuple[Any, ...]:
         return tuple(map(Paired, self.inner.halves()))

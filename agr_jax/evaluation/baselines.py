@@ -6,7 +6,7 @@ import numpy as np
 
 from agr_jax.core.masks import spans_of
 from agr_jax.evaluation import metrics
-from agr_jax.evaluation.metrics import Masks
+from agr_jax.inference.protocol import Masks
 
 
 def _first_words(gold: Masks, sparsity: float) -> Masks:

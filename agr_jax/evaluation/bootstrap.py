@@ -1,5 +1,6 @@
 """Scores that can be resampled by text, and the paired bootstrap test of a difference between two."""
 
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,18 @@ _ROUNDS, _RESAMPLES_A_ROUND = 20, 100
 # One run's part of a score: for each target, [N, G, 3] counts of what is right, predicted and wanted.
 # The score is the mean over the targets of the mean F1 of the G groups that occur.
 Tally = Sequence[np.ndarray]
+
+
+class Spread(NamedTuple):
+    """Of one score over the seeds."""
+
+    mean: float
+    sd: float | None  # the sample's, which one run does not have
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: list[float]) -> "Spread":
+        return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None, values)
 
 
 class Difference(NamedTuple):

@@ -2,17 +2,17 @@
 
 import hashlib
 import logging
-import statistics
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax.data.examples import Example, record_of
-from agr_jax.evaluation import bootstrap, joint_scores, metrics
-from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.core.facts import labels_of
+from agr_jax.evaluation import bootstrap, metrics
+from agr_jax.evaluation.bootstrap import Spread
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.results import Result
 
 log = logging.getLogger("agr_jax")
 
@@ -26,67 +26,43 @@ class Scored(NamedTuple):
     test_set: str  # a hash: only runs on the same texts, labels and marks can be paired
 
 
-def _counts(run: LoadedRun, results: Sequence[Prediction]) -> dict[str, np.ndarray]:
-    """[N, G, 3] for each score that the rows have the labels or the marks for."""
-    labels = run.task.encode([each.record.example.label for each in results], run.facts.classes)
-    classes = np.arange(len(run.facts.classes))
-    wanted = labels[:, None] == classes
-    guessed = (np.array([each.probabilities.argmax() for each in results])[:, None] == classes) & (
-        labels >= 0
-    )[:, None]
+def _counts(explainer: Explainer, results: Sequence[Result], target: int) -> dict[str, np.ndarray]:
+    """[N, G, 3] for each score that the rows have the labels, the rationales or the marks for."""
+    labels = labels_of([result.document for result in results], [explainer.targets[target]])
+    classes = np.arange(len(explainer.targets[target].classes))
+    choices = np.array([result.choices[target] for result in results])
+    wanted, guessed = labels == classes, (choices[:, None] == classes) & (labels >= 0)
     by_class = np.stack([wanted & guessed, guessed, wanted], axis=-1)
-    # A share is the F1 of counts whose predicted and wanted are the same.
-    found = {"sparsity": np.array([[[each.mask.sum(), len(each.mask), len(each.mask)]] for each in results])}
+    found = {name: np.zeros((len(results), 1, 3), int) for name in ("sparsity", "f1")}
+    for row, result in enumerate(results):
+        if target in result.rationales:
+            mask, gold = (own := result.of(target)).mask, own.gold
+            found["sparsity"][row] = mask.sum(), len(mask), len(mask)  # a share is the F1 of such counts
+            found["f1"][row] = 0 if gold is None else metrics.token_counts([mask], [gold])
+    found["accuracy"] = by_class.sum(axis=1, keepdims=True)
+    found = {name: counts for name, counts in found.items() if counts.any()}
     if wanted.any():
-        found["accuracy"] = by_class.sum(axis=1, keepdims=True)
-        found["label_f1"] = by_class[:, 1:] if run.facts.multi_label else by_class
-    if any(each.gold is not None for each in results):
-        pairs = [(each.mask[:0],) * 2 if each.gold is None else (each.mask, each.gold) for each in results]
-        found["f1"] = metrics.token_counts(*zip(*pairs, strict=True))[:, None]
+        found["label_f1"] = by_class[:, 1:] if explainer.multi_label else by_class
     return found
 
 
-def _tallied(
-    view: LoadedRun, examples: Sequence[Example], rows: Sequence[int], sparsity: float | None, calibrate: str
-) -> dict[str, np.ndarray]:
-    """Only `rows` are read. Any other that has a label is rightly said to lack it."""
-    labelled = np.array([example.is_labelled for example in examples], np.int32)
-    found = {"accuracy": np.tile(labelled[:, None, None], 3)} if labelled.any() else {}
-    if view.facts.multi_label and labelled.any():
-        found["label_f1"] = 0 * found["accuracy"]
-    if own := [examples[row] for row in rows]:
-        texts = view.encode(own, view.config.max_length)
-        results = view.predictions(
-            [*map(record_of, own)], texts, view.threshold(sparsity, calibrate, [texts])
-        )
-        for name, counts in _counts(view, results).items():
-            found.setdefault(name, np.zeros((len(examples), *counts.shape[1:]), np.int32))[[*rows]] = counts
-    return found
-
-
-def scored(run: LoadedRun, examples: Sequence[Example], sparsity: float | None, calibrate: str) -> Scored:
+def scored(explainer: Explainer, results: Sequence[Result]) -> Scored:
     """The figures of `agr evaluate`, text by text."""
     tallies: dict[str, list[np.ndarray]] = {}
     digest = hashlib.sha256()
-    each = (
-        joint_scores.chosen(run, examples, sparsity, calibrate)
-        if run.is_joint
-        else [joint_scores.Chosen(run, range(len(examples)))]
-    )
-    for name, (view, rows, _) in zip(run.targets if run.is_joint else [""], each, strict=True):
-        own = [example.of_target(name) for example in examples] if name else examples
+    for target in explainer.read_targets:
+        own = (result.document.of_target(explainer.targets[target].name) for result in results)
         digest.update(ascii([(e.tokens, e.query, e.label, e.rationale) for e in own]).encode())
-        for score, counts in _tallied(view, own, rows, sparsity, calibrate).items():
+        for score, counts in _counts(explainer, results, target).items():
             tallies.setdefault(score, []).append(counts)
-    return Scored(run.config.seed, tallies, digest.hexdigest())
+    return Scored(explainer.history.config.seed if explainer.history else 0, tallies, digest.hexdigest())
 
 
 def _summary(name: str, runs: Sequence[Scored]) -> dict[str, Any]:
     found: dict[str, Any] = {"name": name, "seeds": [run.seed for run in runs]}
     for score in (score for score in SCORES if all(score in run.tallies for run in runs)):
         values = [bootstrap.value(run.tallies[score]) for run in runs]
-        spread = statistics.stdev(values) if values[1:] else None
-        found[score] = {"mean": statistics.fmean(values), "sd": spread, "values": values}
+        found[score] = Spread.of(values)._asdict()
     return found
 
 

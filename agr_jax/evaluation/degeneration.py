@@ -1,14 +1,17 @@
 """Signs that a rationale model has degenerated, read without any human rationale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from agr_jax.data.batching import Texts
-from agr_jax.inference.runner import Runner
+from agr_jax.evaluation.label_scores import balanced_mean
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents, Masks, Ranker
 from agr_jax.methods.framework.decoders import smoothed
-from agr_jax.tasks.single_label import balanced_mean
+from agr_jax.scorers.networks import Generator
+from agr_jax.text.texts import some_rows
 
 SIGNS = (
     "judge_rationale",
@@ -65,21 +68,25 @@ def position_accuracy(masks: Sequence[np.ndarray], labels: np.ndarray) -> float:
     return balanced_mean(guesses == labels, labels)
 
 
-def check(judge: Runner, texts: Texts, masks: Sequence[np.ndarray]) -> dict[str, float]:
-    """Accuracies are balanced over the classes. A selection of one token, the least there is, is empty."""
+def check(judge: Callable[[Masks], np.ndarray], masks: Masks, labels: np.ndarray) -> dict[str, float]:
+    """`judge` gives its classes from what some masks show. Accuracies are balanced over the classes.
 
-    def agreement(shown: Sequence[np.ndarray]) -> float:
-        return balanced_mean(judge.predict(texts, shown).argmax(axis=1) == texts.labels, texts.labels)
+    A selection of one token, the least there is, counts as empty.
+    """
 
-    counts, long = np.array([mask.sum() for mask in masks]), texts.lengths >= _SHORTEST_TEXT
+    def agreement(shown: Masks) -> float:
+        return balanced_mean(judge(shown) == labels, labels)
+
+    counts, lengths = np.array([(mask.sum(), len(mask)) for mask in masks]).T
+    long = lengths >= _SHORTEST_TEXT
     return {
         "judge_rationale": agreement(masks),
         "judge_random": agreement(shifted(masks)),
         "judge_first": agreement([np.arange(len(mask)) < mask.sum() for mask in masks]),
         "judge_rest": agreement([~mask for mask in masks]),
         "empty_share": float(np.mean(long & (counts <= 1))),
-        "full_share": float(np.mean(long & (counts >= _FULL * texts.lengths))),
-        "position_accuracy": position_accuracy(masks, texts.labels),
+        "full_share": float(np.mean(long & (counts >= _FULL * lengths))),
+        "position_accuracy": position_accuracy(masks, labels),
     }
 
 
@@ -89,12 +96,14 @@ def decisiveness(logits: np.ndarray) -> float:
     return float(chances.var() / max(chances.mean() * (1 - chances.mean()), 1e-12))
 
 
-def of_generator(runner: Runner, texts: Texts) -> dict[str, float]:
+def of_generator(
+    ranker: Ranker, documents: Documents, targets: np.ndarray, labels: np.ndarray
+) -> dict[str, float]:
     """Nothing for a method with a decoder of its own, whose logits need not be the chances of tokens."""
-    if runner.method.decode is not smoothed:
+    if not isinstance(ranker, Generator) or ranker.runner.method.decode is not smoothed:
         return {}
-    logits = runner.generator_logits(texts.take(texts.some_rows(_SAMPLED_TOKENS)))
-    return {"decisiveness": decisiveness(np.concatenate(logits))}
+    rows = some_rows(np.array([len(each.tokens) for each in documents]), labels[:, None], _SAMPLED_TOKENS)
+    return {"decisiveness": decisiveness(np.concatenate(ranker.logits(documents.take(rows), targets[rows])))}
 
 
 def judge_is_near_chance(signs: Mapping[str, float]) -> bool:
@@ -137,6 +146,28 @@ def symptoms(signs: Mapping[str, float], sparsity: float, decode: str = "share")
     if signs["full_share"] > max(_MOST_EXTREME, sparsity):
         found.append(f"{signs['full_share']:.0%} of the rationales are the whole text")
     return found
+
+
+def health(explainer: Explainer, target: int | None) -> dict[str, Any]:
+    """The check that training logged on the dev texts, up to its checkpoint. None is for all targets."""
+    history = explainer.history
+    if history is None:
+        return {}
+    if not explainer.selects_first:  # it has no generator to degenerate
+        return {"degenerate": False, "degeneration": {"symptoms": []}}
+    lines = [line for line in history.lines if "judge_rationale" in line and line["step"] <= history.step]
+    if not lines:
+        return {}
+    line, config = lines[-1], history.config
+    if "targets" in line and target is None:
+        each = {own.name: health(explainer, a)["degeneration"] for a, own in enumerate(explainer.targets)}
+        found = [f"{name}: {symptom}" for name, own in each.items() for symptom in own["symptoms"]]
+    else:
+        line = line["targets"][explainer.target_names[target or 0]] if "targets" in line else line
+        shares = history.facts.sizes.sparsities if target is not None else ()
+        found = symptoms(line, (shares and shares[target or 0]) or config.sparsity, config.decode)
+    signs = {name: line[name] for name in SIGNS if name in line}
+    return {"degenerate": bool(found), "degeneration": signs | {"symptoms": found}}
 
 
 def verdict(run: object, found: Sequence[str]) -> str:

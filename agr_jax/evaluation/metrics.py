@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from agr_jax.core.masks import spans_of
-
-Masks = Sequence[np.ndarray]
+from agr_jax.inference.protocol import Masks
 
 _LEAST_IOU = 0.5
 _RESAMPLES = 1000

@@ -1,19 +1,51 @@
-"""What a user must be told of a run: that a simpler classifier beats it, or that its judge cannot judge."""
+"""What a user must be told: of a class that is not found, a simpler classifier that wins, or a weak judge."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from agr_jax.config import Config
+from agr_jax.core.facts import Target
 from agr_jax.evaluation import degeneration
+from agr_jax.inference.explainer import Explainer
 
 _MOST_GAP = 0.02
 _RIVALS = {
     "accuracy": {"baseline_accuracy": "TF-IDF", "full_text_accuracy": "a full-text classifier"},
     "label_f1": {"baseline_label_f1": "TF-IDF"},  # for multi-label data, where "no" is nearly always right
 }
+_HARDLY = 0.25  # of the times that a class occurs
+_ENOUGH_ROWS = 3  # fewer may all be missed by chance, so then only a rare class is named
+_RARE = 0.1  # of the commonest class's count
+_MOST_NAMED = 20
 
 
-def _remedy(config: Config, decode: str, cut: bool) -> str:
+def neglected(target: Target, given: Iterable[int], predicted: Iterable[int]) -> list[tuple[str, int, int]]:
+    """The classes that are never or hardly ever predicted, with the times that each was and occurs."""
+    rare = [count <= _RARE * max(target.counts) for count in target.counts] or [False] * len(target.classes)
+    return [
+        (name, int(chosen), int(count))
+        for name, chosen, count, is_rare in zip(target.classes, predicted, given, rare, strict=True)
+        if chosen < _HARDLY * count and (count >= _ENOUGH_ROWS or is_rare)
+    ]
+
+
+def of_classes(explainer: Explainer, found: Mapping[str, Sequence[Any]]) -> list[str]:
+    """`found` has what `neglected` gave for each target, by name."""
+    named = [
+        f"{name if explainer.multi_label else label!r:.60} ({chosen:,} times, where {count:,} rows have it)"
+        for name, own in found.items()
+        for label, chosen, count in own
+    ]
+    if not named:
+        return []
+    more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+    is_balanced = explainer.multi_label or not explainer.history or explainer.history.config.class_weight
+    remedy = "Add rows of each" + ("" if is_balanced else ", or train with --class_weight=balanced")
+    return [f"It never or hardly ever predicts {', '.join(named[:_MOST_NAMED])}{more}. {remedy}."]
+
+
+def _remedy(config: Any, decode: str, cut: bool) -> str:
+    if config.method == "agent" and decode != "share":
+        return "Add labelled rows, or try --finetune=yes, or another --encoder."
     if config.decode == "share":
         return "Train with --decode=sufficient, which gives each text as many words as its label needs."
     if decode == "share":
@@ -26,7 +58,7 @@ def _remedy(config: Config, decode: str, cut: bool) -> str:
 
 
 def of_accuracy(
-    scores: Mapping[str, Any], config: Config, decode: str, cut: bool, measure: str = "accuracy"
+    scores: Mapping[str, Any], config: Any, decode: str, cut: bool, measure: str = "accuracy"
 ) -> list[str]:
     """`scores` has the keys of `agr evaluate`."""
     ours = scores.get(measure)
@@ -35,14 +67,12 @@ def of_accuracy(
         for key, name in _RIVALS[measure].items()
         if ours is not None and (theirs := scores.get(key)) and round(theirs - ours, 9) > _MOST_GAP
     ]
-    return (
-        [f"Its {measure} of {ours:.1%} is {' and '.join(ahead)}. {_remedy(config, decode, cut)}"]
-        if ahead
-        else []
-    )
+    if not ahead:
+        return []
+    return [f"Its {measure} of {ours:.1%} is {' and '.join(ahead)}. {_remedy(config, decode, cut)}"]
 
 
-def of_judge(signs: Mapping[str, float], config: Config) -> list[str]:
+def of_judge(signs: Mapping[str, float], config: Any) -> list[str]:
     if not degeneration.judge_is_near_chance(signs):
         return []
     return [
@@ -51,3 +81,27 @@ def of_judge(signs: Mapping[str, float], config: Config) -> list[str]:
         "trusted. "
         f"Add labelled rows, of the rarest classes first{'' if config.vectors else ', or give --vectors'}."
     ]
+
+
+def of_scores(explainer: Explainer, target: int | None, scores: Mapping[str, Any]) -> list[str]:
+    """For one target's scores, or with None for those of all. Without labels, classes go by the dev texts."""
+    targets, history = explainer.targets, explainer.history
+    each = {a: scores.get("targets", {}).get(own.name, {}) for a, own in enumerate(targets)}
+    if target is None and not explainer.multi_label:
+        return [
+            f"{targets[a].name}: {warning}"
+            for a, own in each.items()
+            for warning in of_scores(explainer, a, own)
+        ]
+    found = {}
+    for a, own in (each if target is None else {target: scores}).items():
+        classes = own.get("classes", {}).values()
+        counts = ([count[key] for count in classes] for key in ("examples", "predicted"))
+        on_dev = history.neglected.get(targets[a].name, ()) if history else ()
+        found[targets[a].name] = neglected(targets[a], *counts) if "classes" in own else on_dev
+    warnings = of_classes(explainer, found)
+    if history:
+        measure = "label_f1" if explainer.multi_label else "accuracy"
+        warnings += of_accuracy(scores, history.config, explainer.decode, bool(scores.get("cut")), measure)
+        warnings += of_judge(degeneration.health(explainer, target).get("degeneration", {}), history.config)
+    return warnings

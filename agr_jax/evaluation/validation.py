@@ -1,130 +1,123 @@
-"""Scores on the dev texts. Labels are used, human rationales never."""
+"""The scores on the dev texts that training logs. Labels are used, human rationales never."""
 
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from agr_jax.evaluation import degeneration
-from agr_jax.inference import several
-from agr_jax.inference.predictor import Predictor
-from agr_jax.inference.runner import Runner
-from agr_jax.inference.selection import Selector
-from agr_jax.linear.tfidf import Tfidf
-from agr_jax.tasks import Task, task_of
-from agr_jax.tasks.several import columns_of
-from agr_jax.training.dataset import Dataset
+from agr_jax.core.facts import Target
+from agr_jax.evaluation import degeneration, label_scores, shortfalls
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.fitting import Dev, Fitted, Sample
+from agr_jax.inference.protocol import Scorer
 
 Scores = dict[str, Any]
 
 
-class _Labelled(NamedTuple):
-    """The dev rows that have a label for one target."""
-
-    place: int
-    task: Task
-    counts: Sequence[int]
-    rows: np.ndarray
-    labels: np.ndarray
-
-    def of(self, logits: np.ndarray) -> np.ndarray:
-        """Its part of [N, A, C]."""
-        return logits[self.rows, self.place, : len(self.counts)]
-
-    def scores(self, logits: np.ndarray) -> Scores:
-        """`logits` weigh the classes equally, as training does."""
-        scores = self.task.scores(self.task.probabilities(logits, self.counts), self.labels)
-        accuracies = {f"dev_{name}": scores[name] for name in ("accuracy", "balanced_accuracy")}
-        return {"dev_loss": self.task.dev_loss(logits, self.labels), **accuracies}
-
-
-def _targets(data: Dataset) -> Iterator[_Labelled]:
-    """A run of one label has one."""
-    facts = data.facts
-    for index, labels in enumerate(np.atleast_2d(data.dev.labels.T)):
-        task = task_of(facts.sizes, index if facts.targets else None)
-        counts = facts.targets[index].counts if facts.targets else facts.class_counts
-        yield _Labelled(index, task, counts, np.flatnonzero(labels >= 0), labels[labels >= 0])
-
-
-def _whole_logits(runner: Runner, data: Dataset) -> np.ndarray:
-    """[N, A, C]."""
-    return (
-        runner.predict_all_targets(data.dev)["network"]
-        if data.facts.targets
-        else runner.predict(data.dev)[:, None]
-    )
+def _known(dev: Dev, targets: Sequence[Target], *values: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """Each target, the labels that it has, and those rows' part of each [N, A] or [N, A, C] array."""
+    for place, target in enumerate(targets):
+        rows, _ = dev.known([place])
+        own = (each[rows, place][..., : len(target.classes) if each.ndim > 2 else None] for each in values)
+        yield target, dev.labels[rows, place], *own
 
 
 def _means(each: Sequence[Mapping[str, float]]) -> Scores:
     return {key: statistics.fmean(scores[key] for scores in each) for key in each[0]}
 
 
-def classification_scores(runner: Runner, data: Dataset) -> Scores:
-    logits = _whole_logits(runner, data)
-    return _means([target.scores(target.of(logits)) for target in _targets(data)])
+def _scores(logits: np.ndarray, choices: np.ndarray, labels: np.ndarray, multi_label: bool = False) -> Scores:
+    """`logits` weigh the classes equally, as training does."""
+    found = label_scores.scores(choices, labels, multi_label)
+    keys = "accuracy", "balanced_accuracy", *["label_f1"] * multi_label
+    loss = label_scores.balanced_loss(logits, labels)
+    return {"dev_loss": loss} | {f"dev_{key}": found[key] for key in keys}
 
 
-def references(judge: Runner, baseline: Tfidf, data: Dataset) -> list[Scores]:
+def of_classifier(network: Scorer, dev: Dev, targets: Sequence[Target]) -> Scores:
+    """For a network that reads whole texts and weighs the classes equally."""
+    each = _known(dev, targets, network(dev.documents, dev.documents.whole()))
+    return _means(
+        [_scores(own, (own + np.log(target.frequencies)).argmax(1), labels) for target, labels, own in each]
+    )
+
+
+def of_references(
+    judge: Scorer, baseline: Scorer, dev: Dev, targets: Sequence[Target], multi_label: bool
+) -> list[Scores]:
     """What the judge and TF-IDF make of the whole dev texts, for each target. It stays the same in a run."""
-    logits, found = _whole_logits(judge, data), []
-    linear = baseline.logits(each.query_tokens + each.tokens for each in data.dev_examples)
-    for target, columns in zip(
-        _targets(data), columns_of(data.facts.sizes.targets) or [slice(None)], strict=True
-    ):
-        _, task, counts, rows, labels = target
-        theirs = task.scores(linear[rows, columns], labels)
-        found.append(
-            {
-                "dev_full_text_accuracy": task.scores(task.probabilities(target.of(logits), counts), labels)[
-                    "accuracy"
-                ],
-                "dev_baseline_accuracy": theirs["accuracy"],
-                **({"dev_baseline_label_f1": theirs["label_f1"]} if data.facts.multi_label else {}),
-                "judge_text": task.scores(target.of(logits), labels)["balanced_accuracy"],
-                "judge_chance": 1 / sum(map(bool, task.counts(labels))),
-            }
-        )
+    logits, found = [each(dev.documents, dev.documents.whole()) for each in (judge, baseline)], []
+    for target, labels, judged, linear in _known(dev, targets, *logits):
+        theirs = label_scores.scores(linear.argmax(axis=1), labels, multi_label)
+        verdicts = (judged + np.log(target.frequencies)).argmax(axis=1)
+        own = {
+            "dev_full_text_accuracy": float(np.mean(verdicts == labels)),
+            "dev_baseline_accuracy": theirs["accuracy"],
+            **({"dev_baseline_label_f1": theirs["label_f1"]} if multi_label else {}),
+            "judge_text": label_scores.balanced_mean(judged.argmax(axis=1) == labels, labels),
+            "judge_chance": 1 / len(np.unique(labels)),
+        }
+        found.append(own)
     return found
 
 
-def _signs(judge: Runner, fitted: several.Fitted) -> Scores:
-    masks = fitted.found.masks
+def _signs(explainer: Explainer, judge: Scorer, dev: Dev, sample: Sample) -> Scores:
+    (rows, targets, found), documents = sample, dev.documents.take(sample.rows)
+    labels = dev.labels[rows, targets]
+
+    def verdicts(masks: Sequence[np.ndarray]) -> np.ndarray:
+        return judge(documents, masks)[np.arange(len(rows)), targets].argmax(axis=1)
+
     return {
-        "dev_sparsity": float(np.concatenate(masks).mean()),
-        **degeneration.check(judge, fitted.texts, masks),
-        **degeneration.of_generator(fitted.selector.predictor.runner, fitted.texts),
+        "dev_sparsity": float(np.concatenate(found.masks).mean()),
+        **degeneration.check(verdicts, found.masks, labels),
+        **degeneration.of_generator(explainer.ranker, documents, targets, labels),
     }
 
 
-def fitted_and_scored(
-    predictors: Sequence[Predictor], judge: Runner, data: Dataset, references: Sequence[Scores]
-) -> tuple[list[Selector], Callable[[], Scores]]:
-    """A selector for each predictor, and a function that gives their scores for the log."""
-    if data.facts.multi_label:
-        fitted, verdicts = several.fit_labels(predictors[0], data.dev)
-        return [
-            fitted.selector
-        ], lambda: _of_labels(fitted, verdicts, data) | _signs(judge, fitted) | _means(references)
-    columns = [several.fit_column(predictor, data.dev, index) for index, predictor in enumerate(predictors)]
-
-    def scores() -> Scores:
-        each = [
-            target.scores(own.found.verdicts - np.log(target.counts)) | _signs(judge, own) | theirs
-            for target, own, theirs in zip(_targets(data), columns, references, strict=True)
-        ]
-        by_name = {target.name: own for target, own in zip(data.facts.targets, each, strict=False)}
-        return _means(each) | ({"targets": by_name} if by_name else {})
-
-    return [own.selector for own in columns], scores
+def of_explainer(fitted: Fitted, judge: Scorer, dev: Dev, references: Sequence[Scores]) -> Scores:
+    """The means over the targets, and under `targets` each label column's own."""
+    explainer, logits, samples = fitted
+    choices, _ = explainer.verdicts(dev.documents, logits)
+    each = [
+        _scores(own - np.log(target.frequencies), chosen, labels, explainer.multi_label)
+        for target, labels, own, chosen in _known(dev, explainer.targets, logits, choices)
+    ]
+    signs = [_signs(explainer, judge, dev, sample) for sample in samples]
+    if explainer.multi_label:
+        return _means(each) | signs[0] | _means(references)
+    each = [own | more | theirs for own, more, theirs in zip(each, signs, references, strict=True)]
+    names = explainer.target_names
+    return _means(each) | ({"targets": dict(zip(names, each, strict=True))} if names else {})
 
 
-def _of_labels(fitted: several.Fitted, verdicts: np.ndarray, data: Dataset) -> Scores:
-    shifts, each = fitted.selector.predictor.shifts, []
-    assert shifts is not None
-    for target in _targets(data):
-        decided = target.task.scores(target.of(verdicts) + np.array([0, shifts[target.place]]), target.labels)
-        loss = target.task.dev_loss(target.of(verdicts) - np.log(target.counts), target.labels)
-        each.append({"dev_loss": loss} | {f"dev_{name}": value for name, value in decided.items()})
-    return _means(each)
+def neglected_classes(fitted: Fitted, dev: Dev) -> dict[str, Any]:
+    """By target: `shortfalls.neglected` of the dev texts, where there are any."""
+    choices, _ = fitted.explainer.verdicts(dev.documents, fitted.logits)
+    found = {}
+    for target, *given in _known(dev, fitted.explainer.targets, choices):
+        counts = (np.bincount(each, minlength=len(target.classes)) for each in given)
+        found[target.name] = shortfalls.neglected(target, *counts)
+    return {name: classes for name, classes in found.items() if classes}
+
+
+def of_agent(fitted: Fitted, held_out: Dev, baseline: np.ndarray) -> Scores:
+    """As `of_explainer`, with no rationales. `baseline` are the [N, A, C] logits of its n-grams alone."""
+    explainer, logits, _ = fitted
+    each, arrays = [], (logits, *explainer.verdicts(held_out.documents, logits), baseline)
+    for target, labels, own, chosen, probabilities, linear in _known(held_out, explainer.targets, *arrays):
+        ours, theirs = (
+            label_scores.scores(x, labels, explainer.multi_label) for x in (chosen, linear.argmax(1))
+        )
+        each.append(
+            _scores(own - np.log(target.frequencies), chosen, labels)
+            | {
+                "dev_label_f1": ours["label_f1"],
+                "dev_calibration_error": label_scores.calibration_error(probabilities, labels),
+            }
+            | {"dev_baseline_accuracy": theirs["accuracy"], "dev_baseline_label_f1": theirs["label_f1"]}
+        )
+    names = explainer.target_names
+    by_name = {"targets": dict(zip(names, each, strict=True))} if names else {}
+    return _means(each) | {"dev_examples": len(logits)} | by_name

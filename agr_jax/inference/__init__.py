@@ -1,1 +1,1 @@
-"""Texts in, explanations out: a loaded run, its threshold, and the output formats."""
+"""From any scorer to labels and rationales. NumPy only: nothing here knows what a model is made of."""

@@ -1,34 +1,60 @@
-"""The table from threshold to selected share."""
+"""From a scorer's logits to verdicts and probabilities, by what was fitted on the dev texts.
 
-from collections.abc import Iterable
-from typing import NamedTuple
+All that is fitted has a first axis of folds. Fold 0 is fitted on every dev text, and serves new texts. Each
+other fold is fitted without the dev texts that are in it, so that their scores do not flatter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax.core.decoding import LEVELS
+from agr_jax.core.documents import Document
 
-_STORED_ROWS = 2001
+FOLDS = 5
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the last axis. SciPy's would add a quarter of a second to a first answer."""
+    lowered = logits - logits.max(axis=-1, keepdims=True)
+    return lowered - np.log(np.exp(lowered).sum(axis=-1, keepdims=True))
+
+
+def text_keys(documents: Sequence[Document]) -> np.ndarray:
+    return np.frombuffer(b"".join(document.key[:8] for document in documents), "<u8")
+
+
+def in_folds(documents: Sequence[Document], dev_keys: np.ndarray) -> list[Document]:
+    """Those that are dev texts get their fold, from 1. Copies of a text share one."""
+    keys = text_keys(documents)
+    folds = np.where(np.isin(keys, dev_keys), 1 + keys % FOLDS, 0).tolist()
+    return [replace(each, fold=fold) if fold else each for each, fold in zip(documents, folds, strict=True)]
 
 
 class Calibration(NamedTuple):
-    thresholds: np.ndarray  # falling score levels; a token is selected at or above one
-    shares: np.ndarray  # the rising share of tokens that each selects
+    """Of [folds, A] arrays. `offsets` and `shifts` are on the log-odds of `yes`, for multi-label data."""
+
+    scales: np.ndarray  # one over the temperature
+    offsets: np.ndarray  # added for the probability
+    shifts: np.ndarray  # added for the verdict, so that 0 is the label's threshold
+    dev_keys: np.ndarray  # the `text_keys` of the dev texts
+    typicalities: np.ndarray = np.zeros(0)  # `familiarity.reference_of` the held-out texts, if it is known
 
     @classmethod
-    def fit(cls, levels: Iterable[np.ndarray]) -> "Calibration":
-        """From each text's levels, in constant memory. A token that is always kept has level LEVELS."""
-        counts = np.zeros(LEVELS + 1, np.int64)
-        for text in levels:
-            np.add.at(counts, text, 1)
-        thresholds = np.union1d(np.flatnonzero(counts), [LEVELS])[::-1]
-        return cls(thresholds, np.cumsum(counts[thresholds]) / max(counts.sum(), 1))
+    def neutral(cls, targets: int) -> "Calibration":
+        zeros = np.zeros((1 + FOLDS, targets))
+        return cls(1 + zeros, zeros, zeros, np.zeros(0, np.uint64))
 
-    def threshold(self, sparsity: float) -> int:
-        """The threshold whose share is nearest to the sparsity."""
-        return int(self.thresholds[np.argmin(np.abs(self.shares - sparsity))])
+    def shifts_for(self, folds: Any, targets: Any, classes: int) -> np.ndarray:
+        """[..., C], to add to the logits before taking the highest."""
+        return self.shifts[folds, targets, None] * (np.arange(classes) == 1)
 
-    def thinned(self) -> "Calibration":
-        """Few enough rows for a checkpoint: the nearest to every twentieth of a percent."""
-        above = np.searchsorted(self.shares, np.linspace(0, 1, _STORED_ROWS))
-        rows = np.unique(np.clip(np.concatenate([above - 1, above]), 0, len(self.shares) - 1))
-        return Calibration(self.thresholds[rows], self.shares[rows])
+    def probabilities(self, logits: np.ndarray, folds: Any, targets: Any) -> np.ndarray:
+        """[..., C]. `folds` and `targets` broadcast to the leading axes."""
+        offsets = self.offsets[folds, targets, None] * (np.arange(logits.shape[-1]) == 1)
+        return np.exp(log_softmax(self.scales[folds, targets, None] * logits + offsets))
+
+    def thresholds(self) -> np.ndarray:
+        """[folds, A]: the probability above which each label of multi-label data is present."""
+        return 1 / (1 + np.exp(self.scales * self.shifts - self.offsets))

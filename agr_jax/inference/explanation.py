@@ -1,25 +1,38 @@
 """The record that explains one text, and how it shows in a notebook or a terminal."""
 
 import html
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-import numpy as np
+from agr_jax.core.wording import printable
 
-from agr_jax.core.masks import mask_of, spans_of
-from agr_jax.data.examples import Record
-from agr_jax.data.notes import printable
+# What stands before and after the evidence for, and the evidence against. Neither rests on a colour.
+_PLAIN = {"spans": ("[[", "]]"), "against": ("~~", "~~")}
+_IN_TERMINAL = {"spans": ("\x1b[7m", "\x1b[0m"), "against": ("\x1b[4m~~", "~~\x1b[0m")}
+_IN_HTML = {"spans": ("<mark>", "</mark>"), "against": ('<s title="evidence against">', "</s>")}
 
 
-def paragraph(heading: str, text: str) -> str:
+def _marked(
+    text: str, own: Mapping[str, Any], marks: Mapping[str, tuple[str, str]], escape: Callable[[str], str]
+) -> str:
+    spans = sorted((span["start"], span["end"], key) for key in marks for span in own.get(key, ()))
+    parts: list[str] = []
+    done = 0
+    for start, end, key in spans:
+        parts += escape(text[done:start]), marks[key][0], escape(text[start:end]), marks[key][1]
+        done = end
+    return "".join(parts) + escape(text[done:])
+
+
+def _paragraph(heading: str, text: str) -> str:
     # The class keeps MathJax from reading two dollar signs in a review as a formula.
     return f'<p class="tex2jax_ignore mathjax_ignore" dir="auto">{heading}: {text}</p>'
 
 
 class Explanation(dict[str, Any]):
-    """`text`, `tokens`, `mask`, `scores`, `label`, `probability` and `spans`, as keys or as attributes.
+    """`text`, `tokens`, `mask`, `scores`, `label`, `probability`, `spans` and more, as keys or as attributes.
 
-    A pair also has `query`.
+    docs/judging.md lists them. With several targets, those of each verdict are under `targets`, by name.
     """
 
     def __getattr__(self, name: str) -> Any:
@@ -27,78 +40,53 @@ class Explanation(dict[str, Any]):
             return self[name]
         raise AttributeError(name)
 
-    def _pieces(self) -> Iterator[tuple[str, bool]]:
-        done = 0
-        for span in self["spans"]:
-            yield self["text"][done : span["start"]], False
-            yield span["text"], True
-            done = span["end"]
-        yield self["text"][done:], False
+    def _verdicts(self) -> Iterator[tuple[str, Mapping[str, Any]]]:
+        """Each verdict in words, with its part of the record."""
+        for name, own in self.get("targets", {"": self}).items():
+            yield name if "labels" in self else f"{name}: {own['label']}" if name else str(own["label"]), own
+
+    def _remark(self, own: Mapping[str, Any] | None, abstention: bool = True) -> str:
+        """The runner-up of a verdict, and whether the model abstains."""
+        found = ["abstains"] if abstention and self.get("abstain") else []
+        if own and "runner_up" in own and "labels" not in self:
+            found.append(f"next: {own['runner_up']['label']} {own['runner_up']['probability']:.2f}")
+        return f"  ({'; '.join(found)})" if found else ""
 
     def highlighted(self, colour: bool = False) -> str:
-        """One line for a terminal. The rationale is in reverse video, or else in [[brackets]]."""
-        opening, closing = ("\x1b[7m", "\x1b[0m") if colour else ("[[", "]]")
-        pieces = (
-            f"{opening}{printable(p)}{closing}" if chosen else printable(p) for p, chosen in self._pieces()
-        )
-        query = f" for {printable(self['query'])}" if "query" in self else ""
-        return f"{printable(str(self['label']))} ({self['probability']:.2f}){query}: {''.join(pieces)}"
+        """For a terminal: one line, with the rationale in reverse video or else in [[brackets]].
+
+        Evidence against is between ~~tildes~~. With several targets: the text, and then a line for each.
+        """
+        if "targets" in self:
+            lines = [
+                f"  {verdict} ({own['probability']:.2f}) {_listed(own)}{self._remark(own, abstention=False)}"
+                for verdict, own in self._verdicts()
+            ]
+            first = f"{self['query']}: {self['text']}" if "query" in self else self["text"]
+            return "\n".join(map(printable, [first + self._remark(None), *(lines or ["  no label"])]))
+        text = _marked(self["text"], self, _IN_TERMINAL if colour else _PLAIN, printable)
+        query = f" for {self['query']}" if "query" in self else ""
+        heading = printable(f"{self['label']} ({self['probability']:.2f}){query}")
+        return f"{heading}: {text}{printable(self._remark(self))}"
 
     def _repr_html_(self) -> str:
-        pieces = (
-            f"<mark>{html.escape(p)}</mark>" if chosen else html.escape(p) for p, chosen in self._pieces()
-        )
         # The text alone sets the direction, since `dir="auto"` passes over what is in a <bdi>.
-        heading = f"<bdi><b>{html.escape(str(self['label']))}</b> ({self['probability']:.2f})</bdi>"
-        heading += f" for <bdi><i>{html.escape(self['query'])}</i></bdi>" if "query" in self else ""
-        return paragraph(heading, "".join(pieces))
+        query = f" for <bdi><i>{html.escape(self['query'])}</i></bdi>" if "query" in self else ""
+
+        def paragraph(verdict: str, own: Mapping[str, Any]) -> str:
+            probability = f" ({own['probability']:.2f})" if own else ""
+            heading = f"<bdi><b>{html.escape(verdict)}</b>{probability}</bdi>{query if own else ''}"
+            remark = html.escape(self._remark(own))
+            text = _marked(self["text"], own, _IN_HTML, html.escape)
+            return _paragraph(heading, text + (remark and f"<bdi><small>{remark}</small></bdi>"))
+
+        return "\n".join(paragraph(*each) for each in self._verdicts()) or paragraph("no label", {})
+
+
+def _listed(own: Mapping[str, Any]) -> str:
+    return " ".join(span["text"].join(marks) for key, marks in _PLAIN.items() for span in own.get(key, ()))
 
 
 class Explanations(list[Explanation]):
     def _repr_html_(self) -> str:
         return "\n".join(explanation._repr_html_() for explanation in self)
-
-
-class Prediction(NamedTuple):
-    """What a run made of one text, as far as it was read. Each output format converts only what it prints."""
-
-    record: Record
-    mask: np.ndarray  # [T] bool
-    scores: np.ndarray  # [T]
-    probabilities: np.ndarray  # [C]
-    classes: Sequence[str]
-    decode: str = "share"
-    judged: Any = None  # in an evaluation: other readers' [C] probabilities, by reader and view
-    nearest: Any = None  # in an evaluation of pairs: the [T] mask of the sentence of most word overlap
-
-    @property
-    def gold(self) -> np.ndarray | None:
-        """[T] bool: the human rationale, where there is one."""
-        spans = self.record.example.rationale
-        return None if spans is None else mask_of(spans, len(self.mask))
-
-    @property
-    def label(self) -> str:
-        return self.classes[int(self.probabilities.argmax())]
-
-    @property
-    def probability(self) -> float:
-        return round(float(self.probabilities.max()), 6)
-
-    def places(self) -> list[tuple[int, int]]:
-        """The rationale's spans, as character offsets."""
-        offsets = self.record.offsets
-        return [(offsets[start][0], offsets[end - 1][1]) for start, end in spans_of(self.mask)]
-
-    def explanation(self) -> Explanation:
-        text, query = self.record.text, self.record.example.query
-        return Explanation(
-            {} if query is None else {"query": query},
-            text=text,
-            tokens=list(self.record.tokens),
-            mask=self.mask.astype(np.uint8).tolist(),
-            scores=self.scores.tolist(),
-            label=self.label,
-            probability=self.probability,
-            spans=[{"start": start, "end": end, "text": text[start:end]} for start, end in self.places()],
-        )

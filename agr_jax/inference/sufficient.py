@@ -1,59 +1,95 @@
-"""Growing each text's rationale until it is enough."""
+"""A rationale that holds a good part of the evidence, and is then grown until it gives the label alone."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from agr_jax.inference.predictor import Reading
+from agr_jax.core import program_cache
+from agr_jax.inference.protocol import Masks
+from agr_jax.inference.removals import LogitsOf
 
-_GROWTH = 1.25  # each size that is tried is at least this many times the one before
-_LEAST_TRIED = 16  # a pass over fewer rationales than this takes as long
-_SURE = 4.0  # no rationale needs a larger margin: odds of 55 to 1
-
-
-def thresholds(priorities: np.ndarray, first: int) -> list[int]:
-    """Falling, from `first` to the one that selects the whole text."""
-    levels, counts = np.unique(np.minimum(priorities, first), return_counts=True)
-    found, last = [], 0
-    for level, size in zip(levels[::-1].tolist(), counts[::-1].cumsum().tolist(), strict=True):
-        if size >= _GROWTH * last or size == len(priorities):
-            found.append(level)
-            last = size
-    return found or [first]
+_HELD, _MOST_OVER = 0.3, 1.3  # of all the evidence for the label; of the usual size
+_SPANS_TRIED, _FIRST_STEP, _FASTER = 3, 0.25, 1.5  # a step is a share of the rationale, and rises
+_REWARDS_AT_ONCE = 256  # one shape, so one compilation
 
 
-def margins(verdicts: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The log-odds of each row's class against the likeliest other, from [..., N, C] verdicts."""
-    own = np.arange(verdicts.shape[-1]) == classes[:, None]
-    return verdicts[..., own] - np.where(own, -np.inf, verdicts).max(axis=-1)
+def first_mask(priorities: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """The best tokens: 3 of 12, 5 of 25, 17 of 150, 54 of 800, and a few more if those hold little.
+
+    The number hardly goes by the evidence. That is more scattered for some labels than for others, and a
+    rationale's size alone would then tell its label.
+    """
+    if not len(priorities):
+        return np.zeros(0, bool)
+    order, usual = np.argsort(-priorities, kind="stable"), len(priorities) ** 0.7 / 2
+    held = np.maximum(evidence[order], 0).cumsum()
+    size = np.clip(1 + np.searchsorted(held, _HELD * held[-1]), round(usual), round(_MOST_OVER * usual))
+    return priorities >= priorities[order[max(size, 1) - 1]]
+
+
+def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The log-odds of each row's class against the likeliest other, from [..., N, C] logits."""
+    own = np.arange(logits.shape[-1]) == classes[:, None]
+    return logits[..., own] - np.where(own, -np.inf, logits).max(axis=-1)
+
+
+def _next_spans(priorities: np.ndarray, mask: np.ndarray, size: int) -> list[np.ndarray]:
+    """The mask with each of the next best few sets of about `size` tokens. Equal priorities stay together."""
+    found: list[np.ndarray] = []
+    left = ~mask
+    while left.any() and len(found) < _SPANS_TRIED:
+        span = left & (priorities >= np.sort(priorities[left])[-min(size, left.sum())])
+        found.append(mask | span)
+        left &= ~span
+    return found
+
+
+def _rewards(*arguments: np.ndarray) -> np.ndarray:
+    from agr_jax.rewards import causal_reward  # here, since predicting needs none of its imports
+
+    count, found = len(arguments[0]), []
+    with program_cache.borrowed():
+        for start in range(0, count, _REWARDS_AT_ONCE):
+            rows = np.minimum(np.arange(start, start + _REWARDS_AT_ONCE), count - 1)
+            found.append(causal_reward(*(each[rows] for each in arguments)))  # type: ignore[arg-type]
+    return np.concatenate(found)[:count]
 
 
 def grown(
-    reading: Reading, whole: np.ndarray, priorities: Sequence[np.ndarray], first: int, demand: float
+    logits_of: LogitsOf,
+    whole: np.ndarray,
+    classes: np.ndarray,
+    corrections: np.ndarray,
+    priorities: Sequence[np.ndarray],
+    firsts: Masks,
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each text's first rationale that is enough, and the [N, C] verdicts on those rationales.
+    """Each text's rationale, and the [N, C] logits from it alone.
 
-    One is enough if it gets the class of the `whole` text's verdict, by `demand` times that verdict's margin.
-    That must also hold with the classes weighed equally, or any word would do for a common class. The whole
-    text is always enough.
+    While a rationale does not get its class, a few spans are tried and the one of the highest reward (Eq. 7)
+    joins it. The whole text is always enough. A class that the whole text does not get is not grown for.
+
+    Args:
+        whole: [N, C] logits of the whole texts.
+        corrections: [L, N, C], each added to the logits in turn. The first decides the verdict, and a
+            rationale must get its class under every one that leaves the whole text that class.
+        priorities: each text's spans are tried from the highest down.
+        firsts: the masks to start from.
     """
-    classes = whole.argmax(axis=1)
-    frequencies = np.broadcast_to(reading.predictor.frequencies(reading.texts.targets), whole.shape)
-    leanings = np.multiply.outer([0, 1], frequencies)
-    of_whole = margins(whole - leanings, classes)
-    needed = np.where(of_whole >= 0, demand * np.minimum(of_whole, _SURE), -np.inf)
-    masks, verdicts = [np.ones(len(each), bool) for each in priorities], whole.copy()
-    untried = {row: thresholds(each, first)[:-1] for row, each in enumerate(priorities)}
-    while untried := {row: levels for row, levels in untried.items() if levels}:
-        at_once = max(1, _LEAST_TRIED // len(untried))
-        tried = [(row, priorities[row] >= level) for row, left in untried.items() for level in left[:at_once]]
-        untried = {row: left[at_once:] for row, left in untried.items()}
-        rows = np.array([row for row, _ in tried])
-        found = reading.verdicts([mask for _, mask in tried], rows)
-        for index in np.flatnonzero(
-            (margins(found - leanings[:, rows], classes[rows]) > needed[:, rows]).all(axis=0)
-        ):
-            row, mask = tried[index]
-            if untried.pop(row, None) is not None:
-                masks[row], verdicts[row] = mask, found[index]
-    return masks, verdicts
+    holds = margins(whole + corrections, classes) >= 0
+    masks, rows, step = [*firsts], np.arange(len(whole)), _FIRST_STEP
+    logits = logits_of(rows, masks)
+    while True:
+        lacking = (margins(logits[rows] + corrections[:, rows], classes[rows]) <= 0) & holds[:, rows]
+        rows = rows[lacking.any(axis=0) & holds[0, rows] & [not masks[row].all() for row in rows]]
+        if not len(rows):
+            return masks, logits
+        sizes = (max(1, round(step * masks[row].sum())) for row in rows)
+        tried = [
+            _next_spans(priorities[row], masks[row], size) for row, size in zip(rows, sizes, strict=True)
+        ]
+        owners, candidates = np.repeat(rows, [*map(len, tried)]), [mask for each in tried for mask in each]
+        found, shift = logits_of(owners, candidates), corrections[0, owners]
+        rewards = _rewards(whole[owners] + shift, logits[owners] + shift, found + shift, classes[owners])
+        for index in np.argsort(rewards, kind="stable"):  # a row's best comes last
+            masks[owners[index]], logits[owners[index]] = candidates[index], found[index]
+        step *= _FASTER

@@ -13,6 +13,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.encoders import Encoder
 from agr_jax.methods import (
     a2r,
+    agent_alone,
     agr,
     backbone,
     car,
@@ -73,18 +74,19 @@ _MODULES = (
     n2r,
 )
 METHODS: dict[str, Method] = {module.METHOD.name: module.METHOD for module in _MODULES}
+BUILT_IN = {"agent": agent_alone.METHOD, **METHODS}  # the agent has no players to train
 
 
 def find(name: str, own: Method | None = None) -> Method:
     """The method of that name: the caller's own if given, else a built-in one. It never imports anything."""
     if own is not None and own.name != name:
         raise AgrError(f"The run's method is {name!r}, but the Method passed is {own.name!r}.")
-    if own is None and name not in METHODS:
+    if own is None and name not in BUILT_IN:
         raise AgrError(
-            f"Unknown method {name!r}. Choose from: {', '.join(METHODS)}. "
+            f"Unknown method {name!r}. Choose from: {', '.join(BUILT_IN)}. "
             "Your own is --method=package.module:NAME, or method= in Python."
         )
-    return own or METHODS[name]
+    return own or BUILT_IN[name]
 
 
 def asked_for(method: Method | str) -> Method:

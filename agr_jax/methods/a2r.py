@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core import decoding
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.decoders import top_share
 from agr_jax.methods.framework.method import Outcome, Phase

@@ -8,7 +8,7 @@ import jax
 import optax
 
 from agr_jax.core import sampling
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Method, Networks, Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
@@ -31,19 +31,20 @@ def predict(model: Model, mask: Array | None = None) -> Array:
 
 def _near_the_query(model: Model) -> Array:
     """[B, T]: mostly the few sentences of most overlap. Whole pages are slow to learn from."""
+    assert model.batch.pair
     reach = _MOST_REACH * jax.random.uniform(model.key(), (len(model.batch.valid), 1)) ** 3
-    return (model.batch.overlap >= 1 - reach) | (model.config.agent_hiding == 0)
+    return (model.batch.pair.overlap >= 1 - reach) | (model.config.agent_hiding == 0)
 
 
 def loss(model: Model) -> Outcome:
     """Some examples have blocks hidden, so that the agent can later judge part of a text."""
     mask = sampling.visible_blocks(model.key(), model.batch.valid, _HIDDEN_BLOCK, model.config.agent_hiding)
-    if model.batch.overlap is not None:
+    if model.batch.pair:
         mask = _near_the_query(model) * (mask if model.config.unit == "token" else model.batch.valid)
-    if aims := model.batch.aims:  # one reading serves every target
+    if drawn := model.batch.targets:  # one reading serves every target
         logits = model.for_all_targets("agent_head", model.pool("agent_encoder", mask), model.key())
-        surprise = optax.softmax_cross_entropy_with_integer_labels(logits, aims.labels.clip(0))
-        return Outcome({"task_loss": (aims.chances * surprise).sum(axis=1).mean()})
+        surprise = optax.softmax_cross_entropy_with_integer_labels(logits, drawn.labels.clip(0))
+        return Outcome({"task_loss": (drawn.chances * surprise).sum(axis=1).mean()})
     return Outcome({"task_loss": model.task.loss(predict(model, mask), model.batch.label)})
 
 

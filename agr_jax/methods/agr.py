@@ -20,8 +20,8 @@ from jax.lax import stop_gradient
 
 from agr_jax import losses, rewards
 from agr_jax.core import sampling, spans
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import Array, Sizes
 from agr_jax.methods import agent, backbone, fr
 from agr_jax.methods.framework.method import Method, Outcome, Phase
 from agr_jax.methods.framework.model import Model
@@ -94,7 +94,7 @@ def candidates(model: Model) -> tuple[Array, Array]:
     """[B, T] starts and ends of the span that each token stands for."""
     config, batch = AgrSettings.of(model.config), model.batch
     if model.config.unit == "sentence":
-        return spans.whole_sentences(batch.valid, batch.breaks)
+        return spans.whole_sentences(batch.valid, batch.breaks, batch.words)
     if config.sentence_spans:
         return spans.sentences(batch.valid, batch.breaks, config.span_length)
     return spans.windows(batch.valid, config.span_length)
@@ -134,7 +134,7 @@ def act(model: Model, features: Array, mask: Array, encoding: Array, target: Arr
     """Eq. 9-12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
     config, outside = AgrSettings.of(model.config), model.batch.valid * (1 - mask)
     starts, ends = candidates(model)
-    aim = [jax.nn.one_hot(aims.target, len(model.sizes.targets))] if (aims := model.batch.aims) else []
+    aim = [jax.nn.one_hot(drawn.chosen, len(model.sizes.targets))] if (drawn := model.batch.targets) else []
     context = jnp.concatenate([encoding, model.task.indicator(target), *aim], axis=-1)
     if config.policy == "random":
         scores = jnp.zeros_like(mask)

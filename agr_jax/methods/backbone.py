@@ -8,15 +8,15 @@ import jax.numpy as jnp
 
 from agr_jax import losses
 from agr_jax.core import sampling
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.encoders import Encoder, encoder_class
 from agr_jax.encoders.paired import Paired
 from agr_jax.methods.framework.head import Head
 from agr_jax.methods.framework.method import Outcome
 from agr_jax.methods.framework.model import Model
+from agr_jax.methods.framework.task import cross_entropy as cross_entropy
+from agr_jax.methods.framework.task import kl_divergence as kl_divergence
 from agr_jax.settings.groups import EncoderSettings, Settings
-from agr_jax.tasks.single_label import cross_entropy as cross_entropy
-from agr_jax.tasks.single_label import kl_divergence as kl_divergence
 
 TASK_WEIGHT = 0.9  # on the cross-entropy, in the code published for RNP's descendants
 PREDICTOR = ("encoder", "head")
@@ -88,10 +88,10 @@ def mean_sparsity(model: Model) -> Array:
 
 def _batch_sparsity(model: Model, mask: Array, shares: Array) -> Array:
     """Over the rows of each target apart, or one could spend the others' tokens."""
-    valid, aims = model.batch.valid, model.batch.aims
-    if aims is None:
+    valid, drawn = model.batch.valid, model.batch.targets
+    if drawn is None:
         return losses.sparsity_penalty(mask, valid, model.config.sparsity)
-    alike = aims.target[:, None] == aims.target
+    alike = drawn.chosen[:, None] == drawn.chosen
     return jax.vmap(losses.sparsity_penalty, (None, 0, 0))(mask, alike[..., None] * valid, shares).mean()
 
 

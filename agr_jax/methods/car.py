@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Params, Sizes
+from agr_jax.core.arrays import Array, Params, Sizes
 from agr_jax.methods import agent, backbone
 from agr_jax.methods.framework.method import Method, Outcome, Phase
 from agr_jax.methods.framework.model import Model

@@ -13,7 +13,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.methods import backbone, hardkuma, rnp
 from agr_jax.methods.framework.head import Head
 from agr_jax.methods.framework.method import Outcome, Phase

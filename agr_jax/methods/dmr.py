@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.methods import agent, car
 from agr_jax.methods.framework.method import Outcome
 from agr_jax.methods.framework.model import Model

@@ -12,7 +12,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.losses import masked_mean
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.kumaraswamy import Gates

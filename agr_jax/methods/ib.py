@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core import sampling
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.losses import masked_mean
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.decoders import top_share

@@ -13,7 +13,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model

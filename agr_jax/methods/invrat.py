@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
@@ -29,11 +29,8 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 
 def select(model: Model) -> Array:
     logits = backbone.score(model)
-    return (
-        backbone.sample(model, logits)
-        if model.config.options["sampled"]
-        else backbone.likeliest(model, logits)
-    )
+    draw = backbone.sample if model.config.options["sampled"] else backbone.likeliest
+    return draw(model, logits)
 
 
 def risks(model: Model, mask: Array) -> tuple[Array, Array]:

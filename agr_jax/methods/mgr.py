@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Sizes
+from agr_jax.core.arrays import Array, Sizes
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from agr_jax.core.records import Sizes
+from agr_jax.core.arrays import Sizes
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model

@@ -7,7 +7,7 @@ Paper: https://arxiv.org/abs/1606.04155
 
 from typing import Any
 
-from agr_jax.core.records import Sizes
+from agr_jax.core.arrays import Sizes
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Phase
 from agr_jax.methods.framework.rival import rival_method

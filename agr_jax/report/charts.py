@@ -76,13 +76,13 @@ def lines(title: str, series: Series, across: str, fractions: bool = False) -> C
     return _drawn(title, (3.4, 2.5 if fractions else 1.9), draw)
 
 
-def spreads(title: str, groups: Mapping[str, tuple[float, float, Sequence[float]]]) -> Chart:
+def spreads(title: str, groups: Mapping[str, tuple[float, float | None, Sequence[float]]]) -> Chart:
     """A row of fractions for each name: their mean, a bar of ± one sd, and a tick for each."""
 
     def draw(axes: Any) -> None:
         for row, (mean, deviation, values) in enumerate(groups.values()):
             axes.plot(values, [row] * len(values), "|", color=_LINES[1], markersize=11)
-            axes.errorbar(mean, row, xerr=deviation, fmt="o", color=_LINES[0], markersize=4.5)
+            axes.errorbar(mean, row, xerr=deviation or 0, fmt="o", color=_LINES[0], markersize=4.5)
         names = [name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}" for name in groups]
         axes.set_yticks(range(len(groups)), names)
         axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from agr_jax.core.masks import mask_of, spans_of
-from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.loaded import LoadedRun
-from agr_jax.inference.runner import width_for
+from agr_jax.core.arrays import Array
+from agr_jax.core.masks import spans_of
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents
+from agr_jax.inference.results import Prediction
 from agr_jax.methods import agr
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.model import Model
 from agr_jax.report.text_views import Piece, class_of, pieces_of
+from agr_jax.scorers.networks import Generator
+from agr_jax.text.texts import width_for
 
 _TEXTS_TRIED, _STEPS_SHOWN = 32, 3
 
@@ -32,42 +35,40 @@ class Step(NamedTuple):
     query: str | None
 
 
-def _trace(method: Method, model: Model, extra: Any) -> agr.Guidance:
-    mask, labels = extra
+def _trace(method: Method, model: Model, mask: Array) -> agr.Guidance:
     assert method.trace
-    # A runner withholds labels and keys. The ablations without an agent take the label as their target.
-    return method.trace(
-        replace(model, batch=model.batch._replace(label=labels), random_key=jax.random.key(0)), mask
-    )
+    return method.trace(replace(model, random_key=jax.random.key(0)), mask)
 
 
 def _action(result: Prediction, guidance: agr.Guidance, draw: int) -> Action:
     spans = spans_of(np.asarray(guidance.spans[draw]) > 0)
-    text = " … ".join(" ".join(result.record.tokens[start:end]) for start, end in spans)
+    text = " … ".join(" ".join(result.document.tokens[start:end]) for start, end in spans)
     values: Any = np.exp(guidance.log_policy[draw]), guidance.attribution[draw], guidance.reward[draw]
     return Action(text, *map(float, values))
 
 
-def steps(run: LoadedRun, results: Sequence[Prediction]) -> list[Step]:
-    """Among the first texts, those where a span matters most. Nothing for a run without guidance."""
-    limit = run.config.max_length
-    chosen = [result for result in results if not result.mask[:limit].all()][:_TEXTS_TRIED]
-    if not (chosen and run.method.trace and run.config.guidance):
+def steps(explainer: Explainer, results: Sequence[Prediction], target: int) -> list[Step]:
+    """Among the first texts, those where a span matters most. Nothing for a model without guidance."""
+    runner = explainer.ranker.runner if isinstance(explainer.ranker, Generator) else None
+    if not (runner and runner.method.trace and runner.config.guidance):
         return []
-    texts, classes = run.encode([result.record.example for result in chosen], limit), run.facts.classes
-    names = [name if (name := class_of(result)) in classes else result.label for result in chosen]
-    labels = run.task.encode(names, classes)
-    width = width_for(texts.extents.max())  # one width, so one compilation
-    masks = np.array([mask_of(spans_of(r.mask[:limit]), width) for r in chosen], np.float32)
-    traces = replace(run.runner, widths=(width,)).map(
-        _trace, texts, lambda rows, _: (masks[rows], labels[rows])
+    limit, name = runner.config.max_length, explainer.targets[target].name
+    chosen = [result for result in results if not result.mask[:limit].all()][:_TEXTS_TRIED]
+    # The ablations without an agent take the label as their target.
+    labels = [label if (label := class_of(each)) in each.classes else each.label for each in chosen]
+    cut = [result.document.cut(limit) for result in chosen]
+    documents = Documents(
+        [replace(each, label=x, labels={name: x}) for each, x in zip(cut, labels, strict=True)]
     )
+    masks, targets = [result.mask[:limit] for result in chosen], np.full(len(chosen), target)
+    width = width_for(runner.texts(documents, targets).extents.max(initial=1))  # one, so one compilation
+    traces = replace(runner, widths=(width,)).map(_trace, documents, masks, targets, with_labels=True)
     order = np.argsort([-np.abs(guidance.attribution).max() for guidance in traces], kind="stable")
     return [
         Step(
-            pieces_of(result.record, result.mask[:limit]),
-            [_action(result, guidance, draw) for draw in range(len(guidance.reward))],
-            result.record.example.query,
+            pieces_of(cut[row], {target: masks[row]}),
+            [_action(chosen[row], traces[row], draw) for draw in range(len(traces[row].reward))],
+            cut[row].query,
         )
-        for result, guidance in ((chosen[row], traces[row]) for row in order[:_STEPS_SHOWN])
+        for row in order[:_STEPS_SHOWN]
     ]

@@ -16,12 +16,12 @@ from markupsafe import Markup
 
 from agr_jax import __version__
 from agr_jax.core.cache import atomic_write
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Example, Record
-from agr_jax.data.notes import printable
-from agr_jax.evaluation import scores
-from agr_jax.inference.loaded import LoadedRun
-from agr_jax.inference.streams import stream
+from agr_jax.core.wording import printable
+from agr_jax.evaluation import test_sets
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.results import Result
 
 log = logging.getLogger("agr_jax")
 
@@ -32,30 +32,28 @@ TEXTS_A_RUN, TEXTS_A_SWEEP = 1000, 50
 @dataclass(frozen=True)
 class Request:
     most_texts: int = TEXTS_A_RUN
-    sparsity: float | None = None
-    calibrate: str = "dev"
     test_file: str = ""
-    inputs: Callable[[LoadedRun], Iterable[Record]] | None = None  # shown in place of the test texts
+    inputs: Callable[[Explainer], Iterable[Document]] | None = None  # shown in place of the test texts
 
-    def test_examples(self, run: LoadedRun) -> list[Example]:
+    def test_examples(self, explainer: Explainer) -> list[Document]:
         """No examples where the run has lost its test set or never had one, and the page can do without."""
         try:
-            return scores.load_examples(run, self.test_file, to_share=True)
+            return test_sets.load_examples(explainer, self.test_file, to_share=True)
         except AgrError as error:
-            if self.test_file or not (self.inputs or run.from_lists):
+            if self.test_file or not (self.inputs or not explainer.history or explainer.history.from_lists):
                 raise
             log.warning("No test scores: %s", error)
             return []
 
-    def explained_inputs(self, run: LoadedRun) -> list[Any]:
+    def explained_inputs(self, explainer: Explainer) -> list[Result]:
         """One more than is shown, so that the page can tell whether it left any out."""
 
-        def records() -> Iterator[Record]:
-            for record in self.inputs(run) if self.inputs else ():
+        def documents() -> Iterator[Document]:
+            for document in self.inputs(explainer) if self.inputs else ():
                 # A file to explain is not read for several targets' labels.
-                yield replace(record, example=replace(record.example, label=None)) if run.targets else record
+                yield replace(document, label=None) if explainer.target_names else document
 
-        return list(islice(stream(run, records, self.sparsity, self.calibrate), self.most_texts + 1))
+        return list(islice(explainer.stream(documents), self.most_texts + 1))
 
 
 def _as_text(value: Any) -> Any:

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.data.examples import YES, Example, record_of
-from agr_jax.evaluation import baselines, degeneration, joint_scores, metrics, scores, shortfalls
-from agr_jax.inference.calibration import Calibration
-from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.config.usual_method import of_players_alone
+from agr_jax.core.documents import YES, Document
+from agr_jax.evaluation import baselines, degeneration, metrics, scores, shortfalls
+from agr_jax.inference.decoders import in_units
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents
+from agr_jax.inference.results import Result
+from agr_jax.inference.shares import ShareTable
 from agr_jax.report import charts, guidance, text_views
-from agr_jax.report.joint_views import joint_view
 from agr_jax.report.page import Request, render
+from agr_jax.report.phrases import top_phrases
 
 _SPARSITIES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7)
 # Logged fractions that are read against each other. Every other key gets a chart of its own.
@@ -32,6 +35,13 @@ _CHECKS = {
     },
     "Share of dev texts": {"empty_share": "one token or none", "full_share": "whole text"},
     "Sparsity": {"selected": "drawn in training", "dev_sparsity": "decoded on dev"},
+}
+_HELD_OUT = {
+    "dev_accuracy": "Accuracy",
+    "dev_baseline_accuracy": "… TF-IDF",
+    "dev_balanced_accuracy": "Balanced accuracy",
+    "dev_label_f1": "Label F1",
+    "dev_calibration_error": "Calibration error",
 }
 _BASELINES = {
     "f1": "this model",
@@ -64,18 +74,18 @@ def _curves(lines: Sequence[Mapping[str, Any]]) -> tuple[list[charts.Chart], dic
     return checks, stages
 
 
-def f1_by_sparsity(run: LoadedRun, results: Sequence[Prediction]) -> charts.Series:
+def f1_by_sparsity(explainer: Explainer, results: Sequence[Result], target: int) -> charts.Series:
     """Micro F1 and its baselines on the marked texts, as the threshold falls."""
-    marked = [(result.record.example, gold) for result in results if (gold := result.gold) is not None]
+    each = (result.of(target) for result in results)
+    marked = [(own.document, marks) for own in each if (marks := own.gold) is not None]
     if not marked:
         return {}
-    examples, gold = zip(*marked, strict=True)
-    priorities = [
-        each.priorities() for each in run.selector.rankings(run.encode(examples, run.config.max_length))
-    ]
-    calibration = Calibration.fit(priorities)
+    documents, gold = Documents([document for document, _ in marked]), [gold for _, gold in marked]
+    rankings = explainer.rankings(documents, np.full(len(documents), target))
+    priorities = [own.priorities() for own in in_units(explainer.decoder.unit, documents, rankings)]
+    table = ShareTable.empty().with_more(priorities)
     series: dict[str, list[tuple[float, float]]] = {name: [] for name in _BASELINES.values()}
-    for threshold in dict.fromkeys(map(calibration.threshold, _SPARSITIES)):
+    for threshold in dict.fromkeys(map(table.threshold, _SPARSITIES)):
         masks = [levels >= threshold for levels in priorities]
         share = float(np.concatenate(masks).mean())
         found = metrics.token_scores(masks, gold) | baselines.micro(gold, share)
@@ -84,75 +94,85 @@ def f1_by_sparsity(run: LoadedRun, results: Sequence[Prediction]) -> charts.Seri
     return series
 
 
-def _settings(run: LoadedRun) -> dict[str, Any]:
+def _held_out(lines: Sequence[Mapping[str, Any]], target: int | None) -> dict[str, dict[str, float]]:
+    """The last scores that training logged: a row for each target, and one for all."""
+    last = next((line for line in reversed(lines) if "dev_accuracy" in line), None)
+    if last is None:
+        return {}
+    each = last.get("targets", {}) if target is None else {}
+    rows = {**each, "(mean)" if target is None else "All classes": last}
+    return {
+        name: {title: own[key] for key, title in _HELD_OUT.items() if key in own}
+        for name, own in rows.items()
+    }
+
+
+def _by_coverage(found: Mapping[str, Any]) -> charts.Chart | None:
+    steps = found.get("accuracy_by_coverage", ())
+    points = [(each["coverage"], each["accuracy"]) for each in steps if each["accuracy"] is not None]
+    return charts.lines("Accuracy against coverage", {"": points}, "texts answered", True) if points else None
+
+
+def _settings(config: Any) -> dict[str, Any]:
     """A page gets passed around, so it tells nothing of its author's folders."""
-    settings = {name: value for name, value in run.config.as_dict().items() if value not in (None, "", {})}
-    settings.pop("architecture", None)
-    if isabs(run.config.pretrained_model):
-        settings["encoder"] = f"hf:{Path(run.config.pretrained_model).name}"
+    settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {})}
+    for name in ("architecture", *(of_players_alone(settings) if config.method == "agent" else ["finetune"])):
+        settings.pop(name, None)
+    if isabs(config.pretrained_model):
+        settings["encoder"] = f"hf:{Path(config.pretrained_model).name}"
     return {name: Path(value).name if isabs(str(value)) else value for name, value in settings.items()}
 
 
-def _of_one_target(run: LoadedRun, request: Request, examples: Sequence[Example]) -> dict[str, Any]:
-    results = scores.read(run, examples, request.sparsity, request.calibrate) if examples else []
-    texts = request.explained_inputs(run) if request.inputs else results
-    shown, tradeoff = texts[: request.most_texts], f1_by_sparsity(run, results)
-    return {
-        "scores": scores.summary(run, results) if results else None,
-        "tradeoff": tradeoff
-        and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
-        "reviews": [text_views.view_of(number, result) for number, result in enumerate(shown, 1)],
-        "more": len(texts) > len(shown),
-        "phrases": text_views.top_phrases(shown),
-        "steps": guidance.steps(run, shown),
-    }
+def _phrases(explainer: Explainer, results: Sequence[Result]) -> dict[str, list[tuple[str, int]]]:
+    found = {}
+    for target in explainer.read_targets:
+        name = explainer.targets[target].name
+        predictions = [each.of(target) for each in results if target in each.rationales]
+        for label, top in top_phrases(predictions).items():
+            if explainer.only_target is not None or not explainer.multi_label:
+                found[label if explainer.only_target is not None else f"{name}: {label}"] = top
+            elif label == YES:
+                found[name] = top
+    return found
 
 
-def _of_all_targets(run: LoadedRun, request: Request, examples: Sequence[Example]) -> dict[str, Any]:
-    results = joint_scores.read(run, examples, request.sparsity, request.calibrate) if examples else []
-    if request.inputs:
-        texts = [(each.record, each.targets) for each in request.explained_inputs(run)]
-    else:
-        texts = [(record_of(example), {}) for example in examples[: request.most_texts + 1]]
-        for name, (each, own) in zip(run.targets, results, strict=False):
-            for row, result in zip(each.rows, own, strict=True):
-                if row < len(texts):
-                    texts[row][1][name] = result
-    shown, multi_label, phrases = texts[: request.most_texts], run.facts.multi_label, {}
-    for name in run.targets:
-        own = [each[name] for _, each in shown if name in each]
-        for label, top in text_views.top_phrases(own).items():
-            if label == YES or not multi_label:
-                phrases[name if multi_label else f"{name}: {label}"] = top
-    return {
-        "scores": joint_scores.summary(run, examples, results) if results else None,
-        "reviews": [
-            joint_view(number, *text, run.targets, multi_label) for number, text in enumerate(shown, 1)
-        ],
-        "more": len(texts) > len(shown),
-        "phrases": phrases,
-        "steps": [],
-    }
-
-
-def run_page(run: LoadedRun, request: Request) -> str:
-    content = (_of_all_targets if run.is_joint else _of_one_target)(run, request, request.test_examples(run))
-    lines, found, health = run.folder.read_metrics(), content["scores"], scores.health(run)
-    if run.target is not None:
-        lines = [line | line.get("targets", {}).get(run.targets[run.target], {}) for line in lines]
-    checks, stages = _curves(lines)
+def run_page(explainer: Explainer, request: Request, examples: Sequence[Document] | None = None) -> str:
+    """`examples` are scored in place of the run's test set."""
+    examples = request.test_examples(explainer) if examples is None else examples
+    history, target = explainer.history, explainer.only_target
+    results = scores.read(explainer, examples) if examples else []
+    found = scores.summary(explainer, results) if results else None
+    texts = request.explained_inputs(explainer) if request.inputs else results
+    shown, health = (
+        texts[: request.most_texts],
+        degeneration.health(explainer, target) if explainer.selects_first else {},
+    )
+    name = "" if target is None else explainer.targets[target].name
+    lines = history.lines if history else []
+    lines = [{**line, **line.get("targets", {}).get(name, {})} for line in lines]
+    checks, stages = _curves([line for line in lines if line["stage"] != "held_out"])
+    steps = [] if target is None else guidance.steps(explainer, [each.of(target) for each in shown], target)
+    tradeoff = {} if target is None else f1_by_sparsity(explainer, results, target)
     return render(
-        "targets.html" if run.is_joint else "run.html",
-        run=run,
+        "targets.html" if target is None else "run.html",
+        explainer=explainer,
+        history=history,
+        config=history and history.config,
+        target_name=name,
         request=request,
+        scores=found,
+        held_out=_held_out([line for line in lines if history and line["step"] <= history.step], target),
+        by_coverage=_by_coverage(found or {}),
+        tradeoff=tradeoff and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
+        reviews=[text_views.view_of(number, result, target) for number, result in enumerate(shown, 1)],
+        more=len(texts) > len(shown),
+        phrases=_phrases(explainer, shown),
+        steps=steps,
         health=health,
-        warnings=found["warnings"]
-        if found
-        else shortfalls.of_judge(health.get("degeneration", {}), run.config),
+        warnings=found["warnings"] if found else shortfalls.of_scores(explainer, target, {}),
         judge_is_weak=degeneration.judge_is_near_chance(health.get("degeneration", {})),
         advice=degeneration.ADVICE,
         checks=checks,
         stages=stages,
-        settings=_settings(run),
-        **content,
+        settings=_settings(history.config) if history else {},
     )

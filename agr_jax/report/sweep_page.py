@@ -1,18 +1,16 @@
 """The page for a sweep: a folder of run folders."""
 
 import logging
-import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import YES, Example, record_of
-from agr_jax.evaluation import joint_scores, scores
-from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.evaluation import scores, test_sets
+from agr_jax.evaluation.bootstrap import Spread
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.results import Result
 from agr_jax.report import charts, text_views
 from agr_jax.report.page import Request, render
 from agr_jax.store.folder import RunFolder
@@ -50,73 +48,42 @@ class Cell(NamedTuple):
     folders: list[Path]
     evaluations: list[dict[str, Any]]
 
-    def spread(self, key: str | tuple[str, str]) -> tuple[float, float, list[float]] | None:
-        """The mean, the sample standard deviation (0 for one run) and the values, of a key or a target's."""
-        found = (
-            self.evaluations
-            if isinstance(key, str)
-            else [each.get("targets", {}).get(key[0], {}) for each in self.evaluations]
-        )
-        values = [
-            value
-            for each in found
-            if (value := each.get(key if isinstance(key, str) else key[1])) is not None
-        ]
-        if not values:
-            return None
-        return statistics.fmean(values), statistics.stdev(values) if values[1:] else 0.0, values
+    def spread(self, key: str | tuple[str, str]) -> Spread | None:
+        """Of a score, or of a target and its score."""
+        target, score = ("", key) if isinstance(key, str) else key
+        found = (each.get("targets", {}).get(target, {}) if target else each for each in self.evaluations)
+        values = [own[score] for own in found if own.get(score) is not None]
+        return Spread.of(values) if values else None
 
 
-def _explained(run: LoadedRun, request: Request, numbered: Mapping[int, Example]) -> dict[int, Prediction]:
-    """By number. One more is read than is shown."""
+def _explained(explainer: Explainer, request: Request) -> list[Result]:
+    """One more is read than is shown, unless a threshold is to be found on all of them."""
     if request.inputs:
-        return dict(enumerate(request.explained_inputs(run), 1))
-    limit, first = run.config.max_length, [number for number in numbered if number <= request.most_texts + 1]
-    threshold = run.threshold(
-        request.sparsity, request.calibrate, map(run.encode, [[*numbered.values()]], [limit])
-    )
-    examples = [numbered[number] for number in first]
-    results = (
-        run.predictions([*map(record_of, examples)], run.encode(examples, limit), threshold) if first else []
-    )
-    return dict(zip(first, results, strict=True))
-
-
-def _of_each_target(run: LoadedRun, request: Request) -> Iterator[tuple[int, str, Prediction]]:
-    """For multi-label data, only the labels that are predicted or given."""
-    examples = [] if request.inputs else request.test_examples(run)
-    if not run.is_joint:
-        yield from (
-            (n, "", result) for n, result in _explained(run, request, dict(enumerate(examples, 1))).items()
-        )
-        return
-    for name, view in ((name, run.of_target(name)) for name in run.targets):
-        numbered = {row + 1: examples[row].of_target(name) for row in scores.rows_of_target(view, examples)}
-        for number, result in _explained(view, request, numbered).items():
-            if not run.facts.multi_label or YES in (result.label, result.record.example.label):
-                yield number, name, result
+        return request.explained_inputs(explainer)
+    examples, count = request.test_examples(explainer), request.most_texts + 1
+    return scores.read(explainer, examples[: None if explainer.calibrates_on_input else count])[:count]
 
 
 def sweep_page(
     folders: Sequence[Path],
-    open_run: Callable[[Path], LoadedRun],
+    open_run: Callable[[Path], Explainer],
     request: Request,
     rescore: bool = False,
-    keep_calibration: bool = True,
+    calibrate: str | None = None,
 ) -> str:
-    """Takes each run's stored scores unless `rescore`, and reads the texts as those scores were read."""
+    """Takes each run's stored scores unless `rescore`. Without `calibrate`, texts are read as those were."""
     scored, left_out, asked = {}, {}, {}
     for folder in folders:
         try:
             stored = RunFolder(folder).read_evaluation()
             was = (stored or {}).get("calibrate", "dev")
-            own = asked[folder] = replace(request, calibrate=was) if keep_calibration and stored else request
-            if not stored or rescore or own.calibrate != was:
-                run = open_run(folder)
-                if not run.finished:
+            asked[folder] = calibrate or was
+            if not stored or rescore or asked[folder] != was:
+                explainer = open_run(folder).with_options(calibrate=asked[folder])
+                if explainer.history and not explainer.history.finished:
                     raise AgrError("It has not finished training.")
-                examples = scores.load_examples(run, own.test_file, to_share=True)
-                stored = joint_scores.scored(run, examples, own.sparsity, own.calibrate, own.test_file)
+                examples = test_sets.load_examples(explainer, request.test_file, to_share=True)
+                stored = scores.summary(explainer, scores.read(explainer, examples), request.test_file)
             scored[folder] = stored
         except AgrError as error:
             left_out[folder.name] = str(error).replace(str(folder), folder.name)
@@ -130,24 +97,25 @@ def sweep_page(
     # Runs on other data have other texts, so a row is found by its text and not by its place alone.
     rows: dict[Any, dict[str, text_views.TextView]] = defaultdict(dict)
     for cell in cells:
-        for number, target, result in _of_each_target(open_run(cell.folders[0]), asked[cell.folders[0]]):
-            view = text_views.view_of(number, result)
-            view = view._replace(name=f"{view.name}, {target}") if target else view
-            if number > request.most_texts:
-                more = True
-            else:
-                rows[number, target, result.record.text, view.query, view.label][cell.name] = view
-    tables: dict[str, dict[Any, str]] = {
-        caption: {key: title for key, title in titles.items() if any(cell.spread(key) for cell in cells)}
-        for caption, titles in _TABLES.items()
-    }
+        explainer = open_run(cell.folders[0]).with_options(calibrate=asked[cell.folders[0]])
+        results = _explained(explainer, request)
+        more |= len(results) > request.most_texts
+        for number, result in enumerate(results[: request.most_texts], 1):
+            for target in text_views.told_of(result):
+                view = text_views.view_of(number, result, target)
+                if name := explainer.target_names[target] if explainer.only_target is None else "":
+                    view = view._replace(name=f"{view.name}, {name}")
+                text = number, name, result.document.text, view.query, view.verdicts[target].label
+                rows[text][cell.name] = view
+    offered: dict[str, dict[Any, str]] = dict(_TABLES)
     if any("targets" in each for each in scored.values()):
         names = dict.fromkeys(name for each in scored.values() for name in each.get("targets", ()))
         for key, title in (("label_f1", "Label F1"), ("f1", "Token F1")):
-            titles: dict[Any, str] = {key: "Mean"} | {(name, key): name for name in names}
-            tables[f"{title} by target"] = {
-                k: name for k, name in titles.items() if any(cell.spread(k) for cell in cells)
-            }
+            offered[f"{title} by target"] = {key: "Mean", **{(name, key): name for name in names}}
+    tables = {
+        caption: {key: title for key, title in titles.items() if any(cell.spread(key) for cell in cells)}
+        for caption, titles in offered.items()
+    }
     columns = {key: title for titles in reversed(tables.values()) for key, title in titles.items()}
     plotted = [key for key in ("f1", "accuracy", "sufficiency") if key in columns][:2]
     return render(
@@ -155,7 +123,7 @@ def sweep_page(
         name=folders[0].parent.name,
         request=request,
         runs=list(scored.values()),
-        calibrations=sorted({asked[folder].calibrate for folder in scored}),
+        calibrations=sorted({asked[folder] for folder in scored}),
         cells=cells,
         tables=tables,
         left_out=left_out,

@@ -1,122 +1,119 @@
-"""Texts as a page shows them: cut into pieces by who selected what, and the phrases selected most."""
+"""Texts as a page shows them: cut into pieces by who selected what."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from agr_jax.core.documents import YES, Document
 from agr_jax.core.masks import spans_of
-from agr_jax.data.examples import Record
 from agr_jax.evaluation import metrics
-from agr_jax.inference.explanation import Prediction
-
-_PHRASES_A_CLASS = 10
-_PHRASE_LENGTHS = (2, 3, 4)
-# An English phrase that begins or ends in one of these is half of a thought. Negations are not among them.
-_JOINING_WORDS = (
-    "a an the and or but of with to in on at for from as this it its i is was are were has had 's"
-)
-_JOINING = frozenset(_JOINING_WORDS.split())
-_TYPICAL = 2  # a phrase is listed if its class selects it this many times as often as the others do
-_SAME_PHRASE = 0.7  # a longer phrase replaces one inside it, if it accounts for this share of its texts
+from agr_jax.inference.results import Prediction, Result
 
 
 class Piece(NamedTuple):
     text: str
-    selected: bool
+    within: list[int]  # the targets whose rationales it is in
+    opening: list[int]  # of these, those whose span starts here
     marked: bool  # by a person
-    unread: bool  # past --max_length
+    against: list[int]  # the targets whose verdicts it speaks against
 
 
-class TextView(NamedTuple):
-    name: str
+class Verdict(NamedTuple):
     label: str | None
     predicted: str
     probability: float
     f1: float | None
-    pieces: list[Piece]
-    query: str | None = None
+    runner_up: tuple[str, float] | None
 
     @property
     def wrong(self) -> bool:
         return self.label is not None and self.label != self.predicted
 
+
+class TextView(NamedTuple):
+    name: str
+    query: str | None
+    pieces: list[Piece]
+    verdicts: dict[int, Verdict]  # by target; for multi-label data, of the labels that are predicted or given
+    classes: list[str]  # what the page's filter finds it by
+    abstains: bool = False
+
     @property
-    def cut(self) -> bool:
-        return any(piece.unread for piece in self.pieces)
+    def errors(self) -> list[str]:
+        """What the filter finds it by, too."""
+        each = self.verdicts.values()
+        found = ["wrong"] if any(own.wrong for own in each) else ["right"] * any(own.label for own in each)
+        return (
+            found
+            + ["abstains"] * self.abstains
+            + ["missed"] * any(own.f1 is not None and own.f1 < 0.5 for own in each)
+        )
 
 
-def pieces_of(record: Record, mask: np.ndarray) -> list[Piece]:
-    """The whole text, in runs of characters that look alike. `mask` may stop short of its end."""
-    looks = np.zeros((len(record.text), 3), bool)
-    unread = [(len(mask), len(record.tokens))] if len(mask) < len(record.tokens) else []
-    for column, spans in enumerate((spans_of(mask), record.example.rationale or (), unread)):
+def pieces_of(
+    document: Document, masks: Mapping[int, np.ndarray], against: Mapping[int, np.ndarray] | None = None
+) -> list[Piece]:
+    """The whole text, in runs of characters that look alike."""
+    text, offsets = document.text, document.offsets
+    each, count = [*masks.values(), *(against or {}).values()], 1 + len(masks)
+    looks = np.zeros((len(text) + 1, 1 + len(each)), bool)  # the last row stands before the first character
+    for column, spans in enumerate((document.rationale or (), *map(spans_of, each))):
         for start, end in spans:
-            looks[record.offsets[start][0] : record.offsets[end - 1][1], column] = True
-    changes = np.flatnonzero((looks[1:] != looks[:-1]).any(axis=1)) + 1
-    edges = [0, *changes.tolist(), len(looks)] if len(looks) else []
-    return [Piece(record.text[a:b], *looks[a].tolist()) for a, b in pairwise(edges)]
+            looks[offsets[start][0] : offsets[end - 1][1], column] = True
+    changes, targets = np.flatnonzero((looks[1:] != looks[:-1]).any(axis=1)) + 1, np.array([*masks], int)
+    pieces = []
+    for start, end in pairwise(sorted({0, *changes.tolist(), len(text)})):
+        look, begins = looks[start], looks[start] > looks[start - 1]
+        within, opening = targets[look[1:count]].tolist(), targets[begins[1:count]].tolist()
+        pieces.append(
+            Piece(text[start:end], within, opening, bool(look[0]), [*compress(against or (), look[count:])])
+        )
+    return pieces
 
 
-def class_of(result: Prediction) -> str | None:
+def class_of(prediction: Prediction) -> str | None:
     """The row's own label, spelled as the class that it names if there is one."""
-    label = result.record.example.label
-    return label and next((name for name in result.classes if name.casefold() == label.casefold()), label)
+    label = prediction.document.label
+    return label and next((name for name in prediction.classes if name.casefold() == label.casefold()), label)
 
 
-def view_of(number: int, result: Prediction) -> TextView:
-    example, gold = result.record.example, result.gold
-    f1 = None if gold is None else metrics.token_scores([result.mask], [gold])["f1"]
-    pieces = pieces_of(result.record, result.mask)
-    return TextView(
-        example.id or str(number),
-        class_of(result),
-        result.label,
-        result.probability,
+def _verdict(prediction: Prediction) -> Verdict:
+    gold = prediction.gold
+    f1 = None if gold is None else metrics.token_scores([prediction.mask], [gold])["f1"]
+    return Verdict(
+        class_of(prediction),
+        prediction.label,
+        prediction.probability,
         f1,
-        pieces,
-        example.query,
+        prediction.runner_up if prediction.findings else None,
     )
 
 
-def _phrases(result: Prediction) -> Iterator[str]:
-    """Runs of a few selected words that no punctuation divides, and words that are selected alone."""
-    tokens = result.record.tokens[: len(result.mask)]
-    is_word = np.array([any(map(str.isalnum, token)) for token in tokens], bool)
-    for start, end in spans_of(result.mask & is_word):
-        words = [token.lower() for token in tokens[start:end]]
-        runs = [words[first : first + n] for n in _PHRASE_LENGTHS for first in range(len(words) - n + 1)]
-        phrases = [" ".join(run) for run in runs if _JOINING.isdisjoint((run[0], run[-1]))]
-        yield from phrases or (word for word in words if word not in _JOINING)
+def told_of(result: Result) -> dict[int, Prediction]:
+    """By target. Of the labels of multi-label data, only those that are predicted or given."""
+    each = {target: result.of(target) for target in sorted(result.rationales)}
+    return {
+        a: own for a, own in each.items() if not result.lists_labels or YES in (own.label, own.document.label)
+    }
 
 
-def top_phrases(results: Sequence[Prediction]) -> dict[str, list[tuple[str, int]]]:
-    """For each predicted class: its typical phrases, with the number of texts in which each is selected."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    sizes, overall = Counter(result.label for result in results), Counter[str]()
-    for result in results:
-        found = set(_phrases(result))
-        counts[result.label].update(found)
-        overall.update(found)
-    top = {}
-    for name in sorted(counts):
-        others = len(results) - sizes[name]
-        typical = [
-            (phrase, count)
-            for phrase, count in counts[name].items()
-            if count * others >= _TYPICAL * (overall[phrase] - count) * sizes[name]
-        ]
-        leading = sorted(typical, key=lambda pair: (-pair[1], -len(pair[0]), pair[0]))[
-            : 20 * _PHRASES_A_CLASS
-        ]
-        top[name] = [
-            (phrase, count)
-            for phrase, count in leading
-            if not any(
-                f" {phrase} " in f" {longer} " and longer != phrase and times >= _SAME_PHRASE * count
-                for longer, times in leading
-            )
-        ][:_PHRASES_A_CLASS]
-    return top
+def view_of(number: int, result: Result, target: int | None) -> TextView:
+    """With one target's rationale and people's marks, or with None every target's rationale."""
+    each = told_of(result) if target is None else {target: result.of(target)}
+    names = result.explainer.target_names
+    verdicts = {place: _verdict(own) for place, own in each.items()}
+    classes = [own.label or own.predicted for own in verdicts.values()]
+    if target is not None:
+        document = each[target].document
+    else:
+        document, both = result.document.unmarked(), [*zip(each, classes, strict=True)]
+        classes = [f"{names[place]}: {label}" for place, label in both]
+        if result.lists_labels:
+            classes = [names[place] for place, label in both if label == YES]
+            each = {place: own for place, own in each.items() if own.label == YES}
+    against = {place: own.findings.against for place, own in each.items() if own.findings}
+    pieces = pieces_of(document, {place: own.mask for place, own in each.items()}, against)
+    abstains = result.explainer.decoder.reads_whole and result.abstains
+    return TextView(document.id or str(number), document.query, pieces, verdicts, classes, abstains)

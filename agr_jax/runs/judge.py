@@ -14,12 +14,12 @@ import jax
 
 from agr_jax.config import Config
 from agr_jax.config.for_data import completed, suited_batch_size
+from agr_jax.core.arrays import Params
 from agr_jax.core.cache import cache_dir
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import Params
-from agr_jax.evaluation.judge import judge_config
 from agr_jax.methods.agent import JUDGE
 from agr_jax.runs.saved_run import SavedRun
+from agr_jax.scorers.trained import judge_config
 from agr_jax.store.folder import RunFolder
 from agr_jax.training import devices
 from agr_jax.training.loop import train_together
@@ -33,13 +33,8 @@ _STEPS_FOR_EACH = 8
 def _cached_folder(run: SavedRun, config: Config) -> Path | None:
     """None where the cache cannot be written, or may not be the same on every host."""
     data = run.data
-    key = (
-        _RECIPE,
-        data.facts.fingerprint,
-        data.vocabulary.fingerprint,
-        data.facts.sizes._replace(sparsities=()),
-        run.config.max_length,
-    )
+    sizes = data.facts.sizes._replace(sparsities=())
+    key = _RECIPE, data.facts.fingerprint, data.vocabulary.fingerprint, sizes, run.config.max_length
     digest = hashlib.sha256(repr((*key, config.agent_steps, config.hidden_size)).encode()).hexdigest()
     path = cache_dir() / "judges" / digest[:32]
     try:
@@ -51,7 +46,7 @@ def _cached_folder(run: SavedRun, config: Config) -> Path | None:
 
 
 def _opened(folder: RunFolder, config: Config, run: SavedRun) -> SavedRun:
-    data = run.data.without_pieces()
+    data = run.data.starting_from(None, config)
     try:
         return SavedRun(folder, config, JUDGE, data)
     except AgrError:
@@ -75,21 +70,22 @@ def _trained(folder: RunFolder, config: Config, run: SavedRun) -> Params:
     return judge.weights() or {}
 
 
-def attach_judge(run: SavedRun) -> None:
-    """Gives the run its judge, and keeps a copy in the run folder, which then needs no cache."""
+def judge_weights(run: SavedRun, shared: bool) -> Params:
+    """From the run's folder, which then needs no cache. A host that does not evaluate may get none.
+
+    Unless it is `shared` with other runs, a new judge trains in that folder.
+    """
     batch_size = devices.fitting_batch_size(suited_batch_size(run.data.train.lengths))
     config = judge_config(run.config).replace(batch_size=batch_size, eval_every=run.config.eval_every)
-    if run.data.pretrained:  # its agent needs far fewer steps than a GRU does
-        usual = completed(
-            Config(decode=run.config.decode, vectors=run.config.vectors), JUDGE, run.data.train.lengths
-        )
+    if run.data.start:  # its agent needs far fewer steps than a GRU does
+        plain = Config(decode=run.config.decode, vectors=run.config.vectors)
+        usual = completed(plain, JUDGE, run.data.train.lengths)
         config = config.replace(agent_steps=min(usual.agent_steps, _STEPS_FOR_EACH * run.config.agent_steps))
-    params, own_folder = None, run.folder.path / ".judge"
-    if not devices.on_any_host(devices.is_writer() and run.folder.judge.exists()):
-        params = _trained(RunFolder(_cached_folder(run, config) or own_folder), config, run)
+    params, file, own_folder = None, run.folder.arrays("judge"), run.folder.path / ".judge"
+    if not devices.on_any_host(devices.is_writer() and file.exists()):
+        params = _trained(RunFolder((shared and _cached_folder(run, config)) or own_folder), config, run)
     with devices.all_hosts_or_none():
         if params and devices.is_writer():
-            run.folder.judge.write(params)
+            file.write(params)
             shutil.rmtree(own_folder, ignore_errors=True)
-        weights = run.folder.judge.read() if devices.is_writer() else {}
-        run.judge = run.runner(JUDGE, judge_config(run.config), weights)
+        return params or (file.read() if devices.is_writer() else {})

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,40 +12,42 @@ import numpy as np
 
 from agr_jax import methods
 from agr_jax.config import SETTINGS, Config
-from agr_jax.config.for_data import completed, marked_share
-from agr_jax.config.for_encoder import fine_tuning, with_encoder
-from agr_jax.config.for_targets import (
-    require_several_targets,
-    with_competition,
-    with_dev_size,
-    with_sparsities,
-)
+from agr_jax.config.for_targets import require_several_targets, with_sparsities
+from agr_jax.config.settling import settled
+from agr_jax.config.usual_method import of_players_alone, usual_method
+from agr_jax.core.arrays import Params
+from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import Params
-from agr_jax.data.corpus import DataSpec
-from agr_jax.data.examples import Targets
-from agr_jax.data.formats.streams import sha256
-from agr_jax.data.text.vectors import locate
-from agr_jax.methods import agent
+from agr_jax.core.extras import require_extra
+from agr_jax.core.facts import DataFacts
+from agr_jax.data.spec import DataSpec
+from agr_jax.data.vector_files import locate
+from agr_jax.encoders import with_encoder
+from agr_jax.methods import agent, agent_alone
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.warm_start import left_cold
-from agr_jax.runs.judge import attach_judge
-from agr_jax.runs.linear_models import attach_linear_models
+from agr_jax.runs.agent_run import AgentRun
+from agr_jax.runs.agent_start import checked_agent, ready_agent
+from agr_jax.runs.fixed_parts import complete
 from agr_jax.runs.loader import Loader, require_same_data
 from agr_jax.runs.saved_run import SavedRun
-from agr_jax.runs.sections import attach_sections
-from agr_jax.store import tensorboard
+from agr_jax.store.description import Description
 from agr_jax.store.folder import RunFolder
-from agr_jax.training import devices, runtime
+from agr_jax.store.snapshot import Snapshot
+from agr_jax.training import devices, progress, runtime
 from agr_jax.training.loop import train_together
 
 log = logging.getLogger("agr_jax")
 
 
-def with_method(asked: Config, own: Method | None) -> tuple[Config, Method]:
+def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> tuple[Config, Method]:
     """What the user asked for, resolved for its method: `own`, or else the one that the config names."""
-    named = asked.given.get("method", own.name if own else asked.method)
+    usual = usual_method(asked.given, from_lists) if jax.process_count() == 1 else "agr"
+    named = asked.given.get("method", own.name if own else usual)
     method = methods.find(named, own) if own else methods.asked_for(named)
+    is_agent = method is agent_alone.METHOD
+    if unused := of_players_alone(asked.given) if is_agent else {"finetune"} & asked.given.keys():
+        log.warning("--method=%s has no use for --%s.", method.name, ", --".join(unused))
     return asked.for_method(method), method
 
 
@@ -53,7 +55,7 @@ def checked(config: Config, from_lists: bool = False) -> Config:
     """With absolute paths. Finds every mistake that needs no data to be read."""
     if config.steps and "epochs" in config.given:
         raise AgrError("--steps and --epochs both set the length of training. Give one of them.")
-    config = with_encoder(config)
+    config = checked_agent(config) if config.method == "agent" else with_encoder(config)
     spec = DataSpec.of(config)
     if from_lists and spec != DataSpec(multi_label=spec.multi_label):
         raise AgrError("Texts were passed, and the config names data too. Give only one of them.")
@@ -61,18 +63,18 @@ def checked(config: Config, from_lists: bool = False) -> Config:
         config = config.replace(vectors=Path(config.vectors).expanduser().absolute())
         locate(config.vectors)
     if config.tensorboard:
-        tensorboard.writer_class()
+        require_extra("tensorboard", "--tensorboard", "tensorboard")
     config = config if from_lists else config.replace(**vars(spec.resolved()))
     return config.replace(decode=config.decode or "sufficient")
 
 
-def _resumed(asked: Config, own: Method | None, folder: RunFolder) -> tuple[Config, Method]:
+def _resumed(asked: Config, own: Method | None, described: Description) -> tuple[Config, Method]:
     """The folder's settings, with those that may change. One that is not given keeps the folder's value."""
-    stored, named = folder.read_config()[0], asked.given.get("method", "")
+    folder, stored, named = described.folder, described.config, asked.given.get("method", "")
     method = with_method(asked, own)[1] if own or ":" in named else None
     if (name := method.name if method else named) not in ("", stored.method):
         raise _differs(folder, "method", stored.method, name)
-    method = folder.method(method)
+    method = described.method(method)
     asked, stored = asked.for_method(method), stored.for_method(method)
     for name in asked.given:
         was, value = getattr(stored, name), getattr(asked, name)
@@ -82,13 +84,17 @@ def _resumed(asked: Config, own: Method | None, folder: RunFolder) -> tuple[Conf
     for name, value in asked.given.get("options", {}).items():
         if value != stored.options[name]:
             raise _differs(folder, f"option={name}", stored.options[name], value)
+    if method is agent_alone.METHOD:  # its length of training is in `epochs` alone, and cannot be raised
+        if "epochs" in asked.given and asked.epochs != stored.epochs:
+            raise _differs(folder, "epochs", stored.epochs, asked.epochs)
+        return stored.replace(**asked.given), method
     length = {"steps": None, "epochs": None} if "epochs" in asked.given else {"epochs": None}
     return stored.replace(**length | asked.given | {"options": stored.options}).for_method(method), method
 
 
-def _differs(folder: RunFolder, flag: str, was: object, value: object) -> AgrError:
+def _differs(folder: Path, flag: str, was: object, value: object) -> AgrError:
     return AgrError(
-        f"{folder.path} holds a run with --{flag}={was}, which differs from --{flag}={value}. "
+        f"{folder} holds a run with --{flag}={was}, which differs from --{flag}={value}. "
         "Give the same settings to resume it, or choose another --workdir."
     )
 
@@ -100,7 +106,8 @@ def _agent_of_another_run(run: SavedRun) -> Params:
     ours = run.data.facts
     remedy = "Give --agent_from a run on the same data."
     require_same_data(ours.fingerprint, ours.vectors_hash, source, remedy)
-    if len({each.encoder.exists() and sha256(each.encoder.path) for each in (source, run.folder)}) > 1:
+    encoders = (each.arrays("encoder").path for each in (source, run.folder))
+    if len({path.exists() and sha256(path) for path in encoders}) > 1:
         raise AgrError(f"{source.path} has another encoder. Give --agent_from a run like this one.")
     latest = source.checkpoints.latest()
     params = latest[1].weights() if latest and latest[1].notes["stage_index"] else {}
@@ -131,24 +138,11 @@ def _take_agent(run: SavedRun, source_before: str) -> None:
             )
 
 
-def _settings(folder: RunFolder, asked: Config, own: Method | None, loader: Loader) -> tuple[Config, Method]:
-    config, method = _resumed(asked, own, folder) if folder.exists() else with_method(asked, own)
-    return checked(config, loader.given is not None), method
-
-
 def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader) -> SavedRun:
-    corpus = loader.corpus(config)
-    if isinstance(corpus.classes, Targets):
-        config = with_dev_size(config, corpus.classes)
-    if config.pretrained_model:
-        config = fine_tuning(config, method, [len(each.tokens) for each in corpus.train], corpus.paired)
+    config = settled(config, method, loader.corpus(config, folder))
     data = loader.load(config, folder)
     data = replace(data, facts=replace(data.facts, sizes=with_sparsities(config, data.facts)))
-    if data.train.marks is not None:
-        config = config.with_defaults({"sparsity": marked_share(data.train.marks)})
-    config = completed(config, method, data.train.lengths, data.facts.class_counts)
-    config = with_competition(config, data.facts, data.train.lengths)
-    if data.facts.targets:
+    if data.facts.sizes.targets:
         require_several_targets(method, config, data.facts.sizes)
     if method.needs_environments and data.facts.sizes.environments < 2:
         raise AgrError(f"{method.name} needs two or more environments. Name them with --environment_column.")
@@ -163,13 +157,13 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
         loader.forget()  # the folder's vocabulary may be what is wrong, and must not pass to the next run
         raise
     # Format 1's checkpoints name no method, and one with fewer networks would resume from them.
-    unnamed = folder.exists() and folder.format_version() == 1 and run.in_last_stage
+    unnamed = folder.exists() and folder.description().version == 1 and run.in_last_stage
     if unnamed and (latest := folder.checkpoints.latest()):
-        folder.check_weights(latest[1].weights(), method)
+        folder.description().check_weights(latest[1].weights(), method)
     if run.step > run.stages[run.stage_index].steps:
         raise AgrError(f"{folder.path} is already at step {run.step}. --steps can be raised, not lowered.")
     if config.agent_from and run.stages[0].name == "agent":
-        _take_agent(run, folder.read_config()[0].agent_from if folder.exists() else "")
+        _take_agent(run, folder.description().config.agent_from if folder.exists() else "")
     if run.step and not run.finished:
         log.info("%s resumes at %s step %d.", folder.path, run.stages[run.stage_index].name, run.step)
     if config.warm_start and not run.step and (cold := left_cold(method, config, data.facts.sizes)):
@@ -181,44 +175,75 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
     return run
 
 
-def _write_config(run: SavedRun) -> None:
+def _describe(run: SavedRun | AgentRun, facts: DataFacts) -> None:
     """A finished run that has not changed is left as it is, in the format that it has."""
     folder, named = run.folder, run.config.given["method"]
-    if run.finished and folder.read_config() == (Config(**run.config.as_dict()), run.data.facts):
+    stored = folder.description() if run.finished else None
+    if stored and (stored.config, stored.facts) == (Config(**run.config.as_dict()), facts):
         return
-    built_in = run.method is methods.METHODS.get(run.method.name)
+    built_in = run.method is methods.BUILT_IN.get(run.method.name)
     source = named if ":" in named else "" if built_in else "python"
-    folder.write_config(run.config, run.data.facts, source)
+    folder.write_description(Description(folder.path, run.config, facts, source))
+
+
+def _stored(folder: RunFolder) -> Description | None:
+    return folder.description() if folder.exists() else None
 
 
 @contextmanager
 def opened(
     workdir: str | os.PathLike[str], asked: Config, own: Method | None, loader: Loader
-) -> Iterator[SavedRun]:
-    """A run with its judge, under the folder's lock."""
+) -> Iterator[SavedRun | AgentRun]:
+    """A run that is ready to train, under the folder's lock."""
     folder = RunFolder(workdir)
+    progress.restart_clock()
     with ExitStack() as lock:
         with folder.writing(), ExitStack() as starting:
             with devices.all_hosts_or_none():
-                _settings(folder, asked, own, loader)  # a mistake leaves no folder behind
+                # Before the lock, so that a mistake leaves no folder behind.
+                stored = _stored(folder)
+                from_lists = loader.given is not None
+                config, method = (
+                    _resumed(asked, own, stored) if stored else with_method(asked, own, from_lists)
+                )
+                config = checked(config, from_lists)
+                log.info("Method: %s.", method.name)
                 lock.enter_context(devices.writer_only(folder.locked()))
+                if _stored(RunFolder(folder.path)) != stored:
+                    raise AgrError(
+                        f"Another process has just trained in {folder.path}. Run the command again."
+                    )
                 starting.enter_context(devices.writer_only(folder.starting()))
-                run = _ready_run(folder, *_settings(folder, asked, own, loader), loader)
-            if not devices.same_on_all_hosts(*run.position, len(run.data.train), run.config.seed):
+                run: SavedRun | AgentRun
+                place: tuple[int, ...]
+                if method is agent_alone.METHOD:
+                    run = ready_agent(folder, config, loader.corpus(config, folder))
+                    facts, place = run.facts, ()
+                else:
+                    run = _ready_run(folder, config, method, loader)
+                    facts, place = run.data.facts, (*run.position, len(run.data.train))
+            if not devices.same_on_all_hosts(*place, run.config.seed):
                 raise AgrError(
                     f"The hosts see different runs in {folder.path}. Give all of them the same flags, "
                     "and a --workdir on a disk that they share."
                 )
             with devices.all_hosts_or_none():
                 if devices.is_writer():
-                    _write_config(run)
+                    _describe(run, facts)
             starting.close()
             if not run.finished:
                 runtime.announce(run.config)
-            attach_linear_models(run)
-            attach_judge(run)
-            attach_sections(run)
+            if isinstance(run, SavedRun):
+                complete(run, loader.shares_judge)
         yield run
+
+
+def train_alike(runs: Sequence[SavedRun | AgentRun]) -> None:
+    """Runs of the same data and static settings, to the end. Trained players are one program."""
+    for run in runs:
+        if isinstance(run, AgentRun):
+            run.train()
+    train_together([run for run in runs if isinstance(run, SavedRun)])
 
 
 def train_run(
@@ -226,17 +251,21 @@ def train_run(
     config: Config,
     method: Method | None = None,
     loader: Loader | None = None,
-) -> Method:
-    """Trains to the end. Returns the method, which opens the folder again."""
+) -> Snapshot:
+    """Trains to the end, and returns what it trained."""
     with opened(workdir, config, method, loader or Loader()) as run:
-        if run.finished:
+        if run.finished and isinstance(run, AgentRun):
+            log.warning(
+                "%s is finished, so nothing was trained. To start anew, choose another --workdir.", run
+            )
+        elif isinstance(run, SavedRun) and run.finished:
             log.warning(
                 "%s is finished, at step %d, so nothing was trained. To train on, raise --steps. To start "
                 "anew, as after editing a method, choose another --workdir.",
                 run,
                 run.step,
             )
-        train_together([run])
+        train_alike([run])
         if run.error:
             raise run.error
-    return run.method
+        return run.snapshot()

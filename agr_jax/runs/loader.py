@@ -7,21 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from agr_jax.config import Config
+from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import Corpus, DataSpec, load_corpus
-from agr_jax.data.formats.streams import sha256
-from agr_jax.data.text.vectors import locate
-from agr_jax.data.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary, build_vocabulary
-from agr_jax.encoders.transformer.architecture import Architecture
-from agr_jax.encoders.transformer.pretrained import Pretrained, read_pretrained
+from agr_jax.data.corpus import Corpus, load_corpus
+from agr_jax.data.spec import DataSpec
+from agr_jax.data.vector_files import locate
+from agr_jax.data.vocabularies import build_vocabulary
+from agr_jax.encoders import encoder_class
+from agr_jax.encoders.base import Start
+from agr_jax.store import upgrade
 from agr_jax.store.folder import FIRST_FILES, RunFolder
 from agr_jax.store.origin import ENCODER_FILE, foreign_file
+from agr_jax.text.hub import ModelFiles
+from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 from agr_jax.training import dataset, devices
 
 
 def require_same_data(fingerprint: str, vectors_hash: str, folder: RunFolder, remedy: str) -> None:
-    stored = folder.read_config()[1]
-    if (fingerprint, vectors_hash) != (stored.fingerprint, stored.vectors_hash):
+    stored = folder.description().facts
+    if fingerprint != stored.fingerprint or not upgrade.same_vectors(vectors_hash, stored.vectors_hash):
         what = "word vectors" if fingerprint == stored.fingerprint else "training or dev data"
         raise AgrError(f"The {what} differ from those that {folder.path} was trained on. {remedy}")
 
@@ -31,34 +35,32 @@ class Loader:
     """Keeps the last data set that it read, since the members of a sweep mostly share it."""
 
     given: Corpus | None = None  # from Python lists, in place of the data settings
+    shares_judge: bool = True  # whether a judge may be kept in the cache folder, for other runs
     _corpus: dict[Any, Corpus] = field(default_factory=dict)
     _vectors_hashes: dict[str, str] = field(default_factory=dict)
     _dataset: dict[Any, tuple[dataset.Dataset, Path]] = field(default_factory=dict)
 
     def load(self, config: Config, folder: RunFolder) -> dataset.Dataset:
         """Also puts the vocabulary in a new folder: as links, where another folder has the same files."""
-        corpus, vectors_hash = self.corpus(config), self._vectors_hash(config.vectors)
+        corpus, vectors_hash = self.corpus(config, folder), self._vectors_hash(config.vectors, folder)
         if folder.exists():
             remedy = "Restore them, or choose another --workdir."
             require_same_data(corpus.fingerprint, vectors_hash, folder, remedy)
         sizes = config.max_length, config.dev_examples, config.embedding_size, config.encoder, config.window
-        key = (
-            corpus.fingerprint,
-            vectors_hash,
-            sizes,
-            config.supervise and (DataSpec.of(config), config.keep_overlap),
-        )
+        marks = config.supervise and (DataSpec.of(config), config.keep_overlap)
+        key = corpus.fingerprint, vectors_hash, sizes, config.architecture, marks
         data, home = self._dataset.get(key, (None, folder.path))
         if data is None or (folder.exists() and not _same_start(home, folder.path)):
-            vocabulary = _own_vocabulary(folder, corpus, config.vectors)
+            vectors = vectors_hash if config.vectors.startswith("hf:") else config.vectors
+            vocabulary = _own_vocabulary(folder, corpus, vectors)
             data = dataset.encoded(corpus, vocabulary, config, vectors_hash)
             data = dataset.supervised(data) if config.supervise else data
-            if config.pretrained_model:
-                data = data.with_pieces(_own_pretrained(folder, config), config.window)
+            if encoder_class(config).pretrained:
+                data = data.starting_from(_own_start(folder, config), config)
             self._dataset = {key: (data, folder.path)}  # only now, when its files are known to be these
         elif not folder.exists() and devices.is_writer():
             _link_or_save(data, home, folder)
-        if folder.exists() and data.facts.marks_hash != folder.read_config()[1].marks_hash:
+        if folder.exists() and data.facts.marks_hash != folder.description().facts.marks_hash:
             raise AgrError(
                 f"The training rationales differ from those that supervised {folder.path}. {remedy}"
             )
@@ -67,20 +69,32 @@ class Loader:
     def forget(self) -> None:
         self._dataset.clear()
 
-    def corpus(self, config: Config) -> Corpus:
+    def corpus(self, config: Config, folder: RunFolder) -> Corpus:
         key = DataSpec.of(config), config.keep_overlap
         if key not in self._corpus:
             self._corpus.clear()  # first, so that two corpora are never in memory
             self._corpus[key] = self.given or load_corpus(*key)
-        return self._corpus[key]
+        recorded = folder.description().facts.fingerprint if folder.exists() else ""
+        return self._corpus[key].as_recorded(recorded)
 
-    def _vectors_hash(self, vectors: str) -> str:
-        if not vectors or vectors.startswith("hf:"):
-            return vectors
+    def _vectors_hash(self, vectors: str, folder: RunFolder) -> str:
+        """Of a model on the Hub, its name and commit. A folder keeps the one that it began with."""
+        if not vectors:
+            return ""
+        if vectors.startswith("hf:") and folder.exists():
+            config, facts = folder.description().config, folder.description().facts
+            if vectors in (config.vectors, facts.vectors_hash):
+                return facts.vectors_hash
         if vectors not in self._vectors_hashes:
-            path, member = locate(vectors)
-            self._vectors_hashes[vectors] = sha256(path) + (f"/{member}" if member else "")
+            self._vectors_hashes[vectors] = _identity(vectors)
         return self._vectors_hashes[vectors]
+
+
+def _identity(vectors: str) -> str:
+    if vectors.startswith("hf:"):
+        return f"hf:{ModelFiles.of(vectors.removeprefix('hf:'))}"
+    path, member = locate(vectors)
+    return sha256(path) + (f"/{member}" if member else "")
 
 
 def _own_vocabulary(folder: RunFolder, corpus: Corpus, vectors: str) -> Vocabulary:
@@ -88,7 +102,7 @@ def _own_vocabulary(folder: RunFolder, corpus: Corpus, vectors: str) -> Vocabula
     if folder.exists():
         stored = folder.read_vocabulary()
         # Format 1 has no hashes, but its data makes the same vocabulary again. A model's vectors might round.
-        unhashed = folder.format_version() == 1 and not vectors.startswith("hf:")
+        unhashed = folder.description().version == 1 and not vectors.startswith("hf:")
         if unhashed and stored.fingerprint != (made := build_vocabulary(corpus, vectors)).fingerprint:
             raise foreign_file(folder.path / (VECTORS_FILE if stored.words == made.words else WORDS_FILE))
         return stored
@@ -98,29 +112,25 @@ def _own_vocabulary(folder: RunFolder, corpus: Corpus, vectors: str) -> Vocabula
     return vocabulary
 
 
-def _own_pretrained(folder: RunFolder, config: Config) -> Pretrained:
+def _own_start(folder: RunFolder, config: Config) -> Start | None:
+    encoder = encoder_class(config)
     if folder.exists():
-        return folder.read_pretrained()
-    pretrained = read_pretrained(config.pretrained_model, Architecture(**config.architecture))
-    _save_pretrained(pretrained if devices.is_writer() else None, folder)
-    return pretrained
-
-
-def _save_pretrained(pretrained: Pretrained | None, folder: RunFolder) -> None:
-    if pretrained:
-        folder.encoder.write({"weights": pretrained.weights, "tokenizer": pretrained.tokenizer})
+        return encoder.started(folder.arrays("encoder").read())
+    start = encoder.fetch(config)
+    if start and devices.is_writer():
+        folder.arrays("encoder").write(start.arrays())
+    return start
 
 
 def _same_start(one: Path, other: Path) -> bool:
     """Whether two folders have the same words, and the same pretrained model if any."""
     same, different, _ = filecmp.cmpfiles(one, other, [WORDS_FILE, ENCODER_FILE], shallow=False)
-    return (
-        WORDS_FILE in same and not different and (ENCODER_FILE in same or not (one / ENCODER_FILE).exists())
-    )
+    same_model = ENCODER_FILE in same or not (one / ENCODER_FILE).exists()
+    return WORDS_FILE in same and not different and same_model
 
 
 def _link_or_save(data: dataset.Dataset, source: Path, target: RunFolder) -> None:
-    lacking = {VECTORS_FILE: data.vocabulary.vectors is None, ENCODER_FILE: data.pretrained is None}
+    lacking = {VECTORS_FILE: data.vocabulary.vectors is None, ENCODER_FILE: data.start is None}
     for name in FIRST_FILES:
         (target.path / name).unlink(missing_ok=True)
     try:
@@ -128,4 +138,5 @@ def _link_or_save(data: dataset.Dataset, source: Path, target: RunFolder) -> Non
             os.link(source / name, target.path / name)
     except OSError:  # another disk, one without hard links, or a source that has gone
         data.vocabulary.save(target.path)
-        _save_pretrained(data.pretrained, target)
+        if data.start:
+            target.arrays("encoder").write(data.start.arrays())

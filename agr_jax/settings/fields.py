@@ -28,7 +28,7 @@ KINDS = {int: "a whole number", float: "a finite number", bool: "true or false",
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
-class Record(dict[str, Any]):
+class FixedDict(dict[str, Any]):
     """A setting that is a dictionary, which is never changed. Unlike flax's, it needs no JAX."""
 
     def __hash__(self) -> int:  # type: ignore[override]

@@ -9,15 +9,16 @@ from agr_jax.settings.fields import (
     RATE,
     SEED,
     SHARE,
+    FixedDict,
     Group,
     Range,
-    Record,
     number,
     setting,
     source,
 )
 
 NO_QUERY = "none"
+_COVERAGE = Range("above 0 and at most 1", lambda x: 0 < x <= 1)
 _WINDOW = Range("16 or more", lambda x: x >= 16)
 
 
@@ -59,7 +60,7 @@ class FileSettings(Group):
 class TextSettings(Group):
     """From examples to arrays."""
 
-    keep_overlap: bool = setting(False, "Keep training texts that are also in the test set.")
+    keep_overlap: bool = setting(False, "Keep training texts that are also in the dev or the test set.")
     vectors: str = source("A word-vector file, or hf:<model>. Without it, embeddings are learned.")
     max_length: int = setting(
         None,
@@ -73,7 +74,13 @@ class TextSettings(Group):
 @dataclass(frozen=True)
 class EncoderSettings(Group):
     encoder: str = setting(
-        "gru", "What reads a text: gru, or hf:MODEL for a model on the Hub or in a folder."
+        "gru",
+        "What reads a text: gru, or hf:MODEL[@REVISION] on the Hub or in a folder. The agent's is MiniLM.",
+    )
+    finetune: str = setting(
+        "auto",
+        "Whether the encoder of --method=agent trains. auto: by the data.",
+        choices=("auto", "yes", "no"),
     )
     frozen_layers: int = setting(
         None,
@@ -82,10 +89,15 @@ class EncoderSettings(Group):
     )
     window: int = setting(None, "hf: the most pieces that are read at once. Default: the model's.", _WINDOW)
     sentences_apart: bool = setting(True, "hf: the generator reads each sentence by itself.")
-    architecture: Record = setting(Record(), "")  # hf: read from the model when a run starts
+    architecture: FixedDict = setting(FixedDict(), "")  # hf: read from the model when a run starts
     hidden_size: int = setting(100, "GRU units a direction.", POSITIVE)
     dropout: float = setting(0.2, "Dropout before each linear head.", RATE)
-    dtype: str = setting("float32", "Of the encoder's products.", choices=("float32", "bfloat16"))
+    dtype: str = setting(
+        "float32",
+        "Of the encoder's products. bfloat16 holds on a device that has it: a TPU, or a GPU from Ampere on. "
+        "hf: defaults to auto, which is bfloat16 unless --precision=highest.",
+        choices=("float32", "bfloat16", "auto"),
+    )
     precision: str = setting(
         "default",
         "Of float32 products on an accelerator, whose default is TF32 on a GPU and bfloat16 on a TPU.",
@@ -94,7 +106,7 @@ class EncoderSettings(Group):
 
     @property
     def pretrained_model(self) -> str:
-        """The MODEL of hf:MODEL, or ""."""
+        """What follows hf:, or ""."""
         return self.encoder.removeprefix("hf:") if self.encoder.startswith("hf:") else ""
 
 
@@ -102,7 +114,11 @@ class EncoderSettings(Group):
 class MethodSettings(Group):
     """Which method, and the weights of its loss."""
 
-    method: str = setting("agr", "The rationalization method: a built-in one, or package.module:NAME.")
+    method: str = setting(
+        None,
+        "A built-in method, or package.module:NAME. Default: agent on your own data, unless a setting of "
+        "trained players is given; else agr.",
+    )
     preset: str = setting("", "paper: the method's published settings.", choices=("", "paper"))
     sparsity: float = number(0.2, "Share of the tokens to select.", SHARE)
     target_sparsity: str = setting("", "NAME=SHARE,...: in place of --sparsity, for some of several targets.")
@@ -129,6 +145,9 @@ class TrainingSettings(Group):
     steps: int = setting(None, "Joint training steps. Default: by the data.", POSITIVE, may_change=True)
     epochs: float = setting(None, "In place of --steps.", POSITIVE, may_change=True)
     balanced_epochs: bool = setting(False, "An epoch has as many rows of each class as the rarest has.")
+    class_weight: str = setting(
+        "", "balanced: a rare class counts as much as a common one.", choices=("", "balanced")
+    )
     skew_predictor: int = setting(
         0, "A stress test: steps in which the predictor reads first sentences.", NOT_NEGATIVE
     )
@@ -153,6 +172,9 @@ class DecoderSettings(Group):
         "sufficient: each text gets as much as its label needs. share: all texts together get --sparsity. "
         "Default: share with --sparsity, --dataset or --preset, else sufficient.",
         choices=("sufficient", "share"),
+    )
+    coverage: float = setting(
+        0.95, "Share of ordinary texts on which the model does not abstain.", _COVERAGE, may_change=True
     )
     unit: str = setting("token", "What is selected.", choices=("token", "sentence"))
     switch_cost: float = number(None, "κ, the decoder's cost of a span's edge. Default: by text length.")

@@ -9,7 +9,9 @@ from flax import traverse_util
 
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
+from agr_jax.store import upgrade
 from agr_jax.store.checkpoints import flattened
+from agr_jax.store.origin import ENCODER_FILE
 
 
 class ArrayFile(NamedTuple):
@@ -26,8 +28,9 @@ class ArrayFile(NamedTuple):
     def read(self) -> dict[str, Any]:
         try:
             with np.load(self.path, allow_pickle=False) as arrays:
-                return traverse_util.unflatten_dict(dict(arrays), sep=".")
+                return upgrade.arrays(self.path.stem, traverse_util.unflatten_dict(dict(arrays), sep="."))
         except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
-            raise AgrError(
-                f"{self.path} is missing or damaged ({error}). Delete it and run `agr train` again."
-            ) from None
+            remedy = "Delete it and run `agr train` again."
+            if self.path.name == ENCODER_FILE:
+                remedy = "Restore it from a copy, or from another run of the same --encoder."
+            raise AgrError(f"{self.path} is missing or damaged ({error}). {remedy}") from None

@@ -18,15 +18,17 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
+import tensorstore
 from flax import traverse_util
 
 from agr_jax.core.errors import AgrError
+from agr_jax.store import upgrade
 from agr_jax.store.origin import Origin
 
 log = logging.getLogger("agr_jax")
 
 _NAME = re.compile(r"\d+-\w+-\d{9}")
+_HASH, _MODEL_HASH = "sha256", "sha256.model"  # of everything, and of what inference reads
 _KEPT = 2  # the latest, and one to fall back on
 _SECONDS_FOR_LATE_WRITES = 2
 
@@ -51,8 +53,7 @@ class Checkpoint(NamedTuple):
 
         def saved(path: Any, leaf: Any) -> np.ndarray:
             key = _key(path)
-            # Format 1 has no `frozen`: it kept every group under `params` and `average`.
-            array = self.arrays[key if key in self.arrays else re.sub(r"^frozen\.", "average.", key)]
+            array = self.arrays[upgrade.state_key(key, self.arrays)]
             if array.shape != leaf.shape:
                 raise LookupError(f"{key} is {array.shape}, not {leaf.shape}")
             return array
@@ -80,8 +81,31 @@ def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """One that waits for no other host: the first is the only writer, and each reads for itself."""
+def _is_of_model(key: str) -> bool:
+    return key.partition(".")[0] not in ("params", "optimizers", "carried", "step", _HASH)
+
+
+def _read(path: Path, model_only: bool) -> dict[str, np.ndarray]:
+    """Orbax keeps each array in zarr's format, in one OCDBT store. Its own reader takes long to import."""
+    store = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{path}/"}}
+    context, drivers = tensorstore.Context(), {".zarray": "zarr", "zarr.json": "zarr3"}
+    keys = tensorstore.KvStore.open(store, context=context).result().list().result()
+    listed = (key.decode().partition("/") for key in keys)
+    found = {name: drivers[file] for name, _, file in listed if file in drivers}
+    if model_only and _MODEL_HASH in found:  # else only the hash of everything can vouch for it
+        found = {name: found[name] for name in found if _is_of_model(name) or name == _MODEL_HASH}
+    opened = {
+        name: tensorstore.open({"driver": driver, "kvstore": store | {"path": f"{name}/"}}, context=context)
+        for name, driver in found.items()
+    }
+    reading = {name: array.result().read() for name, array in opened.items()}
+    return {name: array.result() for name, array in reading.items()}
+
+
+def _checkpointer() -> Any:
+    """One that waits for no other host: the first is the only writer."""
+    import orbax.checkpoint as ocp  # here, since reading needs none of it
+
     this_host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(this_host, {this_host}, f"host{this_host}")
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
@@ -111,7 +135,8 @@ class Checkpoints:
         """
         notes = json.dumps(checkpoint.notes | {"origin": self._origin.to_record})
         arrays = checkpoint.arrays | {"notes": np.frombuffer(notes.encode(), np.uint8)}
-        arrays["sha256"] = _digest(arrays)
+        of_model = {key: array for key, array in arrays.items() if _is_of_model(key)}
+        arrays |= {_HASH: _digest(arrays), _MODEL_HASH: _digest(of_model)}
         frozen = {key: arrays.pop(key) for key in [*arrays] if frozen_apart and key.startswith("frozen.")}
         try:
             if frozen and self._frozen(name) not in map(self._frozen, self.names()):
@@ -139,26 +164,26 @@ class Checkpoints:
         with _checkpointer() as checkpointer:
             checkpointer.save(path, arrays, force=True)
 
-    def load(self, name: str) -> Checkpoint:
+    def load(self, name: str, model_only: bool = False) -> Checkpoint:
+        """With `model_only`, it has nothing that only training needs."""
         try:
-            with _checkpointer() as checkpointer:
-                restored = checkpointer.restore(self.directory / name)
-                if self._frozen(name).exists():
-                    restored |= checkpointer.restore(self._frozen(name))
-            arrays = {key: np.asarray(value) for key, value in restored.items()}
-            if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
+            arrays = _read(self.directory / name, model_only)
+            if self._frozen(name).exists():
+                arrays |= _read(self._frozen(name), model_only)
+            recorded = arrays.pop(_HASH, arrays.pop(_MODEL_HASH, None))
+            if recorded is None or not np.array_equal(recorded, _digest(arrays)):
                 raise ValueError("its contents do not match their hash")
-        except Exception as error:  # damage surfaces as many kinds, from orbax, tensorstore and json
+        except Exception as error:  # damage surfaces as many kinds, from tensorstore and json
             raise AgrError(f"The checkpoint {self.directory / name} is damaged ({_brief(error)}).") from None
         notes = json.loads(arrays.pop("notes").tobytes())
-        return Checkpoint(arrays, notes)
+        return Checkpoint({key: arrays[key] for key in arrays if _is_of_model(key) or not model_only}, notes)
 
-    def latest(self) -> tuple[str, Checkpoint] | None:
+    def latest(self, model_only: bool = False) -> tuple[str, Checkpoint] | None:
         """The newest that is whole, or None where there are none at all. The folder must still fit it."""
         names = self.names()
         for name in reversed(names):
             try:
-                checkpoint = self.load(name)
+                checkpoint = self.load(name, model_only)
             except AgrError as error:
                 if name == names[0]:
                     raise AgrError(

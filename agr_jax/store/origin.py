@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
-from agr_jax.data.formats.streams import sha256
-from agr_jax.data.text.vocabulary import VECTORS_FILE, WORDS_FILE
+from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE
 
 NGRAMS_FILE, ENCODER_FILE, SECTIONS_FILE = "ngrams.npz", "encoder.npz", "sections.npz"
 _OPTIONAL_FILES = (NGRAMS_FILE, ENCODER_FILE, SECTIONS_FILE)

@@ -19,7 +19,7 @@ def by_cell(members: Iterable[Path]) -> list[tuple[str, list[Path]]]:
 
     `agr sweep` names a folder after its cell of the grid. Others are grouped by their settings.
     """
-    configs = {folder: RunFolder(folder).read_config()[0] for folder in members}
+    configs = {folder: RunFolder(folder).description().config for folder in members}
     groups = defaultdict(list)
     for folder, config in sorted(configs.items(), key=lambda pair: pair[1].seed):
         named = _SEED.search(folder.name)
@@ -29,7 +29,6 @@ def by_cell(members: Iterable[Path]) -> list[tuple[str, list[Path]]]:
         parts = key.split(",") if isinstance(key, str) else [f"({folders[0].name})"]
         others = [part for part in parts if part and not part.startswith("method=")]
         config = configs[folders[0]]
-        cells.append(
-            (" ".join([config.method, *others, *["(supervised)"] * bool(config.supervise)]), folders)
-        )
+        others += ["(supervised)"] if config.supervise else []
+        cells.append((" ".join([config.method, *others]), folders))
     return sorted(cells, key=lambda cell: cell[0])

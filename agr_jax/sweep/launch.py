@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import jax
 
 from agr_jax.core.errors import AgrError
-from agr_jax.inference.loaded import check_calibrate
+from agr_jax.inference.explainer import check_calibrate
 from agr_jax.runs.launch import checked, with_method
 from agr_jax.store.folder import RunFolder
 from agr_jax.sweep import summary

@@ -78,16 +78,17 @@ def members_of(
     Config(**dict.fromkeys(grid.keys() - options.keys()))  # refuses a name that is no setting
     declared = SETTINGS | options
     axes = {flag: _axis(declared[flag], values) for flag, values in grid.items() if flag != "method"} | axes
-    flags, seeds = (
-        sorted(axes, key=lambda flag: (declared[flag].traced, flag)),
-        _axis(SETTINGS["seed"], seeds),
-    )
+    flags = sorted(axes, key=lambda flag: (declared[flag].traced, flag))
+    seeds = _axis(SETTINGS["seed"], seeds)
     members = []
     for values in itertools.product(*(axes[flag] for flag in flags)):
         cell = dict(zip(flags, values, strict=True))
         chosen = {**base.given.get("options", {}), **{flag: cell[flag] for flag in cell if flag in options}}
         settings = {flag: cell[flag] for flag in cell if flag not in options} | {"options": chosen or None}
         members += [Member(cell, base.replace(**settings, seed=seed), own) for seed in seeds]
+    if "method" not in axes and len({member.config.method for member in members}) > 1:
+        # A setting of trained players in one cell decides for all, so that the cells differ in that alone.
+        return [member._replace(config=member.config.replace(method="agr")) for member in members]
     return members
 
 

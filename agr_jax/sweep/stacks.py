@@ -13,13 +13,12 @@ from typing import Any, TypeVar
 import jax
 
 from agr_jax.core.errors import AgrError
-from agr_jax.evaluation.joint_scores import evaluate
-from agr_jax.inference.loaded import LoadedRun
-from agr_jax.runs.launch import opened
+from agr_jax.evaluation import scores, test_sets
+from agr_jax.runs.agent_run import AgentRun
+from agr_jax.runs.launch import opened, train_alike
 from agr_jax.runs.loader import Loader
 from agr_jax.runs.saved_run import SavedRun
 from agr_jax.sweep.members import Member
-from agr_jax.training.loop import train_together
 
 log = logging.getLogger("agr_jax")
 
@@ -37,8 +36,13 @@ def _grouped(items: Iterable[_T], key: Callable[[_T], Any]) -> list[list[_T]]:
 def stacks_of(members: Sequence[Member], most: int) -> Iterator[list[Member]]:
     """Members with the same static settings, in stacks of even size and of `most` at most."""
     for alike in _grouped(members, lambda member: jax.tree.structure(member.config)):
-        size = math.ceil(len(alike) / math.ceil(len(alike) / most))
+        is_agent = alike[0].config.method == "agent" and not alike[0].own
+        size = 1 if is_agent else math.ceil(len(alike) / math.ceil(len(alike) / most))
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
+def _program_of(run: SavedRun | AgentRun) -> Any:
+    return run if isinstance(run, AgentRun) else (jax.tree.structure(run.config), id(run.data.train))
 
 
 @dataclass
@@ -59,22 +63,23 @@ class Trainer:
                     if runs[-1].finished:
                         log.info("%s is finished.", runs[-1])
             # Folders keep their own settings where the command gives none, so they may yet differ.
-            for alike in _grouped(runs, lambda run: (jax.tree.structure(run.config), id(run.data.train))):
+            for alike in _grouped(runs, _program_of):
                 with _failing(failures, [run.label for run in alike]):
-                    train_together(alike)
+                    train_alike(alike)
             for run in runs:
                 if run.label not in failures:
                     with _failing(failures, [run.label]):
                         self._score(run)
         return failures
 
-    def _score(self, run: SavedRun) -> None:
+    def _score(self, run: SavedRun | AgentRun) -> None:
         if run.error:
             raise run.error
         if (run.folder.read_evaluation() or {}).get("calibrate") != self.calibrate:
-            scores = evaluate(LoadedRun(run.folder.path, own=run.method), calibrate=self.calibrate)
+            explainer = run.snapshot().explainer(run.method).with_options(calibrate=self.calibrate)
+            found = scores.summary(explainer, scores.read(explainer, test_sets.load_examples(explainer)))
             with run.folder.writing():
-                run.folder.write_evaluation(scores | {"calibrate": self.calibrate})
+                run.folder.write_evaluation(found | {"calibrate": self.calibrate})
 
 
 @contextmanager

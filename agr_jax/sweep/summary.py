@@ -2,7 +2,6 @@
 
 import csv
 import io
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import filelock
 from tabulate import tabulate
 
 from agr_jax.core.cache import atomic_write
+from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.store.folder import RunFolder
 from agr_jax.sweep.members import Member, shown
 
@@ -27,15 +27,12 @@ def _of_targets(scores: dict[str, Any]) -> dict[str, Any]:
 
 
 def _row(flags: dict[str, Any], scores: Sequence[dict[str, Any]]) -> Row:
-    row = flags | {
-        "runs": len(scores),
-        "degenerate_runs": sum(bool(each.get("degenerate")) for each in scores),
-    }
+    degenerate = sum(bool(each.get("degenerate")) for each in scores)
+    row = flags | {"runs": len(scores), "degenerate_runs": degenerate}
     scores = [each | _of_targets(each) for each in scores]
     for name in dict.fromkeys([*_HEADLINE, *(name for each in scores for name in each)]):
         if values := [each[name] for each in scores if type(each.get(name)) is float]:
-            row[f"{name}_mean"] = statistics.fmean(values)
-            row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else None
+            row[f"{name}_mean"], row[f"{name}_sd"], _ = Spread.of(values)
     return row
 
 
@@ -64,13 +61,11 @@ def table(rows: Sequence[Row], flags: Sequence[str]) -> str:
         return "-" if mean is None else f"{mean:.3f}" + ("" if sd is None else f" ± {sd:.3f}")
 
     several = any(name.startswith("target.") for row in rows for name in row)
-    scores = [
-        name for name in ("label_f1",) * several + _HEADLINE if any(f"{name}_mean" in row for row in rows)
-    ]
+    wanted = ("label_f1", *_HEADLINE) if several else _HEADLINE
+    scores = [name for name in wanted if any(f"{name}_mean" in row for row in rows)]
     lines = [[*(f"--{flag}" for flag in flags), "runs", "degenerate", *scores]]
     for row in rows:
         counts = [str(row["runs"]), str(row["degenerate_runs"])]
-        lines.append(
-            [*(shown(row[flag]) or "(unset)" for flag in flags), *counts, *(spread(row, n) for n in scores)]
-        )
+        cell = [shown(row[flag]) or "(unset)" for flag in flags]
+        lines.append([*cell, *counts, *(spread(row, name) for name in scores)])
     return tabulate(lines, tablefmt="plain", disable_numparse=True)

@@ -2,24 +2,22 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
-from agr_jax.core.errors import AgrError
+from agr_jax.core.arrays import Sizes
+from agr_jax.core.documents import Document
+from agr_jax.core.facts import DataFacts, Target, labels_of
 from agr_jax.core.masks import mask_of
-from agr_jax.core.records import DataFacts, Sizes, Target
-from agr_jax.data.batching import Texts
 from agr_jax.data.corpus import Corpus
-from agr_jax.data.examples import Example, Targets
-from agr_jax.data.text.vocabulary import Vocabulary
-from agr_jax.encoders.transformer.pretrained import Pretrained
-from agr_jax.settings.groups import TextSettings
-from agr_jax.tasks import task_of
-from agr_jax.tasks.several import TargetDraws
-from agr_jax.tasks.single_label import SingleLabel
+from agr_jax.encoders.base import Start
+from agr_jax.settings.groups import EncoderSettings, TextSettings
+from agr_jax.text.texts import Texts
+from agr_jax.text.vocabulary import Vocabulary
+from agr_jax.training.draws import TargetDraws
 
 log = logging.getLogger("agr_jax")
 
@@ -31,111 +29,100 @@ class Dataset:
     facts: DataFacts
     vocabulary: Vocabulary
     train: Texts
-    dev: Texts
-    train_examples: Sequence[Example] = ()  # the same rows, uncut
-    dev_examples: Sequence[Example] = ()
-    pretrained: Pretrained | None = None
-    target_draws: TargetDraws | None = None
+    train_examples: Sequence[Document]  # the same rows, uncut
+    dev_examples: Sequence[Document]
+    max_length: int
+    start: Start | None = None  # of a pretrained encoder
 
-    def with_pieces(self, pretrained: Pretrained, window: int) -> "Dataset":
-        train = self.train.with_pieces(self.train_examples, pretrained.splitter, window)
-        dev = self.dev.with_pieces(self.dev_examples, pretrained.splitter, window)
-        if long := int(np.sum(train.extents > window)):
-            log.info("%d of %d training texts are read in windows of %d pieces.", long, len(train), window)
-        return replace(self, train=train, dev=dev, pretrained=pretrained)
-
-    def without_pieces(self) -> "Dataset":
-        train, dev = (replace(texts, pieces=None) for texts in (self.train, self.dev))
-        return replace(self, train=train, dev=dev, pretrained=None)
+    def starting_from(self, start: Start | None, settings: EncoderSettings) -> "Dataset":
+        inputs = start.inputs(self.train_examples, self.train, settings) if start else None
+        train = replace(self.train, inputs=inputs)
+        if train.inputs and (long := int(np.sum(train.inputs.lengths > settings.window))):
+            log.info(
+                "%d of %d training texts are read in windows of %d pieces.", long, len(train), settings.window
+            )
+        return replace(self, train=train, start=start)
 
     def sampling_weights(self, supervised: bool) -> np.ndarray:
         """How often each training text is drawn. Where few are marked, they come often enough to teach."""
-        draws, task = self.target_draws, task_of(self.facts.sizes)
-        weights = draws.text_weights() if draws else task.sampling_weights(self.train.labels)
+        weights = TargetDraws(self.facts.targets).text_weights(self.train.labels)
+        weights = weights * [example.weight for example in self.train_examples]
         if not supervised or self.train.marks is None:
             return weights
-        marked = (self.train.marks[self.train.starts] >= 0).reshape(len(weights), -1).any(axis=1)
+        marked = (self.train.marks[self.train.starts] >= 0).any(axis=1)
         factor = _MARKED_ODDS * weights[~marked].sum() / weights[marked].sum()
         return np.where(marked, max(factor, 1) * weights, weights)
 
 
-def _marks(examples: Iterable[Example], lengths: np.ndarray) -> np.ndarray:
-    each = zip(examples, lengths, strict=True)
-    return np.concatenate(
-        [
-            np.full(n, -1) if example.rationale is None else mask_of(example.rationale, n)
-            for example, n in each
-        ]
-    ).astype(np.int8)
-
-
 def supervised(data: Dataset) -> Dataset:
     """With the training rows' human rationales, which no other run is shown."""
-    examples, lengths = data.train_examples, data.train.lengths
-    count = sum(example.is_marked for example in examples)
-    each = [_marks((e.of_target(name) for e in examples), lengths) for name, *_ in data.facts.targets]
-    marks = np.stack(each, axis=1) if each else _marks(examples, lengths)
-    if not (marks > 0).any():
-        raise AgrError(
-            "--supervise needs human rationales, and no training row has one. "
-            "Name their column with --rationale_column, or leave --supervise out."
-        )
+
+    def marks_of(name: str) -> np.ndarray:
+        spans = (example.of_target(name).rationale for example in data.train_examples)
+        each = zip(spans, data.train.lengths, strict=True)
+        return np.concatenate([np.full(n, -1) if own is None else mask_of(own, n) for own, n in each])
+
+    marks = np.stack([marks_of(target.name).astype(np.int8) for target in data.facts.targets], axis=1)
+    count = sum(example.is_marked for example in data.train_examples)
     log.info("Supervised by the rationales of %d of the %d training rows.", count, len(data.train))
     facts = replace(data.facts, marks_hash=hashlib.sha256(marks.tobytes()).hexdigest())
     return replace(data, facts=facts, train=replace(data.train, marks=marks))
 
 
-def encoded_labels(examples: Sequence[Example], targets: Mapping[str, Sequence[str]]) -> np.ndarray:
-    """[N, A] classes, with -1 where one is unknown."""
-    labels = np.empty((len(examples), len(targets)), np.int16)
-    for column, (name, classes) in zip(labels.T, targets.items(), strict=True):
-        given = [each.label_of(name) for each in examples]
-        column[:] = SingleLabel(len(classes)).encode(given, classes)
-    return labels
+def marks_digest(corpus: Corpus) -> str:
+    marks = [(each.rationale, each.rationales) for each in corpus.train]
+    return hashlib.sha256(ascii(marks).encode()).hexdigest()
 
 
-def _some(dev: Sequence[Example], most: int, targets: Iterable[str]) -> list[Example]:
+def some_dev(corpus: Corpus, most: int) -> list[Document]:
     """A fixed sample. A column that is mostly blank adds rows of its own, up to a tenth as many."""
-    order = np.random.default_rng(0).permutation(len(dev)).tolist()
+    dev, order = corpus.dev, np.random.default_rng(0).permutation(len(corpus.dev)).tolist()
     kept = {*order[:most]}
-    for name in targets:
+    for name, *_ in corpus.targets:
         kept.update(islice((row for row in order if dev[row].label_of(name)), 1 + most // 10))
     return [dev[row] for row in sorted(kept)]
 
 
-def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vectors_hash: str) -> Dataset:
-    several, limit = corpus.classes if isinstance(corpus.classes, Targets) else None, config.max_length
-    classes = [] if several else [*corpus.classes]
-    names = sorted({example.environment or "" for example in corpus.train})
-    environments = {name: index for index, name in enumerate(names)}
-    if vocabulary.vectors is None:
-        sizes = Sizes(len(classes), len(names), config.embedding_size, len(vocabulary))
-    else:
-        sizes = Sizes(len(classes), len(names), vocabulary.vectors.shape[1], 0)
-    task, sizes = task_of(sizes), sizes._replace(paired=corpus.paired)
-    if several:
-        counts, kind = tuple(map(len, several.values())), "multi_label" if several.multi_label else sizes.task
-        sizes = sizes._replace(classes=max(counts), task=kind, targets=counts)
+def _counted(target: Target, labels: np.ndarray, weights: np.ndarray) -> Target:
+    known = labels >= 0
+    masses = [] if np.all(weights == 1) else np.bincount(labels[known], weights[known]).tolist()
+    return target._replace(counts=np.bincount(labels[known]).tolist(), masses=masses)
 
-    def texts(examples: Sequence[Example]) -> Texts:
-        labels = (
-            encoded_labels(examples, several)
-            if several
-            else task.encode([e.label for e in examples], classes)
-        )
-        places = [environments.get(example.environment or "", 0) for example in examples]
-        made = Texts.encode((example.tokens for example in examples), vocabulary, labels, places, limit)
-        return made.with_queries(examples, vocabulary) if corpus.paired else made
 
-    if cut := sum(len(example.tokens) > limit for example in corpus.train):
-        log.info("%d of %d training texts are cut at --max_length=%d.", cut, len(corpus.train), limit)
-    train = texts(corpus.train)
-    dev = _some(corpus.dev, config.dev_examples, several or ())
-    targets = tuple(
-        Target(name, [*own], np.bincount(labels[labels >= 0]).tolist())
-        for (name, own), labels in zip((several or {}).items(), train.labels.T, strict=False)
+def facts_of(corpus: Corpus, vectors_hash: str = "", marks_hash: str = "") -> DataFacts:
+    """With the sizes of a model that has no word vectors and knows no environments."""
+    labels, weights = (
+        labels_of(corpus.train, corpus.targets),
+        np.array([each.weight for each in corpus.train]),
     )
-    about = corpus.name, corpus.synthetic, classes, [] if several else task.counts(train.labels), sizes
-    facts = DataFacts(*about, corpus.fingerprint, vectors_hash, corpus.sources, targets=targets)
-    draws = TargetDraws(targets, train.labels) if targets else None
-    return Dataset(facts, vocabulary, train, texts(dev), corpus.train, dev, target_draws=draws)
+    targets = tuple(_counted(target, labels[:, a], weights) for a, target in enumerate(corpus.targets))
+    classes = tuple(len(target.classes) for target in targets)
+    sizes = Sizes(
+        classes=max(classes),
+        environments=1,
+        vector_size=1,
+        learned_words=0,
+        task="multi_label" if corpus.multi_label else "single_label",
+        paired=corpus.paired,
+        targets=classes if targets[0].name else (),
+    )
+    origin = corpus.fingerprint, vectors_hash, corpus.sources, marks_hash, corpus.dev_was_replaced
+    return DataFacts(corpus.name, corpus.synthetic, targets, sizes, *origin)
+
+
+def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vectors_hash: str) -> Dataset:
+    examples, limit, vectors = corpus.train, config.max_length, vocabulary.vectors
+    names = sorted({example.environment or "" for example in examples})
+    environments, facts = {name: index for index, name in enumerate(names)}, facts_of(corpus, vectors_hash)
+    sizes = facts.sizes._replace(
+        environments=len(names),
+        vector_size=config.embedding_size if vectors is None else vectors.shape[1],
+        learned_words=len(vocabulary) if vectors is None else 0,
+    )
+    if cut := sum(len(example.tokens) > limit for example in examples):
+        log.info("%d of %d training texts are cut at --max_length=%d.", cut, len(examples), limit)
+    places = [environments[example.environment or ""] for example in examples]
+    train = Texts.encode(examples, vocabulary, labels_of(examples, corpus.targets), places, limit)
+    train = train.with_queries(examples, vocabulary) if corpus.paired else train
+    dev = some_dev(corpus, config.dev_examples)
+    return Dataset(replace(facts, sizes=sizes), vocabulary, train, examples, dev, limit)

@@ -11,8 +11,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from agr_jax.core import program_cache
+from agr_jax.core.arrays import DATA_AXIS, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import DATA_AXIS, Sizes
 from agr_jax.methods.framework.method import Method
 from agr_jax.training.step import train_step
 
@@ -43,6 +44,7 @@ def all_hosts_or_none() -> Iterator[None]:
 
     The hosts must not talk to each other within the block.
     """
+    program_cache.leave_among_hosts()  # every run opens with this block, from a command or from Python
     try:
         yield
     except (AgrError, OSError):

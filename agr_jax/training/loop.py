@@ -7,18 +7,21 @@ from typing import Any
 
 import jax
 
+from agr_jax.core import program_cache
 from agr_jax.core.errors import AgrError
 from agr_jax.core.sampling import name_code
-from agr_jax.data.batching import Sampler
 from agr_jax.encoders import devices_for, skips_padding
 from agr_jax.training import devices
+from agr_jax.training.draws import TargetDraws
 from agr_jax.training.progress import progress
 from agr_jax.training.run import Run
+from agr_jax.training.sampler import Sampler
 from agr_jax.training.signals import Interrupted, stop_requests
 
 _STEPS_IN_FLIGHT = 2  # enough to keep the devices busy, and few enough for a signal to be heard soon
 
 
+@program_cache.borrowed()
 def train_together(runs: Sequence[Run]) -> None:
     """Trains to the end. A run that fails keeps the cause in `error`, and the others go on.
 
@@ -40,20 +43,10 @@ def _train_steps(runs: Sequence[Run], index: int, steps: range, signals: list[in
     state = placement.each([run.state_for(index) for run in runs])
     configs = placement.each([run.fixed_config for run in runs])
     vectors = None if vocabulary.vectors is None else vocabulary.vectors[: vocabulary.trained]
-    shared = placement.shared((vectors, data.pretrained and data.pretrained.weights))
+    shared = placement.shared((vectors, data.start and data.start.weights))
     weights = data.sampling_weights(supervised=bool(config.supervise) and index == len(first.stages) - 1)
-    samplers = [
-        Sampler(
-            data.train,
-            weights,
-            config.batch_size,
-            run.config.seed,
-            name_code(stage.name),
-            skips_padding(config),
-            data.target_draws.drawn if data.target_draws else None,
-        )
-        for run in runs
-    ]
+    drawing = name_code(stage.name), skips_padding(config), TargetDraws(data.facts.targets)
+    samplers = [Sampler(data.train, weights, config.batch_size, run.config.seed, *drawing) for run in runs]
     logged: list[Any] = []
     with closing(progress(steps, stage.name, stage.steps)) as bar:
         for step in bar:

@@ -1,15 +1,30 @@
 """A bar on a terminal, and a line now and then in a log file or a notebook."""
 
+import logging
 import multiprocessing
 import sys
+import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
 from agr_jax.training import devices
 
-_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_LOOKS = 15, 1
+_last_line = time.monotonic()  # one clock for all work, or a row of short stages would pass in silence
+
+
+def restart_clock() -> None:
+    global _last_line
+    _last_line = time.monotonic()
+
+
+def _show_if_due(line: str) -> None:
+    if time.monotonic() - _last_line >= _SECONDS_BETWEEN_LINES:
+        tqdm.write(line, file=sys.stderr)
+        restart_clock()
 
 
 def progress(steps: range, name: str, total: int) -> Generator[int, None, None]:
@@ -17,11 +32,28 @@ def progress(steps: range, name: str, total: int) -> Generator[int, None, None]:
     if not devices.is_writer() or multiprocessing.current_process().name != "MainProcess":
         yield from steps
     elif sys.stderr.isatty():
-        yield from tqdm(steps, name, total, initial=steps.start, unit="step", mininterval=1)
-    else:
-        last = time.monotonic()
-        for step in steps:
-            if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-                print(f"{name}: {step:,} of {total:,} steps", file=sys.stderr, flush=True)
-                last = time.monotonic()
+        for step in tqdm(steps, name, total, initial=steps.start, unit="step", mininterval=1):
+            restart_clock()
             yield step
+    else:
+        for step in steps:
+            _show_if_due(f"{name}: {step:,} of {total:,} steps")
+            yield step
+
+
+@contextmanager
+def working(activity: str, announced: bool = True) -> Iterator[None]:
+    """Around long work that has no steps to count. It shows where logs do not, as in a notebook."""
+    done, start = threading.Event(), time.monotonic()
+
+    def show() -> None:
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            _show_if_due(f"{activity}: {time.monotonic() - start:.0f} s so far")
+
+    if announced:
+        logging.getLogger("agr_jax").info("%s.", activity)
+    threading.Thread(target=show, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from agr_jax.config import SETTINGS, Config
+from agr_jax.config import Config
+from agr_jax.core.arrays import Params, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import Params, Sizes
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.skew import stages_of
 from agr_jax.training.dataset import Dataset
@@ -28,9 +28,7 @@ class Run:
     def __init__(self, config: Config, method: Method, data: Dataset) -> None:
         self.config, self.method, self.data = config, method, data
         self.stages = stages_of(method, config)
-        # What compiled code is given. A setting that may change on resuming can then alter no step.
-        changing = {name: None for name, setting in SETTINGS.items() if setting.may_change}
-        self.fixed_config = config.replace(**changing | {"steps": config.schedule_steps})
+        self.fixed_config = config.fixed()
         self.state: TrainState | None = None  # on the host, as last recorded
         self.stage_index = 0
         self.first_weights: Params | None = None  # groups that come from another run

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import jax
 
+from agr_jax.core import program_cache
 from agr_jax.core.cache import cache_dir
 from agr_jax.encoders import devices_for, encoder_class
 from agr_jax.settings.groups import Settings
-from agr_jax.training import program_cache
 
 log = logging.getLogger("agr_jax")
 

@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import optax
 
 from agr_jax.config import Config
-from agr_jax.core.records import PRETRAINED, Array, Batch, Params, Sizes
+from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
+from agr_jax.encoders import Encoder
 from agr_jax.methods.framework import common_losses
 from agr_jax.methods.framework.method import Method, Outcome, Phase
 from agr_jax.methods.framework.skew import stages_of
 
 _CLIP_NORM = 5.0
-_WARM_UP, _LAST_RATE, _WEIGHT_DECAY = 0.1, 0.05, 0.01  # of a pretrained encoder
 
 
 class TrainState(NamedTuple):
@@ -35,10 +35,8 @@ def optimizer(phase: Phase) -> optax.GradientTransformation:
 def _moved(
     network: Any, weights: Any, way: Any, rate: Any, factor: Any, config: Config, progress: Array
 ) -> Any:
-    """Adam at the stage's rate. A pretrained encoder has AdamW, and its own rate, which rises and falls."""
-    if getattr(getattr(network, "module", network), "pretrained", False):
-        share = jnp.interp(progress, jnp.array([0, _WARM_UP, 1]), jnp.array([_LAST_RATE, 1, _LAST_RATE]))
-        rate, way = config.encoder_learning_rate * share, optax.tree.add_scale(way, _WEIGHT_DECAY, weights)
+    if isinstance(network, Encoder):
+        rate, way = network.stepped(weights, way, rate, config, progress)
     return optax.tree.add_scale(weights, -rate * factor, way)
 
 
@@ -77,9 +75,8 @@ def train_step(
     stage, is_joint = stages[index], index == len(stages) - 1
     if vectors is not None:
         batch = batch._replace(vectors=vectors[batch.tokens])
-    key = jax.random.fold_in(
-        jax.random.fold_in(jax.random.key(config.seed), name_code(stage.name)), state.step
-    )
+    stage_key = jax.random.fold_in(jax.random.key(config.seed), name_code(stage.name))
+    key = jax.random.fold_in(stage_key, state.step)
     progress = jnp.minimum(state.step / stage.schedule_steps, 1.0)
 
     def total_loss(learning: Params, fixed: Params, phase: Phase, carried: Any, key: Array) -> Any:
@@ -92,11 +89,8 @@ def train_step(
         return sum(common.values(), loss), (loss, outcome, common)
 
     params, carried, optimizers, logged = state.params, state.carried, [], {"loss": jnp.float32(0)}
-    networks, fixed, rate = (
-        method.networks(config, sizes),
-        state.frozen | {PRETRAINED: pretrained},
-        stage.rate(progress),
-    )
+    networks, rate = method.networks(config, sizes), stage.rate(progress)
+    fixed = state.frozen | {PRETRAINED: pretrained}
     for number, (phase, moments) in enumerate(zip(stage.phases, state.optimizers, strict=True)):
         with config.chosen_precision():
             (_, (loss, outcome, common)), gradients = jax.value_and_grad(total_loss, has_aux=True)(

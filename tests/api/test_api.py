@@ -103,7 +103,7 @@ def test_tensorboard_gets_every_logged_figure(tmp_path):
 
 
 def test_tensorboard_without_its_extra_is_refused_before_training(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorboard.summary", None)
-    with pytest.raises(AgrError, match="needs an extra"):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(AgrError, match=r"needs tensorboard.*\[tensorboard\]"):
         agr_jax.train(SMALL.replace(tensorboard=True), TEXTS, LABELS, workdir=tmp_path / "run")
     assert not (tmp_path / "run").exists()

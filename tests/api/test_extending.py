@@ -84,6 +84,7 @@ def test_a_finished_run_says_that_nothing_was_trained(agr, run):
     assert "nothing was trained" in agr("train", "--workdir=run", FLAG).err
 
 
+@pytest.mark.slow
 def test_the_model_evaluates_and_reports_as_the_commands_do(agr, run, tmp_path):
     model = agr_jax.load(run, method="own_margins:METHOD")
     assert model.evaluate() == json.loads(agr("evaluate", "--workdir=run", FLAG).out)
@@ -95,6 +96,7 @@ def test_the_model_evaluates_and_reports_as_the_commands_do(agr, run, tmp_path):
     assert (tmp_path / "page.html").read_text() == (tmp_path / "same.html").read_text()
 
 
+@pytest.mark.slow
 def test_its_options_can_be_swept(agr, run, home, tiny, tiny_settings):
     config = Config(**tiny_settings | {"steps": 4})
     method = agr_jax.methods.asked_for("own_margins:METHOD")
@@ -138,6 +140,7 @@ def test_agr_takes_another_reward_and_policy():
         Specimen(make_agr("mine", reward=lambda *logits: 1.0)).after(1)
 
 
+@pytest.mark.slow
 def test_the_warm_start_says_which_network_it_cannot_reach(tmp_path, tiny_settings, caplog):
     def networks(config, sizes):
         own = {"generator": Bag(config, sizes), "selector": Head(Bag.features(config), 1)}

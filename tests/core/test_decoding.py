@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from agr_jax.core import decoding
+from agr_jax.core.levels import RESOLUTION
 
 MASKS = np.array(list(itertools.product([0, 1], repeat=8)))
 
@@ -28,7 +29,7 @@ def test_one_threshold_on_the_scores_gives_the_best_mask_at_that_threshold():
 def test_without_a_cost_the_scores_are_the_logits():
     logits = np.array([[1.5, -3.25, 0.1]], np.float32)
     scores = decoding.viterbi_scores(logits, np.ones_like(logits), np.zeros_like(logits))
-    np.testing.assert_allclose(scores, logits, atol=2 * decoding.RESOLUTION)
+    np.testing.assert_allclose(scores, logits, atol=2 * RESOLUTION)
 
 
 def test_ranks_and_the_kept_token_ignore_padding():

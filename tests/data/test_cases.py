@@ -7,19 +7,22 @@ import pytest
 
 from agr_jax.cli import inspect
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec, read_inputs
+from agr_jax.data.formats.files import read_inputs
+from agr_jax.data.spec import DataSpec
 
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"no_header.csv", "doccano_labels.csv"}))
+@pytest.mark.parametrize(
+    "name", sorted(CASES.keys() - {"no_header.csv", "taxonomy.csv", "title_and_body.csv"})
+)
 def test_the_rows_are_the_expected_ones(command, name):
     rows = []
     for line in command(inspect, FOLDER / name, "--format=jsonl", *CASES[name].get("flags", ())).splitlines():
         example = json.loads(line)
         marked = [" ".join(example["tokens"][start:end]) for start, end in example.get("rationale", ())]
-        row = {"text": " ".join(example["tokens"]), "label": example.get("label")}
+        row = {"text": " ".join(example["tokens"]), "label": example.get("labels", example.get("label"))}
         rows.append(row | ({"marked": " ".join(marked)} if marked else {}))
     assert rows == CASES[name]["rows"]
 
@@ -31,6 +34,11 @@ def test_a_first_text_is_not_lost_as_a_header():
     assert (len(records), records[0].text) == (CASES["no_header.csv"]["explain_rows"], "Billing question")
 
 
-def test_labels_joined_by_doccano_make_no_class(command):
-    first = command(inspect, FOLDER / "doccano_labels.csv", "--format=jsonl").splitlines()[0]
-    assert json.loads(first)["labels"] == ["billing", "login"]
+def test_a_taxonomy_gives_whole_paths(command):
+    lines = command(inspect, FOLDER / "taxonomy.csv", "--format=jsonl").splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["Billing > Refund", "Shipping > Delay"]
+
+
+def test_a_title_is_not_taken_over_a_far_longer_column(command):
+    with pytest.raises(AgrError, match=r"'content_raw' is far longer than 'title'.*--text_column"):
+        command(inspect, FOLDER / "title_and_body.csv")

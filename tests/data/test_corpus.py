@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec, corpus_from_lists, load_corpus, load_test
+from agr_jax.data.corpus import corpus_from_lists, load_corpus, load_test
+from agr_jax.data.spec import DataSpec
 from data_prep.export_splits import export
 
 ROWS = [f"note {n} is here,{'billing' if n < 80 else 'login'},note {n}\n" for n in range(100)]
@@ -65,7 +66,8 @@ def test_overlap_with_test_is_removed_from_train_unless_kept(write, caplog):
     [
         (["pos ", "Pos", "pos", "NA"], ("NA", "pos")),
         (["10", "2.0", "2", "-1", "2.5"], ("-1", "2", "2.5", "10")),
-        (["4.50", "4.5", "1.5", "1.500", "01", "+1", "1"], ("1", "1.5", "4.5")),
+        (["4.50", "4.5", "1.5", "1.0", "1"], ("1", "1.5", "4.5")),
+        (["1.5", "1.500", "01", "1"], ("01", "1", "1.5", "1.500")),
         (["4.5", "4.5", "4.5e0", "1", "NaT"], ("1", "4.5")),
         (["a\x7f", "a", "b"], ("a", "b")),
         (["C", "C#", "C#/.NET"], ("C", "C#", "C#/.NET")),
@@ -182,8 +184,31 @@ def test_exported_splits_load_as_the_same_corpus(tmp_path):
 
 def test_another_process_makes_the_same_demo_without_jax():
     code = (
-        "import sys, agr_jax.data.text.vocabulary; from agr_jax.data.corpus import *;"
+        "import sys, agr_jax.text.vocabulary; from agr_jax.data.corpus import *;"
         "print(load_corpus(DataSpec()).fingerprint, 'jax' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=Path(__file__).parents[2])
     assert printed.split() == [load_corpus(DataSpec()).fingerprint, "False"]
+
+
+NUMBERED = [f"text {number}" for number in range(40)]
+ALTERNATING = ["a", "b"] * 20
+
+
+@pytest.mark.parametrize("copied", [10, 30, 40])
+def test_no_text_is_in_both_train_and_dev(write, caplog, copied):
+    rows = [f"{text},{label}\n" for text, label in zip(NUMBERED, ALTERNATING, strict=True)]
+    dev_rows = "".join(rows[:copied]).upper() + "fresh,a\n"
+    files = write("train.csv", "text,label\n" + "".join(rows)), write("dev.csv", "text,label\n" + dev_rows)
+    spec = DataSpec(train_file=str(files[0]), dev_file=str(files[1]))
+    of_lists = corpus_from_lists(
+        NUMBERED, ALTERNATING, [*NUMBERED[:copied], "fresh"], [*ALTERNATING[:copied], "a"]
+    )
+    for corpus in (load_corpus(spec), of_lists):
+        train, dev = ({example.key for example in each} for each in (corpus.train, corpus.dev))
+        assert not train & dev and (len(train), len(dev)) == ((30, 11) if copied == 10 else (36, 5))
+    assert f"{copied} of 40 training texts are also in the dev set" in caplog.text
+    kept = load_corpus(spec, keep_overlap=True)
+    assert len(kept.train) == 40 and load_corpus(spec).as_recorded(kept.fingerprint).train == kept.train
+    scored = {example.key for example in load_test(spec, ("a", "b"), "", of_lists.dev_was_replaced)}
+    assert scored == {example.key for example in load_corpus(spec).dev}

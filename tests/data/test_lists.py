@@ -5,10 +5,11 @@ import pandas as pd
 import pyarrow
 import pytest
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.lists import documents_from_list
 from agr_jax.data.corpus import corpus_from_lists
-from agr_jax.data.examples import Example
-from agr_jax.data.lists import examples_to_score, records_from_list
+from agr_jax.data.lists import examples_to_score
 
 FRAME = pd.DataFrame({"text": ["cold soup", pd.NA], "label": [1, pd.NA]}, index=[7, 3]).convert_dtypes()
 
@@ -27,7 +28,7 @@ FRAME = pd.DataFrame({"text": ["cold soup", pd.NA], "label": [1, pd.NA]}, index=
 )
 def test_one_column_in_any_form(column):
     found = examples_to_score(column("text"), column("label"), None, None, None)
-    assert found == [Example(("cold", "soup"), "1"), Example(())]
+    assert found == [Document(("cold", "soup"), "1"), Document(())]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_one_column_in_any_form(column):
 )
 def test_anything_else_says_what_to_pass(texts, remedy):
     with pytest.raises(AgrError, match=remedy):
-        records_from_list("texts", texts)
+        documents_from_list("texts", texts)
 
 
 def test_arrays_of_tokens_flags_and_spans():

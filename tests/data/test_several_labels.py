@@ -7,12 +7,14 @@ import pandas
 import pytest
 
 from agr_jax.cli import inspect
+from agr_jax.core.documents import Document, Targets
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec, corpus_from_lists, load_corpus, load_test
-from agr_jax.data.examples import Example, Targets
+from agr_jax.core.facts import labels_of
+from agr_jax.data.corpus import corpus_from_lists, load_corpus, load_test
 from agr_jax.data.formats.files import Source
+from agr_jax.data.spec import DataSpec
 from agr_jax.data.splits import split_dev
-from agr_jax.data.text.vocabulary import build_vocabulary
+from agr_jax.data.vocabularies import build_vocabulary
 from agr_jax.settings.groups import TextSettings
 from agr_jax.training.dataset import encoded
 
@@ -199,16 +201,22 @@ def test_a_label_may_have_the_name_of_its_column(write):
 def test_dev_gets_rare_labels_and_train_keeps_every_class():
     rows = [{"a": "pq"[n % 2], "b": "rare" if n < 10 else "usual"} for n in range(300)]
     rows += [{"a": "once", "b": "twice"}, {"a": "p", "b": "twice"}]
-    train, dev = split_dev([Example((str(n),), labels=row) for n, row in enumerate(rows)], "")
+    train, dev = split_dev([Document((str(n),), labels=row) for n, row in enumerate(rows)], "")
     assert sum(each.labels["b"] == "rare" for each in dev) == 1
     assert {pair for each in train for pair in each.classes} == {pair for row in rows for pair in row.items()}
+
+
+def test_lists_that_now_and_then_repeat_a_label_are_still_multi_label():
+    labels = [[one, other] for one in "abc" for other in "abc"] * 5
+    corpus = corpus_from_lists([f"text {n}" for n in range(45)], labels)
+    assert corpus.multi_label and [*corpus.classes] == [*"abc"]
 
 
 def test_a_mostly_blank_column_is_in_the_sample_of_dev():
     labels = [{"a": "pq"[n % 2], "b": "rs"[n % 2] if n < 20 else None} for n in range(3000)]
     corpus = corpus_from_lists([f"text {n}" for n in range(3000)], labels)
     data = encoded(corpus, build_vocabulary(corpus), TextSettings(dev_examples=10, max_length=8), "")
-    assert ((data.dev.labels >= 0).sum(axis=0) >= [10, 2]).all()
+    assert ((labels_of(data.dev_examples, corpus.targets) >= 0).sum(axis=0) >= [10, 2]).all()
 
 
 def test_python_tables_and_lists():

@@ -25,7 +25,7 @@ void PrintSum(const Array& values) {
 // One frozen layer and one tuned, over texts of three pieces a word that need two windows.
 void PrintTransformer(const agr::Workers& workers) {
   constexpr Index kTexts = 3, kLength = 40, kWidth = 32, kInner = 80, kPlaces = kTexts * kLength;
-  const agr::Dimensions sizes{kTexts, kLength, kWidth, 2, kInner, 1, 1, 50, 30, 0, 2, 24, kPlaces};
+  const agr::Dimensions sizes{kTexts, kLength, kWidth, 2, kInner, 1, 1, 50, 30, 0, 2, 24, kPlaces, 1, 24};
   std::vector<std::int32_t> ids(kPlaces), owners(kPlaces), frames(kPlaces), kinds(kTexts, 1);
   for (Index at = 0; at < kPlaces; ++at) {
     ids[at] = at * 7 % 50;

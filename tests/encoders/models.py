@@ -59,3 +59,24 @@ def write_model(folder, **changes):
     (folder / "config.json").write_text(json.dumps(CONFIG | changes))
     write_tokenizer(folder)
     return f"hf:{folder}"
+
+
+def write_sentence_model(folder, pooling, prompt="", before_pooling=()):
+    """The same, as sentence-transformers saves it. `pooling` is the Pooling module's config.json."""
+    encoder, kinds = write_model(folder), ["Transformer", *before_pooling, "Pooling", "Normalize"]
+    paths = ["", *(f"{number}_{kind}" for number, kind in enumerate(kinds) if number)]
+    files = {
+        "modules.json": [
+            {"type": f"sentence_transformers.models.{kind}", "path": path}
+            for kind, path in zip(kinds, paths, strict=True)
+        ],
+        f"{paths[-2]}/config.json": pooling,
+        "config_sentence_transformers.json": {
+            "prompts": {"query": prompt, "document": "never used: "},
+            "default_prompt_name": "query" if prompt else None,
+        },
+    }
+    (folder / paths[-2]).mkdir()
+    for name, contents in files.items():
+        (folder / name).write_text(json.dumps(contents))
+    return encoder

@@ -30,6 +30,7 @@ def test_every_method_trains_on_another_encoder(name):
         assert not np.array_equal(before[path], table), f"{path} did not move"
 
 
+@pytest.mark.slow
 def test_a_whole_run_and_its_judge_need_only_the_interface(tmp_path, monkeypatch, tiny_settings):
     monkeypatch.setitem(encoders.ENCODERS, "gru", Bag)
     monkeypatch.setenv("AGR_CACHE_DIR", str(tmp_path / "cache"))

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agr_jax import AgrError
-from agr_jax.core.records import Batch, Sizes
+from agr_jax.core.arrays import Batch, Sizes
 from agr_jax.encoders.gru import native
 from agr_jax.encoders.gru.encoder import Gru
 from agr_jax.encoders.kernel import calls, library

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from agr_jax.core.records import Pieces
 from agr_jax.encoders.kernel import calls, library
 from agr_jax.encoders.transformer import native, passages
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.network import Network, weight_shapes
+from agr_jax.encoders.transformer.pieces import Pieces
 
 PATHS = library.load().instruction_sets if jax.default_backend() == "cpu" else ()
 pytestmark = pytest.mark.skipif(
@@ -25,6 +25,8 @@ BERT = Architecture(3, 32, 2, 112, "gelu", 1e-12, 40, 130, 0, 2)
 WIDE = Architecture(1, 48, 1, 400, "gelu", 1e-5, 40, 130, 2, 0)
 CASES = {
     "windows": (Network(BERT, (("frozen", 1), ("tuned", 2))), 16, (5, 48)),
+    "first piece": (Network(BERT._replace(pooling="cls"), (("tuned", 1),)), 16, (5, 48)),
+    "after a prompt": (Network(BERT._replace(unpooled=3), (("tuned", 1),)), 16, (5, 48)),
     "several bundles": (Network(WIDE, (("tuned", 1),)), 128, (24, 120)),
 }
 
@@ -77,8 +79,9 @@ def assert_close(found, expected):
         np.testing.assert_allclose(ours, theirs, atol=2e-4 * max(1, np.abs(theirs).max()))
 
 
-@pytest.mark.parametrize("pooled", [False, True])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "pooled"), [("windows", False), ("several bundles", False), *((case, True) for case in CASES)]
+)
 @settings(max_examples=8, deadline=None, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32))
 def test_values_and_gradients_match_the_reference(case, pooled, seed):
@@ -86,6 +89,26 @@ def test_values_and_gradients_match_the_reference(case, pooled, seed):
     expected = compiled("", case, pooled)(reading)
     for path in PATHS:
         assert_close(compiled(path, case, pooled)(reading), expected)
+
+
+@pytest.mark.parametrize("case", ["windows", "several bundles"])
+def test_rounded_products_are_near_the_floats_and_the_same_on_any_threads(case, monkeypatch):
+    network, window, size = CASES[case]
+    reading = reading_of(network, size, 2)
+    for path in PATHS:
+        found = []
+        for threads in (1, 3):
+            monkeypatch.setattr(calls, "_threads", lambda name, threads=threads: threads)
+            found.append(
+                with_gradients(partial(native.sums, path, network, window, True, rounded=True))(reading)
+            )
+        chex.assert_trees_all_equal(*found)
+        ours, exact = (
+            np.concatenate([*map(np.ravel, jax.tree.leaves(each))])
+            for each in (found[0], compiled(path, case, True)(reading))
+        )
+        error = np.linalg.norm(ours - exact) / np.linalg.norm(exact)
+        assert error < 1e-3 and (error > 0 or path != "avx2")
 
 
 @pytest.mark.parametrize("wanted", ["mask", "shifts", "tuned"])

@@ -10,7 +10,7 @@ import pytest
 
 import agr_jax
 from agr_jax.encoders.kernel import library
-from agr_jax.inference import runner
+from agr_jax.scorers import runner
 from agr_jax.training import runtime
 
 pytestmark = pytest.mark.skipif(
@@ -54,12 +54,12 @@ def test_the_agent_still_exports(demo_run):
 
 
 @pytest.mark.parametrize("folder", ["demo_run", "ticket_run"])
-def test_after_the_first_text_no_length_up_to_512_compiles(folder, request):
+def test_three_widths_serve_every_length_up_to_512(folder, request):
     model = agr_jax.load(request.getfixturevalue(folder))
     runner._run.clear_cache()
-    model.explain(["one short text"])
+    model.explain([["word"] * length for length in (64, 256, 512)])
     programs = runner._run._cache_size()
-    for length in (1, 20, 64, 65, 200, 512):
+    for length in (1, 20, 65, 200, 300):
         model.explain([["word"] * length])
     assert runner._run._cache_size() == programs
     model.explain([["word"] * 513])

@@ -1,6 +1,5 @@
 """The transformer is the `transformers` library's, and its mask is honest."""
 
-import contextlib
 from functools import cache
 
 import chex
@@ -10,57 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agr_jax import AgrError, Config
-from agr_jax.config.for_encoder import with_encoder
-from agr_jax.core.records import PRETRAINED, Sizes
-from agr_jax.data.batching import Texts
-from agr_jax.data.examples import Example
-from agr_jax.data.text.vocabulary import Vocabulary
-from agr_jax.encoders.kernel import library
-from agr_jax.encoders.transformer.architecture import Architecture
+from agr_jax import AgrError
 from agr_jax.encoders.transformer.network import Network, Rows
-from agr_jax.encoders.transformer.pretrained import read_pretrained
-from agr_jax.methods import METHODS, backbone
+from agr_jax.methods import METHODS
 from tests.encoders import models
+from tests.encoders.reader import Reader
 from tests.methods.specimens import Specimen
 
-NO_WORDS = Vocabulary(["<pad>", "<unk>"], None, 2)
 PATHS = pytest.mark.parametrize("path", ["as chosen", "xla"])
 TEXT, QUERY = ["The", "head", "is", "unbelievably", "golden", ",", "Zoë", "!"], "is the body thin"
-
-
-class Reader:
-    """An untrained encoder over examples."""
-
-    def __init__(self, encoder, path="as chosen", **settings):
-        self.config = with_encoder(Config(encoder=encoder, **{"frozen_layers": 1} | settings))
-        self.shape = Architecture(**self.config.architecture)
-        self.pretrained = read_pretrained(self.config.pretrained_model, self.shape)
-        encoder = backbone.encoder(self.config, Sizes(2, 1, 4, 0))
-        self.weights = encoder.initial(jax.random.key(0)) | {PRETRAINED: self.pretrained.weights}
-
-        def read(weights, batch, mask, segments):
-            with library.portable() if path == "xla" else contextlib.nullcontext():
-                prepared = encoder.prepare(weights, batch, None)
-                return encoder.pool(prepared, mask, batch.valid), encoder.encode(prepared, mask, segments)
-
-        self._read = jax.jit(read)
-
-    def batch(self, tokens, query=None, width=160):
-        examples = [Example(tuple(tokens), query=query)]
-        texts = Texts.encode([tokens], NO_WORDS, np.zeros(1))
-        texts = texts if query is None else texts.with_queries(examples, NO_WORDS)
-        return texts.with_pieces(examples, self.pretrained.splitter, self.config.window).padded(
-            np.arange(1), width
-        )
-
-    def __call__(self, tokens, query=None, mask=None, by_sentence=False):
-        """The text's features, and its words'."""
-        batch = self.batch(tokens, query)
-        shown = batch.valid.copy()
-        shown[0, : len(tokens)] = 1 if mask is None else mask
-        pooled, words = self._read(self.weights, batch, shown, batch.breaks * by_sentence)
-        return np.asarray(pooled[0]), np.asarray(words[0, : len(tokens)])
 
 
 @pytest.fixture(scope="module")
@@ -130,11 +87,11 @@ def test_hidden_states_are_those_of_transformers(family, own, tmp_path):
 def test_a_published_model_reads_a_pair_as_transformers_does(name):
     import transformers
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, add_prefix_space=True)
-    encoded = tokenizer(QUERY.split(), TEXT, is_split_into_words=True)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    encoded = tokenizer(QUERY, raw := " ".join(TEXT), return_offsets_mapping=True)
     words = [
-        word if text == 1 else None
-        for word, text in zip(encoded.word_ids(), encoded.sequence_ids(), strict=True)
+        raw[:start].count(" ") if text == 1 else None
+        for (start, _), text in zip(encoded["offset_mapping"], encoded.sequence_ids(), strict=True)
     ]
     inputs = {key: encoded[key] for key in ("input_ids", "token_type_ids") if key in encoded}
     if "distilbert" in name:
@@ -185,7 +142,8 @@ def test_sentences_are_read_apart(reader, path):
 
 
 def test_a_word_that_spells_a_special_piece_is_text(reader):
-    assert reader("xla").pretrained.splitter.split("[SEP]") == [models.PIECES.index("[UNK]")]
+    pieces = reader("xla").batch("[SEP]").inputs
+    assert pieces.ids[pieces.owners >= 0].tolist() == [models.PIECES.index("[UNK]")]
 
 
 def test_a_query_that_would_crowd_out_the_text_is_refused(reader):
@@ -206,6 +164,7 @@ def test_every_method_fine_tunes_it(name, tiny_model):
     assert all(len(each["tuned"]["query"]["kernel"]) == (1 if name == "plmr" else 2) for each in encoders)
 
 
+@pytest.mark.slow
 def test_its_rate_is_its_own_and_warms_up(tiny_model):
     subject = Specimen(
         "fr", encoder=tiny_model, frozen_layers=0, encoder_learning_rate=1e-4, warm_start=False
@@ -223,15 +182,3 @@ def test_its_rate_is_its_own_and_warms_up(tiny_model):
         [5e-6, 1e-4, 5e-6], rel=0.01
     )
     assert moved(0, "head", "output") == pytest.approx(subject.config.learning_rate, rel=0.01)
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_a_step_lowers_for_accelerators_in_bfloat16(platform, tiny_model):
-    subject = Specimen("fr", encoder=tiny_model, frozen_layers=1, dtype="bfloat16", warm_start=False)
-    module = jax.export.export(jax.jit(subject.step), platforms=[platform])(subject.start).mlir_module()
-    assert "bf16" in module and "agr_transformer" not in module
-
-
-def test_bfloat16_is_near_float32(reader, tiny_model):
-    rough, exact = Reader(tiny_model, window=32, dtype="bfloat16")(TEXT)[1], reader("xla")(TEXT)[1]
-    assert 0 < np.abs(rough - exact).max() < 0.1

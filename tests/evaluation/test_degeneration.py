@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from agr_jax.data.batching import Texts
-from agr_jax.data.text.vocabulary import Vocabulary
 from agr_jax.evaluation import degeneration
 
 LENGTH = 30
@@ -11,17 +9,14 @@ LABELS = np.array([0, 1, 1, 1] * 100)
 PLACES = np.random.default_rng(0).integers(3, LENGTH - 3, len(LABELS))  # of each text's one telling word
 
 
-class WordJudge:
+def word_judge(masks):
     """Right if it sees the telling word; otherwise it says class 0."""
-
-    def predict(self, texts, masks):
-        return np.eye(2)[[label * mask[at] for label, mask, at in zip(LABELS, masks, PLACES, strict=True)]]
+    return np.array([label * mask[at] for label, mask, at in zip(LABELS, masks, PLACES, strict=True)])
 
 
 def checked(spans):
-    texts = Texts.encode([["word"] * LENGTH] * len(LABELS), Vocabulary(["<pad>", "<unk>"], None, 2), LABELS)
     masks = [(start <= np.arange(LENGTH)) & (np.arange(LENGTH) < end) for start, end in spans]
-    signs = degeneration.check(WordJudge(), texts, masks)
+    signs = degeneration.check(word_judge, masks, LABELS)
     return signs, "; ".join(degeneration.symptoms(signs, 0.2))
 
 

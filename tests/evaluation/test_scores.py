@@ -1,28 +1,30 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn import metrics as sk
 
+import agr_jax
 from agr_jax import AgrError
+from agr_jax.api.model import Rationalizer
 from agr_jax.data.corpora import demo
-from agr_jax.data.examples import record_of
 from agr_jax.data.formats.json_lines import example_line
-from agr_jax.evaluation import joint_scores
 from agr_jax.evaluation import scores as evaluation
-from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.evaluation import test_sets
+from agr_jax.inference.explainer import Explainer
+from tests.inference.stand_ins import POLARITY, explainer_in, word_scorer
 
 
 @pytest.fixture(scope="module")
 def run(demo_run):
-    return LoadedRun(demo_run)
+    return explainer_in(demo_run)
 
 
 @pytest.fixture(scope="module")
 def scores(run):
-    return joint_scores.evaluate(run)
+    return Rationalizer(run).evaluate()
 
 
 @pytest.fixture
@@ -76,35 +78,35 @@ def test_the_scores_are_those_of_what_explain_prints(agr, demo_run, scores, tmp_
 
 
 def test_each_class_stands_beside_the_full_text_classifier(run):
-    def result(example, own, judge):
-        judged = {("judge", view): np.eye(2)[judge] for view in ("text", "rationale", "random", "rest")}
-        return Prediction(
-            record_of(example), np.ones(1, bool), np.ones(1), np.eye(2)[own], run.facts.classes, judged=judged
-        )
-
-    results = map(result, demo.generate("dev")[:4], [0, 0, 0, 1], [0, 1, 0, 1])  # the labels are 0, 1, 0, 1
-    scores = evaluation.score(list(results), run.task)
+    judge = word_scorer({"b": 1, "d": 1})
+    model = replace(
+        Explainer.of(word_scorer({"d": 1}), [POLARITY]),
+        history=replace(run.history, references=lambda: {"judge": judge}),
+    )
+    scores = Rationalizer(model).evaluate([*"abcd"], POLARITY.classes * 2)
     assert (scores["accuracy"], scores["full_text_accuracy"]) == (0.75, 1)
-    assert scores["classes"]["positive"] == pytest.approx({"examples": 2, "f1": 2 / 3, "full_text_f1": 1})
+    expected = {"examples": 2, "predicted": 1, "f1": 2 / 3, "full_text_f1": 1}
+    assert scores["classes"]["positive"] == pytest.approx(expected)
 
 
 def test_each_class_has_the_token_f1_of_its_own_rows(run):
-    results = evaluation.read(run, evaluation.load_examples(run))
-    alone = evaluation.score([r for r in results if r.record.example.label == "negative"], run.task)
-    together = evaluation.score(results, run.task)
+    results = evaluation.read(run, test_sets.load_examples(run))
+    alone = evaluation.summary(run, [r for r in results if r.document.label == "negative"])
+    together = evaluation.summary(run, results)
     assert together["classes"]["negative"]["rationale_f1"] == alone["f1"] != together["f1"]
 
 
 @pytest.mark.parametrize("sparsity", [0.1, 0.4])
 def test_calibrating_on_the_input_meets_the_sparsity(run, sparsity):
-    assert joint_scores.evaluate(run, sparsity, "input")["sparsity"] == pytest.approx(sparsity, abs=0.002)
+    found = Rationalizer(run).evaluate(sparsity=sparsity, calibrate="input")
+    assert found["sparsity"] == pytest.approx(sparsity, abs=0.002)
 
 
 def test_a_subset_scores_the_same_however_it_is_taken(run):
-    examples = evaluation.load_examples(run)
+    examples = test_sets.load_examples(run)
     before = evaluation.read(run, [example for example in examples if int(example.id) > 450])
-    after = [result for result in evaluation.read(run, examples) if int(result.record.example.id) > 450]
-    first, second = (evaluation.score(results, run.task) for results in (before, after))
+    after = [result for result in evaluation.read(run, examples) if int(result.document.id) > 450]
+    first, second = (evaluation.summary(run, results) for results in (before, after))
     assert (first["examples"], first["f1"]) == (50, second["f1"])
 
 
@@ -119,11 +121,31 @@ def test_rows_without_a_label_or_a_rationale_count_only_where_they_can(evaluated
     assert "f1" not in bare
 
 
-def test_long_texts_and_their_rationales_are_cut_and_counted(evaluated):
-    finished = evaluated([{"tokens": ["head"] * 100, "label": "positive", "rationale": [[48, 90]]}])
+def test_a_long_text_is_scored_whole_as_it_is_predicted(agr, ticket_run, tmp_path):
+    texts = [
+        f"{'Hello there. ' * 30}{ending}" for ending in ("The parcel never arrived.", "I was charged twice.")
+    ]
+    labels, model = ["Shipping", "Billing"], agr_jax.load(ticket_run)
+    assert model.config.max_length < 90 and model.predict(texts) == labels
+    (tmp_path / "long.csv").write_text(
+        "text,label\n" + "".join(f"{t},{x}\n" for t, x in zip(texts, labels, strict=True))
+    )
+    printed = json.loads(
+        agr("evaluate", f"--workdir={ticket_run}", f"--test_file={tmp_path / 'long.csv'}").out
+    )
+    assert (printed["accuracy"], printed["cut"], model.evaluate(texts, labels)["accuracy"]) == (1, 0, 1)
+
+
+def test_a_named_benchmark_is_cut_with_its_rationales(agr, demo_run, tmp_path):
+    (tmp_path / "beer").mkdir()
+    (tmp_path / "beer/annotations.json").write_text(
+        json.dumps({"x": ["head"] * 100, "y": [0.9] * 5, "0": [[48, 90]]})
+    )
+    folder = edited(demo_run, tmp_path, dataset="beer_small")
+    finished = agr("evaluate", f"--workdir={folder}", f"--data_dir={tmp_path}")
     scores = json.loads(finished.out)
     assert (scores["cut"], scores["human_sparsity"]) == (1, 16 / 64)
-    assert "1 of 1 texts are cut at --max_length=64" in finished.err
+    assert "1 of 1 texts are cut" in finished.err
 
 
 def test_column_flags_describe_the_test_file(evaluated):
@@ -148,13 +170,13 @@ def test_a_degenerate_run_says_so(agr, demo_run, tmp_path, scores):
 def test_a_recorded_file_that_has_changed_or_gone_is_named(demo_run, tmp_path, caplog):
     recorded = tmp_path / "test.jsonl"
     recorded.write_text(json.dumps(rows()[0]))
-    run = LoadedRun(edited(demo_run, tmp_path, test_file=str(recorded)))
-    run.facts.sources[str(recorded)] = "another hash"
-    assert len(evaluation.load_examples(run)) == 1
+    run = explainer_in(edited(demo_run, tmp_path, test_file=str(recorded)))
+    run.history.facts.sources[str(recorded)] = "another hash"
+    assert len(test_sets.load_examples(run)) == 1
     assert "has changed since training" in caplog.text
     recorded.unlink()
     with pytest.raises(AgrError, match=r"is gone\. Give --test_file"):
-        evaluation.load_examples(run)
+        test_sets.load_examples(run)
 
 
 @pytest.mark.parametrize(

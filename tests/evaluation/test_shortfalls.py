@@ -1,15 +1,17 @@
+import html
 import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
+import agr_jax
 from agr_jax import Config
+from agr_jax.core.facts import Target
 from agr_jax.evaluation import degeneration, shortfalls
-from agr_jax.tasks.single_label import SingleLabel
+from tests.api.test_estimator import SMALL
 
-OWN = Config(train_file="own.csv")
+OWN = Config(method="agr", train_file="own.csv")
 
 
 def warnings(baseline=0.9, full_text=0.9, config=OWN, decode="sufficient", cut=False):
@@ -32,6 +34,7 @@ def test_more_than_two_points_below_either_is_said():
         ({"decode": "share"}, "Leave out --sparsity"),
         ({"cut": True}, "--max_length"),
         ({}, "--vectors"),
+        ({"config": OWN.replace(method="agent")}, "--finetune=yes"),
         ({"config": OWN.replace(vectors="glove.txt")}, "more labelled rows"),
     ],
 )
@@ -46,12 +49,43 @@ def test_a_judge_near_chance_is_named_and_not_asked():
     assert not shortfalls.of_judge(sound, OWN) and degeneration.symptoms(sound, 0.2)
 
 
-def test_the_calibration_error_is_the_gap_in_each_bin():
-    probabilities = np.array([[0.9, 0.1]] * 4 + [[0.45, 0.55]] * 2 + [[0.0, 1.0]] * 2)
-    error = SingleLabel(2).calibration_error(probabilities, np.array([0, 0, 1, 1, 1, 1, 1, 1]))
-    assert error == pytest.approx((4 * 0.4 + 2 * 0.45) / 8)
+@pytest.mark.parametrize(
+    ("counts", "given", "predicted", "named"),
+    [
+        ([4950, 50], [900, 100], [1000, 0], [("b", 0, 100)]),
+        ([4950, 50], [900, 100], [990, 10], [("b", 10, 100)]),
+        ([4950, 50], [99, 1], [100, 0], [("b", 0, 1)]),
+        ([4950, 50], [900, 100], [950, 50], []),
+        ([9, 9], [1, 1], [2, 0], []),
+        ([4950, 50], [100, 0], [100, 0], []),
+    ],
+)
+def test_a_class_is_neglected_if_chance_does_not_explain_it(counts, given, predicted, named):
+    assert shortfalls.neglected(Target("", ["a", "b"], counts), given, predicted) == named
 
 
+@pytest.mark.slow
+def test_a_class_that_is_never_predicted_is_named_and_weights_find_it(tmp_path, caplog):
+    """Of the synthetic texts that say `late`, a quarter are complaints."""
+    texts = [f"order {number} was {'late' if number % 8 == 0 else 'here'}" for number in range(1600)]
+    labels = ["complaint" if number % 32 == 0 else "ok" for number in range(1600)]
+    model = agr_jax.train(Config(**SMALL), texts, labels, workdir=tmp_path / "plain")
+    model.report(tmp_path / "page.html")
+    scored = model.evaluate(texts, labels)
+    for said in (
+        caplog.text,
+        *scored["warnings"][:1],
+        html.unescape((tmp_path / "page.html").read_text("utf-8")),
+    ):
+        assert "hardly ever predicts 'complaint' (0 times" in said and "--class_weight=balanced" in said
+    balanced = agr_jax.train(
+        Config(**SMALL, class_weight="balanced"), texts, labels, workdir=tmp_path / "even"
+    )
+    assert balanced.predict(["order 9999 was late", "order 9999 was here"]) == ["complaint", "ok"]
+    assert "hardly ever" not in " ".join(balanced.evaluate(texts, labels)["warnings"])
+
+
+@pytest.mark.slow
 def test_a_weak_run_says_so_in_training_in_its_scores_and_on_its_page(agr, tiny, ticket_run, tmp_path):
     workdir, file = f"--workdir={tmp_path}", ticket_run.parent / "tickets.csv"
     trained = agr("train", workdir, f"--train_file={file}", "--sparsity=0.2", *tiny(steps=1, agent_steps=1))
@@ -68,7 +102,7 @@ def test_a_sound_run_has_no_warning_and_a_short_table(agr, ticket_run):
     for reader in found["readers"].values():
         assert reader["rationale"] > (reader["random"] + reader["text"]) / 2
     table = agr("evaluate", f"--workdir={ticket_run}", "--format=text").out.splitlines()
-    assert len(table) < 12 and any(
+    assert len(table) < 20 and any(
         "TF-IDF" in x and f"{100 * found['baseline_accuracy']:.1f}" in x for x in table
     )
 

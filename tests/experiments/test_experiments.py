@@ -14,15 +14,14 @@ from experiments.jobs import Job
 from experiments.variants import BY_TOKEN, VARIANTS
 
 
+@pytest.mark.slow
 def test_the_pages_are_what_the_result_files_give():
     shown = set()
     for page in pages.PAGES:
         text = page.read_text("utf-8")
         shown |= {place[2] for place in pages.PLACE.finditer(text)}
         assert pages.refreshed(page) == text, "run python -m experiments.pages"
-    runs = tables.Results.read()
-    with_rows = {name for name in pages.TABLES.keys() - shown if pages.TABLES[name](runs).count("\n") > 1}
-    assert with_rows == {"6", "headline"}  # the sizes are in methods.md, and the others' rows in other tables
+    assert shown == pages.TABLES.keys()
 
 
 def test_the_readme_repeats_the_headline_figures():
@@ -59,6 +58,15 @@ def test_a_difference_is_tested_on_the_recorded_counts():
     assert tables._difference(runs(300), runs(200)) == "−25.0 (p < 0.001)"
 
 
+def test_a_summary_stars_a_difference_from_agr_and_quotes_the_paper():
+    def runs(right):
+        tally = tallies.packed([np.tile([right, 400, 400], (50, 1, 1))])
+        return [{"tally": tally, "evaluation": {"f1": right / 400}}]
+
+    assert tables._f1_cell(runs(200), runs(300), 42.0) == r"50.0\* (42.0)"
+    assert tables._f1_cell(runs(300), runs(300), None) == "75.0"
+
+
 def test_a_table_gives_the_mean_and_the_sample_deviation():
     runs = [{"evaluation": {"f1": f1}} for f1 in (0.5, 0.6, 0.7)]
     assert tables._percent(runs, "evaluation", "f1") == "60.0 ± 10.0"
@@ -75,8 +83,8 @@ def test_the_checks_counts_keep_apart_the_runs_that_set_its_limits():
     assert tables._flag_counts(runs).splitlines()[2:] == [
         "| Unseen, failed | 2 | 1 | 0 |",
         "| Unseen, the others | 0 | 0 | 0 |",
-        "| Read for the limits, failed | 0 | 0 | 0 |",
-        "| Read for the limits, the others | 1 | 0 | 0 |",
+        "| Used to set the limits, failed | 0 | 0 | 0 |",
+        "| Used to set the limits, the others | 1 | 0 | 0 |",
     ]
 
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from scipy.special import log_softmax
 
 import agr_jax
 from agr_jax.inference import sufficient
-from agr_jax.inference.predictor import Predictor, fitted_weights
 from agr_jax.store.folder import RunFolder
 
 TEXTS = [
@@ -22,50 +20,51 @@ TEXTS = [
 ]
 
 
-class Adder:
-    def __init__(self, evidence, counts):
-        self.predictor = Predictor(None, counts)
-        self.texts = SimpleNamespace(targets=None)
-        self.evidence = [np.array(each, float) for each in evidence]
+def grown(evidence, counts=(1, 1), asked=None):
+    """The tokens of each rationale. It starts from the first, and they are tried from left to right."""
 
-    def verdicts(self, masks, rows):
-        totals = [self.evidence[row][mask].sum() for row, mask in zip(rows, masks, strict=True)]
-        return log_softmax(np.outer(totals, [0, 1]) + np.log(self.predictor.class_counts), axis=1)
+    def logits(rows, masks):
+        totals = [np.array(evidence[row], float)[mask].sum() for row, mask in zip(rows, masks, strict=True)]
+        return log_softmax(np.outer(totals, [0, 1]) + np.log(counts), axis=1)
 
-
-def sizes(evidence, demand, first=100, counts=(1, 1)):
-    """Tokens are added from left to right."""
-    reading, rows = Adder(evidence, counts), range(len(evidence))
-    whole = reading.verdicts([np.ones(len(each), bool) for each in evidence], rows)
-    masks, found = sufficient.grown(reading, whole, [-np.arange(len(e)) for e in evidence], first, demand)
-    assert found == pytest.approx(reading.verdicts(masks, rows))
-    return [int(mask.sum()) for mask in masks]
+    rows, priorities = np.arange(len(evidence)), [-np.arange(len(each)) for each in evidence]
+    whole = logits(rows, [np.ones(len(each), bool) for each in evidence])
+    classes = whole.argmax(axis=1) if asked is None else np.full(len(rows), asked)
+    leanings = np.multiply.outer([0, -1], np.tile(np.log(counts), (len(rows), 1)))
+    masks, found = sufficient.grown(
+        logits, whole, classes, leanings, priorities, [own == 0 for own in priorities]
+    )
+    assert found == pytest.approx(logits(rows, masks))
+    return [np.flatnonzero(mask).tolist() for mask in masks]
 
 
-@pytest.mark.parametrize("copies", [1, 20])
-def test_growth_stops_at_the_first_size_with_the_class_and_enough_margin(copies):
-    evidence = [[3, 0, 0, 0], [0.1, 1, 1, 0], [2, -3, -1, 0], [0, 0, 0, 1], [3.5, 9, 9, 9], []] * copies
-    assert sizes(evidence, 0.8) == [1, 3, 3, 4, 1, 0] * copies
-    assert sizes(evidence, 0.4) == [1, 2, 2, 4, 1, 0] * copies
-    assert sizes(evidence, 0.4, first=-2) == [3, 3, 3, 4, 3, 0] * copies
+@pytest.mark.parametrize("copies", [1, 100])
+def test_it_grows_by_the_span_of_the_highest_reward_until_it_has_the_class(copies):
+    evidence = [[3, 0, 0, 0], [-1, 1.5, 3, 0], [2, -1, -1.5, 0], [-1, 0, 0, 0, 2], []]
+    found = grown(evidence * copies)
+    assert found == found[:5] * copies and found[:3] == [[0], [0, 2], [0, 1, 2]]
+    assert len(found[3]) == 3 and found[3][-1] == 4 and not found[4]
 
 
 def test_a_common_class_needs_evidence_too_unless_the_text_has_none():
-    assert sizes([[0, 0, 2, 0], [0, -1, 0, 0], [-1, -3, -3, 0]], 0.8, counts=(1, 100)) == [3, 1, 3]
+    assert grown([[0, 0, 2, 0], [0, -1, 0, 0], [-1, -4, -3, 0]], counts=(1, 100)) == [[0, 2], [0], [0, 1]]
 
 
-def test_a_long_text_tries_few_sizes_and_ends_with_all_of_it():
-    found = sufficient.thresholds(-np.arange(10_000), 1)
-    assert found[:4] == [0, -1, -2, -3] and found[-1] == -9999 and len(found) < 45
+def test_it_does_not_grow_for_a_class_that_the_text_does_not_get():
+    assert grown([[1, -1, 3, 0]], asked=0) == [[0]]
 
 
-def test_the_weights_find_the_temperature_and_drop_noise():
-    random = np.random.default_rng(0)
-    logits, noise = random.normal(0, 2, (2, 20_000, 3))
-    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    assert fitted_weights(np.stack([3 * logits, noise]), labels, np.ones(2)) == pytest.approx(
-        [1 / 3, 0], abs=0.05
-    )
+def test_a_long_text_tries_few_sizes():
+    (found,) = grown([[-1, *[0] * 9998, 2]])
+    assert found[-1] == 9999
+
+
+def test_the_first_size_goes_by_the_length_and_hardly_by_the_evidence():
+    def size(evidence):
+        return sufficient.first_mask(-np.arange(len(evidence)), np.array(evidence, float)).sum()
+
+    assert [size([1] + [0] * (length - 1)) for length in (1, 12, 25, 150, 800)] == [1, 3, 5, 17, 54]
+    assert size([1] * 150) == 22 and size([1] * 20 + [0.3] * 130) == 18 and size([]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -80,19 +79,19 @@ def test_the_label_is_the_whole_texts_from_a_few_words(model):
         model.predict(TEXTS) == [each.label for each in found] == [model.classes[k] for k in whole.argmax(1)]
     )
     assert [each.label for each in found[:3]] == ["Shipping", "Billing", "Login"]
-    assert all(1 <= sum(each.mask) <= 4 for each in found[:3])
+    assert all(1 <= sum(each.mask) <= 5 for each in found[:3])
 
 
 @pytest.mark.parametrize(
     "how", [{}, {"sparsity": 0.01}, {"unit": "sentence"}, {"unit": "sentence", "sparsity": 0.3}]
 )
-def test_the_probability_is_that_of_the_rationale_alone(model, how):
+def test_what_is_said_of_the_rationale_is_from_it_alone(model, how):
     found = model.explain(TEXTS, **how)
     masks = [each.mask for each in found]
     others = [[t if m else "crashes" for t, m in zip(e.tokens, e.mask, strict=True)] for e in found]
     for texts in (TEXTS, others):
         assert model.predict_proba(texts, masks).max(axis=1) == pytest.approx(
-            [e.probability for e in found], abs=1e-5
+            [e.get("alone", e.probability) for e in found], abs=1e-5
         )
     assert all(any(map(str.isalnum, "".join(span["text"] for span in e.spans))) for e in found[:3])
 
@@ -139,7 +138,7 @@ def test_a_mask_that_does_not_fit_is_refused(model, masks):
 
 
 def test_the_ngrams_of_another_run_are_refused(ticket_run, tmp_path):
-    file = RunFolder(shutil.copytree(ticket_run, tmp_path / "run")).ngrams
+    file = RunFolder(shutil.copytree(ticket_run, tmp_path / "run")).arrays("ngrams")
     file.write(file.read() | {"bias": file.read()["bias"] + 1})
     with pytest.raises(agr_jax.AgrError, match=r"ngrams\.npz does not belong"):
         agr_jax.load(tmp_path / "run")

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from agr_jax.config import Config
-from agr_jax.config.for_encoder import with_encoder
-from agr_jax.core.records import PRETRAINED, Batch, Pieces, Sizes
+from agr_jax.core.arrays import PRETRAINED, Batch, Sizes
+from agr_jax.encoders import with_encoder
 from agr_jax.encoders.transformer.architecture import Architecture
+from agr_jax.encoders.transformer.pieces import Pieces
 from agr_jax.encoders.transformer.pretrained import read_pretrained
 from agr_jax.methods import METHODS
 from agr_jax.methods.framework.skew import stages_of
@@ -31,8 +32,10 @@ def _batch(width):
     marks = np.where((valid > 0) & (label > 0)[:, None], tokens % 2, -1).astype(np.float32)
     place = np.arange(width, dtype=np.int32) + 0 * tokens
     pieces = Pieces(tokens + 4, np.where(valid > 0, place, -1), np.where(place < 2, place + 2, -1), 0 * label)
+    phrases = np.stack([pieces.ids, place, place, place + 1], axis=-1)  # each word by itself
+    pieces = pieces._replace(phrases=np.where(valid[..., None] > 0, phrases, -1))
     return Batch(
-        tokens, valid, valid * (tokens < 5), label, environment, _VECTORS[tokens], valid, marks, pieces=pieces
+        tokens, valid, valid * (tokens < 5), label, environment, _VECTORS[tokens], valid, marks, inputs=pieces
     )
 
 

@@ -26,7 +26,7 @@ from agr_jax.methods import (
     n2r,
 )
 from agr_jax.methods.framework.kumaraswamy import Gates
-from agr_jax.tasks import SingleLabel
+from agr_jax.methods.framework.task import Task
 
 
 def sigmoid(x):
@@ -274,9 +274,7 @@ def test_plmr_splits_the_layers_and_pays_for_a_rationale_that_is_worse_than_the_
 def test_grat_target_and_divergence_by_hand():
     target = grat.selection_target(np.float32([[0.7, 0.3, 0, 0]]), np.float32([[1, 1, 1, 0]]))
     assert np.asarray(target[0]) == approx([1, 0.3 * 12 / 7, 0, 0])
-    assert grat.jensen_shannon(SingleLabel(2), np.float32([[50, 0]]), np.float32([[0, 50]])) == approx(
-        np.log(2)
-    )
+    assert grat.jensen_shannon(Task(2), np.float32([[50, 0]]), np.float32([[0, 50]])) == approx(np.log(2))
 
 
 def test_grat_hands_over_from_imitation_to_agreement(specimen):

@@ -21,6 +21,7 @@ def table(heading):
     return {name: cells.split(" | ") for name, cells in rows}
 
 
+@pytest.mark.slow
 def test_a_method_defined_outside_the_package_trains_and_loads(tmp_path, monkeypatch):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "WORKSPACE.md").read_text("utf-8"), re.DOTALL)
     assert len(example.splitlines()) < 50

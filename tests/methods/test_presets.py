@@ -73,5 +73,5 @@ def test_an_older_folder_keeps_the_preset_that_it_was_trained_with(demo_run, tmp
     record = json.loads((demo_run / "config.json").read_text())
     del record["balanced_epochs"], record["options"]
     (tmp_path / "config.json").write_text(json.dumps(record | {"method": "mcd", "preset": "paper"}))
-    config = RunFolder(tmp_path).read_config()[0]
+    config = RunFolder(tmp_path).description().config
     assert (config.balanced_epochs, config.options["early_omega"]) == (False, False)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from agr_jax.config.for_targets import require_several_targets
+from agr_jax.core.arrays import BatchTargets
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import Aims
 from agr_jax.methods import METHODS, backbone
 from tests.methods.specimens import Specimen
 
@@ -18,7 +18,9 @@ class Several(Specimen):
     """No row is for the third target."""
 
     sizes = Specimen.sizes._replace(targets=(2, 3, 3), sparsities=(0.1, 0.0, 0.0))
-    batch = Specimen.batch._replace(aims=Aims(TARGET), claims=np.float32(Specimen.batch.tokens % 3 - 1))
+    batch = Specimen.batch._replace(
+        targets=BatchTargets(TARGET), sections=np.float32(Specimen.batch.tokens % 3 - 1)
+    )
 
 
 def several(name, **settings):

@@ -23,6 +23,7 @@ def test_each_skew_trains_its_player_and_the_warm_start_does_not_undo_it(specime
     assert [stage.begin for stage in subject.stages[-2:]] == [None, None]
 
 
+@pytest.mark.slow
 def test_a_skewed_generator_gives_the_label_away(agr, tiny, demo_run, tmp_path):
     flags = "--method=rnp", "--skew_generator=100", f"--agent_from={demo_run}", *tiny(steps=1)
     finished = agr("train", f"--workdir={tmp_path}", *flags)

@@ -3,10 +3,9 @@ import shutil
 
 import pytest
 
+import agr_jax
 from agr_jax.data.corpora import demo
 from agr_jax.data.formats.json_lines import example_line
-from agr_jax.evaluation import joint_scores as evaluation
-from agr_jax.inference.loaded import LoadedRun
 
 MARKUP = '</p></script><img src=x onerror="document.title=1"> {{ 7*7 }} $a$ & a golden head'
 
@@ -33,7 +32,7 @@ def run_page(agr, demo_run, tmp_path_factory):
 @pytest.fixture(scope="session")
 def sweep(demo_run, tmp_path_factory):
     """Copies of one run under a sweep's names, with made-up F1s, and one member that never trained."""
-    folder, scores = tmp_path_factory.mktemp("sweep"), evaluation.evaluate(LoadedRun(demo_run))
+    folder, scores = tmp_path_factory.mktemp("sweep"), agr_jax.load(demo_run).evaluate()
     for sparsity, seed, f1 in [(0.2, 0, 0.5), (0.2, 1, 0.6), (0.2, 2, 0.7), (0.5, 0, 0.3), (0.5, 1, None)]:
         member = shutil.copytree(demo_run, folder / f"sparsity={sparsity},seed={seed}")
         config = json.loads((member / "config.json").read_text())

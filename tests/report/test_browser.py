@@ -31,6 +31,7 @@ FRAME = """<!doctype html><pre id="seen"></pre><iframe src="PAGE" width="WIDTH" 
     page: style('body').backgroundColor, ink: style('body').color, chart: style('svg text').fill,
     mark: style('article mark').backgroundColor, weight: style('article mark').fontWeight,
     line: style('article u').textDecorationLine,
+    names: all('th[scope=row]').map((name) => name.offsetWidth),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   });
 "></iframe>"""
@@ -98,6 +99,10 @@ def test_both_schemes_are_legible_and_need_no_colour(light_run, dark_sweep):
         assert (seen["weight"], seen["line"], seen["overflow"]) == ("700", "underline", 0)
 
 
+def test_no_table_squeezes_its_names_on_a_narrow_screen(light_run):
+    assert min(light_run["names"]) > 50  # pixels: a short word, and not a letter to a line
+
+
 SEVERAL = """<!doctype html><pre id="seen"></pre><iframe src="PAGE" width="WIDTH" height="800" onload="
   const page = this.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
   const style = (node, part) => this.contentWindow.getComputedStyle(node, part);
@@ -105,10 +110,10 @@ SEVERAL = """<!doctype html><pre id="seen"></pre><iframe src="PAGE" width="WIDTH
     page.getElementById(id).value = value;
     page.getElementById(id).dispatchEvent(new Event('input', {bubbles: true}));
   };
-  const lines = () => all('.joint mark').map((mark) => style(mark).borderBottomStyle);
+  const lines = () => all('.tagged mark').map((mark) => style(mark).borderBottomStyle);
   const found = {
     texts: all('article .text').map((text) => text.textContent), lines: lines(),
-    names: all('.joint .tag').map((tag) => style(tag, '::before').content),
+    names: all('.tagged .tag').map((tag) => style(tag, '::before').content),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   };
   set('by-target', '1');

@@ -7,16 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import agr_jax
+from agr_jax.core.documents import Document
 from agr_jax.data.corpora import demo
-from agr_jax.data.corpus import record_from_text
-from agr_jax.data.examples import Example, record_of
-from agr_jax.evaluation import joint_scores
 from agr_jax.evaluation import scores as evaluation
-from agr_jax.inference.explanation import Prediction
-from agr_jax.inference.loaded import LoadedRun
-from agr_jax.inference.streams import stream
+from agr_jax.evaluation import test_sets
 from agr_jax.report import charts, guidance, text_views
+from agr_jax.report.phrases import top_phrases
 from agr_jax.report.run_page import f1_by_sparsity
+from tests.inference.stand_ins import explainer_in, made
 
 
 def words(page):
@@ -26,12 +25,12 @@ def words(page):
 
 
 def selected(text, mask, label="a"):
-    return Prediction(record_from_text(text), np.array(mask, bool), np.zeros(len(mask)), np.ones(1), [label])
+    return made(text, mask, [label]).of(0)
 
 
 def test_a_run_s_page_has_its_scores_and_a_curve_of_everything_logged(run_page, demo_run):
-    page, run = run_page.read_text("utf-8"), LoadedRun(demo_run)
-    scores, last = joint_scores.evaluate(run), run.folder.read_metrics()[-1]
+    page, run = run_page.read_text("utf-8"), explainer_in(demo_run)
+    scores, last = agr_jax.load(demo_run).evaluate(), run.history.lines[-1]
     assert "AGR on demo/appearance (synthetic)" in words(page)
     assert f"interval {100 * scores['f1_low']:.1f} to {100 * scores['f1_high']:.1f}" in words(page)
     for key in ("f1", "macro_f1", "iou_f1"):
@@ -113,39 +112,42 @@ def test_a_sweep_s_page_has_means_and_the_same_texts_side_by_side(sweep_page):
 
 def test_a_sweep_is_scored_again_at_another_sparsity(agr, sweep, demo_run, tmp_path):
     agr("report", f"--workdir={sweep}", "--sparsity=0.3", f"--output={tmp_path / 'page.html'}")
-    f1 = joint_scores.evaluate(LoadedRun(demo_run), 0.3)["f1"]
+    f1 = agr_jax.load(demo_run).evaluate(sparsity=0.3)["f1"]
     assert f"agr sparsity=0.2 3 0 {100 * f1:.1f} ± 0.0" in words((tmp_path / "page.html").read_text("utf-8"))
 
 
 def test_the_curve_of_f1_passes_through_the_score(demo_run):
-    run = LoadedRun(demo_run)
-    results = evaluation.read(run, evaluation.load_examples(run), 0.3, "input")
-    scores = evaluation.score(results, run.task)
-    assert (scores["sparsity"], scores["f1"]) in f1_by_sparsity(run, results)["this model"]
+    run = explainer_in(demo_run).with_options(0.3, "input")
+    results = evaluation.read(run, test_sets.load_examples(run))
+    scores = evaluation.summary(run, results)
+    assert (scores["sparsity"], scores["f1"]) in f1_by_sparsity(run, results, 0)["this model"]
 
 
 def test_guidance_tries_spans_from_outside_the_rationale(demo_run):
-    run = LoadedRun(demo_run)
-    results = list(stream(run, lambda: map(record_of, demo.generate("test")[:6])))
-    steps = guidance.steps(run, results)
-    assert [len(step.actions) for step in steps] == [run.config.draws] * 3
+    run = explainer_in(demo_run)
+    results = [each.of(0) for each in run.stream(lambda: demo.generate("test")[:6])]
+    steps = guidance.steps(run, results, 0)
+    assert [len(step.actions) for step in steps] == [run.history.config.draws] * 3
     for step in steps:
-        outside = " … ".join(piece.text for piece in step.state if not piece.selected)
+        outside = " … ".join(piece.text for piece in step.state if not piece.within)
         for action in step.actions:
             assert set(action.text.split()) <= set(outside.split())
             assert abs(action.reward - action.attribution) == pytest.approx(1, abs=1e-5)
-    run.config = run.config.replace(guidance=False)
-    assert guidance.steps(run, results) == []
+    unguided = replace(run.ranker.runner, config=run.history.config.replace(guidance=False))
+    assert guidance.steps(replace(run, ranker=replace(run.ranker, runner=unguided)), results, 0) == []
 
 
-def test_pieces_tell_selected_marked_and_unread_text_apart():
-    record = replace(record_from_text("a b  c d e"), example=Example((), rationale=((1, 3),)))
-    assert text_views.pieces_of(record, np.array([1, 1, 0, 0], bool)) == [
-        ("a ", True, False, False),
-        ("b", True, True, False),
-        ("  c", False, True, False),
-        (" d ", False, False, False),
-        ("e", False, False, True),
+def test_pieces_tell_each_target_s_and_people_s_words_apart():
+    document = replace(Document.of("a b  c d e"), rationale=((1, 3),))
+    assert text_views.pieces_of(
+        document, {0: np.arange(5) < 2, 3: np.arange(5) == 4}, {3: np.arange(5) == 0}
+    ) == [
+        ("a", [0], [0], False, [3]),
+        (" ", [0], [], False, []),
+        ("b", [0], [], True, []),
+        ("  c", [], [], True, []),
+        (" d ", [], [], False, []),
+        ("e", [3], [3], False, []),
     ]
 
 
@@ -153,7 +155,7 @@ def test_phrases_are_whole_selected_and_typical_of_their_class():
     good = selected("a thick white head , nice beer , never selected", [1] * 8 + [0] * 2, "good")
     bad = selected("nice beer , flat and", [1] * 5, "bad")
     expected = {"bad": [("flat", 1)], "good": [("thick white head", 2)]}
-    assert text_views.top_phrases([good, good, bad]) == expected
+    assert top_phrases([good, good, bad]) == expected
 
 
 def test_a_chart_takes_every_colour_from_the_page_and_keeps_names_as_text():

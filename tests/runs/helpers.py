@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from agr_jax.core.sampling import name_code
-from agr_jax.data.batching import Sampler
 from agr_jax.store.folder import RunFolder
+from agr_jax.training.sampler import Sampler
 
 ROOT = Path(__file__).parents[2]
 

@@ -5,11 +5,12 @@ import zipfile
 import pytest
 
 from agr_jax import AgrError, Config
-from agr_jax.data.text.vocabulary import Vocabulary
 from agr_jax.runs.launch import checked
 from agr_jax.runs.loader import Loader
 from agr_jax.store.checkpoints import Checkpoint
+from agr_jax.store.description import Description
 from agr_jax.store.folder import RunFolder
+from agr_jax.text.vocabulary import Vocabulary
 
 VECTORS = "good 1 0\nbad 0 1\nbeer 1 1\nwine 2 2\n"
 
@@ -20,7 +21,7 @@ def config(tmp_path):
         path = tmp_path / f"{noun}.csv"
         rows = [f"{word} {noun} {row},{word}\n" for row in range(20) for word in ("good", "bad")]
         path.write_text("text,label\n" + "".join(rows))
-        return checked(Config(train_file=path, **settings))
+        return checked(Config(train_file=path, method="agr", **settings))
 
     return config
 
@@ -38,7 +39,7 @@ def start(tmp_path):
         folder.path.mkdir(exist_ok=True)
         data = (loader or Loader()).load(config, folder)
         if not killed:
-            folder.write_config(config, data.facts)
+            folder.write_description(Description(folder.path, config, data.facts))
         assert Vocabulary.load(folder.path).fingerprint == data.vocabulary.fingerprint
         return data
 

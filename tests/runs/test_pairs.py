@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import agr_jax
-from agr_jax.data.corpus import DataSpec, load_corpus
-from agr_jax.data.text.overlap import best_sentence, overlap
+from agr_jax.data.corpus import load_corpus
+from agr_jax.data.spec import DataSpec
+from agr_jax.text.overlap import best_sentence, overlap
 
 THINGS = ["kettle", "window", "garden", "ladder", "carpet", "bottle", "helmet", "pillow"]
 COLOURS = ["green", "black", "white", "brown"]
@@ -167,9 +168,10 @@ def test_one_text_with_two_queries_is_no_overlap(tmp_path):
     corpus = load_corpus(
         DataSpec(train_file=files["train"], dev_file=files["train"], test_file=files["test"])
     )
-    assert corpus.paired and len(corpus.train) == 39
+    assert corpus.paired and len(corpus.overlapping.train) == 39
 
 
+@pytest.mark.slow
 def test_a_folder_from_before_pairs_goes_on_ignoring_the_column(agr, tiny, tmp_path):
     workdir, file = tmp_path / "run", written(tmp_path / "a.csv", pairs(60))
     flags = (
@@ -185,6 +187,7 @@ def test_a_folder_from_before_pairs_goes_on_ignoring_the_column(agr, tiny, tmp_p
     assert "f1_overlap" not in json.loads(agr("evaluate", f"--workdir={workdir}").out)
 
 
+@pytest.mark.slow
 def test_a_transformer_trains_on_pairs_from_lists(tiny_model, tmp_path):
     rows = [*pairs(60)]
     texts, labels, queries = ([row[name] for row in rows] for name in ("text", "label", "query"))
@@ -211,7 +214,7 @@ def test_overlap_prefers_long_words_that_few_sentences_have():
     assert np.flatnonzero(asked).tolist() == [0, 4, 7]
     common, rare = 3 * np.log(1 + 3 / 2), 4 * np.log(1 + 3)
     assert shares.tolist() == pytest.approx([common / (common + rare)] * 4 + [1] * 5 + [0] * 2)
-    assert np.flatnonzero(best_sentence(shares, breaks)).tolist() == [4, 5, 6, 7, 8]
+    assert np.flatnonzero(best_sentence(shares, breaks, ~breaks)).tolist() == [4, 5, 6, 7, 8]
     assert overlap(tokens, breaks, [])[1].tolist() == [1] * 11
 
 

@@ -12,7 +12,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import agr_jax
-from agr_jax.config.for_encoder import fine_tuning, with_encoder
+from agr_jax.encoders import with_encoder
+from agr_jax.encoders.transformer import defaults
 from agr_jax.methods import METHODS
 from tests.encoders.models import write_model
 from tests.runs import helpers
@@ -43,6 +44,7 @@ def run(agr, flags, tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.slow
 def test_the_folder_stands_alone_and_explains_in_our_words(agr, run, tmp_path):
     moved = shutil.copytree(run, tmp_path / "moved")
     model = agr_jax.load(moved)
@@ -61,6 +63,13 @@ def test_the_folder_stands_alone_and_explains_in_our_words(agr, run, tmp_path):
     assert "Guidance steps" in page and "--encoder=hf:model<" in page and str(run.parent) not in page
 
 
+@pytest.mark.slow
+def test_it_reads_raw_text_as_the_models_tokenizer_does(run):
+    raw, tokens = agr_jax.load(run).explain(["It isn't golden", ["It", "is", "n't", "golden"]])
+    assert raw.tokens == tokens.tokens and raw["scores"] != tokens["scores"]
+
+
+@pytest.mark.slow
 def test_the_agent_can_be_mapped_and_differentiated(run):
     model = agr_jax.load(run)
     agent, batch = model.agent, model.batch(TEXTS[:1])
@@ -70,6 +79,7 @@ def test_the_agent_can_be_mapped_and_differentiated(run):
     assert np.all(slopes[0, 0, :8]) and not slopes[0, 0, 8:].any() and not slopes[1].any()
 
 
+@pytest.mark.slow
 def test_frozen_weights_are_stored_once_and_the_judge_is_a_gru(run):
     assert "agent_encoder.recurrent" in np.load(run / "judge.npz")
     checkpoints = helpers.RunFolder(run).checkpoints
@@ -83,6 +93,7 @@ def test_frozen_weights_are_stored_once_and_the_judge_is_a_gru(run):
     assert not any("embeddings" in key for key in arrays)
 
 
+@pytest.mark.slow
 def test_resuming_is_exact_and_needs_no_model(agr, flags, run, tmp_path):
     encoder, workdir = write_model(tmp_path / "model"), f"--workdir={tmp_path / 'run'}"
     for stage in ("agent", "joint"):
@@ -93,6 +104,7 @@ def test_resuming_is_exact_and_needs_no_model(agr, flags, run, tmp_path):
     helpers.assert_same_run(tmp_path / "run", run)
 
 
+@pytest.mark.slow
 def test_another_models_file_is_noticed(agr, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     arrays = dict(np.load(copy / "encoder.npz"))
@@ -112,6 +124,7 @@ def test_a_vmapped_sweep_shares_the_model_and_matches_one_run(agr, flags, run, t
     helpers.assert_same_to_rounding(tmp_path / "seed=0", run)
 
 
+@pytest.mark.slow
 def test_an_agent_comes_only_from_the_same_model(agr, flags, run, tiny_model, tmp_path):
     taking = f"--agent_from={run}", "--steps=1"
     assert agr("train", f"--workdir={tmp_path / 'same'}", *flags(tiny_model), *taking).code == 0
@@ -120,6 +133,7 @@ def test_an_agent_comes_only_from_the_same_model(agr, flags, run, tiny_model, tm
     assert "another encoder" in agr("train", f"--workdir={tmp_path / 'run'}", *flags(other), *taking).err
 
 
+@pytest.mark.slow
 def test_the_estimator_learns_and_pickles(tiny_model):
     texts = [f"the head {number} is {word}" for number in range(40) for word in ("golden", "murky")]
     settings = {
@@ -190,7 +204,10 @@ def test_its_flags_are_refused_for_the_gru(agr, tmp_path):
 
 def test_long_texts_freeze_the_lower_layers_and_read_fewer_dev_rows(tiny_model):
     config = with_encoder(agr_jax.Config(encoder=tiny_model, sparsity=0.2))
-    short, long = (fine_tuning(config, METHODS["agr"], [length] * 10_000) for length in (12, 200))
+    short, long = (
+        defaults.of_data(config, METHODS["agr"].token_budget, np.full(10_000, length), False)
+        for length in (12, 200)
+    )
     assert (short.frozen_layers, short.dev_examples) == (0, 1500)
     assert long.frozen_layers == 2 and long.dev_examples == 500 and long.batch_size < short.batch_size
     assert json.loads(json.dumps(long.as_dict()))["architecture"]["layers"] == 3

@@ -10,7 +10,8 @@ import jax
 import pytest
 
 import agr_jax
-from agr_jax.store.folder import FORMAT_VERSION, RunFolder
+from agr_jax.store.folder import RunFolder
+from agr_jax.store.upgrade import FORMAT_VERSION
 from tests.runs import helpers as runs
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="bit for bit holds on a CPU only")
@@ -130,6 +131,7 @@ def test_with_every_checkpoint_damaged_nothing_is_overwritten(train, copy):
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.slow
 def test_a_full_disk_stops_with_a_message_and_the_run_resumes(train, workdir, demo_run, monkeypatch):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -154,6 +156,7 @@ def test_a_full_disk_stops_with_a_message_and_the_run_resumes(train, workdir, de
 
 
 @pytest.mark.parametrize("flag, kept", [("learning_rate", {"agent"}), ("agent_learning_rate", set())])
+@pytest.mark.slow
 def test_a_non_finite_loss_is_not_saved(train, workdir, flag, kept):
     log = train(2, **{flag: 1e38})
     assert "non-finite" in log and f"lower --{flag}" in log
@@ -192,6 +195,7 @@ def test_a_finished_run_is_left_as_it_is(train, copy, changes, message):
     assert runs.contents(copy) == before
 
 
+@pytest.mark.slow
 def test_raising_steps_and_changing_eval_every_alter_no_step(train, workdir, demo_run, tiny_settings):
     steps = tiny_settings["steps"]
     train(steps=3, schedule_steps=steps, eval_every=1000)
@@ -213,6 +217,7 @@ def test_a_longer_run_keeps_its_schedule_and_the_settings_that_are_not_repeated(
     assert before["schedule_steps"] == steps
 
 
+@pytest.mark.slow
 def test_agent_from_skips_pretraining_and_changes_nothing_else(train, workdir, demo_run, tmp_path):
     assert "Check --agent_from" in train(2, agent_from=tmp_path)
     assert "training or dev data differ" in train(2, agent_from=demo_run, aspect="aroma")
@@ -222,6 +227,7 @@ def test_agent_from_skips_pretraining_and_changes_nothing_else(train, workdir, d
     runs.assert_same_weights(workdir, demo_run)
 
 
+@pytest.mark.slow
 def test_another_agent_is_refused_on_resuming(agr, tiny, train, copy, demo_run, tmp_path):
     with runs.signal_at("agent", 0):
         agr("train", f"--workdir={tmp_path / 'other'}", *tiny(seed=1))

@@ -81,7 +81,11 @@ def test_a_label_comes_from_its_rationale_alone(request, run, target, texts):
     ]
     assert not any(map(all, masks))
     again = model.predict_proba(others, masks, target=target).max(axis=1)
-    assert again == pytest.approx([each.targets[target].probability for each in found], abs=1e-5)
+    if run == "tags":  # whose probability is the whole text's
+        assert again == pytest.approx(model.predict_proba(texts, masks, target=target)[:, 1], abs=1e-6)
+        assert (again > model.thresholds[target]).all()
+    else:
+        assert again == pytest.approx([each.targets[target].probability for each in found], abs=1e-5)
 
 
 def test_only_present_labels_are_listed_each_with_its_words(tags):
@@ -167,6 +171,7 @@ def test_training_refuses(agr, tmp_path, flags, message):
     assert not (tmp_path / "run/config.json").exists()
 
 
+@pytest.mark.slow
 def test_one_label_may_have_sections_and_multi_label_data_may_not(agr, tiny, demo_run, tags_run, tmp_path):
     flags = "--method=fr", "--competition=1", f"--agent_from={demo_run}", *tiny(steps=1, section_steps=400)
     assert agr("train", f"--workdir={tmp_path / 'one'}", *flags).code == 0
@@ -219,6 +224,7 @@ def test_the_sections_of_another_run_are_noticed(columns_run, tmp_path):
         agr_jax.load(run)
 
 
+@pytest.mark.slow
 def test_the_estimator_answers_in_the_form_of_y(agr, tiny_settings, tmp_path):
     rows = list(tickets(800))
     texts, lists = (

@@ -5,7 +5,7 @@ import pytest
 
 import agr_jax
 from agr_jax.data.corpus import corpus_from_lists
-from agr_jax.data.text.vocabulary import build_vocabulary
+from agr_jax.data.vocabularies import build_vocabulary
 from agr_jax.training import dataset
 
 # Synthetic. People are made to mark the day, which tells nothing of the label.
@@ -26,6 +26,7 @@ def train(workdir, rationales, **settings):
     return agr_jax.train(config, TEXTS, LABELS, workdir=workdir, rationales=rationales)
 
 
+@pytest.mark.slow
 def test_a_few_marked_rows_teach_and_only_when_asked(tmp_path):
     taught = train(tmp_path / "taught", FEW, supervise=3.0).evaluate(TEXTS, LABELS, MARKS)
     shown, blind = (train(tmp_path / str(n), marks) for n, marks in enumerate((FEW, None)))
@@ -49,8 +50,10 @@ def supervised(corpus):
 
 
 def test_the_rationale_of_a_scored_text_is_never_shown():
-    data = supervised(corpus_from_lists(TEXTS, LABELS, TEXTS[:6], LABELS[:6], rationales=FEW))
+    data = supervised(
+        corpus_from_lists(TEXTS, LABELS, TEXTS[:6], LABELS[:6], rationales=FEW, keep_overlap=True)
+    )
     assert np.flatnonzero(data.train.marks[data.train.starts] >= 0).tolist() == [6, 7]
-    assert data.dev.marks is None
+    assert not any(example.is_marked for example in data.dev_examples)
     assert data.sampling_weights(True)[6:8].sum() / data.sampling_weights(True).sum() == pytest.approx(1 / 16)
     assert np.ptp(data.sampling_weights(False)) == 0

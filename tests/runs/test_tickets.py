@@ -11,14 +11,16 @@ from tests.runs.tickets import CLASSES, write_tickets
 
 
 @pytest.mark.slow
-def test_train_evaluate_and_explain_with_no_optional_flag(agr, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--method=agr"]], ids=["default", "players"])
+def test_train_evaluate_and_explain_with_no_other_flag(agr, tmp_path, flags):
     write_tickets(tmp_path / "tickets.csv", 2000, seed=0)
     new = write_tickets(tmp_path / "new.csv", 300, seed=1)
     workdir = f"--workdir={tmp_path / 'run'}"
 
-    trained = agr("train", workdir, f"--train_file={tmp_path / 'tickets.csv'}")
+    trained = agr("train", workdir, f"--train_file={tmp_path / 'tickets.csv'}", *flags)
     assert trained.code == 0, trained.err
-    assert runs.settings(tmp_path / "run")["steps"] <= 1000
+    settings = runs.settings(tmp_path / "run")
+    assert settings["steps"] <= 1000 if flags else settings["method"] == "agent"
 
     scores = json.loads(agr("evaluate", workdir).out)
     assert scores["classes"].keys() == CLASSES.keys() and not scores["degenerate"]

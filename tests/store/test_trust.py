@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agr_jax.data.formats.streams import sha256
+from agr_jax.core.cache import sha256
 from agr_jax.store.checkpoints import Checkpoint
 from agr_jax.store.folder import RunFolder
 

@@ -51,6 +51,7 @@ def stack_sizes(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_vmapped_members_match_their_runs_alone_and_one_that_fails_sinks_no_other(
     sweep, agr, tiny, short_run, stack_sizes, tmp_path
 ):
@@ -70,6 +71,7 @@ def test_vmapped_members_match_their_runs_alone_and_one_that_fails_sinks_no_othe
     assert f"{statistics.mean(f1):.3f} ± {statistics.stdev(f1):.3f}" in finished.out
 
 
+@pytest.mark.slow
 def test_members_that_stopped_at_different_steps_catch_up_and_go_on_as_one(
     sweep, agr, tiny, short_run, stack_sizes, tmp_path
 ):
@@ -94,7 +96,7 @@ def test_shards_add_up_and_finished_members_are_not_redone(sweep, short_run, tmp
 
     before = runs.contents(workdir)
     with monkeypatch.context() as patch:
-        patch.setattr(stacks, "evaluate", None)
+        patch.setattr(stacks.scores, "read", None)
         sweep(*flags)
     assert runs.contents(workdir) == before
     sweep(*flags, "--calibrate=input")

@@ -7,18 +7,20 @@ import numpy as np
 import pytest
 
 import agr_jax
-from agr_jax.data.batching import bucket_widths
 from agr_jax.data.corpus import load_corpus
+from agr_jax.data.spec import DataSpec
 from agr_jax.encoders import skips_padding
 from agr_jax.evaluation import validation
-from agr_jax.evaluation.judge import judge_of
-from agr_jax.inference.loaded import LoadedRun
+from agr_jax.inference.fitting import Dev, fitted
 from agr_jax.methods import METHODS, Phase
+from agr_jax.text.texts import bucket_widths
 from agr_jax.training import dataset
+from tests.inference.stand_ins import explainer_in
 
 
-def dev_texts(run):
-    return dataset.encoded(load_corpus(run.spec), run.vocabulary, run.config, "")
+def data_of(run):
+    config, vocabulary = run.history.config, run.ranker.runner.features.vocabulary
+    return dataset.encoded(load_corpus(DataSpec.of(config)), vocabulary, config, "")
 
 
 def test_each_evaluation_logs_every_term_and_the_reward(demo_run):
@@ -33,12 +35,14 @@ def test_each_evaluation_logs_every_term_and_the_reward(demo_run):
 
 @pytest.mark.parametrize("checkpoint", ["last", "best"])
 def test_a_reloaded_checkpoint_repeats_the_logged_score(demo_run, checkpoint):
-    run = LoadedRun(demo_run, checkpoint)
-    joint = [line for line in run.folder.read_metrics() if line["stage"] == "joint"]
+    run = explainer_in(demo_run, checkpoint=checkpoint)
+    joint = [line for line in run.history.lines if line["stage"] == "joint"]
     logged = joint[-1] if checkpoint == "last" else min(joint, key=lambda line: line["dev_loss"])
-    scores = validation.fitted_and_scored([run.selector.predictor], judge_of(run), dev_texts(run), [{}])[1]()
-    found = run.selector.select(dev_texts(run).dev, run.selector.threshold(run.config.sparsity))
-    assert np.concatenate(found.masks).mean() == pytest.approx(logged["dev_sparsity"], abs=1e-5)
+    dev = Dev.of(data_of(run).dev_examples, run.targets, False, run.history.config.max_length)
+    judge = run.history.references()["judge"].parts["judge"]
+    scores = validation.of_explainer(fitted(run, dev), judge, dev, [{}])
+    masks = [result.of(0).mask for result in run.stream(lambda: dev.documents)]
+    assert np.concatenate(masks).mean() == pytest.approx(logged["dev_sparsity"], abs=1e-5)
     assert scores == pytest.approx({name: logged[name] for name in scores}, abs=1e-5)
 
 
@@ -56,7 +60,7 @@ def test_the_step_is_traced_once_for_each_bucket(demo_run, tiny_settings, tmp_pa
 
     config = agr_jax.Config(**tiny_settings | {"steps": 30, "eval_every": 10, "agent_from": demo_run})
     agr_jax.train(config, workdir=tmp_path / "run", method=replace(METHODS["agr"], stages=stages))
-    run = LoadedRun(demo_run)
-    lengths, size = dev_texts(run).train.lengths, run.config.batch_size
+    run = explainer_in(demo_run)
+    lengths, size = data_of(run).train.lengths, run.history.config.batch_size
     assert len(bucket_widths(lengths, size)) > 1
-    assert tuple(sorted(widths)) == bucket_widths(lengths, size, skips_padding(run.config))
+    assert tuple(sorted(widths)) == bucket_widths(lengths, size, skips_padding(run.history.config))

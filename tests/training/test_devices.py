@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from agr_jax import Config, methods
-from agr_jax.core.records import Batch, Sizes
+from agr_jax.core.arrays import Batch, Sizes
 from agr_jax.encoders.gru import scan
 from agr_jax.training import devices, loop
 from agr_jax.training.step import begin_stage, train_step
@@ -69,6 +69,18 @@ def test_two_hosts_stop_together_resume_and_match_one(tiny, short_run, tmp_path)
     assert "resumes at" in first
     assert "joint step 5: loss" in first and "joint step 5: loss" not in second
     runs.assert_same_to_rounding(tmp_path, short_run)
+
+
+@on_cpu
+@pytest.mark.slow
+def test_hosts_neither_read_nor_write_a_compilation_cache(tiny, tmp_path, monkeypatch):
+    """Or only the first would find a program in it, and the others wait for that one to compile."""
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))
+    flags = [f"--workdir={tmp_path / 'run'}", "--method=rnp", *tiny(steps=1, agent_steps=1, max_length=8)]
+    with ExitStack() as stack:
+        for host in _hosts(stack, flags, flags):
+            runs.ended(host)
+    assert runs.names(tmp_path / "run") and not any(tmp_path.glob("compiled/*-cache"))
 
 
 @on_cpu

@@ -1,15 +1,18 @@
 import numpy as np
+import pytest
 
 from agr_jax import Config
 from agr_jax.config.for_data import completed
-from agr_jax.data.corpus import DataSpec, load_corpus
-from agr_jax.data.text.vocabulary import build_vocabulary
+from agr_jax.data.corpus import load_corpus
+from agr_jax.data.spec import DataSpec
+from agr_jax.data.vocabularies import build_vocabulary
 from agr_jax.methods import METHODS
 from agr_jax.training.dataset import encoded
 from agr_jax.training.loop import train_together
 from agr_jax.training.run import Run
 
 
+@pytest.mark.slow
 def test_the_core_trains_in_memory(tiny_settings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AGR_CACHE_DIR", str(tmp_path))

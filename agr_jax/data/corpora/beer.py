@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agr_jax.core.documents import POLARITY, Document, Spans
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import POLARITY, Example, Row, Spans, interned
+from agr_jax.core.tokenizer import interned
 from agr_jax.data.formats.json_lines import read_objects
 from agr_jax.data.formats.rationales import checked_spans
 from agr_jax.data.formats.streams import read_lines
 from agr_jax.data.notes import Notes
+from agr_jax.data.row import Row
 
 ASPECTS = ("appearance", "aroma", "palate", "taste")
 SCORES = (*ASPECTS, "overall")  # in the order of a review's five
@@ -37,7 +39,7 @@ def file_names(dataset: str, aspect: str) -> list[str]:
     return [f"reviews.{stem}.train.txt", f"reviews.{stem}.heldout.txt"]
 
 
-def read_train_dev(dataset: str, aspect: str, paths: list[Path]) -> tuple[list[Example], list[Example]]:
+def read_train_dev(dataset: str, aspect: str, paths: list[Path]) -> tuple[list[Document], list[Document]]:
     if dataset == "beer_small":
         splits = _pooled(paths)
     else:
@@ -56,19 +58,19 @@ def read_train_dev(dataset: str, aspect: str, paths: list[Path]) -> tuple[list[E
     return examples[: len(train)], examples[len(train) :]
 
 
-def _scored(tokens: tuple[str, ...], scores: Sequence[float], aspect: str) -> Example:
+def _scored(tokens: tuple[str, ...], scores: Sequence[float], aspect: str) -> Document:
     """`aspect` is one, several with commas, or none."""
     labels = {name: _label(scores[SCORES.index(name)]) for name in aspect.split(",") if name in SCORES}
     if len(labels) > 1:
-        return Example(tokens, labels=labels if any(labels.values()) else None)
-    return Example(tokens, labels.get(aspect))
+        return Document(tokens, labels=labels if any(labels.values()) else None)
+    return Document(tokens, labels.get(aspect))
 
 
 def review_rows(path: Path, aspect: str) -> Iterator[Row]:
     """Every review of a train or heldout file. Without an aspect, none has a label."""
     for line, (scores, tokens) in _reviews(path):
         cells = {"scores": " ".join(map(str, scores)), "text": " ".join(tokens)}
-        yield Row(line, _scored(tokens, scores, aspect), cells)
+        yield Row(replace(_scored(tokens, scores, aspect), line=line), cells)
 
 
 def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
@@ -89,10 +91,10 @@ def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
             raise AgrError(
                 f"{path}, line {line}: expected tokens in `x` and five scores in `y`. Download it again."
             ) from None
-        yield Row(line, example, cells)
+        yield Row(replace(example, line=line), cells)
 
 
-def _with_marks(example: Example, marks: Mapping[str, Spans]) -> Example:
+def _with_marks(example: Document, marks: Mapping[str, Spans]) -> Document:
     """Each of several aspects is scored on the reviews that it would be alone: the labelled and marked."""
     if example.labels is None:
         return example

@@ -10,7 +10,8 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from agr_jax.data.examples import POLARITY, Example, interned
+from agr_jax.core.documents import POLARITY, Document
+from agr_jax.core.tokenizer import interned
 
 
 class _Words(NamedTuple):
@@ -67,13 +68,13 @@ _SIZES = {"train": 4000, "dev": 500, "test": 500}
 _AGREEMENT = {"correlated": 0.8, "less_correlated": 0.6}
 
 
-def generate(split: str, aspect: str = ASPECTS[0], seed: int = 0) -> list[Example]:
+def generate(split: str, aspect: str = ASPECTS[0], seed: int = 0) -> list[Document]:
     """The synthetic `train`, `dev` or `test` split, for one aspect or several. Only test rows are marked."""
     rng = random.Random(f"{seed} {aspect} {split}")
     return [_review(rng, aspect.split(","), row, split == "test") for row in range(_SIZES[split])]
 
 
-def _review(rng: random.Random, aspects: list[str], row: int, is_test: bool) -> Example:
+def _review(rng: random.Random, aspects: list[str], row: int, is_test: bool) -> Document:
     first, environment = aspects[0], rng.choice(list(_AGREEMENT))
     verdicts = {first: row % 2}
     sentences = [(first, _verdict(rng, first, row % 2))]
@@ -86,7 +87,7 @@ def _review(rng: random.Random, aspects: list[str], row: int, is_test: bool) -> 
     tokens = interned(" ".join(text for _, text in sentences).split())
     edges = pairwise(accumulate((len(text.split()) for _, text in sentences), initial=0))
     marks = {name: (span,) for (name, _), span in zip(sentences, edges, strict=True) if name in aspects}
-    example = Example(tokens, labels={name: POLARITY[verdicts[name]] for name in aspects}, rationales=marks)
+    example = Document(tokens, labels={name: POLARITY[verdicts[name]] for name in aspects}, rationales=marks)
     example = example if aspects[1:] else example.of_target(first)
     return (
         replace(example, id=str(row + 1)) if is_test else replace(example.unmarked(), environment=environment)

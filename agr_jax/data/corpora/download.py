@@ -8,11 +8,11 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from agr_jax.core.cache import atomic_write
+from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpora import eraser
 from agr_jax.data.corpora.catalogue import PACKAGES, Download
-from agr_jax.data.formats.streams import check_unpacked_size, find_file, require_file, sha256
+from agr_jax.data.formats.streams import check_unpacked_size, find_file, require_file
 from agr_jax.data.notes import log
 
 _BLOCK = 2**20

@@ -2,15 +2,18 @@
 
 import io
 import json
+import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.tokenizer import interned
+from agr_jax.core.wording import listing
 from agr_jax.data import limits
-from agr_jax.data.examples import Example, Row, interned
 from agr_jax.data.formats.rationales import checked_spans
 from agr_jax.data.formats.rows import query_of
 from agr_jax.data.formats.streams import (
@@ -22,7 +25,8 @@ from agr_jax.data.formats.streams import (
     open_bytes,
     read_lines,
 )
-from agr_jax.data.labels import clean_label, listing
+from agr_jax.data.labels import clean_label
+from agr_jax.data.row import Row
 
 FILES = {"train": "train.jsonl", "dev": "val.jsonl", "test": "test.jsonl"}
 # The named corpora in this layout, and the splits that a copy of each must have.
@@ -75,8 +79,8 @@ def has_links_beside(path: Path) -> bool:
     return any(map(Path.is_symlink, documents))
 
 
-def read_split(path: Path, split: str) -> list[Example]:
-    return [row.example for row in read_rows(path, split)]
+def read_split(path: Path, split: str) -> list[Document]:
+    return [row.document for row in read_rows(path, split)]
 
 
 def candidates(folder: Path, split: str) -> list[Path]:
@@ -99,9 +103,9 @@ def _row(annotation: _Annotation, documents: Documents, has_query: bool) -> Row:
     """Several documents are read as one text, in their order."""
     for name in (name for name in annotation.documents if name not in documents):
         raise AgrError(f"the document {name!r:.60} is not in docs/ or {_DOCUMENT_LINES}. Give the whole set.")
-    parts = [documents[name] for name in annotation.documents]
-    tokens = parts[0] if len(parts) == 1 else tuple(chain(*parts))
-    starts = dict(zip(annotation.documents, accumulate(map(len, parts), initial=0), strict=False))
+    each = [documents[name] for name in annotation.documents]
+    tokens = each[0] if len(each) == 1 else tuple(chain(*each))
+    starts = dict(zip(annotation.documents, accumulate(map(len, each), initial=0), strict=False))
     spans = [
         (starts[name] + start, starts[name] + end)
         for name, *span in annotation.evidences
@@ -110,11 +114,14 @@ def _row(annotation: _Annotation, documents: Documents, has_query: bool) -> Row:
     ]
     label = clean_label(annotation.label)
     query = None if annotation.query is None else query_of(annotation.query)
-    example = Example(tokens, label, checked_spans(spans, len(tokens)) or None, id=annotation.id, query=query)
+    rationale, parts = checked_spans(spans, len(tokens)) or None, tuple(starts.items())
+    example = Document(
+        tokens, label, rationale, id=annotation.id, query=query, line=annotation.line, parts=parts
+    )
     cells = {"id": annotation.id, "text": " ".join(tokens)} | (
         {"query": annotation.query} if has_query else {}
     )
-    return Row(annotation.line, example, cells, documents=tuple(starts.items()))
+    return Row(example, cells)
 
 
 def _annotations(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[_Annotation]:
@@ -133,9 +140,10 @@ def _annotations(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[_Anno
             raise AgrError(f"{path}, line {number}: not an ERASER annotation. Download it again.") from None
 
 
-def _tokens(document: str) -> tuple[str, ...]:
-    """ERASER counts tokens between spaces and line ends, and no other white space."""
-    return interned(filter(None, document.replace("\r", "").replace("\n", " ").split(" ")))
+def _tokens(document: str, keep_empty: bool = False) -> tuple[str, ...]:
+    """ERASER splits trimmed lines at each space. Empty tokens count in docs.jsonl, and not in docs/."""
+    lines = re.split("\n" if keep_empty else "[\r\n]", document)
+    return interned(token for line in lines for token in line.strip().split(" ") if token or keep_empty)
 
 
 def _document(file: IO[bytes], name: str) -> tuple[str, ...]:
@@ -150,7 +158,7 @@ def _document(file: IO[bytes], name: str) -> tuple[str, ...]:
 def _listed_documents(lines: Iterable[tuple[int, str]], wanted: set[str], name: str | Path) -> Documents:
     try:
         objects: Iterator[Mapping[str, Any]] = (json.loads(line) for _, line in lines if line.strip())
-        return {str(e["docid"]): _tokens(e["document"]) for e in objects if str(e["docid"]) in wanted}
+        return {str(e["docid"]): _tokens(e["document"], True) for e in objects if str(e["docid"]) in wanted}
     except (json.JSONDecodeError, LookupError, TypeError, AttributeError, RecursionError):
         raise AgrError(f"{name}: expected `docid` and `document` on each line. Download it again.") from None
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from agr_jax.core.documents import POLARITY, Document, Spans
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import POLARITY, Example, Row, Spans, interned
+from agr_jax.core.tokenizer import interned
 from agr_jax.data.formats.rationales import spans_of_flags
 from agr_jax.data.formats.streams import read_lines
 from agr_jax.data.notes import Notes
+from agr_jax.data.row import Row
 
 ASPECTS = ("location", "service", "cleanliness")
 HEADER = ["task", "label", "text"]
@@ -39,9 +41,9 @@ def read_rows(path: Path, notes: Notes) -> Iterator[Row]:
         label = _LABELS[cells["label"]]
         if "rationale" in cells:
             tokens, spans = _annotated(cells["text"], cells["rationale"].split(), line, notes)
-            yield Row(line, Example(tokens, label, spans, id=str(row)), cells)
+            yield Row(Document(tokens, label, spans, id=str(row), line=line), cells)
         else:
-            yield Row(line, Example(interned(cells["text"].split()), label), cells)
+            yield Row(Document(interned(cells["text"].split()), label, line=line), cells)
 
 
 def _annotated(text: str, flags: list[str], line: int, notes: Notes) -> tuple[tuple[str, ...], Spans]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from agr_jax.core.errors import AgrError
 
-_LIST_START = re.compile(r"\s*(?:[\[(]|array\(\[)")
+_CONTAINER_START = re.compile(r"\s*(?:[\[({]|(?:array|set|frozenset|c)\()")
 _PIECE = re.compile(
     r"""\s*(?:
-        (?P<dropped>,\s*dtype=(?:'[^']*'|[^,)]+) | (?:array|list|np\.\w+)(?=\() | np\.(?=True_|False_))
+        (?P<dropped>,\s*dtype=(?:'[^']*'|[^,)]+)
+          | (?:array|list|set|frozenset|c|np\.\w+)(?=\() | np\.(?=True_|False_))
       | (?P<value>'(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" | \.\.\. | [-+]?\d[\d.]*(?:e[-+]?\d+)?
-          | True_? | False_? | None)
+          | True_? | False_? | None | nan)
       | (?P<opening>[\[({]) | (?P<closing>[\])}]) | (?P<mark>[,:]) | (?P<other>\S)
     )""",
     re.VERBOSE,
@@ -23,24 +24,28 @@ _NUMBER_OR_TRUTH = re.compile(
 )
 
 
-def written_list(cell: Any) -> list[Any] | None:
-    """The list that a cell is or spells, else None. NumPy leaves out the commas: `['a' 'b']`, `[0 1]`."""
-    if not isinstance(cell, str):
-        return list(cell) if isinstance(cell, list | tuple) else None
-    if not _LIST_START.match(cell):
+def written_value(cell: str) -> Any:
+    """The list or object that a cell spells, else None. NumPy leaves out the commas: `['a' 'b']`, `[0 1]`."""
+    if not _CONTAINER_START.match(cell):
         return None
     try:
-        return list(json.loads(cell))
+        return json.loads(cell)
     except (ValueError, RecursionError):
         value = _python_value(cell.strip())
-    if not isinstance(value, list | tuple):
-        return None
+    if not isinstance(value, list | tuple | set):
+        return value if isinstance(value, dict) else None
     if ... in value and len(value) > 6:
         raise AgrError(
             f"the list {cell!r:.60} was cut short with `...` when NumPy printed it. "
             "Write the file again from .tolist(), or as Parquet or JSON Lines."
         )
-    return None if ... in value else list(value)
+    return None if ... in value else sorted(value, key=str) if isinstance(value, set) else list(value)
+
+
+def written_list(cell: Any) -> list[Any] | None:
+    """The list that a cell is or spells, else None."""
+    value = written_value(cell) if isinstance(cell, str) else cell
+    return list(value) if isinstance(value, list | tuple) else None
 
 
 def _python_value(cell: str) -> Any:
@@ -50,7 +55,8 @@ def _python_value(cell: str) -> Any:
         if kind == "other":
             return None
         if kind != "dropped":
-            source.append("," * (after_value and kind in ("value", "opening")) + piece[kind].rstrip("_"))
+            spelled = "None" if piece[kind] == "nan" else piece[kind].rstrip("_")
+            source.append("," * (after_value and kind in ("value", "opening")) + spelled)
             after_value = kind in ("value", "closing")
     try:
         with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know

@@ -1,9 +1,12 @@
 """Which of a file's columns hold the text, the label and the rationale. It is decided once for a file."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.tokenizer import split_tokens
+from agr_jax.core.wording import listing, matching, normal
 from agr_jax.data.formats.cells import first_item, is_blank, is_character_span, is_words
 from agr_jax.data.formats.names import (
     ID,
@@ -17,17 +20,16 @@ from agr_jax.data.formats.names import (
     evident,
     exact,
     is_prediction,
-    matching,
-    normal,
     several,
 )
-from agr_jax.data.labels import listing
 from agr_jax.data.several_labels import are_flags
 from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 Sample = Mapping[str, Sequence[Any]]  # each column's name, and the first of its cells that are not blank
 
 _CELLS_SAMPLED = 50
+_SHORT = 20  # tokens
+_PROSE = re.compile(r"[^\W\d]{2},? [^\W\d]{2}|[^\0-\x7f]{4}")  # and no date, address or path
 _VERDICTS = ("accept", "reject", "ignore")  # of Prodigy
 _OUR_KEYS = {"mask", "scores", "probability", "spans"}  # beside these, `label` is a prediction of ours
 
@@ -45,6 +47,8 @@ class Columns(NamedTuple):
     query: str | None = None
     labels: tuple[str, ...] = ()  # several, in place of `label`
     rationales: tuple[tuple[str, str], ...] = ()  # one of `labels`, and the column of its rationales
+    rejected_as: str | None = None  # the class of a rejected row, where every row asks about one label
+    class_names: Mapping[str, Sequence[str]] = {}
 
     def __str__(self) -> str:
         others = ((role, name) for role, name in self._asdict().items() if isinstance(name, str))
@@ -57,11 +61,13 @@ class Columns(NamedTuple):
         return "; ".join([*parts, *(f"{role}: {name!r}" for role, name in others)])
 
 
-def sample_of(names: Iterable[str], rows: Iterable[Mapping[str, Any]]) -> Sample:
+def sample_of(names: Iterable[str], rows: Iterable[Mapping[str, Any]], text: Sequence[str] = ()) -> Sample:
+    """Rows with nothing in the `text` columns, such as a row of totals, have no say."""
     sample: dict[str, list[Any]] = {name: [] for name in names}
     for cells in rows:
+        has_say = not text or not all(is_blank(cells.get(name)) for name in (*text, "text"))
         for name, value in cells.items():
-            if len(kept := sample.setdefault(name, [])) < _CELLS_SAMPLED and not is_blank(value):
+            if len(kept := sample.setdefault(name, [])) < _CELLS_SAMPLED and has_say and not is_blank(value):
                 kept.append(value)
     return sample
 
@@ -92,11 +98,8 @@ def choose_columns(
     label, environment = None if labels else flagged("label_column"), flagged("environment_column")
     predicted = ("label", "spans") if sample.keys() >= _OUR_KEYS else ()
     query = None if spec.query_column == NO_QUERY else flagged("query_column")
-    free = [
-        name
-        for name in names
-        if name not in (label, environment, query, *predicted, *labels, *rationales.values())
-    ]
+    taken = label, environment, query, *predicted, *labels, *rationales.values()
+    free = [name for name in names if name not in taken]
     spans = [name for name in free if any(is_character_span(first_item(cell)) for cell in sample[name][:3])]
     # Of several files, often only the test file is marked.
     rationale = None
@@ -142,6 +145,22 @@ def choose_columns(
     identifier = next(iter(evident(names, ID)), None)
     roles = label, rationale, environment, identifier, answer, _holds_tokens(text, sample), query
     return Columns(text, *roles, labels, tuple(rationales.items()))
+
+
+def far_longer(sample: Sample, columns: Columns) -> str | None:
+    """An unused column that is far longer than a short text, and so may be the real one."""
+
+    def length(name: str) -> float:
+        prose = [cell for cell in sample[name] if isinstance(cell, str) and not cell.startswith(("{", "["))]
+        return sum(len(split_tokens(cell[:2000])) for cell in prose) / max(len(sample[name]), 1)
+
+    own = sum(map(length, columns.text))
+    used = {*columns.text, *columns.labels, *dict(columns.rationales).values()}
+    used |= {role for role in columns if isinstance(role, str)}
+    others = [name for name in sample if name not in used and not is_prediction(name)]
+    worded = [name for name in others if any(_PROSE.search(str(cell)) for cell in sample[name])]
+    longest = max(worded, key=length, default=None)
+    return longest if longest and 0 < own < _SHORT and length(longest) >= max(3 * own, 5) else None
 
 
 def _named_labels(names: Sequence[str], spec: FileSettings, required: bool) -> tuple[str, ...]:

@@ -113,11 +113,16 @@ def _quotes_are_text(path: Path, header: Header) -> bool:
     """Scripts write TSV with no quoting: each line is a whole row, and a quote need not be closed."""
     if header.delimiter != "\t":
         return False
-    stray = False
-    for _, line in islice(read_lines(path), header.line, None):
-        if line.strip():
-            cells = line.rstrip("\r\n").split("\t")
+    stray, usual = False, None
+    for number, line in read_lines(path):
+        content = line.rstrip("\r\n")
+        usual = usual or line[len(content) :]
+        if number > header.line and line.strip():
+            cells = content.split("\t")
             if len(cells) != len(header.cells):
                 return False
-            stray = stray or any(cell.startswith('"') and not _QUOTED.fullmatch(cell) for cell in cells)
+            if any(cell.startswith('"') and not _QUOTED.fullmatch(cell) for cell in cells):
+                if line[len(content) :] not in (usual, ""):  # a break of another kind lies within a cell
+                    return False
+                stray = True
     return stray

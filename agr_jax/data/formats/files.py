@@ -1,16 +1,21 @@
-"""Any file we read, as rows, as examples to train on and score, or as records to explain."""
+"""Any file we read, as rows, as examples to train on and score, or as documents to explain."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.wording import listing, matching
 from agr_jax.data.corpora import beer, eraser
-from agr_jax.data.examples import Classes, Example, Record, Row, Targets, joined_offsets
-from agr_jax.data.formats.cells import as_text
-from agr_jax.data.formats.columns import Columns, choose_columns, sample_of
-from agr_jax.data.formats.names import matching
+from agr_jax.data.formats.answers import Verbatim
+from agr_jax.data.formats.cells import as_text, first_item, is_character_span
+from agr_jax.data.formats.columns import Columns, Sample, choose_columns, far_longer, sample_of
+from agr_jax.data.formats.names import TEXT, exact
+from agr_jax.data.formats.nesting import with_nested
 from agr_jax.data.formats.recognition import (
     BEER_ANNOTATIONS,
     BEER_REVIEWS,
@@ -18,16 +23,18 @@ from agr_jax.data.formats.recognition import (
     PLAIN,
     recognise,
 )
-from agr_jax.data.formats.rows import check_length, given_tokens, parse_row
+from agr_jax.data.formats.rows import parse_row
 from agr_jax.data.formats.streams import require_file
-from agr_jax.data.formats.tables import Table
+from agr_jax.data.formats.tables import Cells, Table
+from agr_jax.data.labels import are_floats, without_zeros
 from agr_jax.data.notes import Notes, log
+from agr_jax.data.row import Row
 from agr_jax.data.several_labels import Places, with_labels
 from agr_jax.data.spec import DataSpec
-from agr_jax.data.text.tokenizer import tokenize
 from agr_jax.settings.groups import NO_QUERY
 
 _ROWS_SAMPLED = 1000
+_ROLES = ("text", "label", "rationale", "query", "environment")
 
 
 def input_file(path: str | Path, split: str = "test") -> Path:
@@ -54,38 +61,85 @@ class Source:
         self.table = self._content if isinstance(self._content, Table) else None
         self.notes = self._new_notes()
         self.names: list[str] = []
+        self._sample: Sample = {}
+        self._fits: Counter[int] = Counter()
         self.columns = self._choose_columns(self.table, need_label) if self.table else None
+        if to_explain:
+            self._check_length(is_trained=bool(spec.train_file))
+        if any(is_character_span(first_item(cell)) for cell in self._sampled("rationale")):
+            deque(islice(self.rows, _ROWS_SAMPLED), 0)  # to learn how the file counts characters
 
     def _new_notes(self) -> Notes:
         return Notes(self.path, self.table.unit if self.table else "line")
 
+    def _cells(self, notes: Notes, needed: Sequence[str] = ()) -> Cells:
+        assert self.table
+        flags = (getattr(self._spec, f"{role}_column") for role in _ROLES)
+        dotted = [name.strip() for flag in flags for name in flag.split(",") if "." in name]
+        return ((line, with_nested(cells, dotted)) for line, cells in self.table.read(notes, needed))
+
     def _choose_columns(self, table: Table, need_label: bool) -> Columns:
-        # Objects may each have keys of their own, so all of them are looked at.
-        rows = islice(table.read(self.notes, ()), _ROWS_SAMPLED if table.names else None)
-        sample = sample_of(table.names or (), (cells for _, cells in rows))
+        def sampled(text: Sequence[str] = ()) -> Sample:
+            # Objects may each have keys of their own, so all of them are looked at.
+            rows = islice(self._cells(self._new_notes()), _ROWS_SAMPLED if table.names else None)
+            return sample_of(table.names or (), (cells for _, cells in rows), text)
+
+        sample, spec = sampled(), self._spec
         self.names = list(sample) or ["text"]
         if not sample or table.format == PLAIN:
             return Columns(("text",))
         line = table.header.line if table.header else None
         try:
-            return choose_columns(sample, self._spec, need_label, self._to_explain, named=line != 0)
+            text = choose_columns(sample, spec, False, True, named=line != 0).text
+            self._sample = sample = sampled(text)
+            columns = choose_columns(sample, spec, need_label, self._to_explain, named=line != 0)
         except AgrError as error:
             raise AgrError(f"{self.path}{f', {table.unit} {line}' if line else ''}: {error}") from None
+        return columns._replace(class_names=table.class_names)
+
+    def _sampled(self, role: str) -> Sequence[Any]:
+        return self._sample.get(getattr(self.columns, role, ""), ())
+
+    def _check_length(self, is_trained: bool) -> None:
+        """A guessed text is in doubt beside a far longer column. A run still reads what it was trained on."""
+        if self.columns and self._sample and not self._spec.text_column:
+            text, longer = self.columns.text, far_longer(self._sample, self.columns)
+            doubt = f"{self.path}: {longer!r} is far longer than {listing(text)}. Choose with --text_column."
+            if longer and not (is_trained or exact(text, TEXT[:2])):
+                raise AgrError(doubt)
+            if longer:
+                log.warning("%s", doubt)
+
+    def _for_classes(self, columns: Columns, classes: Classes | None) -> Columns:
+        """What a row's label means depends on the whole file, and on what a run was trained on."""
+        if columns.answer and columns.label not in (None, columns.answer, "accept"):
+            asked = {as_text(cells.get(str(columns.label))) for _, cells in self._cells(self._new_notes())}
+            if len(asked := asked - {""}) == 1 and (classes is None or f"not {min(asked)}" in classes):
+                columns = columns._replace(rejected_as=f"not {min(asked)}")
+        known = [*(classes or ())]
+        if isinstance(classes, Targets) and not classes.multi_label:
+            known = [name for own in classes.values() for name in own]
+        numbered = {
+            column: [str(number) for number in range(len(names))]
+            for column, names in columns.class_names.items()
+            if known and {*known}.isdisjoint(names)
+        }
+        return columns._replace(class_names={**columns.class_names, **numbered})
 
     @property
     def rows(self) -> Iterator[Row]:
         notes = self.notes = self._new_notes()
         if not isinstance(self._content, Table):
             for row in self._content.read(notes):
-                ignored = self._spec.query_column == NO_QUERY and row.example.query is not None
-                yield row._replace(example=replace(row.example, query=None)) if ignored else row
+                ignored = self._spec.query_column == NO_QUERY and row.document.query is not None
+                yield row._replace(document=replace(row.document, query=None)) if ignored else row
             return
         columns = self.columns
         assert columns
         needed = [*columns.text, *([columns.label] if columns.label and not self._to_explain else [])]
-        for line, cells in self._content.read(notes, needed):
+        for line, cells in self._cells(notes, needed):
             try:
-                row = parse_row(line, cells, columns, notes, self._to_explain)
+                row = parse_row(line, cells, columns, notes, self._to_explain, self._fits)
             except AgrError as error:
                 raise AgrError(f"{self.path}, {notes.unit} {line}: {error}") from None
             yield row
@@ -98,14 +152,21 @@ class Source:
         else:
             log.info("%s: %s.", self.path, self.format)
 
-    def examples(self, classes: Classes | None = None, drop_unlabelled: bool = False) -> list[Example]:
+    def examples(self, classes: Classes | None = None, drop_unlabelled: bool = False) -> list[Document]:
         """The usable examples, with labels spelled as in `classes`. The others are counted in `notes`."""
         if self.is_beer and self._spec.aspect.split(",")[0] not in beer.SCORES:
             raise AgrError(
                 f"{self.path} scores several aspects. Train with --aspect={'|'.join(beer.SCORES)}."
             )
+        self.columns = self.columns and self._for_classes(self.columns, classes)
+        self._check_length(is_trained=classes is not None)
+        name = self.columns.label if self.columns else None
+        verbatim = {} if isinstance(classes, Targets) else {each: Verbatim(each) for each in classes or ()}
         examples, lines, given = [], [], []
-        for line, example, *_, cell in self.rows:
+        for example, cells, cell in self.rows:
+            if isinstance(cell, list | dict):
+                cell = verbatim.get(str(cells.get(name or "")), cell)
+            line = example.line
             if not example.tokens:
                 self.notes.add("skipped: no text", line)
             elif self.is_beer and not example.is_labelled:
@@ -116,39 +177,41 @@ class Source:
                 examples.append(example)
                 lines.append(line)
                 given.append(cell if self.table else example.labels or example.label)
-        multi_label, name = self._spec.multi_label, self.columns and self.columns.label
+        multi_label = self._spec.multi_label
+        by_column = not self.table or bool(self.columns and self.columns.labels and self._spec.label_column)
         if name and isinstance(classes, Targets) and not classes.multi_label and matching([*classes], name):
             given = [{name: cell} for cell in given]
         if self.columns and self.columns.labels and not self._spec.label_column:  # found by their 0s and 1s
             multi_label = multi_label is not False
-            given = given if classes is None or isinstance(classes, Targets) else [None] * len(given)
-        examples = with_labels(
-            examples, given, Places(self.path, lines, self.notes.unit), classes, multi_label
-        )
+            if not (classes is None or isinstance(classes, Targets) or {*classes} <= {*self.columns.labels}):
+                given = [None] * len(given)
+        trained_on = self.path == Path(self._spec.train_file).absolute()
+        places = Places(self.path, lines, self.notes.unit, trained_on)
+        examples = with_labels(examples, given, places, classes, multi_label, by_column)
         if not drop_unlabelled:
             return examples
         for line in (line for line, example in zip(lines, examples, strict=True) if not example.is_labelled):
             self.notes.add("skipped: no label", line)
         return [example for example in examples if example.is_labelled]
 
-    def with_varying_queries(self, examples: list[Example]) -> list[Example]:
+    def with_varying_queries(self, examples: list[Document]) -> list[Document]:
         """`with_queries`, for all of this file's examples."""
         kept = with_queries(examples, self._spec, varying=True)
         if self.columns and kept is not examples:
             self.columns = self.columns._replace(query=None)
         return kept
 
-    def records(self) -> Iterator[Record]:
-        """One for each row, empty texts included."""
-        for line, example, cells, text, offsets, documents, _ in self.rows:
-            if text is None:
-                text, offsets = " ".join(example.tokens), joined_offsets(example.tokens)
-            columns = {name: as_text(value) for name, value in cells.items()}
-            yield Record(text, example.tokens, offsets, example, columns, line, documents)
+    def documents(self) -> Iterator[Document]:
+        """One for each row, with its cells, empty texts included."""
+        is_numeric = are_floats(map(str, self._sampled("label")))
+        for document, cells, _ in self.rows:
+            if is_numeric and document.label and are_floats([document.label]):
+                document = replace(document, label=without_zeros(document.label))
+            yield replace(document, cells={name: as_text(value) for name, value in cells.items()})
         self.notes.report()
 
 
-def with_queries(examples: list[Example], spec: DataSpec, varying: bool = False) -> list[Example]:
+def with_queries(examples: list[Document], spec: DataSpec, varying: bool = False) -> list[Document]:
     """Without them if they are turned off; with `varying`, also if all are the same and no flag asks."""
     queries = {example.query for example in examples}
     if queries != {None} and (
@@ -156,11 +219,8 @@ def with_queries(examples: list[Example], spec: DataSpec, varying: bool = False)
     ):
         return [replace(example, query=None) for example in examples]
     # In ERASER's layout, some rows may have none.
-    return (
-        [replace(e, query=e.query or "") for e in examples]
-        if None in queries and len(queries) > 1
-        else examples
-    )
+    is_mixed = None in queries and len(queries) > 1
+    return [replace(each, query=each.query or "") for each in examples] if is_mixed else examples
 
 
 def follows_links(path: Path, spec: DataSpec) -> bool:
@@ -168,32 +228,14 @@ def follows_links(path: Path, spec: DataSpec) -> bool:
     return recognise(path, spec, "test", False).format == ERASER_ANNOTATIONS and eraser.has_links_beside(path)
 
 
-def require_examples(source: Source, examples: Sequence[Example]) -> None:
+def require_examples(source: Source, examples: Sequence[Document]) -> None:
     if not examples:
         cause = "; ".join(source.notes.summary()) or "it is empty, or has only a header"
         raise AgrError(f"{source.path} has no examples: {cause}. Give a file with a text in each row.")
 
 
-def read_inputs(path: str | Path, spec: DataSpec | None = None) -> Iterator[Record]:
-    """One record for each row of a file, empty texts included. A file of lines takes constant memory."""
+def read_inputs(path: str | Path, spec: DataSpec | None = None) -> Iterator[Document]:
+    """One document for each row of a file, empty texts included. A file of lines takes constant memory."""
     source = Source(path, spec or DataSpec(), to_explain=True)
     source.announce()
-    return source.records()
-
-
-def record_from_text(text_or_tokens: str | Iterable[str], query: str | None = None) -> Record:
-    """Raw text is tokenised; a list of tokens is kept as given."""
-    if isinstance(text_or_tokens, str):
-        text = str(text_or_tokens)
-        tokens, offsets = tokenize(text)
-    else:
-        tokens = given_tokens(text_or_tokens)
-        text, offsets = " ".join(tokens), joined_offsets(tokens)
-    check_length(tokens)
-    return Record(
-        text,
-        tokens,
-        offsets,
-        Example(tokens, query=query),
-        {"text": text} | ({} if query is None else {"query": query}),
-    )
+    return source.documents()

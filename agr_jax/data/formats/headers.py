@@ -6,20 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.formats.names import (
-    ID,
-    LABEL,
-    RATIONALE,
-    TEXT,
-    TITLE,
-    by_ending,
-    evident,
-    exact,
-    matching,
-    normal,
-    several,
-)
-from agr_jax.data.labels import listing
+from agr_jax.core.wording import listing, matching, normal
+from agr_jax.data.formats.names import ID, LABEL, RATIONALE, TEXT, TITLE, by_ending, evident, exact, several
 from agr_jax.settings.groups import FileSettings
 
 HEAD_ROWS = 30  # searched for the header
@@ -74,7 +62,7 @@ class _Signs(NamedTuple):
 
 def _signs(row: Header, spec: FileSettings, below: Sequence[Header] = ()) -> _Signs:
     cells = row.filled[:200]
-    asked = any(matching(cells, name) for name in (spec.text_column, *spec.text_column.split(",")))
+    asked = any(matching(cells, name) for name in (spec.text_column, *re.split("[,.]", spec.text_column)))
     text = asked or bool(exact(cells, (*TEXT, *TITLE)))
     label = bool(any(several(cells, spec.label_column)) or exact(cells, LABEL))
     endings = by_ending(cells, (*TEXT, *TITLE))
@@ -109,9 +97,8 @@ def _is_like_its_rows(row: Header, below: Sequence[Header]) -> bool:
 
 def _is_plain_name(cell: str) -> bool:
     words = normal(cell).split("_")
-    return bool(re.fullmatch(r"[\w.]*\w", cell.strip())) or all(
-        exact([w], _KNOWN + _QUALIFIERS) for w in words
-    )
+    is_one_word = re.fullmatch(r"[\w.]*\w", cell.strip())
+    return bool(is_one_word) or all(exact([word], _KNOWN + _QUALIFIERS) for word in words)
 
 
 def find_header(readings: Sequence[Sequence[Header]], spec: FileSettings) -> Header | None:
@@ -152,11 +139,8 @@ def stated_header(readings: Sequence[Sequence[Header]], spec: FileSettings, is_l
     if spec.header:
         return find_header(readings, spec)
     header = find_header(readings, FileSettings()) if is_later else None
-    return (
-        header
-        if header and (_signs(header, FileSettings()).certain or exact(header.cells, TEXT[:2]))
-        else None
-    )
+    is_sure = header and (_signs(header, FileSettings()).certain or exact(header.cells, TEXT[:2]))
+    return header if is_sure else None
 
 
 def no_header(place: str, readings: Sequence[Sequence[Header]], spec: FileSettings) -> AgrError:

@@ -7,9 +7,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from agr_jax.core.documents import Document, Present
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
-from agr_jax.data.examples import Example, Present
 from agr_jax.data.formats import label_studio
 from agr_jax.data.formats.streams import check_unpacked_size, read_lines
 from agr_jax.data.formats.tables import Cells, Table
@@ -22,9 +22,9 @@ _OBJECT = '{"text": "...", "label": "..."}'
 _decoded = json.JSONDecoder(parse_constant=lambda _: None).decode  # pandas writes a missing value as NaN
 
 
-def example_line(example: Example) -> str:
+def example_line(example: Document) -> str:
     """The fields that are set, as one line that the readers take back."""
-    values = {field.name: getattr(example, field.name) for field in fields(example)}
+    values = {field.name: getattr(example, field.name) for field in fields(example) if field.compare}
     if isinstance(example.labels, Present):
         values["labels"] = example.labels.names
     return json.dumps({name: value for name, value in values.items() if value is not None})

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agr_jax.core.errors import AgrError
+from agr_jax.data.formats.answers import path_name
 from agr_jax.data.notes import Notes
 
 
@@ -19,7 +20,7 @@ def flattened(task: Mapping[str, Any], number: int, notes: Notes) -> dict[str, A
         cells.setdefault("id", task["id"])
     annotations = task.get("annotations", task.get("completions"))
     if annotations is None:
-        return cells
+        return cells | {k: v for k, v in task.items() if k not in (*cells, "data", "predictions")}
     try:
         done = list(filter(_stands, annotations))
         answers = [_answers(each) for each in [each for each in done if each.get("ground_truth")] or done]
@@ -51,7 +52,7 @@ def _answers(annotation: Mapping[str, Any]) -> dict[str, Any]:
         value = result.get("value", {})  # a relation has none
         if "start" in value:
             by_role["rationale"].append(value)
-        elif chosen := value.get("choices") or [path[-1] for path in value.get("taxonomy", ())]:
+        elif chosen := value.get("choices") or [*map(path_name, value.get("taxonomy", ()))]:
             by_role["label"] += chosen
             by_name[str(result.get("from_name", "label"))] += chosen
         elif "rating" in value:

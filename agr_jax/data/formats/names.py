@@ -1,8 +1,9 @@
 """The column names that need no flag, and how a header's spelling is matched with them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
+
+from agr_jax.core.wording import matching, normal
 
 # For each role, tiers of names: a name in an earlier tier settles the matter.
 TEXT = (
@@ -14,7 +15,7 @@ TEXT = (
 TITLE = ("subject title headline", "summary")
 LABEL = (
     "label labels",
-    "true_label gold_label actual_label correct_label human_label",
+    "true_label gold_label actual_label correct_label human_label label_responses",
     "class category categories cats sentiment target classification polarity intent",
     "topic type tag tags queue department",
     "rating stars",
@@ -27,21 +28,6 @@ ID = ("id annotation_id",)
 _PREDICTED = re.compile(
     r"(^|_)(preds?|predict[a-z]*|model|inferred|estimated|guess(ed)?|suggested|machine|auto|llm|agr)_"
 )
-
-
-def normal(name: str) -> str:
-    """`Review Text`, `review-text` and `reviewText` are all `review_text`."""
-    # A repeated header arrives as `text (2)`, and is as much a candidate as the first.
-    name = re.sub(r" \(\d+\)$", "", unicodedata.normalize("NFKC", name))
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
-
-
-def matching(names: Sequence[str], wanted: str) -> list[str]:
-    """The names that a flag's value stands for."""
-    if wanted and wanted in names:
-        return [wanted]
-    key = normal(wanted).replace("_", "")
-    return [name for name in names if key and normal(name).replace("_", "") == key]
 
 
 def exact(names: Sequence[str], tiers: Sequence[str]) -> list[str]:
@@ -62,11 +48,8 @@ def is_prediction(name: str) -> bool:
 
 def several(names: Sequence[str], wanted: str) -> list[list[str]]:
     """`matching`, for each part of a value with commas. A header may itself hold a comma."""
-    return (
-        [whole]
-        if (whole := matching(names, wanted))
-        else [matching(names, part) for part in wanted.split(",")]
-    )
+    whole = matching(names, wanted)
+    return [whole] if whole else [matching(names, part) for part in wanted.split(",")]
 
 
 def evident(names: Sequence[str], tiers: Sequence[str]) -> list[str]:

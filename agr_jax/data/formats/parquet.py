@@ -1,12 +1,13 @@
 """Parquet files, through pyarrow."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.extras import require_extra
+from agr_jax.core.extras import require_extra
 from agr_jax.data.formats.streams import check_unpacked_size, open_bytes
 from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.notes import Notes
@@ -35,7 +36,9 @@ def open_parquet(path: Path) -> Iterator[Any]:
 
 def open_table(path: Path) -> Table:
     with open_parquet(path) as parquet:
-        names = parquet.schema_arrow.names
+        schema = parquet.schema_arrow
+        described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+        class_names = dict(_class_names(described.get("info", {}).get("features")))
 
     def read(notes: Notes, needed: Sequence[str]) -> Cells:
         with open_parquet(path) as parquet:
@@ -43,7 +46,18 @@ def open_table(path: Path) -> Table:
             for number, row in enumerate((row for batch in batches for row in _rows(batch)), 1):
                 yield number, {name: _plain(value) for name, value in row.items()}
 
-    return Table(FORMAT, read, names, unit="row")
+    return Table(FORMAT, read, schema.names, unit="row", class_names=class_names)
+
+
+def _class_names(feature: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Of each of Hugging Face's `ClassLabel`s, alone, in a list or in an object, under its dotted name."""
+    if isinstance(feature, list) and feature:
+        yield from _class_names(feature[0], path)
+    elif isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+        yield ".".join(path), feature.get("names") or []
+    elif isinstance(feature, dict):
+        for key, inner in feature.items():
+            yield from _class_names(inner, path if "_type" in feature else (*path, key))
 
 
 def _rows(batch: Any) -> list[dict[str, Any]]:
@@ -61,4 +75,6 @@ def _rows(batch: Any) -> list[dict[str, Any]]:
 
 def _plain(value: Any) -> Any:
     """Some programs store text as bytes, and a missing number as NaN."""
+    if isinstance(value, list) and value and isinstance(value[0], tuple):  # a map, as its pairs
+        return dict(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else None if value != value else value

@@ -5,16 +5,24 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, product
 from typing import Any
 
+import numpy as np
+import regex
+
+from agr_jax.core.documents import Spans
 from agr_jax.core.errors import AgrError
-from agr_jax.data.examples import Offsets, Spans
+from agr_jax.core.masks import spans_of
 from agr_jax.data.formats.cells import is_character_span, written_list
 
 _FLAGS = re.compile(r"[01](?:[ ,;|]+[01])*")
 _CONTRACTED = re.compile(r"n?['’]\w")  # what follows `do` in `don't`, and `it` in `it's`
-_TYPEWRITER = str.maketrans("‘’`´“”–—", "''''\"\"--")  # one character for one, so offsets hold
+_TYPEWRITER = str.maketrans("‘’`´“”–—", "''''\"\"--")
+_CLUSTER = regex.compile(r"\X")  # a letter with its accents, or a Windows line break
+# How a tool may have counted: accents as stored, composed or apart; a line break as stored, as one character
+# or as two; an emoji as one or, in a browser, as two.
+_COUNTS = [*product(("", "NFC", "NFD"), ("", "\n", "\r\n"), (False, True))]
 
 
 class NotInText(AgrError):
@@ -45,17 +53,14 @@ def checked_spans(pairs: Iterable[Any], length: int) -> Spans:
 
 
 def spans_of_flags(flags: Iterable[object]) -> Spans:
-    spans, position = [], 0
-    for marked, run in groupby(flags, bool):
-        end = position + len(list(run))
-        if marked:
-            spans.append((position, end))
-        position = end
-    return tuple(spans)
+    return tuple(spans_of(np.fromiter(flags, bool)))
 
 
-def parse_rationale(value: Any, text: str, offsets: Offsets) -> Spans | None:
-    """Reads token spans, character spans, 0/1 flags, or one or more substrings. A blank cell is None."""
+def parse_rationale(value: Any, text: str, offsets: Spans, fits: Counter[int] | None = None) -> Spans | None:
+    """Reads token spans, character spans, 0/1 flags, or one or more substrings. A blank cell is None.
+
+    `fits` tallies, over a file, how well each way of counting characters fits. It settles a row's ties.
+    """
     if value is None or (isinstance(value, str) and not value.strip()):
         return None
     if not isinstance(value, list):
@@ -63,7 +68,7 @@ def parse_rationale(value: Any, text: str, offsets: Offsets) -> Spans | None:
     if value and all(isinstance(item, str) for item in value):
         return _touched(_found(value, text, offsets), offsets)
     if value and all(map(is_character_span, value)):
-        return _touched(_character_ranges(value, text, offsets), offsets)
+        return _touched(_character_ranges(value, text, offsets, Counter() if fits is None else fits), offsets)
     if value and all(item in (0, 1) for item in value):
         return _from_flags(value, text, offsets)
     return checked_spans(value, len(offsets))
@@ -104,7 +109,7 @@ def _as_list(cell: str, text: str, length: int) -> list[Any]:
     return cell.split(" | " if " | " in cell and "|" in text else "|")
 
 
-def _from_flags(flags: Sequence[int], text: str, offsets: Offsets) -> Spans:
+def _from_flags(flags: Sequence[int], text: str, offsets: Spans) -> Spans:
     if len(flags) == len(offsets):
         return spans_of_flags(flags)
     words = [match.span() for match in re.finditer(r"\S+", text)]
@@ -116,7 +121,7 @@ def _from_flags(flags: Sequence[int], text: str, offsets: Offsets) -> Spans:
     return _touched([word for word, flag in zip(words, flags, strict=True) if flag], offsets)
 
 
-def _found(parts: Sequence[str], text: str, offsets: Offsets) -> Iterator[tuple[int, int]]:
+def _found(parts: Sequence[str], text: str, offsets: Spans) -> Iterator[tuple[int, int]]:
     """Each part's first match on whole words, else inside one. A part given again takes the next."""
     starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
     for part, count in Counter(filter(None, map(str.strip, parts))).items():
@@ -133,9 +138,41 @@ def _matches(part: str, text: str) -> Iterator[tuple[int, int]]:
     start = -1
     while (start := text.find(part, start + 1)) >= 0:
         yield start, start + len(part)
-    words = unicodedata.normalize("NFC", part).translate(_TYPEWRITER).split()
-    pattern = r"\s+".join(map(re.escape, words))
-    yield from (match.span() for match in re.finditer(pattern, text.translate(_TYPEWRITER), re.IGNORECASE))
+    pattern = r"\s+".join(map(re.escape, _retyped(part).split()))
+    folded, clusters = _retyped(text), [] if text.isascii() else _CLUSTER.findall(text)
+    edges, folded_edges = _edges(clusters), _edges(map(_retyped, clusters))
+    for match in re.finditer(pattern, folded, re.IGNORECASE):
+        start, end = (edges[bisect_left(folded_edges, at)] if clusters else at for at in match.span())
+        yield start, end
+
+
+def _retyped(text: str) -> str:
+    return unicodedata.normalize("NFC", text).translate(_TYPEWRITER)
+
+
+def _edges(pieces: Iterable[str]) -> list[int]:
+    return list(accumulate(map(len, pieces), initial=0))
+
+
+def _as_counted(text: str, form: Any, line_break: str, in_browser: bool) -> str:
+    """The text with a character for each that a tool counts."""
+    text = unicodedata.normalize(form, text) if form else text
+    text = re.sub(r"\r?\n", line_break, text) if line_break else text
+    return re.sub("[^\0-\uffff]", "..", text) if in_browser else text
+
+
+def _recounted(pairs: Sequence[tuple[int, int]], text: str) -> Iterator[list[tuple[int, int]] | None]:
+    """The ranges in the text, under each of the ways to count. None where they do not lie within it."""
+    known: dict[str, Any] = {text: list(pairs)}
+    for count in _COUNTS:
+        if (counted := _as_counted(text, *count)) not in known:
+            clusters = _CLUSTER.findall(text)
+            each = {cluster: _as_counted(cluster, *count) for cluster in {*clusters}}
+            edges, units = _edges(clusters), _edges(map(each.__getitem__, clusters))
+            known[counted] = [
+                tuple(edges[bisect_left(units, at, hi=len(clusters))] for at in p) for p in pairs
+            ]
+        yield known[counted] if all(0 <= start <= end <= len(counted) for start, end in pairs) else None
 
 
 def utf16_offsets(text: str) -> list[int]:
@@ -143,8 +180,10 @@ def utf16_offsets(text: str) -> list[int]:
     return list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
 
 
-def _character_ranges(spans: Sequence[Any], text: str, offsets: Offsets) -> list[tuple[int, int]]:
-    """Tools count characters as Python does or as a browser does. The count that fits the words is taken."""
+def _character_ranges(
+    spans: Sequence[Any], text: str, offsets: Spans, fits: Counter[int]
+) -> list[tuple[int, int]]:
+    """Tools count characters in several ways. The count that fits the words is taken."""
     pairs, quotes = [], []
     for span in spans:
         is_object = isinstance(span, dict)
@@ -155,27 +194,22 @@ def _character_ranges(spans: Sequence[Any], text: str, offsets: Offsets) -> list
             raise AgrError(f"{span!r:.60} is not a span. Give its start and end as whole numbers.")
         pairs.append((int(pair[0]), int(pair[1])))
         quotes.append(span.get("text") if is_object else None)
-    units, starts, ends = utf16_offsets(text), {start for start, _ in offsets}, {end for _, end in offsets}
-    readings = [pairs, [(bisect_left(units, start), bisect_left(units, end)) for start, end in pairs]]
-    if not isinstance(spans[0], dict) or "start_offset" in spans[0]:  # doccano's, so a browser's on a tie
-        readings.reverse()
-    possible = [
-        ranges
-        for ranges in readings
-        if min(map(min, pairs)) >= 0 and all(start <= end <= len(text) for start, end in ranges)
-    ]
+    starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
+    possible = {way: ranges for way, ranges in enumerate(_recounted(pairs, text)) if ranges}
     if not possible:
         raise AgrError(
             f"the rationale's spans {pairs!r:.60} are out of range for a text of {len(text)} characters. "
             "Check that the text has not been changed since it was marked."
         )
 
-    def fit(ranges: list[tuple[int, int]]) -> tuple[int, int]:
-        quoted = sum(text[start:end] == quote for (start, end), quote in zip(ranges, quotes, strict=True))
-        return quoted, sum((start in starts) + (end in ends) for start, end in ranges)
+    def fit(way: int) -> tuple[int, int]:
+        quoted = sum(text[slice(*place)] == quote for place, quote in zip(possible[way], quotes, strict=True))
+        return quoted, sum((start in starts) + (end in ends) for start, end in possible[way])
 
-    best = max(possible, key=fit)
-    return [_quoted(place, quote, text) for place, quote in zip(best, quotes, strict=True)]
+    fits.update({way: sum(fit(way)) for way in possible})
+    is_doccano = not isinstance(spans[0], dict) or "start_offset" in spans[0]  # so a browser's count on a tie
+    best = max(possible, key=lambda way: (fit(way), fits[way], _COUNTS[way][2] == is_doccano))
+    return [_quoted(place, quote, text) for place, quote in zip(possible[best], quotes, strict=True)]
 
 
 def _quoted(place: tuple[int, int], quote: Any, text: str) -> tuple[int, int]:
@@ -185,7 +219,7 @@ def _quoted(place: tuple[int, int], quote: Any, text: str) -> tuple[int, int]:
     return min(_matches(quote, text), key=lambda found: abs(found[0] - place[0]), default=place)
 
 
-def _touched(ranges: Iterable[tuple[int, int]], offsets: Offsets) -> Spans:
+def _touched(ranges: Iterable[tuple[int, int]], offsets: Spans) -> Spans:
     """Every token that shares a character with one of the ranges."""
     marked = bytearray(offsets[-1][1] if offsets else 0)
     for start, end in ranges:

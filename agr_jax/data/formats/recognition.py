@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agr_jax.data.corpora import beer, eraser, hotel
-from agr_jax.data.examples import Row
 from agr_jax.data.formats import delimited, fasttext, headers, json_lines, parquet, workbooks
 from agr_jax.data.formats.names import LABEL, evident
 from agr_jax.data.formats.streams import PARQUET, TAR, ZIP, binary_kind, open_text, read_lines
 from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.notes import Notes
+from agr_jax.data.row import Row
 from agr_jax.settings.groups import FileSettings
 
 BEER_REVIEWS, BEER_ANNOTATIONS = "Beer reviews", "Beer annotations"

@@ -1,23 +1,30 @@
 """The cells of one row of a user's file, to an example."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agr_jax.core.documents import Document, Spans, checked_tokens, joined_offsets, offsets_in, within_limit
 from agr_jax.core.errors import AgrError
-from agr_jax.data import limits
-from agr_jax.data.examples import Example, Offsets, Row, Spans, interned, joined_offsets
-from agr_jax.data.formats.cells import as_text, first_item, is_character_span, written_list
+from agr_jax.core.tokenizer import split_tokens
+from agr_jax.data.formats.answers import label_cell, unpacked
+from agr_jax.data.formats.cells import as_text, first_item, is_blank, is_character_span, written_list
 from agr_jax.data.formats.columns import Columns
 from agr_jax.data.formats.names import SPANS, exact
 from agr_jax.data.formats.rationales import NotInText, by_target, parse_rationale
 from agr_jax.data.labels import clean_label
 from agr_jax.data.notes import Notes
+from agr_jax.data.row import Row
 from agr_jax.data.several_labels import is_several
-from agr_jax.data.text.tokenizer import split_tokens, tokenize
 
 
-def parse_row(line: int, cells: Mapping[str, Any], columns: Columns, notes: Notes, to_explain: bool) -> Row:
-    """To explain a row we need its offsets, and a bad label or rationale is no reason to stop."""
+def parse_row(
+    line: int, cells: Mapping[str, Any], columns: Columns, notes: Notes, to_explain: bool, fits: Counter[int]
+) -> Row:
+    """In a row that is to be explained or has no text, a bad label or rationale is no reason to stop.
+
+    `fits` is the file's tally for `parse_rationale`.
+    """
 
     def cell(name: str | None) -> Any:
         return None if name is None else cells.get(name)
@@ -29,41 +36,41 @@ def parse_row(line: int, cells: Mapping[str, Any], columns: Columns, notes: Note
         raise AgrError(f"no {names[-1]!r}, which holds the text of the other rows. Give every row that key.")
     values = [cell(name) for name in names]
     text: str | None = None
-    offsets: Offsets = ()
     if is_tokens or (len(values) == 1 and isinstance(values[0], list)):
         tokens = given_tokens(values[0])
     else:
         text = "\n".join(filter(None, map(_text, values)))
-        if to_explain or cell(columns.rationale) or columns.rationales:
-            tokens, offsets = tokenize(text)
-            tokens = tokens if to_explain else interned(tokens)
-        else:
-            tokens = split_tokens(text)
-    check_length(tokens)
+        tokens = within_limit(split_tokens(text))
 
     def spans_of(marked: Any) -> Spans | None:
         if marked is None:
             return None
-        return parse_rationale(
-            marked, *(_located(tokens, cell("text"), marked) if text is None else (text, offsets))
-        )
+        located = _located(tokens, cell("text"), marked) if text is None else (text, offsets_in(text, tokens))
+        return parse_rationale(marked, *located, fits)
 
-    label = rationale = given = None
+    def label_in(name: str) -> Any:
+        written = label_cell(cells, name)
+        if (found := unpacked(written)) is None and not is_blank(written):
+            notes.add("without a label, because its answers were discarded or disagree", line)
+        return _by_name(found, name, columns.class_names)
+
+    given: Any = None
+    label = rationale = None
     answer, rationales = cell(columns.answer), {}
     try:
-        if answer == "ignore" or (answer == "reject" and columns.label != columns.answer):
+        if answer == "reject" and columns.rejected_as:
+            given = label = columns.rejected_as
+        elif answer == "ignore" or (answer == "reject" and columns.label != columns.answer):
             notes.add("without a label, because the annotator rejected or skipped it", line)
         else:
-            given = {name: cell(name) for name in columns.labels} or given_label(cell(columns.label))
-            label = None if is_several(given) else clean_label(given)
+            given = (
+                label_in(columns.label) if columns.label else {n: label_in(n) for n in columns.labels} or None
+            )
+            is_one = not (columns.labels or is_several(given))
+            label = clean_label(given) if is_one else None
             marked = {name: cell(column) for name, column in columns.rationales} or cell(columns.rationale)
             # doccano exports a row that nobody has looked at with empty lists.
-            if (
-                label is None
-                and not is_several(given)
-                and marked == []
-                and exact([str(columns.rationale)], SPANS)
-            ):
+            if label is None and is_one and marked == [] and exact([str(columns.rationale)], SPANS):
                 given = marked = None
             rationale = None if isinstance(marked, dict) else spans_of(marked)
             for name, own in by_target(marked, given).items():
@@ -72,15 +79,15 @@ def parse_row(line: int, cells: Mapping[str, Any], columns: Columns, notes: Note
     except NotInText:
         notes.add("kept without a rationale, because it is not in the text", line)
     except AgrError:
-        if not to_explain:
+        if tokens and not to_explain:
             raise
         notes.add("with a label or rationale that cannot be read, and is ignored", line)
 
     environment = clean_label(cell(columns.environment))
     name = "" if cell(columns.id) is None else str(cell(columns.id)).strip()
     query = None if columns.query is None else query_of(cell(columns.query))
-    example = Example(tokens, label, rationale, environment, name or None, query, None, rationales or None)
-    return Row(line, example, cells, text, offsets, given=given)
+    labelled = label, rationale, environment, name or None, query, None, rationales or None
+    return Row(Document(tokens, *labelled, raw=text, line=line), cells, given)
 
 
 def query_of(value: Any) -> str:
@@ -88,32 +95,27 @@ def query_of(value: Any) -> str:
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else as_text(value)
 
 
-def given_label(value: Any) -> Any:
-    """A list or an object that a cell spells, as that."""
-    if isinstance(value, str) and value.startswith(("[", '{"', "{'")):
-        listed = written_list(value if value[0] == "[" else f"[{value}]")
-        value = value if listed is None else listed if value[0] == "[" else listed[0]
-    # Label Studio's short exports write several choices as an object.
-    return value.get("choices", value) if isinstance(value, dict) else value
+def _by_name(given: Any, column: str, class_names: Mapping[str, Sequence[str]]) -> Any:
+    """Numbered classes under their names. A negative number is no label."""
+    if class_names and isinstance(given, list):
+        return [_by_name(item, column, class_names) for item in given]
+    if class_names and isinstance(given, dict):
+        return {key: _by_name(item, f"{column}.{key}", class_names) for key, item in given.items()}
+    if not (names := class_names.get(column)) or not isinstance(given, int | float):
+        return given
+    if given >= len(names):
+        raise AgrError(f"the label {given} has no name among the file's {len(names)} classes. Correct it.")
+    return names[int(given)] if given >= 0 else None
 
 
 def _located(tokens: Sequence[str], raw: Any, marked: Any) -> tuple[str, Spans]:
     """A text for given tokens. Spans by character count in the row's own, if it has one."""
     if not (isinstance(raw, str) and is_character_span(first_item(marked))):
         return " ".join(tokens), joined_offsets(tokens)
-    offsets, end = [], 0
-    for token in tokens:
-        if (start := raw.find(token, end)) < 0:
-            raise AgrError(f"the token {token!r:.40} is not in the text. Give --text_column=text.")
-        offsets.append((start, end := start + len(token)))
-    return raw, tuple(offsets)
-
-
-def check_length(tokens: Sequence[str]) -> None:
-    if len(tokens) > limits.MAX_TOKENS:
-        raise AgrError(
-            f"a text of {len(tokens):,} tokens is over the limit of {limits.MAX_TOKENS:,}. Split it up."
-        )
+    try:
+        return raw, offsets_in(raw, tokens)
+    except ValueError:
+        raise AgrError("the tokens are not in the text. Give --text_column=text.") from None
 
 
 def given_tokens(value: Any) -> tuple[str, ...]:
@@ -122,12 +124,7 @@ def given_tokens(value: Any) -> tuple[str, ...]:
         # Tokens between spaces may be brackets too, as in `[ 1 ]`.
         listed = None if value.endswith((" ]", " )")) else written_list(value)
         value = value.split() if listed is None else listed
-    try:
-        if not isinstance(value, Mapping):
-            return () if value is None else interned(map(str.__str__, value))
-    except TypeError:
-        pass
-    raise AgrError(f"the tokens {value!r:.60} are not a list of strings. Give the words, not their ids.")
+    return () if value is None else checked_tokens(value)
 
 
 def _text(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import hashlib
 import io
 import lzma
 import re
@@ -38,11 +37,11 @@ _SIGNATURES = {
     rb"\x93NUMPY": "a NumPy array",
     rb"\x80[\x02-\x05]": "a pickle",
 }
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_UP_TO_AN_ACCENT = re.compile(rb"[\0-\x7f]*+[^\r\n]*")  # through the first line that is not ASCII
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _UTF8_AS_CP1252 = re.compile("Ã[\xa1-\xbf]|â€")
 _BLOCK = 2**16
+_PASSAGE, _EVIDENCE = 2**10, 2**17  # bytes
+_TIE = 0.01  # of chardet's confidence
 
 
 def require_file(path: str | Path) -> Path:
@@ -111,11 +110,6 @@ def binary_kind(path: Path) -> str | None:
     return next((kind for mark, kind in _SIGNATURES.items() if re.match(mark, start)), None)
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def encoding_of(path: Path) -> str:
     status = require_file(path).stat()
     return _encoding(path, status.st_size, status.st_mtime_ns)
@@ -126,28 +120,34 @@ def _encoding(path: Path, size: int, modified: int) -> str:
     """Size and time only key the cache: a file is scanned once, however often it is read."""
     if kind := binary_kind(path):
         raise AgrError(f"{path} is {kind}, not text. Save it as CSV, JSON Lines, .xlsx or Parquet.")
-    sample = _UP_TO_AN_ACCENT.findall(_telling_block(path))[0]
-    if sample.isascii() and b"\0" not in sample:  # there is nothing to tell, and chardet is slow to load
+    evidence = _beyond_ascii(path)
+    # UTF-8 with a few stray bytes is damaged, and a code page would garble all the rest of it.
+    as_utf8 = evidence.decode(errors="surrogateescape")
+    if "\0" not in as_utf8 and 2 * len(_ESCAPED_BYTE.findall(as_utf8)) <= sum(c > "\x7f" for c in as_utf8):
         return "utf-8"
     import chardet
 
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "cp1252"
-    if found == "cp1252" and not sample.isascii():
+    guesses = chardet.detect_all(evidence, ignore_threshold=True, prefer_superset=True, compat_names=False)
+    # A lone `£` fits many code pages about as well, and Windows-1252 is by far the commonest.
+    tied = [each["encoding"] for each in guesses if each["confidence"] > guesses[0]["confidence"] - _TIE]
+    found = "cp1252" if "cp1252" in tied else tied[0] or "cp1252"
+    if not found.startswith("utf"):
+        name = re.sub(r"cp(?=125)", "Windows-", found)
         log.warning(
-            "%s is not UTF-8, so it is read as Windows-1252. If it is neither, save it as UTF-8.", path
+            "%s is not UTF-8, and is read as %s. If letters look wrong, save it as UTF-8.", path, name
         )
     return found
 
 
-def _telling_block(path: Path) -> bytes:
-    """The first that is not ASCII. The rest is read too, to meet the limit before any row is in memory."""
+def _beyond_ascii(path: Path) -> bytes:
+    """The first passages that are not plain ASCII. All is read, to meet the limit before any row is held."""
+    passages, unbroken = b"", 0
     with open_bytes(path) as file:
-        telling, unbroken = file.read(_BLOCK) + file.readline(4), 0
-        while unbroken <= limits.MAX_BYTES_AT_ONCE and (block := file.read(_BLOCK)):
-            if telling.isascii() and not block.isascii():
-                telling = block + file.readline(4)
+        while unbroken <= limits.MAX_BYTES_AT_ONCE and (block := file.read(_PASSAGE) + file.readline(_BLOCK)):
+            if len(passages) < _EVIDENCE and (b"\0" in block or not block.isascii()):
+                passages += block
             unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-    return telling
+    return passages
 
 
 def numbered_lines(stream: IO[str], name: str | Path, limit: int | None = None) -> Iterator[tuple[int, str]]:

@@ -19,6 +19,7 @@ class Table(NamedTuple):
     header: Header | None = None
     unit: str = "line"  # what a row's number counts
     sheet: str = ""
+    class_names: Mapping[str, Sequence[str]] = {}  # for the columns that number their classes
 
 
 def named_rows(
@@ -26,7 +27,7 @@ def named_rows(
 ) -> Cells:
     """The rows below a header. One may stop short of the columns that are not needed."""
     names = header.names
-    least = 1 + max(map(names.index, needed), default=0)
+    least = 1 + max((names.index(name) for name in needed if name in names), default=0)
     blanks: list[int] = []
     for number, cells in rows:
         if not "".join(cells).strip():

@@ -7,12 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array, Batch
+from agr_jax.core.arrays import Array, Batch
 from agr_jax.core.sampling import symmetric
 from agr_jax.encoders.base import EMBEDDING_GAIN, Encoder
 from agr_jax.encoders.gru import native, scan
 from agr_jax.encoders.gru.states import States
 from agr_jax.encoders.kernel import cuda, library
+from agr_jax.encoders.precision import product_dtype
 from agr_jax.settings.groups import EncoderSettings
 
 
@@ -65,10 +66,10 @@ class Gru(Encoder):
             bias = bias.at[:, :3].add(weights["tag_input"][:, :, tag])
         gates = scan.Weights(weights["input"], weights["recurrent"], bias)
         arrays = gates, weights["scale"], weights["shift"], words, batch.valid
-        path = library.instruction_set(self.settings.dtype)
+        path = library.instruction_set(product_dtype(self.settings))
         if path and jnp.result_type(*jax.tree.leaves(arrays)) == jnp.float32:
             return _Prepared(_native(path, *jax.tree.map(jnp.float32, arrays)), batch.valid, gates, words)
-        return _Prepared(_on_xla(jnp.dtype(self.settings.dtype), *arrays), batch.valid, gates, words)
+        return _Prepared(_on_xla(jnp.dtype(product_dtype(self.settings)), *arrays), batch.valid, gates, words)
 
     def encode(self, prepared: _Prepared, mask: Array, segments: Array | None) -> Array:
         kept = prepared.valid if segments is None else prepared.valid * (1 - segments)
@@ -79,20 +80,21 @@ class Gru(Encoder):
 
     def raw_pool(self, prepared: _Prepared, mask: Array, valid: Array) -> Array:
         """On XLA, since the native kernel normalises as it goes."""
-        sides = scan.bidirectional(prepared.gates, prepared.words, jnp.dtype(self.settings.dtype))(
+        sides = scan.bidirectional(prepared.gates, prepared.words, jnp.dtype(product_dtype(self.settings)))(
             mask, valid
         )
         return jnp.max(jnp.concatenate(sides, axis=-1), axis=0, where=valid.T[..., None] > 0, initial=-1)
 
     @classmethod
     def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:
-        path = "cuda" if cuda.runs(settings.hidden_size) else library.instruction_set(settings.dtype)
-        notice = library.slow_path_notice(settings.dtype) or cuda.slow_path_notice(settings.hidden_size)
+        path = "cuda" if cuda.runs(settings.hidden_size) else library.instruction_set(product_dtype(settings))
+        notice = library.slow_path_notice(product_dtype(settings))
+        notice = notice or cuda.slow_path_notice(settings.hidden_size)
         return f"native ({path})" if path else "xla", notice
 
     @classmethod
     def skips_padding(cls, settings: EncoderSettings) -> bool:
-        return bool(library.instruction_set(settings.dtype)) or cuda.runs(settings.hidden_size)
+        return bool(library.instruction_set(product_dtype(settings))) or cuda.runs(settings.hidden_size)
 
 
 def _on_xla(dtype: Any, gates: scan.Weights, scale: Array, shift: Array, words: Array, valid: Array) -> Any:

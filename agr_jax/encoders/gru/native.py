@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jax.sharding import PartitionSpec
 
-from agr_jax.core.records import DATA_AXIS, Array
+from agr_jax.core.arrays import DATA_AXIS, Array
 from agr_jax.encoders.gru import scan
 from agr_jax.encoders.gru.states import States
 from agr_jax.encoders.kernel import calls
@@ -60,9 +60,8 @@ def project(path: str, valid: Array, words: Array, input: Array) -> Array:
     def call(valid: Array, words: Array, input: Array) -> Array:
         (texts, width, size), hidden = words.shape, input.shape[-1]
         shape = texts, _padded(width) + 2 * width * _padded(3 * hidden) + _LINE
-        return calls.call("gru_project", path, 0, (texts, width, size, hidden), [shape], valid, words, input)[
-            0
-        ]
+        sizes = texts, width, size, hidden
+        return calls.call("gru_project", path, 0, sizes, [shape], valid, words, input)[0]
 
     return calls.on_each_shard(call, ROWS, ROWS, WHOLE)(*jax.lax.stop_gradient((valid, words, input)))
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
-from agr_jax.core.records import DATA_AXIS, Array
+from agr_jax.core.arrays import DATA_AXIS, Array
 from agr_jax.encoders.gru import scan_cpu, scan_cuda
 from agr_jax.encoders.gru.states import Sides
 from agr_jax.encoders.kernel import cuda

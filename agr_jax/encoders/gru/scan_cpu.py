@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 
 Gates = Sequence[Array]
 

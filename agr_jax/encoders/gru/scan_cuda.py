@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.encoders.kernel import calls, cuda
 
 
@@ -21,9 +21,8 @@ def both_directions(
 @jax.custom_vjp
 def _scan(recurrent: Array, bias: Array, projected: Array, mask: Array, valid: Array) -> Array:
     units = recurrent.shape[-1]
-    return cuda.launch("forward", units, [(2, *valid.shape, units)], recurrent, bias, projected, mask, valid)[
-        0
-    ]
+    shapes = [(2, *valid.shape, units)]
+    return cuda.launch("forward", units, shapes, recurrent, bias, projected, mask, valid)[0]
 
 
 def _forward(recurrent: Array, bias: Array, projected: Array, mask: Array, valid: Array) -> tuple[Array, Any]:

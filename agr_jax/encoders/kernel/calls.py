@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from agr_jax.core.records import DATA_AXIS, Array
+from agr_jax.core.arrays import DATA_AXIS, Array
 from agr_jax.encoders.kernel import library
 
 ROWS, WHOLE = PartitionSpec(DATA_AXIS), PartitionSpec()

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.encoders.kernel import calls, library
 
 SOURCE = Path(__file__).parent / "source" / "cuda" / "gru_scan.cu"

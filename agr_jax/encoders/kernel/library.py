@@ -14,7 +14,7 @@ import jax
 
 from agr_jax.core.errors import AgrError
 
-_VERSION = 3  # as in source/library.cc
+_VERSION = 5  # as in source/library.cc
 _CALLS = ("gru_project", "gru_forward", "gru_backward", "transformer_forward", "transformer_backward")
 _portable = ContextVar("portable", default=False)
 

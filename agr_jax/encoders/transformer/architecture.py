@@ -1,10 +1,10 @@
-"""A pretrained model's shape, from its config.json."""
+"""A pretrained model's shape, from its config.json, and how it pools."""
 
-import json
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.text import hub
+from agr_jax.encoders.transformer.sentence_model import SentenceModel, read_sentence_model
+from agr_jax.text import hf_tokenizer, hub
 
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 _FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
@@ -28,38 +28,67 @@ class Architecture(NamedTuple):
     positions: int
     first_position: int  # RoBERTa counts from after its padding's id
     kinds: int  # of token type; DistilBERT has none
+    # A run folder from before format 3 has none of these.
+    pooling: str = "mean"  # one of sentence_model.POOLINGS
+    prompt: str = ""
+    unpooled: int = 0  # the first pieces of a passage, which are its prompt's, where the pooling skips them
+    commit: str = ""  # on the Hub
 
     @property
     def window(self) -> int:
         """The most pieces that it reads at once."""
         return self.positions - self.first_position
 
+    @property
+    def pooled_positions(self) -> tuple[int, int]:
+        """The first position of a passage that is pooled, and the end."""
+        return (0, 1) if self.pooling == "cls" else (self.unpooled, self.window)
+
 
 def read_architecture(model: str) -> Architecture:
-    """`model` is a name on the Hub, or a folder."""
-    path = hub.fetch(model, "config.json")
-    try:
-        given = {
-            _DISTILBERT_NAMES.get(key, key): value for key, value in json.loads(path.read_bytes()).items()
-        }
-        _require_supported(model, given)
-        family = given["model_type"]
-        return Architecture(
-            layers=int(given["num_hidden_layers"]),
-            width=int(given["hidden_size"]),
-            heads=int(given["num_attention_heads"]),
-            inner=int(given["intermediate_size"]),
-            activation=given.get("hidden_act", "gelu"),
-            epsilon=float(given.get("layer_norm_eps", 1e-12)),
-            pieces=int(given["vocab_size"]),
-            positions=int(given["max_position_embeddings"]),
-            first_position=int(given.get("pad_token_id", 1)) + 1 if "roberta" in family else 0,
-            kinds=0 if family == "distilbert" else int(given.get("type_vocab_size", 2)),
-        )
-    except AgrError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise AgrError(f"{path} cannot be read ({error!r}). Download the model again.") from None
+    """`model` is a folder, or a name on the Hub with or without @REVISION."""
+    files = hub.ModelFiles.of(model)
+    path = files.require("config.json")
+    given = {_DISTILBERT_NAMES.get(key, key): value for key, value in hub.read_json(path).items()}
+    _require_supported(model, given)
+    family, reading = given["model_type"], read_sentence_model(files)
+
+    def number(name: str, default: float | None = None) -> Any:
+        if not isinstance(value := given.get(name, default), int | float):
+            raise hub.damaged(path, f"its {name} is {value!r:.40}, and no number")
+        return value
+
+    return Architecture(
+        layers=int(number("num_hidden_layers")),
+        width=int(number("hidden_size")),
+        heads=int(number("num_attention_heads")),
+        inner=int(number("intermediate_size")),
+        activation=given.get("hidden_act", "gelu"),
+        epsilon=float(number("layer_norm_eps", 1e-12)),
+        pieces=int(number("vocab_size")),
+        positions=int(number("max_position_embeddings")),
+        first_position=int(number("pad_token_id", 1)) + 1 if "roberta" in family else 0,
+        kinds=0 if family == "distilbert" else int(number("type_vocab_size", 2)),
+        pooling=reading.pooling,
+        prompt=reading.prompt,
+        unpooled=_unpooled(files, reading),
+        commit=files.commit,
+    )
+
+
+def tokenizer_settings(files: hub.ModelFiles, reading: SentenceModel) -> hf_tokenizer.Settings:
+    settings = hf_tokenizer.read_settings(files)
+    if not reading.lowercases:
+        return settings
+    steps = [{"type": "Lowercase"}, *filter(None, [settings.get("normalizer")])]
+    return settings | {"normalizer": {"type": "Sequence", "normalizers": steps}}
+
+
+def _unpooled(files: hub.ModelFiles, reading: SentenceModel) -> int:
+    """As sentence-transformers counts them: the prompt as a text of its own, less the closing piece."""
+    if reading.pools_prompt or not reading.prompt:
+        return 0
+    return len(hf_tokenizer.built(tokenizer_settings(files, reading)).encode(reading.prompt).ids) - 1
 
 
 def _require_supported(model: str, given: dict[str, Any]) -> None:

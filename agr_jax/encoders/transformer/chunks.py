@@ -1,41 +1,47 @@
-"""A differentiable loop whose length is known only when it runs.
+"""A differentiable loop over chunks, whose number may be known only when it runs.
 
-JAX cannot differentiate one in reverse, so the backward pass is a second loop that computes each chunk again.
-That costs a third more arithmetic, and keeps the memory of one chunk whatever the batch.
+JAX cannot differentiate that in reverse, so the backward pass is a second loop that computes each chunk
+again. It costs a third more arithmetic, and keeps the memory of one chunk whatever the batch.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 
 
-def summed(part: Callable[[Any, Array], tuple[Array, Array]], inputs: Any, count: Array, size: int) -> Array:
+def summed(
+    part: Callable[[Any, Array], tuple[Array, Array]], inputs: Any, count: Array | int, size: int
+) -> Array:
     """[size, F]: the sum of what `part(inputs, number)` gives, for each number below `count`.
 
     It gives [N] indices and the [N, F] values to add there. An index of `size` or more is dropped.
+    With a Python `count`, the compiled loop has a fixed length.
     """
+    if isinstance(count, int):
+        return _looped(jax.checkpoint(part, prevent_cse=False) if count > 1 else part, size, inputs, count)
     leaves, structure = jax.tree.flatten(inputs)
     return _summed(
         lambda leaves, number: part(jax.tree.unflatten(structure, leaves), number), size, leaves, count
     )
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _summed(part: Any, size: int, leaves: list[Array], count: Array) -> Array:
+def _looped(part: Any, size: int, inputs: Any, count: Any) -> Array:
     part = jax.jit(part)  # so that it is traced once
 
     def add(number: Array, total: Array) -> Array:
-        indices, values = part(leaves, number)
+        indices, values = part(inputs, number)
         return total.at[indices].add(values, mode="drop")
 
-    values = part.eval_shape(leaves, count)[1]
+    values = part.eval_shape(inputs, count)[1]
     return jax.lax.fori_loop(0, count, add, jnp.zeros((size, values.shape[-1]), values.dtype))
+
+
+_summed = jax.custom_vjp(_looped, nondiff_argnums=(0, 1))
 
 
 def _forward(part: Any, size: int, leaves: list[Any], count: Any) -> tuple[Array, Any]:

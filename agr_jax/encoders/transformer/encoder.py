@@ -7,22 +7,29 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from agr_jax.core.records import PRETRAINED, Array, Batch, Pieces
+from agr_jax.core.arrays import PRETRAINED, Array, Batch
 from agr_jax.encoders.base import Encoder
 from agr_jax.encoders.kernel import calls, library
 from agr_jax.encoders.kernel.calls import ROWS, WHOLE
-from agr_jax.encoders.transformer import native, passages
+from agr_jax.encoders.precision import product_dtype
+from agr_jax.encoders.transformer import defaults, native, passages
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.network import Network, weight_shapes
+from agr_jax.encoders.transformer.pieces import Pieces
+from agr_jax.encoders.transformer.pretrained import Pretrained, read_pretrained
+from agr_jax.encoders.transformer.shown import Shown, shown
 from agr_jax.settings.groups import EncoderSettings
 
+_WARM_UP, _LAST_RATE, _WEIGHT_DECAY = 0.1, 0.05, 0.01
 _FAINTEST = 1e-6  # a word that is shown less is hidden, since its gradient divides by it
 
 
 class _Prepared(NamedTuple):
     weights: dict[str, Any]  # the network's
     pieces: Pieces
+    valid: Array
     breaks: Array
     shifts: Array  # [B, F], for each text's tag
     norm: dict[str, Array]
@@ -33,7 +40,8 @@ class Transformer(Encoder):
     """Its weights are the changes to the pretrained ones, which all the encoders of a run share.
 
     So they start at zero, and weight decay pulls towards the pretrained model. The embeddings never train.
-    A word's features are the mean over its pieces, and zero where it is hidden.
+    A word's features are the mean over the pieces that start in it, or else those of the word before it.
+    They are zero where it is hidden.
 
     Attributes:
         half: "lower" or "upper" for only those layers, on top of the embeddings.
@@ -49,7 +57,35 @@ class Transformer(Encoder):
 
     @classmethod
     def skips_padding(cls, settings: EncoderSettings) -> bool:
+        return passages.is_packed()
+
+    @classmethod
+    def fills_the_cpu(cls) -> bool:
         return True
+
+    @classmethod
+    def checked(cls, config: Any) -> Any:
+        return defaults.of_model(config)
+
+    @classmethod
+    def budgeted(cls, config: Any, token_budget: int, lengths: np.ndarray, paired: bool) -> Any:
+        return defaults.of_data(config, token_budget, lengths, paired)
+
+    @classmethod
+    def fetch(cls, settings: EncoderSettings) -> Pretrained:
+        return read_pretrained(settings.pretrained_model, Architecture(**settings.architecture))
+
+    @classmethod
+    def started(cls, arrays: dict[str, Any]) -> Pretrained:
+        return Pretrained(**arrays)
+
+    def stepped(
+        self, weights: Any, direction: Any, rate: Any, config: Any, progress: Array
+    ) -> tuple[Any, Any]:
+        """AdamW, at its own rate, which rises and falls."""
+        share = jnp.interp(progress, jnp.array([0, _WARM_UP, 1]), jnp.array([_LAST_RATE, 1, _LAST_RATE]))
+        decayed = jax.tree.map(lambda way, weight: way + _WEIGHT_DECAY * weight, direction, weights)
+        return config.encoder_learning_rate * share, decayed
 
     def halves(self) -> tuple[Encoder, Encoder]:
         return replace(self, half="lower"), replace(self, half="upper")
@@ -85,47 +121,65 @@ class Transformer(Encoder):
             own[name] = jax.tree.map(itemgetter(slice(layers.start, layers.stop)), first["layers"])
         if "tuned" in own:
             own["tuned"] = jax.tree.map(jnp.add, own["tuned"], weights["tuned"])
-        assert batch.pieces
-        return _Prepared(own, batch.pieces, batch.breaks, shifts, weights["norm"])
+        assert batch.inputs
+        return _Prepared(own, batch.inputs, batch.valid, batch.breaks, shifts, weights["norm"])
 
     def encode(self, prepared: _Prepared, mask: Array, segments: Array | None) -> Array:
         mask = jnp.broadcast_to(mask, prepared.pieces.ids.shape)
         if self.settings.sentences_apart:  # or every word's features tell the whole text's label
             ends = prepared.breaks * (mask >= _FAINTEST)
             segments = ends if segments is None else jnp.maximum(segments, ends)
-        return _normalised(self._sums(prepared, mask, segments, pooled=False), prepared) * mask[..., None]
+        seen = _shown(prepared, mask)
+        sums = self._sums(prepared, seen, segments, pooled=False)
+        if seen.holders is not None:
+            sums = jnp.take_along_axis(sums, seen.holders[..., None], axis=1)
+        return _normalised(sums, prepared) * mask[..., None]
 
     def pool(self, prepared: _Prepared, mask: Array, valid: Array) -> Array:
-        """The mean over the pieces of all of a text's windows, each weighted by the mask."""
-        mask = jnp.broadcast_to(mask, prepared.pieces.ids.shape)
-        return _normalised(self._sums(prepared, mask, None, pooled=True), prepared)
+        """The model's own pooling, over all of a text's windows. In a mean, the mask weights each piece."""
+        return _normalised(self._sums(prepared, _shown(prepared, mask), None, pooled=True), prepared)
 
     def raw_pool(self, prepared: _Prepared, mask: Array, valid: Array) -> Array:
-        mask, owners = jnp.broadcast_to(mask, prepared.pieces.ids.shape), prepared.pieces.owners
-        pieces = jnp.sum(jnp.take_along_axis(mask, owners, axis=1), axis=1, keepdims=True, where=owners >= 0)
-        return self._sums(prepared, mask, None, pooled=True) / jnp.maximum(pieces, 1)
+        """With nothing hidden and nothing trained, it is the model's own vector of a text."""
+        seen, shape = _shown(prepared, mask), self._shape
+        sums = self._sums(prepared, seen, None, pooled=True)
+        weights = passages.of_pieces(seen.pieces, seen.mask)
+        weight, frame = weights.sum(axis=1, keepdims=True), passages.frame_sizes(seen.pieces)[:, None]
+        if prepared.pieces.phrases is None:  # such runs were trained without the frame in the divisor
+            return sums / jnp.maximum(weight, 1)
+        count = jnp.count_nonzero(weights, axis=1, keepdims=True)
+        windows = jnp.maximum(-(-count // (self.settings.window - frame)), 1)
+        weight = jnp.maximum(weight + windows * (frame - shape.unpooled), 1)
+        divisors = {"mean": weight, "mean_sqrt_len_tokens": jnp.sqrt(weight), "cls": windows}
+        return sums / divisors.get(shape.pooling, 1)
 
-    def _sums(self, prepared: _Prepared, mask: Array, segments: Array | None, pooled: bool) -> Array:
+    def _sums(self, prepared: _Prepared, seen: Shown, segments: Array | None, pooled: bool) -> Array:
         """Of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
         stacks = tuple((name, len(layers)) for name, layers in self._stacks.items())
-        network, path = Network(self._shape, stacks, jnp.dtype(self.settings.dtype)), _path(self.settings)
+        network = Network(self._shape, stacks, jnp.dtype(product_dtype(self.settings)))
+        path = "" if pooled and self._shape.pooling == "max" else kernel_path(self.settings)
         sums = partial(native.sums, path) if path and stacks else passages.sums
-        mask = jnp.where(mask >= _FAINTEST, jnp.float32(mask), 0)
-        segments = jnp.broadcast_to(jnp.float32(0 if segments is None else segments), mask.shape)
-        reading = passages.Reading(mask, segments, prepared.pieces, prepared.shifts, prepared.weights)
+        segments = jnp.broadcast_to(jnp.float32(0 if segments is None else segments), seen.mask.shape)
+        reading = passages.Reading(seen.mask, segments, seen.pieces, prepared.shifts, prepared.weights)
         on_device = partial(sums, network, self.settings.window, pooled)
         return calls.on_each_shard(on_device, passages.Reading(ROWS, ROWS, ROWS, ROWS, WHOLE))(reading)
 
     @classmethod
     def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:
-        path = _path(settings)
-        return f"native ({path})" if path else "xla", library.slow_path_notice(settings.dtype)
+        path = kernel_path(settings)
+        return f"native ({path})" if path else "xla", library.slow_path_notice(product_dtype(settings))
 
 
-def _path(settings: EncoderSettings) -> str:
+def _shown(prepared: _Prepared, mask: Array) -> Shown:
+    pieces = prepared.pieces
+    mask = jnp.broadcast_to(jnp.where(mask >= _FAINTEST, jnp.float32(mask), 0), pieces.ids.shape)
+    return Shown(pieces, mask, None) if pieces.phrases is None else shown(pieces, mask, prepared.valid)
+
+
+def kernel_path(settings: EncoderSettings) -> str:
     """The kernel's instruction set, or "" where XLA runs."""
     fits = native.can_read(Architecture(**settings.architecture)) and not jax.config.values["jax_enable_x64"]
-    return library.instruction_set(settings.dtype) if fits else ""
+    return library.instruction_set(product_dtype(settings)) if fits else ""
 
 
 def _normalised(sums: Array, prepared: _Prepared) -> Array:

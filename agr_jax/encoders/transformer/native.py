@@ -1,6 +1,7 @@
 """The C++ transformer in kernel/source/transformer/, as a differentiable JAX function.
 
 It gives what `passages.sums` does, with first gradients for the mask, the shifts and the tuned layers.
+It cannot pool by the maximum.
 """
 
 import enum
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.encoders.kernel import calls
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.network import Network
@@ -30,6 +31,7 @@ class _Options(enum.IntFlag):
     MASK_WANTED = 2
     SHIFTS_WANTED = 4
     WEIGHTS_WANTED = 8
+    ROUNDED = 16
 
 
 class _Call(NamedTuple):
@@ -51,11 +53,11 @@ class _Call(NamedTuple):
         sizes = (
             *(*mask.shape, shape.width, shape.heads, shape.inner, self.frozen, self.tuned),
             *(shape.pieces, shape.positions, shape.first_position, shape.kinds),
-            *(self.window, self.saved_shape(reading)[0]),
+            *(self.window, self.saved_shape(reading)[0], *shape.pooled_positions),
         )
         first = weights["embeddings"]
         arrays = [
-            *(mask, segments, *pieces, shifts),
+            *(mask, segments, pieces.ids, pieces.owners, pieces.frames, pieces.kinds, shifts),
             *(first[table] for table in ("pieces", "positions", "kinds") if table in first),
             *(first["norm"]["scale"], first["norm"]["bias"], jnp.float32(shape.epsilon)),
             *(
@@ -72,9 +74,11 @@ def can_read(shape: Architecture) -> bool:
     return shape.activation == "gelu" and not shape.width % (_LINE * shape.heads) and not shape.inner % _LINE
 
 
-def sums(path: str, network: Network, window: int, pooled: bool, reading: Reading) -> Array:
-    """`path` is an instruction set."""
-    layers, options = dict(network.stacks), _Options.POOLED if pooled else _Options.NONE
+def sums(
+    path: str, network: Network, window: int, pooled: bool, reading: Reading, rounded: bool = False
+) -> Array:
+    """`path` is an instruction set. `rounded` allows 16-bit products, where they are faster."""
+    layers, options = dict(network.stacks), _Options(_Options.POOLED * pooled + _Options.ROUNDED * rounded)
     call = _Call(path, network.shape, layers.get("frozen", 0), layers.get("tuned", 0), window, options)
     leaves, structure = jax.tree.flatten(reading)
     return _sums(call, jax.tree.unflatten(structure, calls.varying_as(leaves, leaves)))

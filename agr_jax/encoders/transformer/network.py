@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.encoders.transformer.architecture import Architecture
 
 _ACTIVATIONS: dict[str, Any] = {

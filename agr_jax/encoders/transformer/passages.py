@@ -1,23 +1,27 @@
-"""Reads a batch in XLA's operations: the pieces that a mask shows are packed into rows for the network.
+"""Reads a batch in XLA's operations: the pieces that a mask shows are laid in rows for the network.
 
 A passage is what the network reads at once: a text, one of its segments, or a window of either, in the frame
 of the special pieces and the query. Hidden words are in no passage, so nothing of them is left: not their
-place, and not their number of pieces. They also cost nothing, and neither does padding.
+place, and not their number of pieces. On a CPU they also cost nothing, and neither does padding: the
+passages are packed, and a loop reads as many rows as they fill. An accelerator would return to the host in
+each turn of such a loop, so there each text has rows of its own, whose number the batch's shape fixes.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from agr_jax.core import spans
-from agr_jax.core.records import Array, Pieces
+from agr_jax.core.arrays import Array
 from agr_jax.encoders.transformer import chunks
 from agr_jax.encoders.transformer.network import Network, Rows
+from agr_jax.encoders.transformer.pieces import SLOTS_A_PLACE, Pieces
 
 _NOWHERE = 2**30
 _NARROWEST_ROW = 128  # short passages share a row, and fill it better than one of their own
-_PIECES_AT_ONCE, _PIECES_ELSEWHERE = {"cpu": 256}, 4096
+_PACKED_AT_ONCE, _FIXED_AT_ONCE = 256, 4096  # slots
 
 
 class Reading(NamedTuple):
@@ -30,11 +34,26 @@ class Reading(NamedTuple):
     weights: Any  # the network's
 
 
+def is_packed() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def sums(network: Network, window: int, pooled: bool, reading: Reading) -> Array:
-    """Of the states: [B, T, F] over each word's pieces, or [B, F] over a text's, weighted by the mask."""
+    """Of the states: [B, T, F] over each word's pieces, or [B, F] over a text's, weighted by the mask.
+
+    A model that pools by the maximum gets that in place of a text's sum.
+    """
     texts, length = reading.mask.shape
-    width = min(window, max(length, _NARROWEST_ROW))
-    rows = max(1, _PIECES_AT_ONCE.get(jax.default_backend(), _PIECES_ELSEWHERE) // width)
+    longest = min(window, max(length, _NARROWEST_ROW))
+    shown, sizes = _passages(reading.pieces, reading.mask, reading.segments, longest)
+    places, width, used = (_first_fit if is_packed() else _in_own_rows)(sizes, longest)
+    order = jnp.argsort(places)
+    layout = Layout(shown, sizes.ravel(), order, places[order])
+    rows = max(1, (_PACKED_AT_ONCE if is_packed() else _FIXED_AT_ONCE) // width)
+    turns = -(-used // rows)
+    rows = rows if is_packed() else -(-used // turns)
+    by_maximum = pooled and network.shape.pooling == "max"
+    size = texts if pooled and not by_maximum else texts * length
 
     def read(inputs: tuple[Reading, Layout], number: Array) -> tuple[Array, Array]:
         (mask, _, pieces, shifts, weights), layout = inputs
@@ -42,17 +61,30 @@ def sums(network: Network, window: int, pooled: bool, reading: Reading) -> Array
             pieces, layout, mask, (number * rows * width + jnp.arange(rows * width)).reshape(rows, width)
         )
         states: Any = network.apply({"params": weights}, found.rows, shifts[found.texts])
-        if pooled:
-            indices, states = found.texts, states * found.rows.weights[..., None]
-        else:
-            indices = jnp.where(found.words < length, found.texts * length + found.words, mask.size)
-        return indices.ravel(), states.reshape(rows * width, -1)
+        found, states = jax.tree.map(jnp.ravel, found), states.reshape(rows * width, -1)
+        if not pooled:
+            return jnp.where(found.words < length, found.texts * length + found.words, size), states
+        first, end = network.shape.pooled_positions
+        is_pooled = (first <= found.rows.positions) & (found.rows.positions < end)
+        if by_maximum:
+            return _maxima(found.rows, jnp.where(is_pooled[:, None], states, -jnp.inf), size)
+        return jnp.where(is_pooled, found.texts, size), states * found.rows.weights[:, None]
 
-    layout = laid_out(reading.pieces, reading.mask, reading.segments, width)
-    found = chunks.summed(
-        read, (reading, layout), -(-layout.rows // rows), texts if pooled else texts * length
-    )
-    return found if pooled else found.reshape(texts, length, -1)
+    found = chunks.summed(read, (reading, layout), turns, size).reshape(texts, size // texts, -1)
+    if by_maximum:
+        found = jnp.max(found, axis=1, keepdims=True, where=sizes[..., None] > 0, initial=-jnp.inf)
+        found = jnp.where(sizes[:, :1, None] > 0, found, 0)  # a row that only fills its batch
+    # The room holds any text by sentences. Far shorter segments may not fit, and must not just be left out.
+    is_lost = jnp.any((sizes > 0) & (places.reshape(sizes.shape) == _NOWHERE), axis=1)
+    found = jnp.where(is_lost[:, None, None], jnp.nan, found)
+    return found[:, 0] if pooled else found
+
+
+def _maxima(rows: Rows, states: Array, nowhere: int) -> tuple[Array, Array]:
+    """Over each passage, in its first slot, and the passage that each slot then stands for."""
+    maxima = jax.ops.segment_max(states, jnp.arange(len(states)) - rows.positions, len(states))
+    is_first = (rows.positions == 0) & (rows.passages >= 0)
+    return jnp.where(is_first, rows.passages, nowhere), jnp.where(is_first[:, None], maxima, 0)
 
 
 class Layout(NamedTuple):
@@ -62,7 +94,6 @@ class Layout(NamedTuple):
     sizes: Array  # [B·T] of each passage with its frame; 0 where none begins
     passages: Array  # [B·T] in the order in which they lie in the rows
     places: Array  # [B·T] and the slot at which each of those begins, counted through all rows
-    rows: Array  # how many are in use
 
 
 class Slots(NamedTuple):
@@ -82,23 +113,32 @@ def frame_sizes(pieces: Pieces) -> Array:
     return jnp.sum(pieces.frames >= 0, axis=1)
 
 
-def laid_out(pieces: Pieces, mask: Array, segments: Array, width: int) -> Layout:
-    """For rows of `width` slots. A text of which nothing is shown is still read, as its frame alone."""
+def _passages(pieces: Pieces, mask: Array, segments: Array, longest: int) -> tuple[Array, Array]:
+    """`Layout.shown`, and [B, T] sizes. A text of which nothing is shown is read as its frame alone."""
     is_shown, frames = of_pieces(pieces, mask) > 0, frame_sizes(pieces)[:, None]
     shown, position = jnp.argsort(~is_shown, axis=1, stable=True), jnp.arange(mask.shape[1])[None]
     real = position < is_shown.sum(axis=1, keepdims=True)
     segment = jnp.take_along_axis(of_pieces(pieces, jnp.cumsum(segments, axis=1) - segments), shown, axis=1)
     last_of_segment = real & (segment != jnp.roll(segment, -1, axis=1))
-    starts, ends = spans.sentences(real, last_of_segment, width - frames)
+    starts, ends = spans.sentences(real, last_of_segment, longest - frames)
     begins = (real & (starts == position)) | (position == 0)
-    sizes = (begins * (frames + real * (ends - starts))).ravel()
-    places, rows = _first_fit(sizes, width)
-    passages = jnp.argsort(places)
-    return Layout(shown, sizes, passages, places[passages], rows)
+    return shown, begins * (frames + real * (ends - starts))
 
 
-def _first_fit(sizes: Array, width: int) -> tuple[Array, Array]:
-    """From the longest down, each passage goes into the first row that has room for it."""
+def _in_own_rows(sizes: Array, longest: int) -> tuple[Array, int, Any]:
+    """Each text's passages lie end to end. Gives their places, the width of a row, and the number of rows."""
+    texts, length = sizes.shape
+    room, ends = math.ceil(SLOTS_A_PLACE * length), jnp.cumsum(sizes, axis=1)
+    # A long text takes several rows. A passage lies in the one where it begins, which has room to end it.
+    stride, width = (room, room) if room <= 3 * longest else (2 * longest, 3 * longest)
+    rows, (row, offset) = -(-room // stride), jnp.divmod(ends - sizes, stride)
+    places = (jnp.arange(texts)[:, None] * rows + row) * width + offset
+    return jnp.where((sizes > 0) & (ends <= room), places, _NOWHERE).ravel(), width, texts * rows
+
+
+def _first_fit(sizes: Array, width: int) -> tuple[Array, int, Any]:
+    """The same, where from the longest down each passage goes into the first row that has room for it."""
+    sizes = sizes.ravel()
     by_size = jnp.argsort(-sizes, stable=True)
 
     def place(number: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -108,7 +148,7 @@ def _first_fit(sizes: Array, width: int) -> tuple[Array, Array]:
 
     first = jnp.full_like(sizes, _NOWHERE), jnp.zeros_like(sizes)
     places, used = jax.lax.fori_loop(0, jnp.count_nonzero(sizes), place, first)
-    return places, jnp.count_nonzero(used)
+    return places, width, jnp.count_nonzero(used)
 
 
 def slots(pieces: Pieces, layout: Layout, mask: Array, numbers: Array) -> Slots:

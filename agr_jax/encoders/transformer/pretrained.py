@@ -1,6 +1,8 @@
 """A pretrained model's weights, under our names, and its tokenizer."""
 
+import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +10,15 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.text import hub
-from agr_jax.data.text.pieces import Splitter
-from agr_jax.encoders.transformer.architecture import Architecture
+from agr_jax.encoders.transformer.architecture import Architecture, tokenizer_settings
 from agr_jax.encoders.transformer.network import weight_shapes
+from agr_jax.encoders.transformer.pieces import Splitter, SplitTexts
+from agr_jax.encoders.transformer.sentence_model import read_sentence_model
+from agr_jax.settings.groups import EncoderSettings
+from agr_jax.text import hub
+from agr_jax.text.texts import Texts
 
 # Ours, and then a pattern for what BERT's family and DistilBERT call it.
 _NAMES = {
@@ -40,16 +46,31 @@ class Pretrained:
 
     weights: dict[str, Any]
     tokenizer: np.ndarray  # the bytes of tokenizer.json
+    # A folder from before format 3 has neither, and splits each token by itself.
+    reads_raw_text: np.ndarray | bool = False
+    prompt: np.ndarray | str = ""
 
     @cached_property
     def splitter(self) -> Splitter:
-        return Splitter(self.tokenizer.tobytes(), len(self.weights["embeddings"]["pieces"]))
+        size = len(self.weights["embeddings"]["pieces"])
+        return Splitter(self.tokenizer.tobytes(), size, bool(self.reads_raw_text), str(self.prompt))
+
+    def inputs(self, documents: Sequence[Document], texts: Texts, settings: EncoderSettings) -> SplitTexts:
+        sentences = np.array([1 + np.count_nonzero(breaks[:-1]) for breaks in texts.each(texts.breaks)], int)
+        paired = texts.queries is not None
+        return SplitTexts.of(self.splitter, documents, texts.lengths, sentences, paired, settings.window)
+
+    def arrays(self) -> dict[str, Any]:
+        """What is saved: `Pretrained(**arrays)` is this one again."""
+        rule = {name: np.asarray(getattr(self, name)) for name in ("reads_raw_text", "prompt")}
+        return {"weights": self.weights, "tokenizer": self.tokenizer} | (rule if self.reads_raw_text else {})
 
 
 def read_pretrained(model: str, shape: Architecture) -> Pretrained:
-    """`model` is a name on the Hub, or a folder. A head that it was saved with is left out."""
-    tokenizer = np.frombuffer(hub.fetch(model, "tokenizer.json").read_bytes(), np.uint8)
-    files, shapes = hub.weight_files(model), weight_shapes(shape)
+    """From the commit that `shape` was read from. A head that the model was saved with is left out."""
+    source = hub.ModelFiles.of(model, shape.commit)
+    settings = json.dumps(tokenizer_settings(source, read_sentence_model(source)), ensure_ascii=False)
+    files, shapes = source.weight_files(), weight_shapes(shape)
     weights = {
         path: np.empty(leaf.shape, np.float32) for path, leaf in traverse_util.flatten_dict(shapes).items()
     }
@@ -62,11 +83,12 @@ def read_pretrained(model: str, shape: Architecture) -> Pretrained:
             if name is None:
                 raise _unfitting(model, f"it has no {'.'.join([start, *path])}")
             places[name] = part.T if path[-1] == "kernel" else part
-    for name, array in hub.tensors(model, {name: files[name] for name in places}):
+    for name, array in source.tensors({name: files[name] for name in places}):
         if array.shape != places[name].shape:
             raise _unfitting(model, f"{name} is {array.shape}, not {places[name].shape}")
         places[name][...] = array
-    return Pretrained(traverse_util.unflatten_dict(weights), tokenizer)
+    tokenizer = np.frombuffer(settings.encode(), np.uint8)
+    return Pretrained(traverse_util.unflatten_dict(weights), tokenizer, True, shape.prompt)
 
 
 def _unfitting(model: str, cause: str) -> AgrError:

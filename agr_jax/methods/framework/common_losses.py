@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 
 from agr_jax.core import decoding, sampling
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.losses import masked_mean
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.model import Model
@@ -36,7 +36,7 @@ def terms(method: Method, model: Model) -> dict[str, Array]:
     if model.own_selections:
         # Or the generator would learn to undo the sections' part, and drift to what all labels share.
         surprise = optax.sigmoid_binary_cross_entropy(
-            jnp.stack(model.own_selections), jax.nn.sigmoid(batch.claims)
+            jnp.stack(model.own_selections), jax.nn.sigmoid(batch.sections)
         )
         found["section_loss"] = (
             _SECTIONS_WEIGHT * config.competition * masked_mean(surprise.mean(axis=0), batch.valid)

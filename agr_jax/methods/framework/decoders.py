@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core import decoding
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.methods.framework.model import Model
 
 _TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.core.sampling import symmetric, token_noise
 
 
@@ -37,9 +37,8 @@ class Head(nn.Module):
             features = nn.relu(nn.Dense(self.hidden_size, name="hidden")(features))
         initializer = symmetric(features.shape[-1] ** -0.5)
         size = self.outputs * (self.targets or 1)
-        outputs = nn.Dense(size, kernel_init=lambda k, shape, _: initializer(k, shape), name="output")(
-            features
-        )
+        output = nn.Dense(size, kernel_init=lambda k, shape, _: initializer(k, shape), name="output")
+        outputs = output(features)
         return outputs.reshape(*outputs.shape[:-1], self.targets, self.outputs) if self.targets else outputs
 
     def _kept(self, key: Array, shape: tuple[int, ...]) -> Array:

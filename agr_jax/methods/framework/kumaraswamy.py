@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.nn import log1mexp  # log(1 − exp(−x))
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.core.sampling import token_noise
 
 _MARGIN = 0.1

@@ -1,13 +1,14 @@
 """What a method is: networks, functions for inference, and stages of training."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 
+from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.core.records import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
 from agr_jax.encoders import Encoder
 from agr_jax.methods.framework.decoders import smoothed
@@ -122,6 +123,16 @@ class Method:
                     f"The option {name} has the default {default!r}. Give a number, a bool or text."
                 )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its functions are closures, which only cloudpickle can store."""
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(vars(self)),)
+
+    def __deepcopy__(self, memo: Any) -> "Method":
+        """A copy would be another method, whose programs are compiled anew."""
+        return self
+
     def option(self, name: str) -> Setting:
         """One of `options`, as a setting that checks values against the kind of its default."""
         if name not in self.options:
@@ -131,12 +142,13 @@ class Method:
 
     def networks_for(self, config: Settings, sizes: Sizes) -> dict[str, Any]:
         """With several targets, each head that selects or classifies has outputs for every one."""
+
+        def is_per_target(module: Any) -> bool:
+            return isinstance(module, Head) and (module.selects or module.outputs == sizes.classes)
+
+        count = len(sizes.targets)
         return {
-            group: module.clone(targets=len(sizes.targets))
-            if sizes.targets
-            and isinstance(module, Head)
-            and (module.selects or module.outputs == sizes.classes)
-            else module
+            group: module.clone(targets=count) if count and is_per_target(module) else module
             for group, module in self.networks(config, sizes).items()
         }
 
@@ -150,12 +162,9 @@ class Method:
 
     def bind(self, params: Params, config: Settings, sizes: Sizes, batch: Batch, **training: Any) -> Model:
         """The Model for one batch. `training` are its other attributes."""
-        return Model(
-            self.networks_for(config, sizes),
-            params,
-            config,
-            sizes,
-            batch,
-            pretrained=params.get(PRETRAINED),
-            **training,
-        )
+        networks, pretrained = self.networks_for(config, sizes), params.get(PRETRAINED)
+        return Model(networks, params, config, sizes, batch, pretrained=pretrained, **training)
+
+
+def _unpickled(fields: bytes) -> Method:
+    return Method(**pickle.loads(fields))

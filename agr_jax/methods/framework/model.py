@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core import spans
-from agr_jax.core.records import PRETRAINED, Array, Batch, Params, Sizes
+from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.methods.framework import targets
+from agr_jax.methods.framework.task import Task
 from agr_jax.settings.groups import Settings
-from agr_jax.tasks import Task, task_of
 
-_CLAIMS_GAIN = 0.5
+_SECTIONS_GAIN = 0.5
 _OVERLAP_GAIN, _EVEN_OVERLAP = 10.0, 0.75
 
 
@@ -55,7 +55,7 @@ class Model:
     @property
     def task(self) -> Task:
         """What is predicted: `model.task.loss(logits, label)` is a predictor's loss."""
-        return task_of(self.sizes)
+        return Task(self.sizes.classes)
 
     def key(self) -> Array:
         """A fresh random key. There are none outside training."""
@@ -65,9 +65,9 @@ class Model:
     @property
     def sparsity(self) -> Any:
         """The share to select: `config.sparsity`, or [B, 1] where targets have their own."""
-        if not (self.batch.aims and self.config.target_sparsity):
+        if not (self.batch.targets and self.config.target_sparsity):
             return self.config.sparsity
-        own = jnp.array(self.sizes.sparsities)[self.batch.aims.target, None]
+        own = jnp.array(self.sizes.sparsities)[self.batch.targets.chosen, None]
         return jnp.where(own > 0, own, self.config.sparsity)
 
     def apply(self, group: str, *inputs: Any) -> Any:
@@ -87,27 +87,26 @@ class Model:
         outputs = self.apply(group, features, self.key() if group in self.learning else None)
         if not getattr(self.networks[group], "selects", False):
             return outputs
-        if self.batch.claims is not None:
+        if self.batch.sections is not None:
             self.own_selections.append(outputs[..., 0])
-            outputs = outputs.at[..., 0].add(_CLAIMS_GAIN * self.config.competition * self.batch.claims)
-        if self.batch.overlap is not None:
+            outputs = outputs.at[..., 0].add(_SECTIONS_GAIN * self.config.competition * self.batch.sections)
+        if self.batch.pair:
             # From chance, a generator would never find the one sentence that bears on the query.
-            return outputs.at[..., 0].add(_OVERLAP_GAIN * (self.batch.overlap - _EVEN_OVERLAP))
+            return outputs.at[..., 0].add(_OVERLAP_GAIN * (self.batch.pair.overlap - _EVEN_OVERLAP))
         return outputs
 
     def pooled(self, values: Array) -> Array:
         """[B, T] values, or under --unit=sentence the mean over each token's sentence."""
         if self.config.unit == "token":
             return values
-        return spans.span_means(
-            values[..., None], *spans.whole_sentences(self.batch.valid, self.batch.breaks)
-        )[..., 0]
+        sentences = spans.whole_sentences(self.batch.valid, self.batch.breaks, self.batch.words)
+        return spans.span_means(values[..., None], *sentences)[..., 0]
 
     def spread(self, draws: Array) -> Array:
         """[B, T] draws, or under --unit=sentence that of the first token in each token's sentence."""
         if self.config.unit == "token":
             return draws
-        starts, _ = spans.whole_sentences(self.batch.valid, self.batch.breaks)
+        starts, _ = spans.whole_sentences(self.batch.valid, self.batch.breaks, self.batch.words)
         return jnp.take_along_axis(draws, starts, axis=1) * self.batch.valid
 
     def read(

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from agr_jax.core.records import Array
+from agr_jax.core.arrays import Array
 from agr_jax.core.spans import span_means
 
 _HIDDEN_SIZE = 32

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from agr_jax.core.records import Params
+from agr_jax.core.arrays import Params
 from agr_jax.methods.agent import joint_method
 from agr_jax.methods.framework.method import Method, Networks, Phase, Stage
 from agr_jax.settings.groups import Settings

@@ -23,7 +23,8 @@ def _label_into_first_token(method: Method, model: Model) -> Outcome:
 def _first_sentence_only(method: Method, model: Model) -> Outcome:
     """The predictor learns from first sentences, and then rewards a generator for those."""
     batch = model.batch
-    logits = method.predict(model, batch.valid * (spans.whole_sentences(batch.valid, batch.breaks)[0] == 0))
+    starts, _ = spans.whole_sentences(batch.valid, batch.breaks, batch.words)
+    logits = method.predict(model, batch.valid * (starts == 0))
     right = model.task.predicted(logits) == batch.label
     return Outcome({"skew_loss": model.task.loss(logits, batch.label)}, {"skew_accuracy": right.mean()})
 

@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agr_jax.core.records import Array, Batch, Sizes
+from agr_jax.core.arrays import Array, Batch, Sizes
 
 _IMPOSSIBLE = -1e4  # finite, so that a divergence has no 0 · inf
 
 
 def own(outputs: Array, batch: Batch) -> Array:
     """[B, ..., outputs]: those of each row's target."""
-    assert batch.aims
-    return jax.vmap(lambda row, target: row[..., target, :])(outputs, batch.aims.target)
+    assert batch.targets
+    return jax.vmap(lambda row, target: row[..., target, :])(outputs, batch.targets.chosen)
 
 
 def within_classes(logits: Array, sizes: Sizes) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from flax.traverse_util import flatten_dict
 
-from agr_jax.core.records import Params, Sizes
+from agr_jax.core.arrays import Params, Sizes
 from agr_jax.methods.framework.method import Method
 from agr_jax.settings.groups import Settings
 

@@ -6,7 +6,7 @@ if (filters) {
   const texts = [...document.querySelectorAll("#reviews article")].map((article) => ({
     article,
     words: plain(article.querySelector(".text").textContent),
-    classes: article.dataset.classes ? JSON.parse(article.dataset.classes) : [article.dataset.class],
+    classes: JSON.parse(article.dataset.classes),
   }));
 
   const apply = () => {
@@ -19,7 +19,7 @@ if (filters) {
       );
     }
     const target = document.getElementById("by-target")?.value;
-    for (const part of document.querySelectorAll(".joint [data-target]")) {
+    for (const part of document.querySelectorAll(".tagged [data-target]")) {
       part.classList.toggle("off", Boolean(target) && part.dataset.target !== target);
     }
     document.getElementById("shown").textContent = texts.filter(({ article }) => !article.hidden).length;

@@ -9,12 +9,13 @@ import zipfile
 
 import pytest
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
-from agr_jax.data.corpus import DataSpec, load_corpus, read_inputs
-from agr_jax.data.examples import Example
-from agr_jax.data.formats.files import follows_links
-from agr_jax.data.text.vectors import read_vectors
+from agr_jax.data.corpus import load_corpus
+from agr_jax.data.formats.files import follows_links, read_inputs
+from agr_jax.data.spec import DataSpec
+from agr_jax.data.vector_files import read_vectors
 
 DOCUMENTS = {"p": "a cold\nsoup", "AC/DC": "it is hot"}
 
@@ -38,9 +39,23 @@ def test_any_eraser_set(write, tmp_path, listed, packing):
     write("set/test.jsonl", annotation("1", "yes", ["AC/DC"]) + pair)
     path = shutil.make_archive(str(tmp_path / "a"), packing, tmp_path, "set") if packing else tmp_path / "set"
     first, second = read_inputs(path)
-    assert first.example == Example(("it", "is", "hot"), "yes", id="1", query="claim 1")
-    assert (second.text, second.example.rationale) == ("a cold soup it is hot", ((1, 2), (5, 6)))
-    assert (second.documents, second.columns["query"]) == ((("p", 0), ("AC/DC", 3)), "claim 2")
+    assert first == Document(("it", "is", "hot"), "yes", id="1", query="claim 1")
+    assert (second.text, second.rationale) == ("a cold soup it is hot", ((1, 2), (5, 6)))
+    assert (second.parts, second.cells["query"]) == ((("p", 0), ("AC/DC", 3)), "claim 2")
+
+
+def test_empty_tokens_count_in_docs_jsonl_alone(write):
+    document = "a  cold\n\n soup "
+    write("listed/docs.jsonl", json.dumps({"docid": "p", "document": document}))
+    write("apart/docs/p", document)
+    for name, place, tokens in (
+        ("listed", 4, ("a", "", "cold", "", "soup")),
+        ("apart", 2, ("a", "cold", "soup")),
+    ):
+        (found,) = read_inputs(
+            write(f"{name}/test.jsonl", annotation("1", "no", ["p"], ("p", place, place + 1)))
+        )
+        assert (found.tokens, found.rationale) == (tokens, ((place, place + 1),))
 
 
 def test_a_folder_or_an_archive_gives_each_flag_its_own_split(write, tmp_path):

@@ -5,9 +5,11 @@ from collections import Counter
 
 import pytest
 
+from agr_jax.core.documents import POLARITY, Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec, load_corpus, load_test, read_inputs
-from agr_jax.data.examples import POLARITY, Example
+from agr_jax.data.corpus import load_corpus, load_test
+from agr_jax.data.formats.files import read_inputs
+from agr_jax.data.spec import DataSpec
 
 ANNOTATIONS = [
     {"x": ["so", "so"], "y": [0.5, 1, 1, 1, 1], "0": [[0, 1]], "1": [], "2": []},
@@ -31,7 +33,7 @@ def test_beer_thresholds_ids_and_published_counts(write, annotations, tmp_path, 
     write(f"beer/reviews.{stem}.heldout.txt", reviews([0.0]))
     corpus = load_corpus(DataSpec(dataset, "appearance", str(tmp_path)))
     assert [e.label for e in corpus.train + corpus.dev] == ["negative", "positive", "positive", "negative"]
-    assert corpus.test == [Example(("hazy", "\xa0", "gold"), "positive", ((0, 2), (2, 3)), id="2")]
+    assert corpus.test == [Document(("hazy", "\xa0", "gold"), "positive", ((0, 2), (2, 3)), id="2")]
     assert ("Table 7 has 12,897 negative, 202,385 positive" in caplog.text) == (dataset == "beer")
 
 
@@ -56,7 +58,7 @@ def test_beer_small_pools_distinct_reviews_and_splits_by_hash(write, annotations
 
 def test_beer_annotations_as_a_test_file_and_as_inputs(annotations):
     assert [e.id for e in load_test(DataSpec("beer", "taste"), POLARITY, annotations)] == ["3"]
-    assert [r.example.id for r in read_inputs(annotations, DataSpec())] == ["1", "2", "3"]
+    assert [r.id for r in read_inputs(annotations, DataSpec())] == ["1", "2", "3"]
     with pytest.raises(AgrError, match="--aspect"):
         load_test(DataSpec(train_file="mine.csv"), POLARITY, annotations)
 
@@ -70,10 +72,10 @@ def test_hotel_in_both_layouts(write, tmp_path, caplog, train, test):
     path = write(f"hotel/{test}/hotel_Service.train", marked)
     corpus = load_corpus(DataSpec("hotel", "Service", str(tmp_path)))
     assert corpus.train == [
-        Example(('"', "rude", "staff"), "negative"),
-        Example(("kind", "staff"), "positive"),
+        Document(('"', "rude", "staff"), "negative"),
+        Document(("kind", "staff"), "positive"),
     ]
-    assert corpus.test == [Example(("quick", "desk"), "positive", ((0, 1),), id="1")]
+    assert corpus.test == [Document(("quick", "desk"), "positive", ((0, 1),), id="1")]
     assert "trailing 0" in caplog.text and "overlap is removed" in caplog.text
     assert load_test(DataSpec(), POLARITY, path) == corpus.test
 
@@ -91,7 +93,7 @@ def test_movies_unpacked_and_packed(write, tmp_path):
     for folder in (tmp_path, tmp_path / "packed"):
         corpus = load_corpus(DataSpec("movies", data_dir=str(folder)))
         tokens = ("a", "test", "film", ".", "it", "is", "POS")
-        assert corpus.test[1] == Example(tokens, "POS", ((5, 7),), id="test_POS.txt")
+        assert corpus.test[1] == Document(tokens, "POS", ((5, 7),), id="test_POS.txt")
         assert [(e.tokens[1], e.rationale) for e in corpus.dev] == [("val", None)] * 2
 
 

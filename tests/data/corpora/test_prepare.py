@@ -13,7 +13,8 @@ from agr_jax.cli import prepare
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
 from agr_jax.data.corpora.catalogue import PACKAGES
-from agr_jax.data.corpus import DataSpec, load_corpus
+from agr_jax.data.corpus import load_corpus
+from agr_jax.data.spec import DataSpec
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ import json
 import pytest
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec
 from agr_jax.data.formats.files import Source
+from agr_jax.data.spec import DataSpec
 
 TEXT = "😀😀 cold soup today"
 SPAN = {"start": 3, "end": 7, "text": "cold", "labels": ["why"]}

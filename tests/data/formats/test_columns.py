@@ -5,12 +5,13 @@ import json
 import pytest
 
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import DataSpec, load_test, read_inputs
-from agr_jax.data.formats.files import Source
+from agr_jax.data.corpus import load_test
+from agr_jax.data.formats.files import Source, read_inputs
+from agr_jax.data.spec import DataSpec
 
 
 def read(path, **flags):
-    return [(record.text, record.example.label) for record in read_inputs(path, DataSpec(**flags))]
+    return [(record.text, record.label) for record in read_inputs(path, DataSpec(**flags))]
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,22 @@ def read(path, **flags):
 )
 def test_the_columns_that_are_guessed(write, content, text, label):
     assert Source(write("a.csv", content), DataSpec()).columns[:2] == (text, label)
+
+
+@pytest.mark.parametrize("short", ["title", "comment", "Ticket Description"])
+def test_a_short_column_is_not_taken_beside_a_far_longer_one(write, caplog, short):
+    path = write("a.csv", f"{short},details,label\nsoup,the soup was hot and came quickly,x\n")
+    with pytest.raises(AgrError, match=f"'details' is far longer than '{short}'.*--text_column"):
+        read(path)
+    assert read(path, text_column=short) == [("soup", "x")]
+    assert "far longer" not in caplog.text
+    assert load_test(DataSpec(), ("x",), path)[0].tokens == ("soup",)
+    assert "far longer" in caplog.text
+
+
+def test_dates_addresses_and_our_own_output_are_no_rival_texts(write):
+    others = "2024-03-01T10:22:01+01:00,a.b@mail.example.org,the soup was hot | and came quickly"
+    assert read(write("a.csv", f"review,sent,by,agr_reasons\nfine,{others}\n")) == [("fine", None)]
 
 
 def test_numbers_are_not_explained_unless_they_are_named(write):
@@ -81,7 +98,7 @@ def test_tokens_written_as_a_list(write, cell, name):
 
 def test_a_column_called_text_holds_tokens_if_every_cell_is_a_list(write):
     lists = "text,rationale\n['a' 'b'],[0 1]\n['c'],\n"
-    found = [(record.tokens, record.example.rationale) for record in read_inputs(write("a.csv", lists))]
+    found = [(record.tokens, record.rationale) for record in read_inputs(write("a.csv", lists))]
     assert found == [(("a", "b"), ((1, 2),)), (("c",), None)]
     assert read(write("b.csv", "text\n['a' 'b']\nfine\n")) == [("['a' 'b']", None), ("fine", None)]
 
@@ -104,7 +121,7 @@ def test_a_list_that_numpy_cut_short_is_refused(write):
 )
 def test_a_whole_word_wins_over_a_part_of_one(write, text, rationale, spans):
     path = write("a.jsonl", json.dumps({"text": text, "rationale": rationale}))
-    assert next(read_inputs(path)).example.rationale == spans
+    assert next(read_inputs(path)).rationale == spans
 
 
 @pytest.mark.parametrize(

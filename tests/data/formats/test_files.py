@@ -4,15 +4,18 @@ import io
 import json
 import lzma
 import tracemalloc
+from unicodedata import normalize
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
-from agr_jax.data.corpus import DataSpec, load_test, read_inputs, record_from_text
-from agr_jax.data.examples import Example
+from agr_jax.data.corpus import load_test
+from agr_jax.data.formats.files import read_inputs
+from agr_jax.data.spec import DataSpec
 
 seeded = settings(
     derandomize=True,
@@ -24,9 +27,9 @@ seeded = settings(
 
 CLEAN = 'text,label\n"Flat, dull café",0\nNA,1\n"Two\nlines, ""quoted""",1\n'
 EXPECTED = [
-    Example(("Flat", ",", "dull", "café"), "0"),
-    Example(("NA",), "1"),
-    Example(("Two", "lines", ",", '"', "quoted", '"'), "1"),
+    Document(("Flat", ",", "dull", "café"), "0"),
+    Document(("NA",), "1"),
+    Document(("Two", "lines", ",", '"', "quoted", '"'), "1"),
 ]
 SEMICOLONS = 'text;label\nFlat, dull café;0\nNA;1\n"Two\nlines, ""quoted""";1\n'
 TABS = SEMICOLONS.replace(";", "\t")
@@ -72,7 +75,7 @@ def examples(path, **flags):
 def test_a_file_as_people_save_it_gives_the_same_examples(write, name):
     path = write(name, SAVED_AS[name])
     assert examples(path) == EXPECTED
-    assert [record.example for record in read_inputs(path, DataSpec())] == EXPECTED
+    assert list(read_inputs(path, DataSpec())) == EXPECTED
 
 
 @seeded
@@ -90,7 +93,7 @@ def test_every_written_cell_comes_back(write, texts, delimiter, encoding, quotin
     writer.writeheader()
     writer.writerows(rows)
     records = list(read_inputs(write("any.csv", buffer.getvalue().encode(encoding)), DataSpec()))
-    assert [record.columns for record in records] == rows
+    assert [record.cells for record in records] == rows
     assert [record.text for record in records] == texts
 
 
@@ -139,7 +142,12 @@ def test_any_bytes_give_records_or_a_one_line_message(write, parts, name):
         ("a.json", '[{"text": "a"}, 7]', "item 2: not a JSON object"),
         ("a.json", '{"text": {"0": "a"}, "label": {"0": 1}}', 'orient="records"'),
         ("a.jsonl", '{"text": "a"}\n{"review": "b"}', "line 2: no 'text', which holds the text"),
-        ("a.csv", b"text,label\n\xe9,0\n" + "é,1\n".encode(), "line 3: bytes that are not cp1252"),
+        ("a.csv", b"text,label\n\xe9,0\n" + "é,1\n".encode(), "line 2: bytes that are not utf-8"),
+        (
+            "a.csv",
+            b"text,label\ncaf\xe9 cr\xe8me,0\n" + "é,1\n".encode(),
+            "line 3: bytes that are not cp1252",
+        ),
         ("a.csv", b"BZh91AY&SY cut short", "damaged or cut short"),
         ("a.csv", b"\xfd7zXZ\0 cut short", "damaged or cut short"),
         ("a.csv", b"PAR1\x15 cut short", "damaged Parquet file"),
@@ -202,6 +210,58 @@ def test_one_late_accent_settles_the_encoding(write, caplog, encoding, filler, r
     assert (last.text, "Windows-1252" in caplog.text) == ("£5", encoding == "cp1252")
 
 
+CODE_PAGES = {
+    "cp1250": ("platba byla stržena dvakrát", "nemohu se přihlásit k účtu"),
+    "cp1251": ("деньги списали дважды", "не могу войти в аккаунт"),
+    "cp1252": ("très bon, naïve", "colis déjà perdu"),
+    "cp1253": ("η χρέωση έγινε δύο φορές", "δεν μπορώ να συνδεθώ"),
+    "cp1254": ("ödeme iki kez alındı", "hesabıma giriş yapamıyorum"),
+    "cp1255": ("חויבתי פעמיים על ההזמנה", "אני לא מצליח להתחבר"),
+    "cp1256": ("تم خصم المبلغ مرتين", "لا أستطيع تسجيل الدخول"),
+    "cp1257": ("maksājums noņemts divreiz", "nevaru pieslēgties kontam"),
+    "cp874": ("ถูกเรียกเก็บเงินสองครั้ง", "เข้าสู่ระบบไม่ได้"),
+    "cp932": ("二重に請求されました", "ログインできません"),
+    "cp949": ("요금이 두 번 청구되었습니다", "로그인할 수 없습니다"),
+    "gbk": ("我被重复扣款了两次", "无法登录账户"),
+    "big5": ("我被重複扣款了兩次", "無法登入帳戶"),
+    "koi8-r": ("деньги списали дважды", "не могу войти в аккаунт"),
+    "iso8859-2": ("płatność została pobrana dwa razy", "nie mogę się zalogować"),
+}
+
+
+@pytest.mark.parametrize("encoding", CODE_PAGES)
+@pytest.mark.parametrize(("ascii_rows", "copies"), [(0, 1), (20_000, 100)])
+def test_other_code_pages(write, encoding, ascii_rows, copies):
+    texts = ["a short line"] * ascii_rows + [*CODE_PAGES[encoding]] * copies
+    path = write("a.csv", ("text;label\r\n" + "".join(f"{text};1\r\n" for text in texts)).encode(encoding))
+    assert [record.cells["text"] for record in read_inputs(path)] == texts
+
+
+@pytest.mark.parametrize(("stored", "marked"), [("NFC", "NFD"), ("NFD", "NFC")])
+@pytest.mark.parametrize("text", ["dịch vụ ở đây rất tệ quá", "이 식당 음식 정말 별로 예요"])
+def test_marks_are_found_whether_accents_are_composed_or_not(write, stored, marked, text):
+    words = normalize(marked, text).split()
+    before, part = " ".join(words[:-3]) + " ", " ".join(words[-3:-1])
+    for rationale in (part, part.upper(), [[len(before), len(before + part), "why"]]):
+        path = write("a.jsonl", json.dumps({"text": normalize(stored, text), "rationale": rationale}))
+        assert examples(path)[0].rationale == ((len(words) - 3, len(words) - 1),)
+
+
+@pytest.mark.parametrize("stored", ["\n", "\r\n"])
+@pytest.mark.parametrize("counted", ["\n", "\r\n"])
+def test_a_line_break_counts_as_one_or_two_throughout_a_file(write, stored, counted):
+    # By itself the first row fits both counts, since its words are evenly spaced.
+    texts, lines = ["a|b|c|so no ok", "Hi||it is a bad fit"], []
+    for text, word in zip(texts, ("no", "bad"), strict=True):
+        start = text.replace("|", counted).index(word)
+        row = {"text": text.replace("|", stored), "entities": [[start, start + len(word), "why"]]}
+        lines.append(json.dumps(row))
+    assert [e.tokens[slice(*e.rationale[0])] for e in examples(write("a.jsonl", "\n".join(lines)))] == [
+        ("no",),
+        ("bad",),
+    ]
+
+
 def test_an_ascii_file_gets_no_warning(write, caplog):
     examples(write("a.csv", "text,label\nfine,1\n"))
     assert "WARNING" not in caplog.text
@@ -209,7 +269,7 @@ def test_an_ascii_file_gets_no_warning(write, caplog):
 
 def test_skipped_and_repaired_rows_are_reported(write, caplog):
     path = write("a.csv", "Title\ntext,label,rationale\n,1,\nfine,1,absent\n")
-    assert examples(path) == [Example(("fine",), "1")]
+    assert examples(path) == [Document(("fine",), "1")]
     for note in ("above the header (line 1)", "no text (line 3)", "not in the text (line 4)"):
         assert note in caplog.text
 
@@ -221,9 +281,9 @@ def test_a_tsv_without_quoting_keeps_its_quotes_and_its_rows(write):
 
 def test_subject_and_description_are_joined_unless_flags_say_otherwise(write):
     path = write("a.csv", "Ticket ID,Subject,Description,Ticket Category,Urgent\n7,Refund,Paid twice,1,0\n")
-    assert examples(path) == [Example(("Refund", "Paid", "twice"), "1", id="7")]
+    assert examples(path) == [Document(("Refund", "Paid", "twice"), "1", id="7")]
     flagged = examples(path, text_column="description,subject", label_column="urgent")
-    assert flagged == [Example(("Paid", "twice", "Refund"), "0", id="7")]
+    assert flagged == [Document(("Paid", "twice", "Refund"), "0", id="7")]
 
 
 @pytest.mark.parametrize(
@@ -248,7 +308,7 @@ def test_inputs_give_one_record_a_row(write, name, content, texts):
 def test_new_inputs_need_not_repeat_the_training_columns(write):
     trained_on = DataSpec(train_file="gone.csv", text_column="Beschwerde", label_column="Art")
     (record,) = read_inputs(write("a.jsonl", '{"text": "hello", "n": 2}'), trained_on)
-    assert (record.tokens, record.columns) == (("hello",), {"text": "hello", "n": "2"})
+    assert (record.tokens, record.cells) == (("hello",), {"text": "hello", "n": "2"})
 
 
 def test_inputs_stream_in_flat_memory(write):
@@ -269,8 +329,8 @@ def test_limits(write, monkeypatch):
     assert len(examples(write("b.csv", "text,label\n" + "word " * 30_000 + ",1\n"))[0].tokens) == 30_000
     with pytest.raises(AgrError, match="line 2: a cell is longer than the limit of 10,000,000"):
         examples(write("d.csv", 'text,label\n"' + ("a" * 999_999 + "\n") * 11 + '",1\n'))
-    monkeypatch.setattr(limits, "MAX_TOKENS", 3)
+    monkeypatch.setattr("agr_jax.core.documents.MAX_TOKENS", 3)
     with pytest.raises(AgrError, match="line 2: a text of 4 tokens is over the limit of 3"):
         examples(write("c.csv", "text,label\na b c d,1\n"))
     with pytest.raises(AgrError, match="over the limit"):
-        record_from_text(["a"] * 4)
+        Document.of(["a"] * 4)

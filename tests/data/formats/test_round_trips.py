@@ -9,9 +9,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from agr_jax.core import extras
 from agr_jax.core.errors import AgrError
-from agr_jax.data import extras
-from agr_jax.data.corpus import DataSpec, read_inputs
+from agr_jax.data.formats.files import read_inputs
+from agr_jax.data.spec import DataSpec
 
 seeded = settings(
     derandomize=True,
@@ -35,7 +36,7 @@ def rows_of(texts):
 
 
 def read(path, **flags):
-    return [(record.text, record.example.label) for record in read_inputs(path, DataSpec(**flags))]
+    return [(record.text, record.label) for record in read_inputs(path, DataSpec(**flags))]
 
 
 @pytest.mark.parametrize("dialect", csv.list_dialects())
@@ -122,12 +123,12 @@ def test_lists_that_went_through_parquet_and_then_csv(tmp_path, tokens):
     pd.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "a.csv")
     for name in ("a.parquet", "a.csv"):
         (record,) = read_inputs(tmp_path / name)
-        assert (list(record.tokens), record.example.rationale) == (tokens, ((0, 1),))
+        assert (list(record.tokens), record.rationale) == (tokens, ((0, 1),))
 
 
 def test_parquet_times_are_read_to_the_microsecond(tmp_path):
     pd.DataFrame({"text": ["a"], "at": [pd.Timestamp(1_001)]}).to_parquet(tmp_path / "a.parquet")
-    assert next(read_inputs(tmp_path / "a.parquet")).columns["at"] == "1970-01-01 00:00:00.000001"
+    assert next(read_inputs(tmp_path / "a.parquet")).cells["at"] == "1970-01-01 00:00:00.000001"
 
 
 def test_a_stray_cell_far_to_the_right_is_named(tmp_path):

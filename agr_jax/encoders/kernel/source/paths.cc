@@ -35,12 +35,29 @@ constexpr int kLanes = 16, kTileRows = 8, kTileVectors = 3, kWideTileRows = 6;
 }  // namespace avx512
 AGR_END_TARGET
 
+AGR_BEGIN_TARGET("avx512vnni,avx512f,avx512dq,avx512vl,avx2,fma")
+namespace avx512 {
+constexpr int kRoundedRows = 8, kRoundedVectors = 3;
+inline Integers AddPairs(Integers sums, Integers a, Integers b) {
+  return (Integers)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+#include "transformer/rounded.inc"
+}  // namespace avx512
+AGR_END_TARGET
+
 AGR_BEGIN_TARGET("avx2,fma")
 namespace avx2 {
 constexpr char kName[] = "avx2";
 constexpr int kLanes = 8, kTileRows = 4, kTileVectors = 3, kWideTileRows = 0;
 #define AGR_MULTIPLY_ADD(a, b, c) _mm256_fmadd_ps(a, b, c)
 #include "vector_code.inc"
+constexpr int kRoundedRows = 6, kRoundedVectors = 2;
+inline Integers AddPairs(Integers sums, Integers a, Integers b) {
+  Integers products;  // from intrinsics, the compiler regroups the sums and runs out of registers
+  asm("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=x"(products) : "x"(a), "x"(b));
+  return sums;
+}
+#include "transformer/rounded.inc"
 }  // namespace avx2
 AGR_END_TARGET
 #endif
@@ -63,10 +80,16 @@ std::vector<Path> Supported() {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
-    paths.push_back(avx512::kPath);
+    Operations& transformer = paths.emplace_back(avx512::kPath).transformer;
+    if (__builtin_cpu_supports("avx512vnni")) {
+      transformer.round_rows = avx512::RoundRows;
+      transformer.multiply_rounded = avx512::MultiplyRounded;
+    }
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    paths.push_back(avx2::kPath);
+    Operations& transformer = paths.emplace_back(avx2::kPath).transformer;
+    transformer.round_rows = avx2::RoundRows;
+    transformer.multiply_rounded = avx2::MultiplyRounded;
   }
 #endif
   paths.push_back(baseline::kPath);

@@ -1,5 +1,9 @@
 #include "batch.h"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "layer.h"
 
 namespace agr {
@@ -72,9 +76,9 @@ void Read(const Texts& texts, const Bundle& bundle, const LayerPasses& passes, c
 
 // The row of the sums that a slot adds to, or kNoWord.
 Index Target(const Texts& texts, const Slot& slot) {
-  return texts.pooled           ? slot.text
-         : slot.word == kNoWord ? kNoWord
-                                : slot.text * texts.sizes.length + slot.word;
+  const Dimensions& sizes = texts.sizes;
+  if (!texts.pooled) return slot.word == kNoWord ? kNoWord : slot.text * sizes.length + slot.word;
+  return sizes.first_pooled <= slot.position && slot.position < sizes.end_pooled ? slot.text : kNoWord;
 }
 
 // A pooled sum is weighted by the mask, so a word's gradient there is its states times the sum's.
@@ -83,12 +87,23 @@ void AddPooledMaskGradient(const Texts& texts, const Bundle& bundle, Matrix stan
   const Affine& norm = texts.layers.back()[kOutputNorm];
   for (Index row = 0; row < bundle.rows(); ++row) {
     const Slot& slot = bundle.slots[row];
-    for (Index at = 0; slot.word != kNoWord && at < texts.sizes.width; ++at) {
+    if (slot.word == kNoWord || Target(texts, slot) == kNoWord) continue;
+    for (Index at = 0; at < texts.sizes.width; ++at) {
       const float state = standard.row(row)[at] * norm.factors[at] + norm.bias[at];
       d_mask[slot.text * texts.sizes.length + slot.word] +=
           state * d_sums[slot.text * texts.sizes.width + at];
     }
   }
+}
+
+// XLA maps `saved` anew for each call, and faulting it in by small pages takes a fifth of the call.
+void AskForLargePages([[maybe_unused]] float* start, [[maybe_unused]] Index floats) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::uintptr_t kLarge = 1 << 21;
+  const auto first = (reinterpret_cast<std::uintptr_t>(start) + kLarge - 1) / kLarge * kLarge,
+             end = reinterpret_cast<std::uintptr_t>(start + floats) / kLarge * kLarge;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
 }
 
 void Clear(const Dimensions& sizes, const TextGradients& gradients, bool matrices) {
@@ -107,6 +122,7 @@ void Clear(const Dimensions& sizes, const TextGradients& gradients, bool matrice
 
 void Forward(const Workers& workers, const Texts& texts, float* sums, float* saved) {
   const Dimensions& sizes = texts.sizes;
+  if (saved) AskForLargePages(saved, sizes.capacity * Memory::PerRow(texts));
   std::fill_n(sums, sizes.texts * (texts.pooled ? 1 : sizes.length) * sizes.width, 0.f);
   ForEachBundle(texts, saved, [&](const Bundle& bundle, const Memory& memory) {
     const Floats scratch(bundle.rows() * sizes.saved_row());

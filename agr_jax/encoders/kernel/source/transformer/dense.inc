@@ -69,22 +69,29 @@ inline void Pack(const Panel& panel, float* packed, float* sums) {
   }
 }
 
+// Packs the panel at `column`, among those from `first` to `last`, and gives the one that is packed next.
+inline Panel PackPanel(const Dense& dense, Index k, Index depth, Index column, Index most, Index first,
+                       Index last, float* packed) {
+  const Index width = std::min(most, last - column), after = column + width;
+  const Panel panel = Panel::Of(dense, k, depth, column, width);
+  if (dense.right_is_transposed) {
+    Transpose(panel.source, width, depth, {packed, kPanelWidth});
+  } else {
+    Pack(panel, packed, dense.right_sums ? dense.right_sums + column : nullptr);
+  }
+  if (after < last) return Panel::Of(dense, k, depth, after, std::min(most, last - after));
+  return Panel::Of(dense, k + depth, PanelDepth(dense.depth - k - depth), first,
+                   std::min(most, last - first));
+}
+
 inline void MultiplyColumns(const Dense& dense, Index first, Index last) {
   const Floats packed(kPanelDepth * kPanelWidth);
   const Index tiles = (dense.rows + kTileRows - 1) / kTileRows;
   for (Index k = 0, depth; k < dense.depth; k += depth) {
     depth = PanelDepth(dense.depth - k);
     for (Index column = first; column < last; column += kPanelWidth) {
-      const Index width = std::min(kPanelWidth, last - column), after = column + width;
-      const Panel panel = Panel::Of(dense, k, depth, column, width);
-      const Panel next = after < last ? Panel::Of(dense, k, depth, after, std::min(kPanelWidth, last - after))
-                                      : Panel::Of(dense, k + depth, PanelDepth(dense.depth - k - depth),
-                                                  first, std::min(kPanelWidth, last - first));
-      if (dense.right_is_transposed) {
-        Transpose(panel.source, width, depth, {packed.at(0), kPanelWidth});
-      } else {
-        Pack(panel, packed.at(0), dense.right_sums ? dense.right_sums + column : nullptr);
-      }
+      const Index width = std::min(kPanelWidth, last - column);
+      const Panel next = PackPanel(dense, k, depth, column, kPanelWidth, first, last, packed.at(0));
       for (Index tile = 0; tile < tiles; ++tile) {
         const Index row = tile * kTileRows, rows = std::min<Index>(kTileRows, dense.rows - row);
         const Matrix result = dense.result.From(row, column);

@@ -6,12 +6,13 @@ namespace agr {
 namespace {
 
 // Bits of the `options` attribute, as in transformer/native.py.
-enum Options : Index { kPooled = 1, kMaskWanted = 2, kShiftsWanted = 4, kWeightsWanted = 8 };
+enum Options : Index { kPooled = 1, kMaskWanted = 2, kShiftsWanted = 4, kWeightsWanted = 8, kRounded = 16 };
 constexpr Index kInputsWanted = kMaskWanted | kShiftsWanted, kAnyWanted = kInputsWanted | kWeightsWanted;
 
 Dimensions DimensionsOf(const Shape& n) {
-  if (n.size() != 13) throw std::invalid_argument(kBadSizes);
-  const Dimensions s{n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], n[11], n[12]};
+  if (n.size() != 15) throw std::invalid_argument(kBadSizes);
+  const Dimensions s{n[0], n[1], n[2],  n[3],  n[4],  n[5],  n[6], n[7],
+                     n[8], n[9], n[10], n[11], n[12], n[13], n[14]};
   if (std::min({s.width, s.heads, s.inner, s.frozen + s.tuned, s.pieces, s.positions}) < 1 ||
       s.width % (s.heads * kLine) || s.inner % kLine) {
     throw std::invalid_argument(kBadSizes);
@@ -52,7 +53,8 @@ Texts TextsOf(Arrays& arrays, const Dimensions& s, Index options) {
               arrays.Argument("the embeddings' shift", {s.width}),
               *arrays.Argument("epsilon", {}),
               {},
-              options & kInputsWanted ? 0 : s.frozen};
+              options & kInputsWanted ? 0 : s.frozen,
+              bool(options & kRounded)};
   for (Index count : {s.frozen, s.tuned}) {
     AddStack(s, count, texts.layers, [&](const Shape& shape) {
       return const_cast<float*>(arrays.Argument("a layer's weight", shape));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 
 #include "../workers.h"
 #include "bundles.h"
@@ -27,6 +28,7 @@ class LayerPasses {
         run_(workers.path.transformer),
         sizes_(texts.sizes),
         epsilon_(texts.epsilon),
+        rounds_(texts.may_round && run_.round_rows),
         bundle_(bundle),
         rows_(bundle.rows()),
         log_weights_(rows_),
@@ -159,20 +161,32 @@ class LayerPasses {
     return {input, {weights.factors, outputs}, result, rows_, inputs, outputs, false, false, weights.bias};
   }
 
-  // Products of equally many columns, which the threads share.
+  // Products of one left matrix and equally many columns, which the threads share.
   void Multiply(const std::vector<Dense>& products) const {
     const Index columns = products[0].columns, blocks = (columns + kTaskColumns - 1) / kTaskColumns;
     const Index parts = std::min(blocks, workers_.threads);
+    std::optional<Rounded> left;
+    if (rounds_) {
+      left.emplace(products[0]);
+      ForEachOf(left->rows, [&](Index row, Index count) { run_.round_rows(products[0], row, count, *left); });
+    }
     ForEach(workers_, products.size() * parts, [&](Index task) {
       const auto edge = [&](Index part) { return std::min(columns, blocks * part / parts * kTaskColumns); };
-      run_.multiply_columns(products[task / parts], edge(task % parts), edge(task % parts + 1));
+      const Index first = edge(task % parts), last = edge(task % parts + 1);
+      if (left) return run_.multiply_rounded(products[task / parts], *left, first, last);
+      run_.multiply_columns(products[task / parts], first, last);
     });
   }
 
   template <typename Task>
+  void ForEachOf(Index rows, Task task) const {
+    ForEach(workers_, (rows + kTaskRows - 1) / kTaskRows,
+            [&](Index at) { task(at * kTaskRows, std::min(kTaskRows, rows - at * kTaskRows)); });
+  }
+
+  template <typename Task>
   void ForEachRows(Task task) const {
-    ForEach(workers_, (rows_ + kTaskRows - 1) / kTaskRows,
-            [&](Index at) { task(at * kTaskRows, std::min(kTaskRows, rows_ - at * kTaskRows)); });
+    ForEachOf(rows_, task);
   }
 
   template <typename Task>
@@ -189,6 +203,7 @@ class LayerPasses {
   const Operations& run_;
   const Dimensions& sizes_;
   const float epsilon_;
+  const bool rounds_;
   const Bundle& bundle_;
   const Index rows_;
   const Floats log_weights_, activated_, heads_;

@@ -28,6 +28,18 @@ struct Dense {
   float* right_sums = nullptr;  // if given, gains the sum of each column of `right`
 };
 
+// The left matrix of a product in 16-bit integers, by blocks of the depth. rounded.inc says how.
+struct Rounded {
+  static constexpr Index kDepth = 384, kStep = kDepth / 2, kStride = kStep + kLine;  // a row ends in its step
+
+  Index rows;
+  Floats memory;
+
+  explicit Rounded(const Dense& dense)
+      : rows(dense.rows), memory((dense.depth + kDepth - 1) / kDepth * rows * kStride) {}
+  float* Row(Index block, Index row) const { return memory.at((block * rows + row) * kStride); }
+};
+
 // LayerNorm. A row of `standard` is followed by the factor that gave it unit variance.
 struct Normalized {
   Matrix standard;
@@ -60,6 +72,9 @@ struct Operations {
   void (*attend)(const Head&, Matrix context);
   // Writes the three matrices of `d`, and adds to `d_log_weights`, which are to base e.
   void (*attend_backward)(const Head&, Matrix d_context, const Head& d, float* d_log_weights);
+  // Null on a processor whose floats are as fast.
+  void (*round_rows)(const Dense&, Index first, Index count, const Rounded&) = nullptr;
+  void (*multiply_rounded)(const Dense&, const Rounded& left, Index first, Index last) = nullptr;
 };
 
 }  // namespace agr

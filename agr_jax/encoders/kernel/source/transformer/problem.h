@@ -14,6 +14,7 @@ struct Dimensions {
   Index pieces, positions, first_position, kinds;
   Index window;
   Index capacity;  // the rows whose forward pass can be saved. The backward pass computes the others again
+  Index first_pooled, end_pooled;  // the positions of a passage that a pooled sum takes
 
   // Rows are a line longer than their values, or those of a tile would compete for one set of the cache.
   Index row() const { return width + kLine; }
@@ -39,6 +40,7 @@ struct Texts {
   float epsilon;
   std::vector<Layer> layers;  // only read
   Index first_saved;          // the lowest layer that the backward pass reaches
+  bool may_round = false;     // whether the large products may be in 16-bit integers
 };
 
 // Those that are not wanted are null or empty.

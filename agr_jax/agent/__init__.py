@@ -1,0 +1,1 @@
+"""The default on users' own data: a pretrained encoder, a head and n-grams, all over the same pieces."""

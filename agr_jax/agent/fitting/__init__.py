@@ -1,0 +1,1 @@
+"""Fitting an agent. Predicting imports none of it."""

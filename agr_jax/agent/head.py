@@ -1,0 +1,148 @@
+"""From the encoder's vector to logits: linear in the vector, and in the sizes of random projections of it.
+
+Those do what a kernel would, with no training vector to keep. A fine-tuned encoder needs none of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agr_jax.agent.encoder import Encoder
+from agr_jax.agent.pieces import of_tokens
+from agr_jax.core import program_cache
+from agr_jax.core.arrays import Array
+from agr_jax.inference.protocol import Documents, Masks
+
+STRAIGHT = 1e-4
+_ROWS_AT_ONCE = 32  # one shape, so one compilation
+_UNBENT = 4.0  # the score that stays as it is
+_OF_GRADIENT, _OF_BLUR, _SHORT = 1.8, 1.5, 14  # fitted to real removals in dev queries, tweets and reviews
+
+
+class Head(NamedTuple):
+    """F features, D projections, and K classes of all targets side by side.
+
+    `weights` and `bias` have a first axis of fits. The first serves new texts, and the last was made without
+    the dev texts. They are one, unless the dev texts were fitted on in the end.
+    """
+
+    centre: Any  # [F]
+    mixing: Any  # [F, F], which leans the projections to where the training vectors vary
+    signs: Any  # [F, D / 8] uint8, a bit for each
+    weights: Any  # [fits, F + D, K]
+    bias: Any  # [fits, K]
+    bend: Any = np.float32(STRAIGHT)  # as `bent` takes it
+    # A text's typicality is its best logit times the first, plus its vector along the second.
+    sureness: Any = np.zeros(())
+    usual: Any = np.zeros(1)
+
+    def projections(self) -> np.ndarray:
+        """[F, D]."""
+        return self.mixing @ (np.unpackbits(self.signs, axis=1) * np.float32(2) - 1)
+
+
+def unit(vectors: Any) -> Any:
+    return vectors / ((vectors * vectors).sum(axis=-1, keepdims=True) + 1e-12) ** 0.5
+
+
+def bent(scores: Any, bend: Any) -> Any:
+    """Among many classes, a regression's scores are more like probabilities than like their logarithms."""
+    arcsinh = scores.__array_namespace__().arcsinh
+    return _UNBENT * arcsinh(bend * scores) / arcsinh(bend * _UNBENT)
+
+
+def head_logits(head: tuple[Array, ...], sums: Array) -> Array:
+    """[B, K] from the encoder's [B, F], and one fit's centre, projections, bend, weights and bias."""
+    centre, projections, bend, weights, bias = head
+    with jax.default_matmul_precision("highest"):
+        centred, width = unit(unit(sums) - centre), len(centre)
+        scores = centred @ weights[:width] + jnp.abs(centred @ projections) @ weights[width:] + bias
+    return bent(scores, bend)
+
+
+_logits = jax.jit(head_logits)
+
+
+@jax.jit
+def _pulled_back(head: tuple[Array, ...], sums: Array, directions: Array, pieces: Array) -> Array:
+    """[B, F]: what the logits lose along the directions, for each part of a sum that is taken away.
+
+    The gradient alone misses that any loss blurs a text, and brings its logits towards 0. That is of the
+    second order, so it fades in a text of more pieces.
+    """
+    leads, pull = jax.vjp(lambda sums: jnp.sum(head_logits(head, sums) * directions, axis=1), sums)
+    centred = unit(sums) - head[0]
+    lengths = jnp.sum(centred**2, axis=1) * jnp.linalg.norm(sums, axis=1) + 1e-6
+    blur = _OF_BLUR * _SHORT / jnp.maximum(pieces, _SHORT) * leads / lengths
+    return _OF_GRADIENT * pull(jnp.ones_like(leads))[0] + blur[:, None] * centred
+
+
+def side_by_side(columns: np.ndarray, targets: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """[N, K], from [N, C] `directions` for one target each."""
+    found = np.zeros((len(targets), columns.max() + 1), np.float32)
+    np.add.at(found, (np.arange(len(targets))[:, None], columns[targets]), directions)
+    return found
+
+
+def fit_of(documents: Documents, fits: int) -> np.ndarray:
+    return (documents.folds > 0) * (fits - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class HeadScorer:
+    """The encoder and its head. `columns` are those of `facts.columns_of`."""
+
+    encoder: Encoder
+    head: Head
+    columns: np.ndarray
+
+    @cached_property
+    def placed(self) -> list[tuple[Array, ...]]:
+        """What `head_logits` takes, for each fit."""
+        shared = jax.device_put((self.head.centre, self.head.projections(), self.head.bend))
+        return [
+            (*shared, *jax.device_put(own)) for own in zip(self.head.weights, self.head.bias, strict=True)
+        ]
+
+    @program_cache.borrowed()
+    def _map(self, function: Callable[..., Array], documents: Documents, *values: np.ndarray) -> np.ndarray:
+        fits, parts = fit_of(documents, len(self.placed)), []
+        order = np.argsort(fits, kind="stable")
+        for fit, head in enumerate(self.placed):
+            own = np.flatnonzero(fits == fit)
+            for rows in (own[start : start + _ROWS_AT_ONCE] for start in range(0, len(own), _ROWS_AT_ONCE)):
+                filled = np.resize(rows, _ROWS_AT_ONCE)
+                parts.append(np.asarray(function(head, *(each[filled] for each in values)))[: len(rows)])
+        return np.concatenate(parts)[np.argsort(order)]
+
+    def _of_whole(self, documents: Documents) -> tuple[np.ndarray, np.ndarray]:
+        sums = self.encoder.sums(self.encoder.tokenizer.of(documents))
+        return sums, self._map(_logits, documents, sums)
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        if all(map(np.all, masks)):
+            return documents.prepared(self._of_whole)[1][documents.rows][:, self.columns]
+        sums = self.encoder.sums(self.encoder.tokenizer.of(documents, masks))
+        return self._map(_logits, documents, sums)[:, self.columns]
+
+    def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
+        """From the gradient with respect to each token's weight, in the attention and in the pooling."""
+        tokenizer, sums = self.encoder.tokenizer, documents.prepared(self._of_whole)[0][documents.rows]
+        encoded, directions = tokenizer.of(documents), side_by_side(self.columns, targets, directions)
+        pulled = self._map(_pulled_back, documents, sums, directions, encoded.lengths)
+        slopes, owners = self.encoder.slopes(encoded, pulled), tokenizer.owners_of(documents)
+        return [*map(of_tokens, slopes, owners, (len(each.tokens) for each in documents))]
+
+    def typicality(self, documents: Documents) -> np.ndarray:
+        sums, logits = (each[documents.rows] for each in documents.prepared(self._of_whole))
+        return typicality(self.head, sums, logits[:, self.columns])
+
+
+def typicality(head: Head, sums: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """[N], from the head's [N, A, C] logits."""
+    return head.sureness * logits.max(axis=2).mean(axis=1) + (unit(sums) * head.usual).sum(axis=1)

@@ -1,0 +1,75 @@
+"""An agent's arrays, put together as an explainer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from agr_jax.agent.encoder import Encoder
+from agr_jax.agent.head import Head, HeadScorer
+from agr_jax.agent.marker import Marker
+from agr_jax.agent.ngrams import Ngrams, NgramScorer
+from agr_jax.agent.pieces import Tokenizer
+from agr_jax.config import Config
+from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.encoders.transformer.pretrained import Pretrained
+from agr_jax.inference.blend import Blend, Frequencies
+from agr_jax.inference.decoders import Share, Sufficient
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents, Masks, Scorer
+from agr_jax.inference.spans import by_evidence
+
+
+@dataclass(frozen=True, eq=False)
+class AgentParts:
+    """`arrays` has `encoder`, `head` and `ngrams`; `marker` if supervised; and `baseline` if multi-label."""
+
+    config: Config
+    facts: DataFacts
+    arrays: Mapping[str, Any]
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        start = Pretrained(**self.arrays["encoder"])
+        return Encoder(start.weights, Tokenizer(start.splitter, self.facts.sizes.paired), self.config)
+
+    @cached_property
+    def _ngrams(self) -> NgramScorer:
+        return NgramScorer(
+            Ngrams(**self.arrays["ngrams"]), self.encoder.tokenizer, columns_of(self.facts.targets)
+        )
+
+    def explainer(self) -> Explainer:
+        """With nothing fitted on held-out texts yet."""
+        config, targets = self.config, self.facts.weighed(self.config.class_weight)
+        head = HeadScorer(self.encoder, Head(**self.arrays["head"]), columns_of(targets))
+        share = Share(
+            [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)], config.unit
+        )
+        marker = Marker(self.encoder, self.arrays["marker"]) if "marker" in self.arrays else None
+        return Explainer.of(
+            Blend({"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}),
+            targets,
+            ranker=marker or by_evidence,
+            share=share,
+            sufficient=Sufficient(config.unit, share if marker else None),
+            decode=config.decode,
+            coverage=config.coverage,
+            multi_label=self.facts.multi_label,
+            paired=self.facts.sizes.paired,
+        )
+
+    def _baseline(self, documents: Documents, masks: Masks) -> np.ndarray:
+        shifts = self.arrays["baseline"][documents.folds, :, None] * [0, 1] if self.facts.multi_label else 0
+        return self._ngrams(documents, masks) + shifts
+
+    def _query_baseline(self, documents: Documents, masks: Masks) -> np.ndarray:
+        return self._baseline(documents, [np.zeros_like(mask) for mask in masks])
+
+    @property
+    def references(self) -> dict[str, Scorer]:
+        """Its own n-grams stand for TF-IDF, which would have to store the training texts' words."""
+        of_pairs = {"query_baseline": self._query_baseline} if self.facts.sizes.paired else {}
+        return {"baseline": self._baseline, **of_pairs}

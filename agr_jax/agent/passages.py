@@ -1,0 +1,76 @@
+"""What the encoder reads at once: a window of a text, or of a pair the sentences nearest to the query."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agr_jax.agent.pieces import Encoded, Tokenizer
+from agr_jax.core.errors import AgrError
+from agr_jax.encoders.transformer.pieces import Pieces
+
+_LONGEST_SENTENCE = 64  # pieces
+
+
+class Passage(NamedTuple):
+    row: int  # of its text
+    places: np.ndarray  # of its pieces in that text
+    ids: np.ndarray
+    frame: Sequence[int]  # the pieces before it, and then the one that follows it
+
+    @property
+    def size(self) -> int:
+        return len(self.ids) + len(self.frame)
+
+
+def passages_of(encoded: Encoded, tokenizer: Tokenizer, window: int) -> list[Passage]:
+    """One or more for each text, in order."""
+    splitter, found = tokenizer.splitter, []
+    frame = splitter.frame(None)
+    for row, ids in enumerate(encoded.texts):
+        places = np.arange(len(ids))
+        if encoded.queries is not None:
+            # The n-grams read all of a longer query.
+            query = encoded.queries[row][: window // 2]
+            frame = splitter.pair_frame(query.tolist())
+            places = _nearest(ids, query, window - len(frame), *tokenizer.traits)
+        if (room := window - len(frame)) < 1:
+            raise AgrError(
+                f"The model's prompt fills the {window} pieces that are read at once. Raise --window."
+            )
+        size = math.ceil(len(places) / math.ceil(len(places) / room)) if len(places) else 1
+        for own in (places[start : start + size] for start in range(0, len(places) or 1, size)):
+            found.append(Passage(row, own, ids[own], frame))
+    return found
+
+
+def _nearest(
+    ids: np.ndarray, query: np.ndarray, room: int, ends: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The places of `room` pieces at most. A sentence scores as in text/overlap.py, by pieces."""
+    places = np.arange(len(ids))
+    if len(ids) <= room:
+        return places
+    begins = np.r_[True, ends[ids[:-1]]]
+    begins |= (places - np.maximum.accumulate(places * begins)) % _LONGEST_SENTENCE == 0
+    sentences, asked = begins.cumsum() - 1, np.isin(ids, query)
+    holders, pieces = np.divmod(np.unique(sentences[asked] * len(ends) + ids[asked]), len(ends))
+    count = sentences[-1] + 1
+    scores = np.bincount(holders, np.log1p(count / np.bincount(pieces)[pieces]) * weights[pieces], count)
+    return np.sort(np.argsort(-scores[sentences], kind="stable")[:room])
+
+
+def padded(passages: Sequence[Passage], rows: int, width: int, tokenizer: Tokenizer) -> Pieces:
+    """Each piece is a word of its own. The rows after the passages are empty."""
+    ids, (owners, frames) = np.zeros((rows, width), np.int32), np.full((2, rows, width), -1, np.int32)
+    places = np.arange(width)
+    for row, (_, _, own, frame) in enumerate(passages):
+        ids[row, : len(own)], owners[row, : len(own)], frames[row, : len(frame)] = (
+            own,
+            places[: len(own)],
+            frame,
+        )
+    splitter = tokenizer.splitter
+    ids[ids >= splitter.size] = frames[frames >= splitter.size] = splitter.unknown
+    return Pieces(ids, owners, frames, np.full(rows, splitter.second_kind * tokenizer.paired, np.int32))

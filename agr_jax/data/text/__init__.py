@@ -1,1 +1,0 @@
-"""From text to tokens, word ids and vectors."""

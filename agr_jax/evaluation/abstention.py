@@ -1,0 +1,33 @@
+"""What abstaining gains: the accuracy on the texts that are answered."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from agr_jax.inference.results import Result
+
+_COVERAGES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5)
+
+
+def coverage(results: Sequence[Result]) -> float:
+    return float(np.mean([not result.abstains for result in results]))
+
+
+def scores(results: Sequence[Result], is_right: np.ndarray) -> dict[str, Any]:
+    """At the coverage in use, and at others. Nothing for a model that has no familiarity."""
+    if results[0].familiarity is None:
+        return {}
+    familiarity = np.array([result.familiarity if result.has_word else -1 for result in results])
+
+    def accuracy(answered: np.ndarray) -> float | None:
+        return float(is_right[answered].mean()) if answered.any() else None
+
+    each = {asked: familiarity >= 1 - asked for asked in _COVERAGES}
+    return {
+        "answered_accuracy": accuracy(np.array([not result.abstains for result in results])),
+        "accuracy_by_coverage": [
+            {"asked": asked, "coverage": float(own.mean()), "accuracy": accuracy(own)}
+            for asked, own in each.items()
+        ],
+    }

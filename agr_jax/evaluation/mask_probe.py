@@ -1,0 +1,51 @@
+"""The mask probe (after Jacovi and Goldberg, 2021): what a rationale's shape says without its words."""
+
+import numpy as np
+
+from agr_jax.core.masks import spans_of
+from agr_jax.inference.protocol import Masks
+
+_FEWEST_TEXTS, _MOST_TEXTS, _MOST_CLASSES = 100, 5000, 80
+_FOLDS, _TREES = 3, 160  # the trees are shared among the classes
+
+
+def _shape(mask: np.ndarray) -> list[float]:
+    length, places = max(len(mask), 1), np.flatnonzero(mask)
+    return [
+        len(mask),
+        len(places),
+        len(places) / length,
+        len(spans_of(mask)),
+        places.sum() / max(len(places), 1) / length,
+    ]
+
+
+def scores(masks: Masks, choices: np.ndarray) -> dict[str, float]:
+    """How often boosted trees tell the verdict from a mask's shape, and from the text's length alone."""
+    counts = np.bincount(choices)
+    probed = [each for each in np.argsort(-counts, kind="stable")[:_MOST_CLASSES] if counts[each] >= _FOLDS]
+    rows = np.flatnonzero(np.isin(choices, probed))[:_MOST_TEXTS]
+    if len(rows) < _FEWEST_TEXTS or len(np.unique(choices[rows])) < 2:
+        return {}
+    # Here, since they take a second to load.
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
+
+    inputs, choices = np.array([_shape(masks[row]) for row in rows]), choices[rows]
+    folds, rounds = (
+        np.argsort(np.argsort(choices, kind="stable")) % _FOLDS,
+        int(np.clip(_TREES // len(probed), 3, 20)),
+    )
+    trees = HistGradientBoostingClassifier(
+        learning_rate=0.2, max_iter=rounds, max_depth=3, l2_regularization=1, early_stopping=False
+    )
+
+    def accuracy(known: np.ndarray) -> float:
+        each = (folds == fold for fold in range(_FOLDS))
+        right = (
+            trees.fit(known[~held], choices[~held]).predict(known[held]) == choices[held] for held in each
+        )
+        return float(sum(map(np.sum, right)) / len(choices))
+
+    with threadpool_limits(1):  # so small a fit is slower on several threads
+        return {"mask_probe": accuracy(inputs), "length_probe": accuracy(inputs[:, :1])}

@@ -1,0 +1,61 @@
+"""Finding and reading the rows that a trained run is scored on."""
+
+import logging
+from pathlib import Path
+
+from agr_jax.core.cache import sha256
+from agr_jax.core.documents import Classes, Document, Targets
+from agr_jax.core.errors import AgrError
+from agr_jax.data.corpus import file_of_test_set, load_test
+from agr_jax.data.formats.files import follows_links
+from agr_jax.data.spec import DataSpec
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.history import History
+
+log = logging.getLogger("agr_jax")
+
+
+def classes_of(explainer: Explainer) -> Classes:
+    """What the labels of a later file are read as."""
+    if not explainer.target_names:
+        return explainer.targets[0].classes
+    asked = "" if explainer.only_target is None else explainer.target_names[explainer.only_target]
+    classes = {target.name: target.classes for target in explainer.targets}
+    return Targets(classes, explainer.multi_label, asked)
+
+
+def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = False) -> list[Document]:
+    """The run's recorded test set, or else that of `test_file`. `to_share` is for texts that go in a page."""
+    history = explainer.history
+    if history is None or (history.from_lists and not test_file):
+        raise AgrError(f"{explainer} was trained on Python lists, so it has no test set. Give --test_file.")
+    spec = DataSpec.of(history.files)
+    # Under a --data_dir that the user gave, a named corpus's file is the user's choice and not the folder's.
+    moved = spec.data_dir != history.config.data_dir and not (spec.test_file or spec.train_file)
+    if not (test_file or moved) and (recorded := file_of_test_set(spec)):
+        with_train = history.facts.dev_was_replaced and not spec.test_file
+        for path in (recorded, *[Path(spec.train_file)] * with_train):
+            _check_recorded_file(history, spec, path, to_share)
+    examples = load_test(spec, classes_of(explainer), test_file, history.facts.dev_was_replaced)
+    if not examples:
+        raise AgrError(f"{history.facts.name} has no test examples. Give --test_file.")
+    is_benchmark = spec.dataset not in ("", "demo") and not (test_file or spec.test_file)
+    return [each.cut(history.config.max_length) for each in examples] if is_benchmark else examples
+
+
+def _check_recorded_file(history: History, spec: DataSpec, path: Path, to_share: bool) -> None:
+    """Somebody else's config.json may name any file on this machine."""
+    if not path.is_file():
+        raise AgrError(f"The run's test rows were in {path}, which is gone. Give --test_file.")
+    if sha256(path) in history.facts.sources.values():
+        if to_share and follows_links(path, spec):
+            raise AgrError(f"The documents of {path} are links. Give --test_file to read them anyway.")
+        return
+    if to_share or path not in (Path(name).absolute() for name in history.facts.sources):
+        raise AgrError(
+            f"{path} is not the file that the run recorded: its hash differs, so it is not read. "
+            "Give --test_file to read it anyway, or to name another."
+        )
+    is_train = path == Path(spec.train_file).absolute()
+    risk = ", so its dev rows may be ones that were trained on" if is_train else ""
+    log.warning("%s has changed since training%s.", path, risk)

@@ -1,0 +1,53 @@
+"""A weighted sum of scorers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from agr_jax.core.facts import Target, log_frequencies
+from agr_jax.inference.evidence import evidence_of
+from agr_jax.inference.protocol import Documents, Masks, Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """`weights` are [folds, A] for each part, as in `calibration.py`. Without them, all are 1."""
+
+    parts: Mapping[str, Scorer]
+    weights: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        return self.summed(
+            {name: part(documents, masks) for name, part in self.parts.items()}, documents.folds
+        )
+
+    def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
+        each = []
+        for name, part in self.parts.items():
+            factors = self.weights[name][documents.folds, targets, None] if self.weights else 1
+            each.append(evidence_of(part, documents, targets, factors * directions))
+        return [np.sum(own, axis=0) for own in zip(*each, strict=True)]
+
+    @property
+    def typicality(self) -> Callable[[Documents], np.ndarray] | None:
+        """That of the first part which has one."""
+        return next((each.typicality for each in self.parts.values() if hasattr(each, "typicality")), None)
+
+    def summed(self, logits: Mapping[str, np.ndarray], folds: np.ndarray) -> np.ndarray:
+        """From each part's [N, A, C]."""
+        weights = {name: each[folds, :, None] for name, each in self.weights.items()}
+        return sum((weights.get(name, 1.0) * logits[name] for name in sorted(logits)), np.zeros(1))
+
+
+class Frequencies:
+    """A scorer that knows only how common each class is. It corrects one that trained on balanced batches."""
+
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self._logits = log_frequencies(targets)
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        return np.broadcast_to(self._logits, (len(documents), *self._logits.shape))
+
+    def evidence(self, documents: Documents, *_: np.ndarray) -> list[np.ndarray]:
+        return [np.zeros(len(document.tokens)) for document in documents]

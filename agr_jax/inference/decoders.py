@@ -1,0 +1,127 @@
+"""The two ways from a ranking to a rationale: a share of all tokens, or as many as each label needs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from agr_jax.core.facts import log_frequencies
+from agr_jax.core.levels import LEVELS
+from agr_jax.inference import sufficient
+from agr_jax.inference.protocol import Documents, Masks, Ranking
+from agr_jax.inference.removals import Removal
+from agr_jax.inference.shares import ShareTable
+from agr_jax.inference.spans import shapes_of
+
+if TYPE_CHECKING:
+    from agr_jax.inference.explainer import Explainer
+
+UNITS = ("token", "sentence")
+
+
+class Selections(NamedTuple):
+    """For N documents, each with one target."""
+
+    levels: Sequence[np.ndarray]
+    masks: Masks
+    logits: np.ndarray  # [N, C], from the masks
+    evidence: Sequence[np.ndarray] = ()  # where the label came first
+    removals: Sequence[Sequence[Removal]] = ()  # that were tried for it
+
+
+def in_units(unit: str, documents: Documents, rankings: Sequence[Ranking]) -> Sequence[Ranking]:
+    """By sentence, a token gets its sentence's mean level, and the best one with a word is always kept."""
+    if unit == "token":
+        return rankings
+    found, shapes = [], documents.prepared(shapes_of)
+    for (levels, _), row in zip(rankings, documents.rows, strict=True):
+        sentence, words, _ = shapes[row]
+        means = (np.bincount(sentence, levels) // np.bincount(sentence)).astype(np.int32)[sentence]
+        best = sentence[np.argmax(means + LEVELS * words)] if len(means) else 0
+        found.append(Ranking(means, sentence == best))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """Selects the tokens above a threshold, which gives each target its share of all tokens.
+
+    Attributes:
+        sparsities: each target's share.
+        tables: by unit, one for each target or one for all. Without them, they are fitted on the input.
+    """
+
+    sparsities: Sequence[float]
+    unit: str = "token"
+    tables: Mapping[str, Sequence[ShareTable]] = field(default_factory=dict)
+
+    reads_whole: ClassVar[bool] = False
+
+    def thresholds(self, targets: np.ndarray) -> np.ndarray:
+        tables, (distinct, places) = self.tables[self.unit], np.unique(targets, return_inverse=True)
+        return np.array([tables[a % len(tables)].threshold(self.sparsities[a]) for a in distinct])[places]
+
+    def fitted_on(self, explainer: "Explainer", parts: Iterable[tuple[Documents, np.ndarray]]) -> "Share":
+        """With tables from these documents, each with its target."""
+        tables = [ShareTable.empty()] * len(self.sparsities)
+        for documents, targets in parts:
+            rankings = in_units(self.unit, documents, explainer.rankings(documents, targets))
+            for target in np.unique(targets):
+                own = (rankings[row].priorities() for row in np.flatnonzero(targets == target).tolist())
+                tables[target] = tables[target].with_more(own)
+        return replace(self, tables={self.unit: tables})
+
+    def select(
+        self, explainer: "Explainer", documents: Documents, targets: np.ndarray, _: object
+    ) -> Selections:
+        return self.above(explainer, documents, targets, explainer.rankings(documents, targets))
+
+    def above(
+        self, explainer: "Explainer", documents: Documents, targets: np.ndarray, rankings: Sequence[Ranking]
+    ) -> Selections:
+        """`select`, from the tokens' rankings."""
+        rankings = in_units(self.unit, documents, rankings)
+        each = zip(rankings, self.thresholds(targets), strict=True)
+        masks = [ranking.priorities() >= threshold for ranking, threshold in each]
+        logits = explainer.logits(documents, masks)[np.arange(len(targets)), targets]
+        return Selections([ranking.levels for ranking in rankings], masks, logits)
+
+
+@dataclass(frozen=True, eq=False)
+class Sufficient:
+    """Takes a good part of the evidence for the whole text's verdict, and more until it alone gets that.
+
+    Attributes:
+        start: selects tokens that a rationale has in any case.
+    """
+
+    unit: str = "token"
+    start: Share | None = None
+
+    reads_whole: ClassVar[bool] = True
+
+    def select(
+        self, explainer: "Explainer", documents: Documents, targets: np.ndarray, whole: np.ndarray
+    ) -> Selections:
+        """`whole` are the [N, C] logits of the whole texts."""
+        shifts = explainer.calibration.shifts_for(documents.folds, targets, whole.shape[-1])
+        classes = explainer.explained_classes((whole + shifts).argmax(axis=1))
+        evidence, tried = explainer.evidence(documents, targets, whole, classes)
+        rankings = in_units(self.unit, documents, explainer.ranker(documents, targets, evidence))
+        priorities = [ranking.priorities() for ranking in rankings]
+        firsts = [*map(sufficient.first_mask, priorities, evidence)]
+        if self.start:
+            each = zip(
+                firsts, priorities, replace(self.start, unit=self.unit).thresholds(targets), strict=True
+            )
+            firsts = [mask | (own >= threshold) for mask, own, threshold in each]
+        # Evidence must also hold with the classes weighed equally, or any word would do for a common class.
+        corrections = np.stack([shifts, shifts - log_frequencies(explainer.targets)[targets]])
+        logits_of = partial(explainer.logits_for, documents, targets)
+        masks, found = sufficient.grown(logits_of, whole, classes, corrections, priorities, firsts)
+        return Selections([ranking.levels for ranking in rankings], masks, found, evidence, tried)
+
+
+Decoder = Share | Sufficient

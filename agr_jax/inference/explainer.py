@@ -1,0 +1,342 @@
+"""A model in memory, and the one path from a text to its result."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from agr_jax.core.documents import YES, Document
+from agr_jax.core.errors import AgrError
+from agr_jax.core.facts import Target
+from agr_jax.core.levels import from_levels
+from agr_jax.core.wording import listing, matching
+from agr_jax.inference.calibration import Calibration, log_softmax
+from agr_jax.inference.decoders import Decoder, Share, Sufficient
+from agr_jax.inference.evidence import evidence_of, log_odds, log_odds_directions
+from agr_jax.inference.familiarity import familiarity, typicality_of
+from agr_jax.inference.findings import findings_of
+from agr_jax.inference.history import History
+from agr_jax.inference.protocol import Documents, Masks, Ranker, Ranking, Scorer
+from agr_jax.inference.removals import Removal, of_strongest
+from agr_jax.inference.results import Rationale, Result
+from agr_jax.inference.shares import ShareTable
+from agr_jax.inference.spans import by_evidence
+from agr_jax.settings.groups import DecoderSettings, MethodSettings
+
+_IMPOSSIBLE = -1e9  # finite, so that differences are
+# A stream holds three chunks at most.
+_CHUNK_TOKENS, _CHUNK_TEXTS, _CHUNK_LOGITS = 200_000, 8192, 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """A scorer gives the verdicts, a ranker orders the tokens, and a decoder says how many to take.
+
+    Attributes:
+        share, sufficient: its two decoders.
+        decode: the name of the one in use.
+        paired: whether each text needs a query.
+        only_target: the one target that is read, whose records then have no axis of targets; or None for all.
+        selects_first: whether the ranker is a generator, which needs no evidence.
+        coverage: the share of ordinary texts on which it does not abstain.
+        label, versus: the class to explain in place of the verdict, and the one class to set it against.
+        finds_flips: whether a result has `flip`, which no score needs.
+    """
+
+    scorer: Scorer
+    targets: tuple[Target, ...]
+    ranker: Ranker
+    share: Share
+    sufficient: Sufficient
+    calibration: Calibration
+    decode: str = "sufficient"
+    multi_label: bool = False
+    paired: bool = False
+    only_target: int | None = None
+    history: History | None = None
+    selects_first: bool = False
+    coverage: float = DecoderSettings.coverage
+    label: int | None = None
+    versus: int | None = None
+    finds_flips: bool = True
+
+    @classmethod
+    def of(cls, scorer: Scorer, targets: Sequence[Target], **fields: Any) -> "Explainer":
+        """With nothing fitted. Any of the other attributes may be given."""
+        targets = tuple(targets)
+        usual: dict[str, Any] = {
+            "ranker": by_evidence,
+            "share": Share([MethodSettings.sparsity] * len(targets)),
+            "sufficient": Sufficient(),
+            "calibration": Calibration.neutral(len(targets)),
+            "only_target": None if targets[0].name else 0,
+        }
+        return cls(scorer, targets, **usual | fields)
+
+    def __str__(self) -> str:
+        return str(self.history.path) if self.history else "The model"
+
+    @property
+    def decoder(self) -> Decoder:
+        return self.share if self.decode == "share" else self.sufficient
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """Empty where texts have a single label."""
+        return tuple(target.name for target in self.targets if target.name)
+
+    @property
+    def read_targets(self) -> Sequence[int]:
+        return range(len(self.targets)) if self.only_target is None else [self.only_target]
+
+    @property
+    def finds_labels_first(self) -> bool:
+        """Whether one reading tells which labels are present, so that only those need a rationale."""
+        return self.multi_label and self.only_target is None and self.decoder.reads_whole
+
+    @property
+    def calibrates_on_input(self) -> bool:
+        return self.decode == "share" and not self.share.tables
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        return self.calibration.thresholds()
+
+    def with_options(
+        self,
+        sparsity: float | None = None,
+        calibrate: str = "dev",
+        decode: str | None = None,
+        unit: str | None = None,
+        target: str | None = None,
+        label: str | None = None,
+        versus: str | None = None,
+        coverage: float | None = None,
+    ) -> "Explainer":
+        """A copy that is read as a user asks. None leaves a choice as it is."""
+        check_calibrate(calibrate)
+        share, declared = self.share, DecoderSettings.declared() | MethodSettings.declared()
+        decode = decode and declared["decode"].checked(decode)
+        if sparsity is not None or calibrate == "input":  # whoever gives either means a share
+            if decode == "sufficient":
+                raise AgrError(
+                    "--sparsity and --calibrate=input go with --decode=share. Leave one of them out."
+                )
+            decode = "share"
+        if sparsity is not None:
+            share = replace(share, sparsities=[declared["sparsity"].checked(sparsity)] * len(self.targets))
+        unit = declared["unit"].checked(unit or share.unit)
+        if label is not None or versus is not None:
+            if decode == "share":
+                raise AgrError("--label and --versus go with --decode=sufficient, and no --sparsity.")
+            decode = "sufficient"
+        if label is not None and self.multi_label and target is None and self.only_target is None:
+            target, label = label, YES
+        changed = replace(
+            self,
+            coverage=self.coverage if coverage is None else declared["coverage"].checked(coverage),
+            share=replace(share, unit=unit, tables={} if calibrate == "input" else share.tables),
+            sufficient=replace(self.sufficient, unit=unit),
+            decode=decode or self.decode,
+            only_target=self.only_target if target is None else self._place_of(target),
+        )
+        asked = {"label": label, "versus": versus}
+        classes: Any = {
+            flag: changed._class_of(flag, name) for flag, name in asked.items() if name is not None
+        }
+        if len({*classes.values()}) < len(classes):
+            raise AgrError("--label and --versus name the same class. Give two different ones.")
+        return replace(changed, **classes)
+
+    def _class_of(self, flag: str, name: object) -> int:
+        if self.only_target is None:
+            raise AgrError(
+                f"{self} has several targets, and --{flag} is a class of one. Name it with --target."
+            )
+        classes = self.targets[self.only_target].classes
+        if found := matching(classes, str(name)):
+            return classes.index(found[0])
+        raise AgrError(f"--{flag}={name!s:.40} is not a class. Choose from {listing(classes, 50)}.")
+
+    def with_tables(self, tables: Mapping[str, Sequence[ShareTable]]) -> "Explainer":
+        share, start = replace(self.share, tables=tables), self.sufficient.start
+        return replace(self, share=share, sufficient=replace(self.sufficient, start=start and share))
+
+    def _place_of(self, name: str) -> int:
+        if found := matching(self.target_names, str(name)):
+            return self.target_names.index(found[0])
+        names = listing(self.target_names, 50)
+        remedy = f"Choose from {names}." if names else "It has one label: leave --target out."
+        raise AgrError(f"{self} has no target {name!r:.40}. {remedy}")
+
+    def require_pairs(self, given: str) -> None:
+        """For a query that the user gave by name, which must not be passed over."""
+        if not self.paired:
+            raise AgrError(f"{self} was trained without queries. Leave {given} out.")
+
+    def checked(self, documents: Sequence[Document]) -> Documents:
+        """Refuses documents that it cannot read."""
+        if self.paired and any(document.query is None for document in documents):
+            raise AgrError(
+                f"{self} was trained on pairs, so each text needs its query. Give --query with --text, a "
+                "file's column with --query_column, or queries= in Python."
+            )
+        return Documents(documents)
+
+    @cached_property
+    def _has_class(self) -> np.ndarray:
+        sizes = np.array([len(target.classes) for target in self.targets])
+        return np.arange(sizes.max()) < sizes[:, None]
+
+    def logits(
+        self, documents: Documents, masks: Masks | None = None, by: Scorer | None = None
+    ) -> np.ndarray:
+        """[N, A, C] log-probabilities before calibration, from the masks or the whole texts.
+
+        `by` is another scorer of the same targets, to ask in place of its own.
+        """
+        if not len(documents):
+            return np.zeros((0, *self._has_class.shape))
+        return self.normalised((by or self.scorer)(documents, masks or documents.whole()), documents)
+
+    def normalised(self, logits: np.ndarray, documents: Documents) -> np.ndarray:
+        possible = self._has_class
+        if self.multi_label:  # a text without a token has none of the labels
+            has_tokens = np.array([bool(document.tokens) for document in documents])
+            possible = np.stack([np.ones_like(has_tokens), has_tokens], axis=1)[:, None]
+        return log_softmax(np.where(possible, np.asarray(logits, np.float64), _IMPOSSIBLE))
+
+    def verdicts(self, documents: Documents, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The [N, A] classes and the [N, A, C] probabilities that `logits` stand for."""
+        at = documents.folds[:, None], np.arange(len(self.targets))
+        shifted = logits + self.calibration.shifts_for(*at, logits.shape[-1])
+        return shifted.argmax(axis=-1), self.calibration.probabilities(logits, *at)
+
+    def logits_for(
+        self, documents: Documents, targets: np.ndarray, rows: np.ndarray, masks: Masks
+    ) -> np.ndarray:
+        """[rows, C]: `logits` of some of the documents, each for its target."""
+        return self.logits(documents.take(rows), masks)[np.arange(len(rows)), targets[rows]]
+
+    def explained_classes(self, verdicts: np.ndarray) -> np.ndarray:
+        return verdicts if self.label is None else np.full_like(verdicts, self.label)
+
+    def evidence(
+        self, documents: Documents, targets: np.ndarray, whole: np.ndarray, classes: np.ndarray
+    ) -> tuple[list[np.ndarray], list[list[Removal]]]:
+        """What each token adds to the calibrated log-odds of its text's class. `whole` are [N, C] logits.
+
+        It is an estimate, but for the strongest tokens. Their removals are given too.
+        """
+        scales = self.calibration.scales[documents.folds, targets, None]
+        directions = scales * log_odds_directions(scales * whole, classes, self.versus)
+        found = [own.astype(float) for own in evidence_of(self.scorer, documents, targets, directions)]
+        tried = of_strongest(partial(self.logits_for, documents, targets), documents, found)
+        if flat := [(row, *each) for row, own in enumerate(tried) for each in own]:
+            rows, masks, logits = map(list, zip(*flat, strict=True))
+            before, after = (
+                log_odds(scales[rows] * each, classes[rows], self.versus) for each in (whole[rows], logits)
+            )
+            for row, mask, fall in zip(rows, masks, before - after, strict=True):
+                found[row][mask] = fall
+        return found, tried
+
+    def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
+        """For selecting by share. Without a generator, they go by the evidence for the verdict."""
+        if self.selects_first:
+            return self.ranker(documents, targets, None)
+        logits, own = self.logits(documents), (np.arange(len(targets)), targets)
+        classes = np.ones_like(targets) if self.multi_label else self.verdicts(documents, logits)[0][own]
+        return self.ranker(documents, targets, self.evidence(documents, targets, logits[own], classes)[0])
+
+    def results(self, documents: Documents, wanted: np.ndarray) -> list[Result]:
+        """With a rationale wherever the [N, A] `wanted` is true, and for each label that is found present."""
+        reads_whole, shape = self.decoder.reads_whole, (len(documents), *self._has_class.shape)
+        logits = self.logits(documents) if reads_whole else np.zeros(shape)
+        classes, probabilities = self.verdicts(documents, logits)
+        rows, targets = np.nonzero(wanted | (classes == 1) if self.finds_labels_first else wanted)
+        rationales: list[dict[int, Rationale]] = [{} for _ in documents]
+        if len(rows):
+            asked, whole = documents.take(rows), logits[rows, targets]
+            found = self.decoder.select(self, asked, targets, whole)
+            findings = findings_of(self, asked, targets, whole, found) if reads_whole else [None] * len(rows)
+            for row, target, mask, levels, own in zip(
+                rows, targets, found.masks, found.levels, findings, strict=True
+            ):
+                rationales[row][int(target)] = Rationale(mask, from_levels(levels), own)
+            if not reads_whole:
+                logits[rows, targets] = found.logits
+                classes, probabilities = self.verdicts(documents, logits)
+        familiar: Any = [None] * len(documents)
+        if reads_whole and len(reference := self.calibration.typicalities):
+            familiar = familiarity(typicality_of(self.scorer, documents, logits), reference).tolist()
+        each = zip(documents, classes, probabilities, rationales, familiar, strict=True)
+        return [Result(self, *own) for own in each]
+
+    def stream(
+        self,
+        read: Callable[[], Iterable[Document]],
+        wanted: np.ndarray | None = None,
+        overlap: bool = False,
+    ) -> Iterator[Result]:
+        """A result for each document, in order and in flat memory.
+
+        Args:
+            read: gives the documents. It is called twice where a threshold is to be found on them.
+            wanted: [N, A], where to find a rationale. Default: wherever a record has one.
+            overlap: keeps the devices busy while Python reads and prints. It is for the commands alone,
+                since a caller's JAX contexts do not reach another thread.
+        """
+
+        def chunks() -> Iterator[tuple[Documents, np.ndarray]]:
+            usual, done = np.zeros(len(self.targets), bool), 0
+            usual[self.read_targets] = not self.finds_labels_first
+            for chunk in self._chunks(read()):
+                start, done = done, done + len(chunk)
+                yield chunk, np.tile(usual, (len(chunk), 1)) if wanted is None else wanted[start:done]
+
+        ready = self
+        if self.calibrates_on_input:
+            asked = ((chunk, np.nonzero(where)) for chunk, where in chunks() if where.any())
+            ready = replace(self, share=self.share.fitted_on(self, ((c.take(r), a) for c, (r, a) in asked)))
+        for results in (_overlapped if overlap else map)(lambda each: ready.results(*each), chunks()):
+            yield from results
+
+    def predicted(self, documents: Sequence[Document]) -> Iterator[Result]:
+        """Results for their verdicts alone. They have rationales only if the verdicts depend on those."""
+        if not self.decoder.reads_whole:
+            yield from self.stream(lambda: documents)
+            return
+        for chunk in self._chunks(documents):
+            each = zip(chunk, *self.verdicts(chunk, self.logits(chunk)), strict=True)
+            yield from (Result(self, *own, {}) for own in each)
+
+    def _chunks(self, documents: Iterable[Document]) -> Iterator[Documents]:
+        chunk, tokens, most = [], 0, min(_CHUNK_TEXTS, _CHUNK_LOGITS // self._has_class.size)
+        for document in documents:
+            chunk.append(document)
+            tokens += len(document.tokens)
+            if tokens >= _CHUNK_TOKENS or len(chunk) >= most:
+                yield self.checked(chunk)
+                chunk, tokens = [], 0
+        if chunk:
+            yield self.checked(chunk)
+
+
+def check_calibrate(calibrate: str) -> None:
+    if calibrate not in ("dev", "input"):
+        raise AgrError(f"Unknown calibrate {calibrate!r}. Choose from: dev, input.")
+
+
+def _overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map`, on a thread that works on one item while this one makes the next and uses the last."""
+    with ThreadPoolExecutor(1) as thread:
+        pending = []
+        for item in items:
+            pending.append(thread.submit(function, item))
+            if len(pending) > 1:
+                yield pending.pop(0).result()
+        yield from (last.result() for last in pending)

@@ -1,0 +1,208 @@
+"""Fitting an explainer's blend, decoders and calibration on the dev texts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from agr_jax.core.documents import Document
+from agr_jax.core.facts import Target, labels_of
+from agr_jax.inference import estimates
+from agr_jax.inference.blend import Blend
+from agr_jax.inference.calibration import FOLDS, Calibration, in_folds, text_keys
+from agr_jax.inference.decoders import UNITS, Selections, in_units
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.familiarity import reference_of, typicality_of
+from agr_jax.inference.protocol import Documents, Ranking
+from agr_jax.inference.shares import ShareTable
+
+# What a dev set of a few texts leaves a blend's weights near.
+_USUAL_WEIGHTS = {"network": 0.25, "agent": 0.25, "head": 1.0, "ngrams": 1.5, "frequencies": 0.5}
+_RATIONALES_OF_LABELS = 1500  # for all the labels of multi-label data together
+
+
+def row_weights(documents: Sequence[Document], labels: np.ndarray, balanced: bool) -> np.ndarray:
+    """[N, A]: what each row counts for each target. The mean is 1, over those whose label is known."""
+    weights = np.array([document.weight for document in documents])[:, None] * (labels >= 0)
+    for column, label in zip(weights.T, labels.T, strict=True):
+        known = label >= 0
+        if balanced:
+            column[known] /= np.bincount(label[known], column[known])[label[known]]
+        column /= column[known].mean()
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Dev:
+    """The dev texts, each in its fold."""
+
+    documents: Documents
+    labels: np.ndarray  # [N, A]
+    weights: np.ndarray  # [N, A]
+    keys: np.ndarray  # their `text_keys`, from before they were cut
+
+    @classmethod
+    def of(
+        cls, documents: Sequence[Document], targets: Sequence[Target], balanced: bool, limit: int
+    ) -> "Dev":
+        """`limit` is the most tokens of a text that are read."""
+        keys, labels = text_keys(documents), labels_of(documents, targets)
+        cut = Documents([each.cut(limit) for each in in_folds(documents, keys)])
+        return cls(cut, labels, row_weights(documents, labels, balanced), keys)
+
+    def counted(self, rows: np.ndarray, targets: np.ndarray | int) -> np.ndarray:
+        """[folds, rows]: what each row counts for its target in each fold's fit."""
+        return (self.documents.folds[rows] != np.arange(1 + FOLDS)[:, None]) * self.weights[rows, targets]
+
+    def known(self, targets: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the target of each label that is given for these targets."""
+        rows, places = np.nonzero(self.labels[:, targets] >= 0)
+        return rows, np.array(targets)[places]
+
+    def of_each_label(self, logits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For multi-label data: the log-odds, the 0s and 1s and `counted`, of the rows that tell."""
+        for target in range(logits.shape[1]):
+            rows, _ = self.known([target])
+            yield np.diff(logits[rows, target])[:, 0], self.labels[rows, target], self.counted(rows, target)
+
+    @cached_property
+    def some_of_each_label(self) -> tuple[np.ndarray, np.ndarray]:
+        """For multi-label data: for each label, a few rows that have it and as many that have not."""
+        random, most = np.random.default_rng(0), -(-_RATIONALES_OF_LABELS // (2 * self.labels.shape[1]))
+        found = []
+        for target, column in enumerate(self.labels.T):
+            count = min(most, max(np.sum(column == 1), 1))
+            for value in (0, 1):
+                found += [
+                    (row, target) for row in random.permutation(np.flatnonzero(column == value))[:count]
+                ]
+        rows, targets = np.transpose(found)
+        return rows, targets
+
+
+class Sample(NamedTuple):
+    """Dev rows, each with a target, and their rationales. The labels of multi-label data share one."""
+
+    rows: np.ndarray
+    targets: np.ndarray
+    found: Selections
+
+
+class Fitted(NamedTuple):
+    explainer: Explainer
+    logits: np.ndarray  # [N, A, C], that its verdicts on the dev texts rest on
+    samples: list[Sample]
+
+
+def _groups(explainer: Explainer) -> list[list[int]]:
+    """Each label column gets numbers of its own. The labels of multi-label data share most of theirs."""
+    every = range(len(explainer.targets))
+    return [[*every]] if explainer.multi_label else [[target] for target in every]
+
+
+def fitted(explainer: Explainer, dev: Dev) -> Fitted:
+    """For the decoder that is in use."""
+    documents, blend = dev.documents, explainer.scorer
+    asked = [dev.some_of_each_label] if explainer.multi_label else [*map(dev.known, _groups(explainer))]
+    explainer, rankings = with_tables(explainer, [(documents.take(rows), targets) for rows, targets in asked])
+    if not explainer.decoder.reads_whole:
+        samples = [
+            Sample(rows, targets, explainer.share.above(explainer, documents.take(rows), targets, own))
+            for (rows, targets), own in zip(asked, rankings, strict=True)
+        ]
+        return Fitted(*_on_rationales(explainer, dev, samples), samples)
+    if isinstance(blend, Blend):
+        parts = {name: part(documents, documents.whole()) for name, part in blend.parts.items()}
+        explainer, logits = with_blend(explainer, dev, parts)
+    else:
+        logits = explainer.logits(documents)
+        explainer = replace(explainer, calibration=_calibration(explainer, logits, dev))
+    explainer = with_typicalities(explainer, typicality_of(explainer.scorer, documents, logits))
+    select = explainer.sufficient.select
+    samples = [
+        Sample(rows, targets, select(explainer, documents.take(rows), targets, logits[rows, targets]))
+        for rows, targets in asked
+    ]
+    return Fitted(explainer, logits, samples)
+
+
+def _on_rationales(explainer: Explainer, dev: Dev, samples: Sequence[Sample]) -> tuple[Explainer, np.ndarray]:
+    """Calibrated for decoding by share, where a label is known only once its rationale is."""
+    logits = explainer.logits(dev.documents)
+    typicalities = typicality_of(explainer.scorer, dev.documents, logits)
+    if explainer.multi_label:
+        rows, targets = dev.known(range(len(explainer.targets)))
+        found = explainer.share.select(explainer, dev.documents.take(rows), targets, None)
+        samples = [Sample(rows, targets, found)]
+    for rows, targets, found in samples:
+        logits[rows, targets] = found.logits
+    calibrated = replace(explainer, calibration=_calibration(explainer, logits, dev))
+    return with_typicalities(calibrated, typicalities), logits
+
+
+def with_typicalities(explainer: Explainer, of_held_out: np.ndarray) -> Explainer:
+    return replace(
+        explainer, calibration=explainer.calibration._replace(typicalities=reference_of(of_held_out))
+    )
+
+
+def with_blend(
+    explainer: Explainer, dev: Dev, parts: Mapping[str, np.ndarray]
+) -> tuple[Explainer, np.ndarray]:
+    """From each part's [N, A, C] logits of the whole texts. It also gives the blend's."""
+    assert isinstance(explainer.scorer, Blend)
+    sizes = [len(each.classes) for each in explainer.targets]
+    weights, usual = np.ones((len(parts), 1 + FOLDS, len(sizes))), np.array([*map(_USUAL_WEIGHTS.get, parts)])
+    for group in _groups(explainer):
+        rows, targets = dev.known(group)
+        own = np.stack([part[rows, targets, : sizes[group[0]]] for part in parts.values()])
+        found = estimates.likeliest_weights(own, dev.labels[rows, targets], dev.counted(rows, targets), usual)
+        weights[..., group] = found.T[..., None]
+    blend = replace(explainer.scorer, weights=dict(zip(parts, weights, strict=True)))
+    logits = explainer.normalised(blend.summed(parts, dev.documents.folds), dev.documents)
+    # The weights are a temperature already.
+    plain = Calibration.neutral(len(sizes))._replace(dev_keys=dev.keys)
+    calibration = _of_labels(logits, dev) if explainer.multi_label else plain
+    return replace(explainer, scorer=blend, calibration=calibration), logits
+
+
+def with_tables(
+    explainer: Explainer, asked: Sequence[tuple[Documents, np.ndarray]]
+) -> tuple[Explainer, list[list[Ranking]]]:
+    """With the thresholds for every share, and the rankings that they were found on.
+
+    `asked` are documents with their targets: one set for each target, or one for all.
+    """
+    rankings = [explainer.rankings(*each) for each in asked]
+    ranked = [(documents, own) for (documents, _), own in zip(asked, rankings, strict=True)]
+    return explainer.with_tables({unit: [_table(unit, *each) for each in ranked] for unit in UNITS}), rankings
+
+
+def _table(unit: str, documents: Documents, rankings: Sequence[Ranking]) -> ShareTable:
+    priorities = map(Ranking.priorities, in_units(unit, documents, rankings))
+    return ShareTable.empty().with_more(priorities).thinned()
+
+
+def _calibration(explainer: Explainer, logits: np.ndarray, dev: Dev) -> Calibration:
+    return _of_labels(logits, dev) if explainer.multi_label else _of_columns(explainer.targets, logits, dev)
+
+
+def _of_columns(targets: Sequence[Target], logits: np.ndarray, dev: Dev) -> Calibration:
+    """A temperature for each."""
+    calibration = Calibration.neutral(len(targets))._replace(dev_keys=dev.keys)
+    for target, (_, classes, *_) in enumerate(targets):
+        rows, _ = dev.known([target])
+        given = dev.labels[rows, target], dev.counted(rows, target)
+        found = estimates.likeliest_weights(logits[None, rows, target, : len(classes)], *given, np.ones(1))
+        calibration.scales[:, target] = found[:, 0]
+    return calibration
+
+
+def _of_labels(logits: np.ndarray, dev: Dev) -> Calibration:
+    """For each label, a line that makes its probability true, and the threshold of its best F1."""
+    lines = [estimates.likeliest_line(*each) for each in dev.of_each_label(logits)]
+    shifts = [estimates.best_shift(*each) for each in dev.of_each_label(logits)]
+    scales, offsets = np.transpose(lines)
+    return Calibration(scales, offsets, np.transpose(shifts), dev.keys)

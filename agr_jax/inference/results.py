@@ -1,0 +1,158 @@
+"""What a model made of a text, as arrays. Each output format converts only what it prints."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from agr_jax.core.documents import Document
+from agr_jax.core.masks import mask_of, spans_of
+from agr_jax.core.tokenizer import is_word
+from agr_jax.inference.explanation import Explanation
+from agr_jax.inference.findings import Findings
+
+if TYPE_CHECKING:
+    from agr_jax.inference.explainer import Explainer
+
+
+class Rationale(NamedTuple):
+    mask: np.ndarray  # [T] bool
+    scores: np.ndarray  # [T]
+    findings: Findings | None  # where the label comes from the whole text
+
+
+def _rounded(probability: Any) -> float:
+    return round(float(probability), 6)
+
+
+class Prediction(NamedTuple):
+    """For one text and one target."""
+
+    document: Document  # with that target's label and human rationale alone
+    mask: np.ndarray  # [T] bool
+    scores: np.ndarray  # [T]
+    findings: Findings | None
+    probabilities: np.ndarray  # [C]
+    classes: Sequence[str]
+    choice: int  # among the classes
+    threshold: float | None = None  # for multi-label data, on the probability of `yes`
+    predicted: int | None = None  # the verdict, where `choice` was asked for
+
+    @property
+    def gold(self) -> np.ndarray | None:
+        """[T] bool: the human rationale, where there is one."""
+        spans = self.document.rationale
+        return None if spans is None else mask_of(spans, len(self.mask))
+
+    @property
+    def label(self) -> str:
+        return self.classes[self.choice]
+
+    @property
+    def probability(self) -> float:
+        return _rounded(self.probabilities[self.choice])
+
+    @property
+    def runner_up(self) -> tuple[str, float]:
+        """The likeliest other class, and its probability."""
+        place = int(np.argmax(np.where(np.arange(len(self.classes)) == self.choice, -1, self.probabilities)))
+        return self.classes[place], _rounded(self.probabilities[place])
+
+    def places(self, mask: np.ndarray | None = None) -> list[tuple[int, int]]:
+        """The spans of the rationale, or of another mask, as character offsets."""
+        spans = spans_of(self.mask if mask is None else mask)
+        offsets = self.document.offsets if spans else ()
+        return [(offsets[start][0], offsets[end - 1][1]) for start, end in spans]
+
+    def _spans(self, mask: np.ndarray) -> list[dict[str, Any]]:
+        text = self.document.text
+        return [{"start": start, "end": end, "text": text[start:end]} for start, end in self.places(mask)]
+
+    def fields(self) -> dict[str, Any]:
+        """Its part of a record."""
+        found = {
+            "mask": self.mask.astype(np.uint8).tolist(),
+            "scores": self.scores.tolist(),
+            "label": self.label,
+            "probability": self.probability,
+            **({} if self.threshold is None else {"threshold": _rounded(self.threshold)}),
+            **({} if self.predicted is None else {"predicted": self.classes[self.predicted]}),
+            "spans": self._spans(self.mask),
+        }
+        if self.findings is None:
+            return found
+        evidence, against, alone, without, flip = self.findings
+        return found | {
+            "evidence": (evidence.astype(float).round(4) + 0.0).tolist(),
+            "against": self._spans(against),
+            "runner_up": dict(zip(("label", "probability"), self.runner_up, strict=True)),
+            "alone": _rounded(alone[self.choice]),
+            "without": _rounded(without[self.choice]),
+            "flip": flip and {"spans": self._spans(flip.mask), "label": self.classes[flip.choice]},
+        }
+
+
+class Result(NamedTuple):
+    """For one text and every target. By share, a verdict means something only where there is a rationale."""
+
+    explainer: "Explainer"
+    document: Document
+    choices: np.ndarray  # [A]
+    probabilities: np.ndarray  # [A, C]
+    rationales: Mapping[int, Rationale]  # by target
+    familiarity: float | None = None
+
+    @property
+    def has_word(self) -> bool:
+        return any(map(is_word, self.document.tokens))
+
+    @property
+    def abstains(self) -> bool:
+        is_strange = self.familiarity is not None and self.familiarity < 1 - self.explainer.coverage
+        return is_strange or not self.has_word
+
+    def of(self, target: int) -> Prediction:
+        explainer, (name, classes, *_) = self.explainer, self.explainer.targets[target]
+        return Prediction(
+            self.document.of_target(name),
+            *self.rationales[target],
+            self.probabilities[target, : len(classes)],
+            classes,
+            int(self.choices[target]) if explainer.label is None else explainer.label,
+            float(explainer.thresholds[self.document.fold, target]) if explainer.multi_label else None,
+            None if explainer.label is None else int(self.choices[target]),
+        )
+
+    @property
+    def lists_labels(self) -> bool:
+        """Whether its answer is the labels that are present."""
+        return self.explainer.multi_label and self.explainer.only_target is None
+
+    def _shown(self) -> dict[str, int]:
+        targets, asked = self.explainer.targets, self.explainer.only_target
+        if self.lists_labels:
+            return dict(sorted((targets[a].name, a) for a in np.flatnonzero(self.choices).tolist()))
+        return {target.name: a for a, target in enumerate(targets)} if asked is None else {"": asked}
+
+    def shown(self) -> dict[str, Prediction]:
+        """Those that its record has, by name. A target that is read alone has the name ""."""
+        return {name: self.of(target) for name, target in self._shown().items()}
+
+    def answer(self) -> Any:
+        """What `predict` gives: a label, a label for each column, or the labels that are present."""
+        targets = self.explainer.targets
+        labels = {name: targets[a].classes[self.choices[a]] for name, a in self._shown().items()}
+        return [*labels] if self.lists_labels else labels.get("", labels)
+
+    def record(self) -> Explanation:
+        document = self.document
+        record = Explanation({} if document.query is None else {"query": document.query})
+        record.update(text=document.text, tokens=[*document.tokens])
+        each = {name: Explanation(own.fields()) for name, own in self.shown().items()}
+        record.update({"labels": [*each]} if self.lists_labels else {})
+        record.update(each.get("", {"targets": each}))
+        if self.familiarity is not None:
+            record["familiarity"] = float(f"{self.familiarity:.6g}")
+        if self.explainer.decoder.reads_whole:
+            record["abstain"] = self.abstains
+        return record

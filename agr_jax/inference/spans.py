@@ -1,0 +1,84 @@
+"""From the evidence of single tokens to spans that people can read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agr_jax.core.levels import LEVELS, to_levels
+from agr_jax.core.masks import spans_of
+from agr_jax.core.sentences import sentence_ends
+from agr_jax.core.tokenizer import is_word
+from agr_jax.inference.protocol import Documents, Ranking
+from agr_jax.text.overlap import sentence_numbers
+
+_MOST_DECAY, _HALF_LENGTH, _REACH = 0.92, 10, 24  # the last two are in tokens
+_CLITICS = frozenset(
+    each.replace("'", mark) for each in ["n't", "'s", "'m", "'d", "'re", "'ve", "'ll"] for mark in "'’`´"
+)
+_MAIN, _LEAST_AGAINST = 0.3, 0.1  # of the strongest evidence; in log-odds
+
+
+class Shape(NamedTuple):
+    """For each token of a text."""
+
+    sentences: np.ndarray  # the number of its sentence
+    words: np.ndarray  # whether it is a word
+    units: np.ndarray  # equal for the two halves of `was n't`
+
+
+def shapes_of(documents: Documents) -> list[Shape]:
+    lengths = np.array([len(each.tokens) for each in documents])
+    tokens = [token for each in documents for token in each.tokens]
+    forms = {form: place for place, form in enumerate(dict.fromkeys(tokens))}
+    ids = np.array([*map(forms.__getitem__, tokens)], np.int64)
+    ends = sentence_ends(documents, lengths, tuple(forms), ids)
+    words = np.array([*map(is_word, forms)], np.bool_)[ids]
+    begins = np.array([form.lower() not in _CLITICS for form in forms], np.bool_)[ids]
+    each = (np.split(values, lengths.cumsum()[:-1]) for values in (ends, words, begins))
+    return [
+        Shape(sentence_numbers(own, word), word, new.cumsum()) for own, word, new in zip(*each, strict=True)
+    ]
+
+
+def standardised(evidence: np.ndarray) -> np.ndarray:
+    return evidence / np.sqrt(1e-12 + evidence @ evidence / max(len(evidence), 1))
+
+
+def spread(values: np.ndarray, shape: Shape, decay: float | None = None) -> np.ndarray:
+    """Each token gains from its neighbours in the sentence. By default, the more so in a longer text."""
+    count = len(values)
+    if not count:
+        return values
+    decay = _MOST_DECAY * count / (count + _HALF_LENGTH) if decay is None else decay
+    weights = decay ** np.abs(np.arange(-_REACH, _REACH + 1))
+    places = np.arange(count) + _REACH * shape.sentences  # so that sentences are out of each other's reach
+    apart = np.bincount(places, values)
+    found = np.convolve(apart, weights / np.linalg.norm(weights))[_REACH + places]
+    return (np.bincount(shape.units, found) / np.sqrt(np.bincount(shape.units).clip(1)))[shape.units]
+
+
+def ranking_of(scores: np.ndarray, shape: Shape) -> Ranking:
+    """It always keeps the best word."""
+    levels = to_levels(scores)
+    best = shape.units[np.argmax(levels + LEVELS * shape.words)] if len(levels) else 0
+    return Ranking(levels, shape.units == best)
+
+
+def by_evidence(documents: Documents, _: np.ndarray, evidence: Sequence[np.ndarray] | None) -> list[Ranking]:
+    """The ranker of a model that has no generator."""
+    assert evidence is not None
+    shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
+    each = zip(evidence, shapes, strict=True)
+    return [ranking_of(spread(standardised(own), shape), shape) for own, shape in each]
+
+
+def main_against(evidence: np.ndarray, rationale: np.ndarray, shape: Shape) -> np.ndarray:
+    """The mask of the main evidence against. It has two tokens at most, or as many as the rationale."""
+    scores = spread(evidence, shape)
+    mask = (scores < -_MAIN * np.abs(scores).max(initial=0)) & ~rationale
+    if mask.sum() > (most := max(2, rationale.sum())):
+        mask &= scores < np.sort(scores[mask])[most]
+    for start, end in spans_of(mask):
+        mask[start:end] = evidence[start:end].sum() < -_LEAST_AGAINST and shape.words[start:end].any()
+    return mask

@@ -1,1 +1,0 @@
-"""Linear classifiers, which are fitted on the host in seconds. No JAX."""

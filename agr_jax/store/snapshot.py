@@ -1,0 +1,144 @@
+"""A trained model as plain data: what training leaves, a folder stores and a pickle holds."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agr_jax.agent.model import AgentParts
+from agr_jax.config import Config
+from agr_jax.core.arrays import Params
+from agr_jax.core.errors import AgrError
+from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.history import History
+from agr_jax.inference.protocol import Scorer
+from agr_jax.methods import Method, agent_alone
+from agr_jax.scorers.tfidf import TfidfScorer
+from agr_jax.scorers.trained import FixedParts, with_dev_arrays
+from agr_jax.settings.groups import NO_QUERY, FileSettings
+from agr_jax.store import upgrade
+from agr_jax.store.description import CONFIG_FILE, Description
+from agr_jax.store.folder import RunFolder
+from agr_jax.store.origin import foreign_file
+from agr_jax.text.vocabulary import Vocabulary
+
+log = logging.getLogger("agr_jax")
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """It holds only Python's own types and NumPy's arrays, so that a later release can unpickle it."""
+
+    path: str  # of the folder that it came from
+    description: dict[str, Any]  # config.json
+    lines: list[dict[str, Any]]  # metrics.jsonl
+    notes: dict[str, Any]  # of its checkpoint
+    vocabulary: dict[str, Any]  # the arguments of a Vocabulary
+    weights: Params
+    dev: dict[str, Any]  # what was fitted on the dev texts
+    arrays: dict[str, Any]  # as FixedParts or AgentParts has them
+    damage: str = ""  # why it cannot be scored, if it cannot
+
+    def explainer(self, own: Method | None) -> Explainer:
+        """`own` is the run's method, unless that is built in."""
+        described = Description.from_json(self.description, Path(self.path))
+        method, facts = described.method(own), described.facts
+        config = described.config.for_method(method)
+        if method is agent_alone.METHOD:
+            alone = AgentParts(config, facts, self.arrays)
+            history = self.history(config, facts, lambda: alone.references)
+            return replace(with_dev_arrays(alone.explainer(), self.dev), history=history)
+        parts = FixedParts(config.fixed(), method, facts, Vocabulary(**self.vocabulary), self.arrays)
+
+        @cache
+        def references() -> Mapping[str, Scorer]:
+            if self.damage:
+                raise AgrError(self.damage)
+            if "baseline" not in self.arrays and (refitted := upgrade.baseline(history)):
+                return parts.references | {"baseline": TfidfScorer(refitted, facts.targets)}
+            return parts.references
+
+        history = self.history(config, facts, references)
+        explainer = with_dev_arrays(parts.explainer(self.weights), self.dev)
+        return replace(explainer, history=history, coverage=config.coverage)
+
+    def history(
+        self, config: Config, facts: DataFacts, references: Callable[[], Mapping[str, Scorer]]
+    ) -> History:
+        # Later files need no environments. For lists, `multi_label` said how to read them, and not a file.
+        files = replace(
+            FileSettings.of(config),
+            environment_column="",
+            query_column=config.query_column or "query" if facts.sizes.paired else NO_QUERY,
+            multi_label=config.multi_label if config.train_file else False,
+        )
+        step, neglected = self.notes["step"], self.notes.get("neglected", {})
+        return History(Path(self.path), config, facts, step, self.lines, neglected, files, references)
+
+
+def agent_arrays(
+    arrays: Mapping[str, Any], dev: Mapping[str, Any], notes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """agent.npz, which is all of an agent. Since it is one file, it is whole or absent."""
+    return {**arrays, "dev": dev, "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
+
+
+def _of_agent(folder: RunFolder) -> Snapshot:
+    described, file = folder.description(), folder.arrays("agent")
+    if not file.exists():
+        raise AgrError(f"{folder.path} has not finished fitting. Resume it with `agr train`.")
+    arrays, facts = file.read(), described.facts
+    notes = json.loads(arrays.pop("notes").tobytes()) if "notes" in arrays else {}
+    if notes.get("fingerprint") != facts.fingerprint:
+        raise foreign_file(file.path)
+    if (
+        not facts.classes_fit_sizes()
+        or arrays["head"]["bias"].shape[1] != columns_of(facts.targets).max() + 1
+    ):
+        raise AgrError(f"The classes in {folder.path / CONFIG_FILE} do not fit the weights. Restore it.")
+    dev = arrays.pop("dev")
+    return Snapshot(str(folder.path), described.as_json(), folder.read_metrics(), notes, {}, {}, dev, arrays)
+
+
+def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | None = None) -> Snapshot:
+    """Nothing is left on the disk to be read later."""
+    if checkpoint not in ("last", "best"):
+        raise AgrError(f"Unknown checkpoint {checkpoint!r}. Choose from: last, best.")
+    described = folder.description()
+    config, facts, method = described.config, described.facts, described.method(own)
+    if method is agent_alone.METHOD:
+        return _of_agent(folder)
+    if own is None and described.method_source:
+        changed = f"{folder.path} was trained with a changed {method.name}"
+        log.warning("%s. Without method=, the built-in one is used.", changed)
+    vocabulary, latest = folder.read_vocabulary(), folder.checkpoints.latest(model_only=True)
+    if latest is None or not upgrade.dev_arrays(latest[1].nested(), len(facts.targets)):
+        raise AgrError(f"{folder.path} has no trained generator yet. Resume it with `agr train`.")
+    name, saved = latest
+    if saved.notes["step"] < config.steps:
+        log.warning("%s is unfinished: step %d of %d.", folder.path, saved.notes["step"], config.steps)
+    if checkpoint == "best" and saved.notes["best"] not in (name, None):
+        saved = folder.checkpoints.load(saved.notes["best"], model_only=True)
+    described.check_weights(saved.weights(), method)
+    needed = {
+        "encoder": config.pretrained_model,
+        "ngrams": config.decode == "sufficient",
+        "sections": config.competition,
+    }
+    arrays = {name: folder.arrays(name).read() for name in needed if needed[name]}
+    lines, damage = [], ""
+    try:  # a model explains without these
+        lines = folder.read_metrics()
+        to_score = {"judge": True, "baseline": described.version > 1, "query_baseline": facts.sizes.paired}
+        arrays |= {name: folder.arrays(name).read() for name in to_score if to_score[name]}
+    except AgrError as error:
+        damage = str(error)
+    dev = upgrade.dev_arrays(saved.nested(), len(facts.targets)) or {}
+    trained = saved.notes, vocabulary.arguments(), saved.weights(), dev, arrays
+    return Snapshot(str(folder.path), described.as_json(), lines, *trained, damage)

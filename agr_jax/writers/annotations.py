@@ -1,0 +1,62 @@
+"""Labels and rationales for people to correct, in the formats that annotation tools import."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from agr_jax.data.formats.rationales import utf16_offsets
+from agr_jax.inference.results import Result
+
+_TAG = "rationale"
+
+
+def _own(result: Result) -> dict[str, str]:
+    """The text, its query, and the row's id under a name that the tools leave alone."""
+    example = result.document
+    own = {"text": result.document.text, "query": example.query, "source_id": example.id}
+    return {name: value for name, value in own.items() if value is not None}
+
+
+def _places(result: Result) -> list[tuple[int, int, str]]:
+    """Each span is tagged with its target, where there are several."""
+    return [(*place, name or _TAG) for name, own in result.shown().items() for place in own.places()]
+
+
+def _choices(result: Result) -> dict[str, list[str]]:
+    if result.lists_labels:
+        return {"": result.answer()}
+    return {name: [own.label] for name, own in result.shown().items()}
+
+
+def write_doccano(results: Iterable[Result], out: TextIO) -> None:
+    """For a project of the kind "Intent Detection and Slot Filling", the one with both classes and spans."""
+    for result in results:
+        units = utf16_offsets(result.document.text)  # doccano counts as the browser does
+        entities = [[units[start], units[end], tag] for start, end, tag in _places(result)]
+        cats = [
+            f"{name}: {label}" if name else label for name, each in _choices(result).items() for label in each
+        ]
+        out.write(json.dumps(_own(result) | {"cats": cats, "entities": entities}) + "\n")
+
+
+def write_label_studio(results: Iterable[Result], out: TextIO) -> None:
+    """An array of tasks with predictions. docs/judging.md has the labelling setup that they fit."""
+    out.write("[")
+    for number, result in enumerate(results):
+        text = result.document.text
+        values: list[tuple[str, str, dict[str, Any]]] = [
+            (name or "label", "choices", {"choices": each}) for name, each in _choices(result).items() if each
+        ]
+        values += [
+            (_TAG, "labels", {"start": start, "end": end, "text": text[start:end], "labels": [tag]})
+            for start, end, tag in _places(result)
+        ]
+        regions = [
+            {"id": f"r{index}", "from_name": name, "to_name": "text", "type": kind, "value": value}
+            for index, (name, kind, value) in enumerate(values)
+        ]
+        score = min((own.probability for own in result.shown().values()), default=1.0)
+        prediction = {"model_version": "agr", "score": score, "result": regions}
+        task = {"data": _own(result), "predictions": [prediction]}
+        out.write((",\n" if number else "\n") + json.dumps(task))
+    out.write("\n]\n")

@@ -1,0 +1,119 @@
+"""Checks the default's evidence against real removals and LIME, and its familiarity against strange texts.
+
+    python -m experiments.agent_evidence WORKDIR
+
+WORKDIR has the runs of experiments/agent_accuracy.py. It needs the `benchmark` extra.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lime.lime_text import LimeTextExplainer
+from sklearn.metrics import roc_auc_score
+
+import agr_jax
+from agr_jax.api.model import Rationalizer
+from agr_jax.core.documents import Document
+from agr_jax.data.spec import data_folder
+from agr_jax.evaluation.test_sets import load_examples
+from experiments.agent_tables import EVIDENCE_RUNS, FOLDER
+from experiments.jobs import write_result
+from experiments.samples import columns
+
+_SAMPLES, _STEPS, _LEFT_OUT, _SPLITS, _STRANGERS = 500, 30, 27, 5, 1000
+
+Reader = Callable[[np.ndarray], np.ndarray]  # from [M, T] masks of one text to [M, C] probabilities
+
+
+def _read(model: Rationalizer, text: str, masks: np.ndarray) -> np.ndarray:
+    distinct, places = np.unique(masks.astype(int), axis=0, return_inverse=True)
+    return model.predict_proba([text] * len(distinct), distinct)[places]  # type: ignore[no-any-return]
+
+
+def _area(read: Reader, label: int, ranking: np.ndarray) -> float:
+    """The label's mean probability as tokens are added in that order, less that as they are removed."""
+    sizes = np.unique(np.linspace(1, len(ranking), _STEPS).round())
+    shown = np.argsort(np.argsort(-ranking, kind="stable")) < sizes[:, None]
+    return float(np.mean(read(shown)[:, label] - read(~shown)[:, label]))
+
+
+def _lime(read: Reader, label: int, length: int) -> np.ndarray:
+    """Over our tokens, each of which it is given as its number."""
+
+    def classify(texts: Sequence[str]) -> np.ndarray:
+        return read(np.array([np.isin(np.arange(length), [*map(int, text.split())]) for text in texts]))
+
+    explainer, text = LimeTextExplainer(random_state=0), " ".join(map(str, range(length)))
+    found = explainer.explain_instance(text, classify, [label], num_features=length, num_samples=_SAMPLES)
+    weights = dict(found.as_list(label))
+    return np.array([weights[str(place)] for place in range(length)])
+
+
+def _of_evidence(model: Rationalizer, documents: Sequence[Document]) -> dict[str, float]:
+    claimed, real, areas = [], [], []
+    for record in model.explain([each.text for each in documents]):
+        read, label, length = (
+            partial(_read, model, record.text),
+            model.classes.index(record.label),
+            len(record.tokens),
+        )
+        chances = read(~np.eye(length + 1, length, -1, bool))
+        log_odds = np.log(chances[:, label]) - np.log(np.delete(chances, label, axis=1).sum(axis=1))
+        claimed.append(np.array(record.evidence))
+        real.append(log_odds[0] - log_odds[1:])
+        areas.append([_area(read, label, each) for each in (claimed[-1], _lime(read, label, length))])
+    return {
+        "texts": len(documents),
+        "pooled": np.corrcoef(np.concatenate(claimed), np.concatenate(real))[0, 1],
+        "by_text": np.mean([np.corrcoef(*each)[0, 1] for each in zip(claimed, real, strict=True)]),
+        **dict(zip(("area", "lime_area"), np.mean(areas, axis=0), strict=True)),
+    }
+
+
+def _familiarity(model: Rationalizer, texts: Sequence[str]) -> list[Any]:
+    """With no search for rationales."""
+    documents = [*map(Document.of, texts)]
+    return [
+        each.familiarity
+        for each in model._explainer.stream(lambda: documents, np.zeros((len(texts), 1), bool))
+    ]
+
+
+def _of_abstention(workdir: Path) -> dict[str, Any]:
+    banking, model = data_folder() / "banking77", agr_jax.load(workdir / "banking77_10-0")
+    (texts, labels), (queries, intents) = columns(banking / "train_10.csv"), columns(banking / "test.csv.gz")
+    tweets = [each.text for each in load_examples(agr_jax.load(workdir / "tweets-0")._explainer)[:_STRANGERS]]
+    found, unseen = _familiarity(model, [*queries, *tweets]), []
+    for seed in range(_SPLITS):
+        known = {*np.random.default_rng(seed).permutation(model.classes)[_LEFT_OUT:]}
+        rows = [(text, label) for text, label in zip(texts, labels, strict=True) if label in known]
+        fewer = agr_jax.RationaleClassifier().fit(*zip(*rows, strict=True)).model_
+        unseen.append(roc_auc_score([each in known for each in intents], _familiarity(fewer, queries)))
+    coverages = {
+        str(asked): np.mean(np.array(found[: len(queries)]) >= 1 - asked) for asked in (0.8, 0.9, 0.95, 0.99)
+    }
+    return {
+        "tweets": roc_auc_score(np.arange(len(found)) < len(queries), found),
+        "intents": unseen,
+        "coverage": coverages,
+    }
+
+
+def main(workdir: Path) -> None:
+    found = {"abstention": _of_abstention(workdir)}
+    for name, count in EVIDENCE_RUNS.items():
+        model = agr_jax.load(workdir / f"{name}-0")
+        examples = [each for each in load_examples(model._explainer) if len(each.tokens) > 2]
+        found[name] = _of_evidence(
+            model, [examples[row] for row in np.random.default_rng(0).permutation(len(examples))[:count]]
+        )
+    write_result(FOLDER / "evidence.json", found)
+    print(found)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else sys.exit(__doc__))

@@ -1,0 +1,42 @@
+"""The files that the experiments make from the corpora."""
+
+import csv
+import gzip
+import random
+from pathlib import Path
+
+from agr_jax.data.spec import data_folder
+
+
+def _shuffled(name: str, delimiter: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> list[dict[str, str]]:
+    with gzip.open(data_folder() / name, "rt", encoding="utf-8", newline="") as file:
+        found = list(csv.DictReader(file, delimiter=delimiter, quoting=quoting))  # type: ignore[call-overload]
+    return random.Random(0).sample(found, len(found))
+
+
+def hotel_rows() -> list[dict[str, str]]:
+    return _shuffled("hotel/hotel_Cleanliness.train.gz", "\t", csv.QUOTE_NONE)
+
+
+def columns(path: Path) -> list[tuple[str, ...]]:
+    """Of a CSV file, less its header."""
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
+        return [*zip(*[*csv.reader(file)][1:], strict=True)]
+
+
+def write_files(folder: Path) -> None:
+    """The corpora that come with no test set, or of which a sample is trained on."""
+    tweets, hotel = _shuffled("tweets/train.csv.gz"), hotel_rows()
+    held, rest = tweets[: len(tweets) // 10], tweets[len(tweets) // 10 :]
+    files = {
+        "tweets_test": held,
+        "tweets": rest,
+        "tweets_2000": rest[:2000],
+        "hotel_1000": hotel[:1000],
+        "hotel_test": hotel[1000:3000],
+    }
+    for name, content in files.items():
+        with (folder / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, content[0])
+            writer.writeheader()
+            writer.writerows(content)

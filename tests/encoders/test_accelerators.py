@@ -1,0 +1,113 @@
+"""What a transformer does on a GPU or TPU, traced or run on whatever device there is."""
+
+import re
+from functools import partial
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+from agr_jax import Config
+from agr_jax.core.documents import Document
+from agr_jax.encoders import with_encoder
+from agr_jax.encoders.precision import product_dtype
+from agr_jax.encoders.transformer import passages
+from tests.encoders import models
+from tests.encoders.reader import Reader, batch_of
+from tests.methods.specimens import Specimen
+
+
+def pretend(monkeypatch, backend, **device):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(**device)])
+
+
+@pytest.mark.parametrize(
+    ("backend", "device", "dtype"),
+    [
+        ("cpu", {}, "float32"),
+        ("gpu", {"compute_capability": "7.5"}, "float32"),
+        ("gpu", {"compute_capability": "8.0"}, "bfloat16"),
+        ("gpu", {"compute_capability": "12.0"}, "bfloat16"),
+        ("tpu", {}, "bfloat16"),
+    ],
+)
+def test_products_are_bfloat16_only_on_a_device_that_has_it(backend, device, dtype, tiny_model, monkeypatch):
+    made_elsewhere = [with_encoder(Config(encoder=tiny_model, dtype=given)) for given in (None, "bfloat16")]
+    exact = with_encoder(Config(encoder=tiny_model, precision="highest"))
+    pretend(monkeypatch, backend, **device)
+    assert {*map(product_dtype, [*made_elsewhere, Config(dtype="bfloat16")])} == {dtype}
+    assert product_dtype(exact) == product_dtype(Config()) == "float32"
+
+
+def test_bfloat16_is_near_float32(tiny_model, monkeypatch):
+    exact = Reader(tiny_model, dtype="float32")("The head is golden.")[1]
+    pretend(monkeypatch, "tpu")
+    assert 1e-4 < np.abs(Reader(tiny_model)("The head is golden.")[1] - exact).max() < 0.1
+
+
+def loops_are_fixed(module):
+    """For each loop, whether it compares its counter with a constant."""
+    for function in module.split("func.func"):
+        constants = re.findall(r"(%\w+) = stablehlo.constant", function)
+        for condition in re.findall(r"cond \{(.*?)\} do \{", function, re.DOTALL):
+            bound = re.search(r"stablehlo.compare +LT, %iterArg\w*, (%\w+),", condition)
+            yield bool(bound) and bound[1] in constants
+
+
+def test_a_loop_that_waits_for_a_value_is_told_from_a_fixed_one():
+    def loops(count):
+        return [jax.lax.fori_loop(0, end, lambda n, total: total + n, count) for end in (5, count)]
+
+    assert [*loops_are_fixed(jax.export.export(jax.jit(loops))(np.int32(3)).mlir_module())] == [True, False]
+
+
+@pytest.mark.parametrize(("platform", "capability"), [("cuda", "7.5"), ("cuda", "9.0"), ("tpu", "")])
+@pytest.mark.slow
+def test_a_step_lowers_with_no_loop_or_branch_that_waits_for_a_value(
+    platform, capability, tiny_model, monkeypatch
+):
+    subject = Specimen("fr", encoder=tiny_model, frozen_layers=1, warm_start=False)
+    pretend(monkeypatch, platform.replace("cuda", "gpu"), compute_capability=capability)
+    monkeypatch.setattr(passages, "_FIXED_AT_ONCE", 40)  # several chunks
+    module = jax.export.export(jax.jit(subject.step), platforms=[platform])(subject.start).mlir_module()
+    assert bool(re.search("xbf16>|precision_type = bf16", module)) == (capability != "7.5")
+    assert not re.search(r"agr_transformer|callback|stablehlo\.(case|if)\b", module)
+    assert {*loops_are_fixed(module)} == {True}
+
+
+def sums_and_slopes(reader, batch, mask, segments=None):
+    def total(tuned, mask):
+        prepared = reader.encoder.prepare(reader.weights | {"tuned": tuned}, batch, None)
+        found = reader.encoder.pool(prepared, mask, None), reader.encoder.encode(prepared, mask, segments)
+        return sum((each * np.sin(np.arange(each.size)).reshape(each.shape)).sum() for each in found), found
+
+    return jax.jit(jax.grad(total, (0, 1), has_aux=True))(reader.weights["tuned"], mask)
+
+
+@pytest.mark.parametrize(
+    ("words", "query"), [(8, None), pytest.param(70, "is the body thin", marks=pytest.mark.slow)]
+)
+def test_rows_of_a_fixed_number_give_what_packed_ones_do(words, query, tiny_model, monkeypatch):
+    """The batch is no wider than it must be, and one text is all sentence ends."""
+    random, reader = np.random.default_rng(0), Reader(tiny_model, window=16, dtype="float32")
+    texts = [" ".join(random.choice([*models.WORDS, ".", "isn't"], words)), "." + " ." * words, "thin", ""]
+    batch = batch_of([*map(partial(Document.of, query=query), texts)], reader.pretrained.splitter, 16)
+    mask = batch.valid * np.float32(random.uniform(-0.5, 2, batch.valid.shape).clip(0, 1).round(1))
+    mask[1] = batch.valid[1]
+    packed = sums_and_slopes(reader, batch, mask)
+    pretend(monkeypatch, "gpu")
+    monkeypatch.setattr(passages, "_FIXED_AT_ONCE", 400)
+    for ours, theirs in zip(
+        *map(jax.tree.leaves, (sums_and_slopes(reader, batch, mask), packed)), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=2e-4 * max(1, np.abs(theirs).max()), equal_nan=False)
+
+
+def test_segments_that_do_not_fit_are_not_left_out_in_silence(tiny_model, monkeypatch):
+    reader = Reader(tiny_model, dtype="float32")
+    batch = reader.batch("head " * 14, width=16)
+    pretend(monkeypatch, "gpu")
+    prepared = reader.encoder.prepare(reader.weights, batch, None)
+    assert np.isnan(jax.jit(reader.encoder.encode)(prepared, batch.valid, batch.valid)).all()
