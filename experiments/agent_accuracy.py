@@ -21,6 +21,7 @@ from agr_jax.core.documents import Document
 from agr_jax.core.facts import labels_of
 from agr_jax.data.corpus import load_corpus
 from agr_jax.data.spec import DataSpec, data_folder
+from agr_jax.encoders.kernel import library
 from agr_jax.evaluation import label_scores, scores, test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.store.folder import RunFolder
@@ -36,6 +37,7 @@ _SETUPS = flags.DEFINE_list("setups", [*SETUPS], "Which to run.")
 _SEEDS = flags.DEFINE_list("seeds", [], "In place of each set-up's own.")
 _WORKDIR = flags.DEFINE_string("workdir", "runs/agent", "Gets the files, and a folder for each run.")
 _SCORED = flags.DEFINE_bool("scored", True, "Else it only fits, for a later call to score.")
+_TIMED = flags.DEFINE_bool("timed", True, "Else no time is recorded, and the machine may do other work.")
 
 _REVIEWS, _REVIEWS_SCORED = 400_000, 2000
 
@@ -64,10 +66,12 @@ def _cost(setup: Setup, seed: int, folder: Path) -> dict[str, Any]:
         asked = [flag.format(data=data_folder(), made=folder.parent) for flag in given]
         with tempfile.TemporaryDirectory() as cache:
             ended = finished(Path.cwd(), Path(cache), "-m", "agr_jax", "train", f"--workdir={folder}", *asked)
-        write_result(
-            record,
-            {"flags": given, "seconds": ended.seconds, "peak": ended.peak, "cores": len(runtime.cores())},
-        )
+        timing = {
+            "seconds": ended.seconds,
+            "cores": len(runtime.cores()),
+            "vectors": library.instruction_set("float32"),
+        }
+        write_result(record, {"flags": given, "peak": ended.peak} | (timing if _TIMED.value else {}))
     return json.loads(record.read_text())  # type: ignore[no-any-return]
 
 

@@ -72,7 +72,9 @@ def _percent(runs: Runs, key: str, spread: bool = False) -> str:
 
 
 def _seconds(runs: Runs) -> str:
-    return f"{statistics.median(run['seconds'] for run in runs):.0f}" if runs else ""
+    """Of the runs that were timed on the first one's kind of processor."""
+    alike = [run["seconds"] for run in runs if run.get("vectors") == runs[0]["vectors"]]
+    return f"{statistics.median(alike):.0f}"
 
 
 def accuracy() -> str:
@@ -82,6 +84,7 @@ def accuracy() -> str:
             str(len(runs)),
             _percent(runs, "score", spread=True),
             _seconds(runs),
+            runs[0]["vectors"].upper(),
             f"{max(run['peak'] for run in runs) / 1e9:.1f}",
             "yes" if runs[0]["tuned"] else "no",
             _percent(runs, "calibration_error"),
@@ -90,7 +93,7 @@ def accuracy() -> str:
         for name, setup in _DEFAULTS.items()
         if (runs := _recorded(name))
     ]
-    header = "Seeds", "Accuracy", "Fit (s)", "Peak (GB)", "Fine-tuned", "Calibration error", "Coverage"
+    header = "Seeds", "Accuracy", "Fit (s)", "On", "Peak (GB)", "Fine-tuned", "Calibration error", "Coverage"
     return table(["", *header], rows)
 
 

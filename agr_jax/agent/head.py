@@ -3,7 +3,7 @@
 Those do what a kernel would, with no training vector to keep. A fine-tuned encoder needs none of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,11 +17,13 @@ from agr_jax.agent.pieces import of_tokens
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
 from agr_jax.inference.protocol import Documents, Masks
+from agr_jax.inference.words import words_of
 
 STRAIGHT = 1e-4
 _ROWS_AT_ONCE = 32  # one shape, so one compilation
 _UNBENT = 4.0  # the score that stays as it is
-_OF_GRADIENT, _OF_BLUR, _SHORT = 1.8, 1.5, 14  # fitted to real removals in dev queries, tweets and reviews
+# Fitted to real removals in dev queries, tweets and reviews.
+_OF_GRADIENT, _OF_BLUR, _SHORT, _OF_LEAD, _OF_WORD = 1.9, 0.45, 48, 0.6, 0.2
 
 
 class Head(NamedTuple):
@@ -136,7 +138,26 @@ class HeadScorer:
         encoded, directions = tokenizer.of(documents), side_by_side(self.columns, targets, directions)
         pulled = self._map(_pulled_back, documents, sums, directions, encoded.lengths)
         slopes, owners = self.encoder.slopes(encoded, pulled), tokenizer.owners_of(documents)
-        return [*map(of_tokens, slopes, owners, (len(each.tokens) for each in documents))]
+        found = map(of_tokens, slopes, owners, (len(each.tokens) for each in documents))
+        return [*map(np.add, found, self._of_keywords(documents, directions))]
+
+    def _of_keywords(self, documents: Documents, directions: np.ndarray) -> Iterator[np.ndarray | float]:
+        """A short text's vector already points at its keywords, so the gradient is blind to them.
+
+        Each gets a part of the lead, by how much of that vector is the word's own.
+        """
+        (sums, logits), (words, places) = documents.prepared(self._of_whole), words_of(documents)
+        if len(words):
+            of_words, word_logits = words.prepared(self._of_whole)
+            of_words = unit(of_words)
+        for row, own, direction in zip(documents.rows, places, directions, strict=True):
+            if own is None:
+                yield 0.0
+                continue
+            nearness, leads = of_words[own] @ unit(sums[row]), word_logits[own] @ direction
+            shares = np.maximum(nearness[:-1] - nearness[-1], 0) ** 2
+            worth = _OF_LEAD * logits[row] @ direction + _OF_WORD * (leads[:-1] - leads[-1])
+            yield shares / (shares.sum() + 0.05) * worth
 
     def typicality(self, documents: Documents) -> np.ndarray:
         sums, logits = (each[documents.rows] for each in documents.prepared(self._of_whole))

@@ -55,6 +55,7 @@ class AgentParts:
             ranker=marker or by_evidence,
             share=share,
             sufficient=Sufficient(config.unit, share if marker else None),
+            tries_words=True,
             decode=config.decode,
             coverage=config.coverage,
             multi_label=self.facts.multi_label,

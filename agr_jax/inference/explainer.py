@@ -24,9 +24,11 @@ from agr_jax.inference.removals import Removal, of_strongest
 from agr_jax.inference.results import Rationale, Result
 from agr_jax.inference.shares import ShareTable
 from agr_jax.inference.spans import by_evidence
+from agr_jax.inference.words import words_of
 from agr_jax.settings.groups import DecoderSettings, MethodSettings
 
 _IMPOSSIBLE = -1e9  # finite, so that differences are
+_ALONE = 0.17  # the part of a word's evidence that is what it says alone
 # A stream holds three chunks at most.
 _CHUNK_TOKENS, _CHUNK_TEXTS, _CHUNK_LOGITS = 200_000, 8192, 2**21
 
@@ -43,6 +45,7 @@ class Explainer:
         selects_first: whether the ranker is a generator, which needs no evidence.
         coverage: the share of ordinary texts on which it does not abstain.
         label, versus: the class to explain in place of the verdict, and the one class to set it against.
+        tries_words: whether the evidence in a short text also goes by what each word says alone.
         finds_flips: whether a result has `flip`, which no score needs.
     """
 
@@ -61,6 +64,7 @@ class Explainer:
     coverage: float = DecoderSettings.coverage
     label: int | None = None
     versus: int | None = None
+    tries_words: bool = False
     finds_flips: bool = True
 
     @classmethod
@@ -242,6 +246,14 @@ class Explainer:
             )
             for row, mask, fall in zip(rows, masks, before - after, strict=True):
                 found[row][mask] = fall
+        words, places = words_of(documents) if self.tries_words else ((), ())
+        if len(words):
+            alone = self.logits(words)
+            for row, own in ((row, own) for row, own in enumerate(places) if own is not None):
+                leads = log_odds(
+                    scales[row] * alone[own, targets[row]], classes[row].repeat(len(own)), self.versus
+                )
+                found[row] += _ALONE * (leads[:-1] - leads[-1] - found[row])
         return found, tried
 
     def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
