@@ -8,17 +8,20 @@ from agr_jax.core.errors import AgrError
 if TYPE_CHECKING:
     from agr_jax.api.estimator import RationaleClassifier
     from agr_jax.api.model import load
+    from agr_jax.api.outside import cite, explain
     from agr_jax.api.sweeps import run_sweep
     from agr_jax.api.training import train
     from agr_jax.config import Config
 
 __version__ = "0.1.0"
-__all__ = ["AgrError", "Config", "RationaleClassifier", "load", "run_sweep", "train"]
+__all__ = ["AgrError", "Config", "RationaleClassifier", "cite", "explain", "load", "run_sweep", "train"]
 
 # Imported on first use, so that `from agr_jax import rewards` loads neither flax nor orbax.
 _HOMES = {
     "Config": "config",
     "RationaleClassifier": "api.estimator",
+    "cite": "api.outside",
+    "explain": "api.outside",
     "load": "api.model",
     "run_sweep": "api.sweeps",
     "train": "api.training",

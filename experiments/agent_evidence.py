@@ -6,13 +6,12 @@ WORKDIR has the runs of experiments/agent_accuracy.py. It needs the `benchmark` 
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lime.lime_text import LimeTextExplainer
 from sklearn.metrics import roc_auc_score
 
 import agr_jax
@@ -21,36 +20,16 @@ from agr_jax.core.documents import Document
 from agr_jax.data.spec import data_folder
 from agr_jax.evaluation.test_sets import load_examples
 from experiments.agent_tables import EVIDENCE_RUNS, FOLDER
+from experiments.areas import area, by_lime
 from experiments.jobs import write_result
 from experiments.samples import columns
 
-_SAMPLES, _STEPS, _LEFT_OUT, _SPLITS, _STRANGERS = 500, 30, 27, 5, 1000
-
-Reader = Callable[[np.ndarray], np.ndarray]  # from [M, T] masks of one text to [M, C] probabilities
+_SAMPLES, _LEFT_OUT, _SPLITS, _STRANGERS = 500, 27, 5, 1000
 
 
 def _read(model: Rationalizer, text: str, masks: np.ndarray) -> np.ndarray:
     distinct, places = np.unique(masks.astype(int), axis=0, return_inverse=True)
     return model.predict_proba([text] * len(distinct), distinct)[places]  # type: ignore[no-any-return]
-
-
-def _area(read: Reader, label: int, ranking: np.ndarray) -> float:
-    """The label's mean probability as tokens are added in that order, less that as they are removed."""
-    sizes = np.unique(np.linspace(1, len(ranking), _STEPS).round())
-    shown = np.argsort(np.argsort(-ranking, kind="stable")) < sizes[:, None]
-    return float(np.mean(read(shown)[:, label] - read(~shown)[:, label]))
-
-
-def _lime(read: Reader, label: int, length: int) -> np.ndarray:
-    """Over our tokens, each of which it is given as its number."""
-
-    def classify(texts: Sequence[str]) -> np.ndarray:
-        return read(np.array([np.isin(np.arange(length), [*map(int, text.split())]) for text in texts]))
-
-    explainer, text = LimeTextExplainer(random_state=0), " ".join(map(str, range(length)))
-    found = explainer.explain_instance(text, classify, [label], num_features=length, num_samples=_SAMPLES)
-    weights = dict(found.as_list(label))
-    return np.array([weights[str(place)] for place in range(length)])
 
 
 def _of_evidence(model: Rationalizer, documents: Sequence[Document]) -> dict[str, float]:
@@ -65,7 +44,9 @@ def _of_evidence(model: Rationalizer, documents: Sequence[Document]) -> dict[str
         log_odds = np.log(chances[:, label]) - np.log(np.delete(chances, label, axis=1).sum(axis=1))
         claimed.append(np.array(record.evidence))
         real.append(log_odds[0] - log_odds[1:])
-        areas.append([_area(read, label, each) for each in (claimed[-1], _lime(read, label, length))])
+        areas.append(
+            [area(read, label, each) for each in (claimed[-1], by_lime(read, label, length, _SAMPLES))]
+        )
     return {
         "texts": len(documents),
         "pooled": np.corrcoef(np.concatenate(claimed), np.concatenate(real))[0, 1],

@@ -35,7 +35,7 @@ _DEFAULTS = {
     "tweets": Setup("Tweets", "{made}/tweets.csv", "{made}/tweets_test.csv", explained=2748),
     "movies": Setup("Movies", _MOVIES, _MOVIES, explained=199),
     "hotel_1000": Setup(
-        "1,000 Hotel reviews", "{made}/hotel_1000.csv", "{made}/hotel_test.csv", explained=400
+        "1,000 Hotel reviews", "{made}/hotel_1000.csv", "{made}/hotel_test.csv", explained=2000
     ),
     "goemotions": Setup(
         "GoEmotions, macro F1", f"{_EMOTIONS}train.tsv.gz", f"{_EMOTIONS}test.tsv.gz", _COLUMNS
@@ -58,7 +58,7 @@ _SUPERVISED = {
 }
 _SUPERVISED["tweets_2000_marked"] = _SUPERVISED["tweets_2000"].but("supervised", "--supervise=1")
 SETUPS = _DEFAULTS | _PLAYERS | _SELECTING | _SUPERVISED
-EVIDENCE_RUNS = {"banking77_10": 80, "tweets": 60, "hotel_1000": 5}  # and how many test texts of each
+EVIDENCE_RUNS = {"banking77_10": 160, "tweets": 120, "hotel_1000": 12}  # and how many test texts of each
 
 
 def _recorded(name: str) -> Runs:

@@ -18,6 +18,10 @@ def hotel_rows() -> list[dict[str, str]]:
     return _shuffled("hotel/hotel_Cleanliness.train.gz", "\t", csv.QUOTE_NONE)
 
 
+def tweet_rows() -> list[dict[str, str]]:
+    return _shuffled("tweets/train.csv.gz")
+
+
 def columns(path: Path) -> list[tuple[str, ...]]:
     """Of a CSV file, less its header."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
@@ -26,7 +30,7 @@ def columns(path: Path) -> list[tuple[str, ...]]:
 
 def write_files(folder: Path) -> None:
     """The corpora that come with no test set, or of which a sample is trained on."""
-    tweets, hotel = _shuffled("tweets/train.csv.gz"), hotel_rows()
+    tweets, hotel = tweet_rows(), hotel_rows()
     held, rest = tweets[: len(tweets) // 10], tweets[len(tweets) // 10 :]
     files = {
         "tweets_test": held,

@@ -142,22 +142,25 @@ class HeadScorer:
         return [*map(np.add, found, self._of_keywords(documents, directions))]
 
     def _of_keywords(self, documents: Documents, directions: np.ndarray) -> Iterator[np.ndarray | float]:
-        """A short text's vector already points at its keywords, so the gradient is blind to them.
-
-        Each gets a part of the lead, by how much of that vector is the word's own.
-        """
-        (sums, logits), (words, places) = documents.prepared(self._of_whole), words_of(documents)
-        if len(words):
-            of_words, word_logits = words.prepared(self._of_whole)
-            of_words = unit(of_words)
-        for row, own, direction in zip(documents.rows, places, directions, strict=True):
+        """A short text's vector already points at its keywords, so the gradient is blind to them."""
+        (words, places), logits = words_of(documents), documents.prepared(self._of_whole)[1][documents.rows]
+        for whole, own, shares, direction in zip(
+            logits, places, self.keywords(documents), directions, strict=True
+        ):
             if own is None:
                 yield 0.0
-                continue
-            nearness, leads = of_words[own] @ unit(sums[row]), word_logits[own] @ direction
+            else:
+                leads = words.prepared(self._of_whole)[1][own] @ direction
+                yield shares * (_OF_LEAD * whole @ direction + _OF_WORD * (leads[:-1] - leads[-1]))
+
+    def keywords(self, documents: Documents) -> Iterator[np.ndarray]:
+        """For each token of a short text: how much of the text's vector is that word's own."""
+        (words, places), sums = words_of(documents), documents.prepared(self._of_whole)[0][documents.rows]
+        vectors = unit(words.prepared(self._of_whole)[0]) if len(words) else np.zeros((0, sums.shape[1]))
+        for whole, own in zip(unit(sums), places, strict=True):
+            nearness = np.zeros(1) if own is None else vectors[own] @ whole
             shares = np.maximum(nearness[:-1] - nearness[-1], 0) ** 2
-            worth = _OF_LEAD * logits[row] @ direction + _OF_WORD * (leads[:-1] - leads[-1])
-            yield shares / (shares.sum() + 0.05) * worth
+            yield shares / (shares.sum() + 0.05)
 
     def typicality(self, documents: Documents) -> np.ndarray:
         sums, logits = (each[documents.rows] for each in documents.prepared(self._of_whole))

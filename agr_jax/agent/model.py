@@ -55,7 +55,7 @@ class AgentParts:
             ranker=marker or by_evidence,
             share=share,
             sufficient=Sufficient(config.unit, share if marker else None),
-            tries_words=True,
+            keywords=head.keywords,
             decode=config.decode,
             coverage=config.coverage,
             multi_label=self.facts.multi_label,

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from agr_jax.api.label_codec import SeveralLabels, in_order, one_label, retype
+from agr_jax.api.label_codec import SeveralLabels, in_order, one_label
 from agr_jax.api.model import Rationalizer, load
 from agr_jax.api.pair_columns import texts_and_queries
 from agr_jax.api.training import trained
@@ -21,7 +21,7 @@ from agr_jax.config import SETTINGS, Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import as_list
 from agr_jax.data.corpus import corpus_from_lists
-from agr_jax.inference.explanation import Explanations
+from agr_jax.inference.explanation import Explanations, retype
 from agr_jax.methods import Method
 from agr_jax.runs.loader import Loader
 from agr_jax.store import upgrade
@@ -176,7 +176,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
             if self._several:
                 self._several.retype(each, decoding.get("target"))
             else:
-                retype(each, self.classes_, self._names)
+                retype(each, {name: label for label, name in typed.items()})
         return explanations
 
     def __sklearn_tags__(self) -> Any:

@@ -15,6 +15,7 @@ from agr_jax.core.lists import as_list, by_text
 from agr_jax.core.wording import listing
 from agr_jax.data.labels import clean_label, with_classes
 from agr_jax.data.several_labels import is_several
+from agr_jax.inference.explanation import retype
 
 
 def names_of(labels: Sequence[Any]) -> list[str]:
@@ -133,17 +134,4 @@ class SeveralLabels:
         parts = explanation["targets"] if target is None else {target: explanation}
         for name, own in () if self.multi_label else zip(self.targets, self.classes, strict=True):
             if name in parts:
-                retype(parts[name], own, names_of(own.tolist()))
-
-
-def retype(verdict: dict[str, Any], classes: np.ndarray, names: Sequence[str]) -> None:
-    """Gives each label in one target's part of a record the type that it had in `y`."""
-    places = (
-        (verdict, "label"),
-        (verdict, "predicted"),
-        (verdict.get("runner_up"), "label"),
-        (verdict.get("flip"), "label"),
-    )
-    for holder, key in places:
-        if holder and key in holder:
-            holder[key] = classes[[names.index(holder[key])]].tolist()[0]
+                retype(parts[name], dict(zip(names_of(own.tolist()), own.tolist(), strict=True)))

@@ -6,7 +6,7 @@ import sys
 
 from absl import flags as absl_flags
 
-from agr_jax.cli import reading_flags
+from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.cli.score_table import score_table
 from agr_jax.core.wording import printable
 from agr_jax.evaluation import degeneration, scores, test_sets
@@ -17,6 +17,7 @@ log = logging.getLogger("agr_jax")
 def define(flags: absl_flags.FlagValues) -> None:
     reading_flags.define(flags)
     reading_flags.define_test_set(flags)
+    outside_flags.define(flags)
     text = "Default: text on a terminal, json anywhere else."
     absl_flags.DEFINE_enum("format", None, ["json", "text"], text, flag_values=flags)
 
@@ -25,7 +26,8 @@ def run(flags: absl_flags.FlagValues) -> None:
     explainer = reading_flags.open_run(flags)
     examples = test_sets.load_examples(explainer, flags.test_file)
     reading_flags.require_columns(flags, lambda: examples)
-    found = scores.summary(explainer, scores.read(explainer, examples), flags.test_file)
+    with outside_flags.showing_progress(explainer):
+        found = scores.summary(explainer, scores.read(explainer, examples), flags.test_file)
     if found["cut"]:
         log.info("%d of %d texts are cut at the run's --max_length.", found["cut"], found["examples"])
     if found.get("degenerate"):

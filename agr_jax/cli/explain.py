@@ -4,18 +4,20 @@ A text is read whole, however long. A file may be any that `agr inspect` reads, 
 """
 
 import io
+import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
 
 from absl import flags as absl_flags
 from tqdm import tqdm
 
-from agr_jax.cli import reading_flags
+from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
@@ -24,6 +26,8 @@ from agr_jax.data.formats.files import Source, input_file
 from agr_jax.inference.results import Result
 from agr_jax.store.folder import RunFolder
 from agr_jax.writers import annotations, lines, tables
+
+log = logging.getLogger("agr_jax")
 
 _LINE_WRITERS = {
     "jsonl": lines.write_jsonl,
@@ -38,6 +42,7 @@ _FORMATS = ("text", "jsonl", "csv", "eraser", "xlsx", "parquet", "doccano", "lab
 
 def define(flags: absl_flags.FlagValues) -> None:
     reading_flags.define(flags)
+    outside_flags.define(flags)
     absl_flags.DEFINE_multi_string("text", None, "A text to explain", flags)
     absl_flags.DEFINE_multi_string(
         "query", None, "For a run on pairs: one for each --text, or for all", flags
@@ -109,6 +114,26 @@ def _write(
             _TABLE_WRITERS[chosen](results, out, columns, source, ours)
 
 
+def _keeping_what_is_done(
+    results: Iterator[Result], write: Callable[[Iterable[Result], Path], None], output: Path
+) -> None:
+    """Each record of a user's model was paid for. If the model fails, those before it are still written."""
+    first, failures = [*islice(results, 1)], []
+
+    def until_failure() -> Iterator[Result]:
+        try:
+            yield from chain(first, results)
+        except (Exception, KeyboardInterrupt) as error:
+            failures.append(error)
+
+    unfinished = output.with_stem(f"{output.stem}.unfinished-{uuid.uuid4().hex[:6]}")
+    write(until_failure(), unfinished)
+    kept = unfinished if failures and output.exists() else unfinished.replace(output)
+    if failures:
+        log.warning("It stopped early. The records so far are in %s.", kept)
+        raise failures[0]
+
+
 def run(flags: absl_flags.FlagValues) -> None:
     if bool(flags.text) == bool(flags.input_file):
         raise AgrError("Give the input with either --text or --input_file.")
@@ -132,8 +157,16 @@ def run(flags: absl_flags.FlagValues) -> None:
     def documents() -> Iterable[Document]:
         return source.documents() if source else map(Document.of, flags.text, cycle(flags.query or [None]))
 
-    ours, stream = lines.our_columns(explainer), explainer.stream(documents, overlap=True)
-    with _opened(output, chosen) as out:
-        quiet = out.isatty() or not sys.stderr.isatty() or not source
-        with tqdm(stream, unit=" texts", disable=quiet, mininterval=1) as results:
-            _write(results, out, chosen, source, ["query", "text"] if flags.query else ["text"], ours)
+    def write(results: Iterable[Result], path: Path | None) -> None:
+        with _opened(path, chosen) as out, outside_flags.showing_progress(explainer):
+            quiet = out.isatty() or not sys.stderr.isatty() or not source or bool(explainer.budget)
+            with tqdm(results, unit=" texts", disable=quiet, mininterval=1) as shown:
+                typed = ["query", "text"] if flags.query else ["text"]
+                _write(shown, out, chosen, source, typed, lines.our_columns(explainer))
+
+    # A user's model may not be safe on another thread.
+    stream = explainer.stream(documents, overlap=not explainer.budget)
+    if explainer.budget and output:
+        _keeping_what_is_done(stream, write, output)
+    else:
+        write(stream, output)

@@ -22,6 +22,7 @@ _COMMANDS = {
     "train": "Train one run, or resume it.",
     "evaluate": "Print a run's scores, as a table or as JSON.",
     "explain": "Give the label and the rationale of new texts.",
+    "cite": "Show which parts of a context a language model's answer rests on.",
     "report": "Write one offline HTML page for a run or a sweep.",
     "sweep": "Train seeds by a grid of settings, and sum them up.",
     "compare": "Set runs or sweeps side by side, and test their differences.",

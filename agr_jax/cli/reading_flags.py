@@ -8,7 +8,7 @@ from typing import Any
 from absl import flags as absl_flags
 
 from agr_jax import methods
-from agr_jax.cli import data_flags, shared_flags
+from agr_jax.cli import data_flags, outside_flags, shared_flags
 from agr_jax.config import SETTINGS
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
@@ -49,10 +49,19 @@ def with_columns(spec: FileSettings, flags: absl_flags.FlagValues) -> FileSettin
     return replace(spec, **given)
 
 
+def _of_folder(flags: absl_flags.FlagValues, path: str | os.PathLike[str]) -> Explainer:
+    own = {method.name: method for method in map(methods.asked_for, flags.method)}
+    # In a sweep, the members of other methods need none of them.
+    unmatched = None if path else next(iter(own.values()), None)
+    folder = RunFolder(path or shared_flags.workdir(flags))
+    method = own.get(folder.description().config.method, unmatched)
+    return read_snapshot(folder, flags.checkpoint, method).explainer(method)
+
+
 def open_run(
     flags: absl_flags.FlagValues, path: str | os.PathLike[str] = "", lenient_target: bool = False
 ) -> Explainer:
-    """The run of --workdir, or `path`, to be read as the flags ask.
+    """The run of --workdir or `path`, or else --model, to be read as the flags ask.
 
     With `lenient_target`, a run of one label passes over --target.
     """
@@ -62,18 +71,15 @@ def open_run(
     if given and not any(name in flags and flags[name].value for name in ("test_file", "input_file")):
         raise AgrError(f"--{given[0]} describes a file, and none is named. Name one, or leave the flag out.")
     runtime.configure()
-    own = {method.name: method for method in map(methods.asked_for, flags.method)}
-    # In a sweep, the members of other methods need none of them.
-    unmatched = None if path else next(iter(own.values()), None)
-    folder = RunFolder(path or shared_flags.workdir(flags))
-    method = own.get(folder.description().config.method, unmatched)
-    explainer = read_snapshot(folder, flags.checkpoint, method).explainer(method)
+    explainer = outside_flags.opened(flags) if outside_flags.is_given(flags) else _of_folder(flags, path)
     if flags.query_column:
         explainer.require_pairs("--query_column")
     if "test_file" in flags and explainer.history:
         files = replace(explainer.history.files, data_dir=flags.data_dir or explainer.history.files.data_dir)
         files = with_columns(files, flags) if flags.test_file else files
         explainer = replace(explainer, history=replace(explainer.history, files=files))
+    elif "test_file" in flags:
+        explainer = replace(explainer, files=with_columns(explainer.files, flags))
     target = flags.target if explainer.target_names or not lenient_target else None
     asked = {name: flags[name].value for name in ("label", "versus", "coverage") if name in flags}
     return explainer.with_options(flags.sparsity, flags.calibrate, flags.decode, flags.unit, target, **asked)
@@ -81,7 +87,7 @@ def open_run(
 
 def input_spec(explainer: Explainer, flags: absl_flags.FlagValues) -> DataSpec:
     """How to read --input_file."""
-    return DataSpec.of(with_columns(explainer.history.files if explainer.history else FileSettings(), flags))
+    return DataSpec.of(with_columns(explainer.history.files if explainer.history else explainer.files, flags))
 
 
 def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Document]]) -> None:

@@ -87,12 +87,8 @@ class Document:
         return hashlib.sha256("".join(tokens).lower().encode(errors="surrogatepass")).digest()
 
     def shown(self, mask: Any) -> str:
-        """The text without the tokens that a mask hides. Each run of the others stays as it was typed."""
-        spans = spans_of(mask)
-        if spans and tuple(spans[0]) == (0, len(self.tokens)):
-            return self.text
-        text, offsets = self.text, self.offsets
-        return " ".join(text[offsets[start][0] : offsets[end - 1][1]] for start, end in spans)
+        """The text without the tokens that a mask hides."""
+        return self.text if len(mask) and all(mask) else shortened(self.text, self.offsets, mask)
 
     def cut(self, length: int) -> "Document":
         """Its first tokens, with what lies in them of its rationales."""
@@ -178,3 +174,19 @@ def offsets_in(text: str, tokens: Sequence[str]) -> Spans:
         start = text.index(token, end)
         offsets.append((start, end := start + len(token)))
     return tuple(offsets)
+
+
+def shortened(text: str, offsets: Spans, mask: Any) -> str:
+    """What a mask shows of a text's parts. Each run stays as it was typed, with the space beside it."""
+    found: list[str] = []
+    last = 0
+    for start, end in spans_of(mask):
+        run = text[offsets[start][0] : offsets[end - 1][1]]
+        if found:
+            gaps = (text[offsets[place - 1][1] : offsets[place][0]] for place in (start, last))
+            gap = max(gaps, key=lambda own: (own.count("\n"), bool(own)))
+            # Without their comma, the words of `this,that` must stay two.
+            found.append(gap or " " * (len(split_tokens(found[-1][-1] + run[0])) < 2))
+        found.append(run)
+        last = end
+    return "".join(found)

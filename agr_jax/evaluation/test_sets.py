@@ -27,8 +27,11 @@ def classes_of(explainer: Explainer) -> Classes:
 def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = False) -> list[Document]:
     """The run's recorded test set, or else that of `test_file`. `to_share` is for texts that go in a page."""
     history = explainer.history
-    if history is None or (history.from_lists and not test_file):
-        raise AgrError(f"{explainer} was trained on Python lists, so it has no test set. Give --test_file.")
+    if (history is None or history.from_lists) and not test_file:
+        how = "on Python lists" if history else "elsewhere"
+        raise AgrError(f"{explainer} was trained {how}, so it has no test set. Give --test_file.")
+    if history is None:
+        return load_test(DataSpec.of(explainer.files), classes_of(explainer), test_file)
     spec = DataSpec.of(history.files)
     # Under a --data_dir that the user gave, a named corpus's file is the user's choice and not the folder's.
     moved = spec.data_dir != history.config.data_dir and not (spec.test_file or spec.train_file)

@@ -111,7 +111,7 @@ class Sufficient:
         evidence, tried = explainer.evidence(documents, targets, whole, classes)
         rankings = in_units(self.unit, documents, explainer.ranker(documents, targets, evidence))
         priorities = [ranking.priorities() for ranking in rankings]
-        firsts = [*map(sufficient.first_mask, priorities, evidence)]
+        firsts = [*map(sufficient.first_mask, priorities)]
         if self.start:
             each = zip(
                 firsts, priorities, replace(self.start, unit=self.unit).thresholds(targets), strict=True
@@ -120,7 +120,8 @@ class Sufficient:
         # Evidence must also hold with the classes weighed equally, or any word would do for a common class.
         corrections = np.stack([shifts, shifts - log_frequencies(explainer.targets)[targets]])
         logits_of = partial(explainer.logits_for, documents, targets)
-        masks, found = sufficient.grown(logits_of, whole, classes, corrections, priorities, firsts)
+        reads = explainer.budget.shares(documents).growth if explainer.budget else np.inf
+        masks, found = sufficient.grown(logits_of, whole, classes, corrections, priorities, firsts, reads)
         return Selections([ranking.levels for ranking in rankings], masks, found, evidence, tried)
 
 

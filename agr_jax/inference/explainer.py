@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import Target
 from agr_jax.core.levels import from_levels
 from agr_jax.core.wording import listing, matching
+from agr_jax.inference.budget import Budget
 from agr_jax.inference.calibration import Calibration, log_softmax
 from agr_jax.inference.decoders import Decoder, Share, Sufficient
 from agr_jax.inference.evidence import evidence_of, log_odds, log_odds_directions
@@ -24,13 +25,13 @@ from agr_jax.inference.removals import Removal, of_strongest
 from agr_jax.inference.results import Rationale, Result
 from agr_jax.inference.shares import ShareTable
 from agr_jax.inference.spans import by_evidence
-from agr_jax.inference.words import words_of
-from agr_jax.settings.groups import DecoderSettings, MethodSettings
+from agr_jax.inference.words import with_words
+from agr_jax.settings.groups import DecoderSettings, FileSettings, MethodSettings
 
 _IMPOSSIBLE = -1e9  # finite, so that differences are
-_ALONE = 0.17  # the part of a word's evidence that is what it says alone
 # A stream holds three chunks at most.
 _CHUNK_TOKENS, _CHUNK_TEXTS, _CHUNK_LOGITS = 200_000, 8192, 2**21
+_SEARCHED_TEXTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,8 @@ class Explainer:
         selects_first: whether the ranker is a generator, which needs no evidence.
         coverage: the share of ordinary texts on which it does not abstain.
         label, versus: the class to explain in place of the verdict, and the one class to set it against.
-        tries_words: whether the evidence in a short text also goes by what each word says alone.
+        keywords: gives each word's share in a short text's meaning. The evidence then goes by those too.
+        budget: for a scorer that can only be asked, whose evidence is then searched for.
         finds_flips: whether a result has `flip`, which no score needs.
     """
 
@@ -64,8 +66,12 @@ class Explainer:
     coverage: float = DecoderSettings.coverage
     label: int | None = None
     versus: int | None = None
-    tries_words: bool = False
+    keywords: Callable[[Documents], Iterable[np.ndarray]] | None = None
+    budget: Budget | None = None
     finds_flips: bool = True
+    # In place of a history:
+    name: str = ""
+    files: FileSettings = field(default_factory=FileSettings)  # how a file of texts is read
 
     @classmethod
     def of(cls, scorer: Scorer, targets: Sequence[Target], **fields: Any) -> "Explainer":
@@ -81,7 +87,7 @@ class Explainer:
         return cls(scorer, targets, **usual | fields)
 
     def __str__(self) -> str:
-        return str(self.history.path) if self.history else "The model"
+        return str(self.history.path) if self.history else self.name or "The model"
 
     @property
     def decoder(self) -> Decoder:
@@ -233,27 +239,29 @@ class Explainer:
     ) -> tuple[list[np.ndarray], list[list[Removal]]]:
         """What each token adds to the calibrated log-odds of its text's class. `whole` are [N, C] logits.
 
-        It is an estimate, but for the strongest tokens. Their removals are given too.
+        The removals that were tried for it are given too.
         """
-        scales = self.calibration.scales[documents.folds, targets, None]
+        scales, logits_of = (
+            self.calibration.scales[documents.folds, targets, None],
+            partial(self.logits_for, documents, targets),
+        )
+
+        def leads(rows: Any, logits: Any) -> np.ndarray:
+            return log_odds(scales[rows] * logits, classes[rows], self.versus)
+
+        if self.budget:
+            return self.budget.evidence(logits_of, leads, documents, self.decoder.unit)
         directions = scales * log_odds_directions(scales * whole, classes, self.versus)
         found = [own.astype(float) for own in evidence_of(self.scorer, documents, targets, directions)]
-        tried = of_strongest(partial(self.logits_for, documents, targets), documents, found)
+        tried = of_strongest(logits_of, documents, found)
         if flat := [(row, *each) for row, own in enumerate(tried) for each in own]:
             rows, masks, logits = map(list, zip(*flat, strict=True))
-            before, after = (
-                log_odds(scales[rows] * each, classes[rows], self.versus) for each in (whole[rows], logits)
-            )
-            for row, mask, fall in zip(rows, masks, before - after, strict=True):
+            for row, mask, fall in zip(
+                rows, masks, leads(rows, whole[rows]) - leads(rows, logits), strict=True
+            ):
                 found[row][mask] = fall
-        words, places = words_of(documents) if self.tries_words else ((), ())
-        if len(words):
-            alone = self.logits(words)
-            for row, own in ((row, own) for row, own in enumerate(places) if own is not None):
-                leads = log_odds(
-                    scales[row] * alone[own, targets[row]], classes[row].repeat(len(own)), self.versus
-                )
-                found[row] += _ALONE * (leads[:-1] - leads[-1] - found[row])
+        if self.keywords:
+            found = with_words(found, documents, self.keywords(documents), self.logits, leads, targets, whole)
         return found, tried
 
     def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
@@ -327,7 +335,8 @@ class Explainer:
             yield from (Result(self, *own, {}) for own in each)
 
     def _chunks(self, documents: Iterable[Document]) -> Iterator[Documents]:
-        chunk, tokens, most = [], 0, min(_CHUNK_TEXTS, _CHUNK_LOGITS // self._has_class.size)
+        chunk, tokens = [], 0
+        most = _SEARCHED_TEXTS if self.budget else min(_CHUNK_TEXTS, _CHUNK_LOGITS // self._has_class.size)
         for document in documents:
             chunk.append(document)
             tokens += len(document.tokens)

@@ -29,6 +29,10 @@ def _paragraph(heading: str, text: str) -> str:
     return f'<p class="tex2jax_ignore mathjax_ignore" dir="auto">{heading}: {text}</p>'
 
 
+def marked_html(heading: str, text: str, own: Mapping[str, Any]) -> str:
+    return _paragraph(f"<bdi><b>{html.escape(heading)}</b></bdi>", _marked(text, own, _IN_HTML, html.escape))
+
+
 class Explanation(dict[str, Any]):
     """`text`, `tokens`, `mask`, `scores`, `label`, `probability`, `spans` and more, as keys or as attributes.
 
@@ -90,3 +94,16 @@ def _listed(own: Mapping[str, Any]) -> str:
 class Explanations(list[Explanation]):
     def _repr_html_(self) -> str:
         return "\n".join(explanation._repr_html_() for explanation in self)
+
+
+def retype(verdict: dict[str, Any], typed: Mapping[str, Any]) -> None:
+    """Gives each label in one target's part of a record the type that the user has it in."""
+    places = (
+        (verdict, "label"),
+        (verdict, "predicted"),
+        (verdict.get("runner_up"), "label"),
+        (verdict.get("flip"), "label"),
+    )
+    for holder, key in places:
+        if holder and key in holder:
+            holder[key] = typed[holder[key]]

@@ -11,7 +11,7 @@ from agr_jax.inference.protocol import Masks
 LogitsOf = Callable[[np.ndarray, Masks], np.ndarray]  # from some rows and a mask for each, to [rows, C]
 
 _CHECKED = 2  # tokens of each text. An estimate errs most where the evidence is strongest
-_FEW, _MOST, _SHARE = 3, 24, 0.3  # the limit of a flip: tokens, tokens, and of its text
+_FEW, MOST_REMOVED, _SHARE = 3, 24, 0.3  # the limit of a flip: tokens, tokens, and of its text
 _HOPELESS, _AMPLY = 1 / 2, 1.25  # of the verdict's lead: what the tokens of a try must hold, and should
 
 
@@ -63,7 +63,7 @@ def flips(
         support: each token's evidence for the verdict.
         seen: the removals that were tried already.
     """
-    limits = [min(max(_FEW, int(_SHARE * len(own))), _MOST, len(own) - 1) for own in support]
+    limits = [min(max(_FEW, int(_SHARE * len(own))), MOST_REMOVED, len(own) - 1) for own in support]
 
     def smallest(row: int, tried: Sequence[Removal]) -> Removal | None:
         found = (each for each in tried if each.mask.sum() <= limits[row] and changes(row, each))
@@ -74,8 +74,9 @@ def flips(
         known, order = smallest(row, seen[row]), np.argsort(-own, kind="stable")
         most = min(known.mask.sum() - 1 if known else limits[row], np.sum(own > 0))
         held = own[order[: max(most, 0)]].cumsum()
-        if most > 1 and held[-1] >= _HOPELESS * leads[row]:
-            size = np.clip(1 + np.searchsorted(held, _AMPLY * leads[row]), 2, most)
+        least = 1 + any(each.mask.sum() == 1 and each.mask[order[0]] for each in seen[row])
+        if most >= least and held[-1] >= _HOPELESS * leads[row]:
+            size = np.clip(1 + np.searchsorted(held, _AMPLY * leads[row]), least, most)
             asked.append((row, _mask(len(own), order[:size])))
     more = _tried(logits_of, len(support), asked)
     return [smallest(row, [*own, *seen[row]]) for row, own in enumerate(more)]

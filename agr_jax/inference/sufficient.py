@@ -8,23 +8,19 @@ from agr_jax.core import program_cache
 from agr_jax.inference.protocol import Masks
 from agr_jax.inference.removals import LogitsOf
 
-_HELD, _MOST_OVER = 0.3, 1.3  # of all the evidence for the label; of the usual size
 _SPANS_TRIED, _FIRST_STEP, _FASTER = 3, 0.25, 1.5  # a step is a share of the rationale, and rises
 _REWARDS_AT_ONCE = 256  # one shape, so one compilation
 
 
-def first_mask(priorities: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """The best tokens: 3 of 12, 5 of 25, 17 of 150, 54 of 800, and a few more if those hold little.
+def first_mask(priorities: np.ndarray) -> np.ndarray:
+    """The best tokens: 3 of 12, 5 of 25, 17 of 150, 62 of 800.
 
-    The number hardly goes by the evidence. That is more scattered for some labels than for others, and a
+    The number does not go by the evidence. That is more scattered for some labels than for others, and a
     rationale's size alone would then tell its label.
     """
-    if not len(priorities):
+    if not (count := len(priorities)):
         return np.zeros(0, bool)
-    order, usual = np.argsort(-priorities, kind="stable"), len(priorities) ** 0.7 / 2
-    held = np.maximum(evidence[order], 0).cumsum()
-    size = np.clip(1 + np.searchsorted(held, _HELD * held[-1]), round(usual), round(_MOST_OVER * usual))
-    return priorities >= priorities[order[max(size, 1) - 1]]
+    return priorities >= np.sort(priorities)[-max(1, round(max(count**0.7 / 2, count / 13)))]
 
 
 def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -33,11 +29,17 @@ def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return logits[..., own] - np.where(own, -np.inf, logits).max(axis=-1)
 
 
-def _next_spans(priorities: np.ndarray, mask: np.ndarray, size: int) -> list[np.ndarray]:
-    """The mask with each of the next best few sets of about `size` tokens. Equal priorities stay together."""
+def _next_spans(priorities: np.ndarray, mask: np.ndarray, step: float, reads: float) -> list[np.ndarray]:
+    """The mask with each of the next best few sets of tokens. Equal priorities stay together.
+
+    With few `reads` left, it tries one set, and hurries so as to end at the whole text, which is known.
+    """
+    if not reads:
+        return [np.ones_like(mask)]
     found: list[np.ndarray] = []
-    left = ~mask
-    while left.any() and len(found) < _SPANS_TRIED:
+    left, count = ~mask, _SPANS_TRIED if reads > 2 * _SPANS_TRIED else 1
+    size = max(1, round(mask.sum() * max(step, mask.mean() ** (-1 / (reads + 1)) - 1)))
+    while left.any() and len(found) < count:
         span = left & (priorities >= np.sort(priorities[left])[-min(size, left.sum())])
         found.append(mask | span)
         left &= ~span
@@ -62,6 +64,7 @@ def grown(
     corrections: np.ndarray,
     priorities: Sequence[np.ndarray],
     firsts: Masks,
+    reads: np.ndarray | float = np.inf,
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each text's rationale, and the [N, C] logits from it alone.
 
@@ -74,19 +77,18 @@ def grown(
             rationale must get its class under every one that leaves the whole text that class.
         priorities: each text's spans are tried from the highest down.
         firsts: the masks to start from.
+        reads: [N] the most masks to try beyond those.
     """
     holds = margins(whole + corrections, classes) >= 0
     masks, rows, step = [*firsts], np.arange(len(whole)), _FIRST_STEP
-    logits = logits_of(rows, masks)
+    logits, left = logits_of(rows, masks), np.zeros(len(rows)) + reads
     while True:
         lacking = (margins(logits[rows] + corrections[:, rows], classes[rows]) <= 0) & holds[:, rows]
         rows = rows[lacking.any(axis=0) & holds[0, rows] & [not masks[row].all() for row in rows]]
         if not len(rows):
             return masks, logits
-        sizes = (max(1, round(step * masks[row].sum())) for row in rows)
-        tried = [
-            _next_spans(priorities[row], masks[row], size) for row, size in zip(rows, sizes, strict=True)
-        ]
+        tried = [_next_spans(priorities[row], masks[row], step, left[row]) for row in rows]
+        left[rows] -= [*map(len, tried)]
         owners, candidates = np.repeat(rows, [*map(len, tried)]), [mask for each in tried for mask in each]
         found, shift = logits_of(owners, candidates), corrections[0, owners]
         rewards = _rewards(whole[owners] + shift, logits[owners] + shift, found + shift, classes[owners])

@@ -4,12 +4,8 @@ Each method's file gives its equation in these symbols: X is the text and Y its 
 rationale, f the predictor, CE the task's loss, s the sparsity, w `--method_weight`, and Ω `backbone.omega`.
 """
 
-import importlib
-import os
-import pkgutil
-import sys
-
 from agr_jax.core.errors import AgrError
+from agr_jax.core.importing import imported
 from agr_jax.encoders import Encoder
 from agr_jax.methods import (
     a2r,
@@ -98,16 +94,7 @@ def asked_for(method: Method | str) -> Method:
         return method
     if ":" not in str(method):
         return find(method)
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    importlib.invalidate_caches()
-    module, _, name = method.partition(":")
-    if not all(part.isidentifier() for part in f"{module}.{name}".split(".")) or module.endswith(".py"):
-        raise AgrError(f"--method={method} must name a module, not a file: my_method:NAME for my_method.py.")
-    try:
-        found = pkgutil.resolve_name(method)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise AgrError(f"Cannot import --method={method} from {os.getcwd()}: {error}") from None
+    found = imported("method", method)
     if not isinstance(found, Method):
         raise AgrError(
             f"--method={method} is a {type(found).__name__}, not a Method. Make one with joint_method."

@@ -158,6 +158,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
         explainer=explainer,
         history=history,
         config=history and history.config,
+        model_name=Path(explainer.name).name or "A model",
         target_name=name,
         request=request,
         scores=found,

@@ -59,12 +59,9 @@ def test_a_long_text_tries_few_sizes():
     assert found[-1] == 9999
 
 
-def test_the_first_size_goes_by_the_length_and_hardly_by_the_evidence():
-    def size(evidence):
-        return sufficient.first_mask(-np.arange(len(evidence)), np.array(evidence, float)).sum()
-
-    assert [size([1] + [0] * (length - 1)) for length in (1, 12, 25, 150, 800)] == [1, 3, 5, 17, 54]
-    assert size([1] * 150) == 22 and size([1] * 20 + [0.3] * 130) == 18 and size([]) == 0
+def test_the_first_size_goes_by_the_length_alone():
+    sizes = [sufficient.first_mask(-np.arange(length)).sum() for length in (0, 1, 12, 25, 150, 800)]
+    assert sizes == [0, 1, 3, 5, 17, 62]
 
 
 @pytest.fixture(scope="module")

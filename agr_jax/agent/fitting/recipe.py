@@ -14,7 +14,7 @@ from agr_jax.agent.encoder import Encoder
 from agr_jax.agent.fitting.linear import fit_ngrams
 from agr_jax.agent.fitting.ridge import fit_head, loss_of
 from agr_jax.agent.fitting.rows import Rows
-from agr_jax.agent.fitting.tuning import State, Tuning
+from agr_jax.agent.fitting.tuning import LONG, State, Tuning
 from agr_jax.agent.head import Head, typicality, unit
 from agr_jax.agent.marker import Marker
 from agr_jax.agent.model import AgentParts
@@ -34,6 +34,7 @@ log = logging.getLogger("agr_jax")
 # In tokens that the encoder reads. A frozen head's budget is so many a row, within two limits.
 _FOR_EACH_ROW, _OF_HEAD, _OF_PROBE, _OF_MARKS, _OF_TABLES = 25, (500_000, 1_200_000), 50_000, 60_000, 1500
 _TO_TUNE, _TO_TUNE_A_CLASS, _TO_TUNE_PAIRS = 800, 200, 200  # rows
+_MANY_TOKENS = 6_000_000
 _HARD = 0.1  # the frozen fit's errors, as a share of those of always giving the commonest class
 _NEARNESS = 0.35  # to the mean text: its weight in a typicality. Among many classes the best logit says more
 _WHOLLY_MARKED = 0.9
@@ -133,13 +134,17 @@ class Recipe:
         return Trial(rows, rows.dev, encoder, head, sums, logits, ngrams, is_tuned=True)
 
     def _may_pay(self) -> bool:
-        """A step reads one window of a text, which in a long one may say nothing of its label."""
+        """A step reads one window of a text, which in a long one may say nothing of its label.
+
+        Of many long texts it reads so few that the n-grams, which read far more, do as well.
+        """
         rows, paired = self.rows, self.facts.sizes.paired
         least = max(
             _TO_TUNE_PAIRS if paired else _TO_TUNE,
             _TO_TUNE_A_CLASS * max(len(own.classes) for own in rows.targets),
         )
-        return len(rows.train) >= least and bool(self._costs.mean() <= self.config.window)
+        longest = self.config.window if paired or self._costs.sum() <= _MANY_TOKENS else LONG
+        return len(rows.train) >= least and bool(self._costs.mean() <= min(longest, self.config.window))
 
     def chosen(self) -> Trial:
         """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain."""

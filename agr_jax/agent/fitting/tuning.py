@@ -23,7 +23,7 @@ from agr_jax.text.texts import width_for
 
 _EPOCHS, _MOST_PIECES = (2, 3), 1_600_000
 _FEW_PIECES, _SHORT = 1_000_000, 64  # in all, and in a mean text: the third epoch is within both
-_LONG = 112  # pieces in a mean passage, beyond which fewer layers are tuned
+LONG = 112  # pieces in a mean text. Beyond that, tuning costs more and gains less
 _FEWEST_STEPS, _PIECES_A_BATCH = 30, 1024
 _WARM_UP, _HEAD_RATE, _DECAYS, _LONGEST_GRADIENT = 0.08, 2e-3, (0.9, 0.99), 1.0
 
@@ -108,7 +108,7 @@ class Tuning:
     @property
     def _frozen(self) -> int:
         layers, asked = self.config.architecture["layers"], self.config.frozen_layers
-        usual = layers // (2 if self._pieces > _LONG * len(self._passages[0]) else 3)
+        usual = layers // (2 if self._pieces > LONG * len(self._passages[0]) else 3)
         return int(min(usual if asked is None else asked, layers - 1))
 
     def _layers(self, part: slice) -> Any:

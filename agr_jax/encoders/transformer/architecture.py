@@ -49,7 +49,7 @@ def read_architecture(model: str) -> Architecture:
     """`model` is a folder, or a name on the Hub with or without @REVISION."""
     files = hub.ModelFiles.of(model)
     path = files.require("config.json")
-    given = {_DISTILBERT_NAMES.get(key, key): value for key, value in hub.read_json(path).items()}
+    given = _named_as_bert(hub.read_json(path))
     _require_supported(model, given)
     family, reading = given["model_type"], read_sentence_model(files)
 
@@ -91,16 +91,25 @@ def _unpooled(files: hub.ModelFiles, reading: SentenceModel) -> int:
     return len(hf_tokenizer.built(tokenizer_settings(files, reading)).encode(reading.prompt).ids) - 1
 
 
-def _require_supported(model: str, given: dict[str, Any]) -> None:
+def _named_as_bert(config: dict[str, Any]) -> dict[str, Any]:
+    return {_DISTILBERT_NAMES.get(key, key): value for key, value in config.items()}
+
+
+def unreadable_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Those of a config.json that our network does not have."""
     known: dict[str, Any] = {
         "model_type": _FAMILIES,
         "hidden_act": ACTIVATIONS,
         "position_embedding_type": ("absolute",),
         "is_decoder": (False,),
     }
-    for key, value in ({"model_type": None} | given).items():
-        if key in known and value not in known[key]:
-            raise AgrError(
-                f"hf:{model} has the {key} {value!r:.40}, an architecture that --encoder cannot read. "
-                f"Choose a BERT, MiniLM, DistilBERT, RoBERTa or XLM-R encoder, such as hf:{hub.EXAMPLE}."
-            )
+    given = {"model_type": None} | _named_as_bert(config)
+    return {key: value for key, value in given.items() if key in known and value not in known[key]}
+
+
+def _require_supported(model: str, given: dict[str, Any]) -> None:
+    for key, value in unreadable_settings(given).items():
+        raise AgrError(
+            f"hf:{model} has the {key} {value!r:.40}, an architecture that --encoder cannot read. "
+            f"Choose a BERT, MiniLM, DistilBERT, RoBERTa or XLM-R encoder, such as hf:{hub.EXAMPLE}."
+        )

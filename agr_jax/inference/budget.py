@@ -1,0 +1,78 @@
+"""Explaining a model that costs something to ask: how its calls are shared out, and the search by them."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from agr_jax.core.errors import AgrError
+from agr_jax.inference.protocol import Documents
+from agr_jax.inference.removals import MOST_REMOVED, LogitsOf, Removal
+from agr_jax.inference.search import searched
+from agr_jax.inference.spans import Shape, shapes_of
+
+FEWEST_CALLS, USUAL_CALLS = 8, (100, 400)  # by default, one for each token within these
+_FOR_FINDINGS = 3  # the rationale, the rest, and a flip
+_TO_GROW = 16, 9  # one call in so many, and the most
+
+
+class Shares(NamedTuple):
+    """Of each text's calls."""
+
+    search: np.ndarray
+    growth: np.ndarray  # of a rationale that does not get its label yet
+
+
+def checked_calls(calls: object, fewest: int) -> int:
+    if isinstance(calls, bool) or not isinstance(calls, numbers.Integral) or calls < fewest:
+        raise AgrError(f"calls is {calls!r:.40}. Give a whole number, {fewest} or more.")
+    return int(calls)
+
+
+def _joints(shape: Shape) -> np.ndarray:
+    """A text comes apart best between sentences, then after a mark, and worst within `was n't`."""
+    begins_sentence, begins_word = (np.diff(each, prepend=-1) > 0 for each in (shape.sentences, shape.units))
+    return np.select([begins_sentence, ~np.roll(shape.words, 1), begins_word], [1, 0.5, 0.2], 0)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`calls` is the most texts that the model reads for each one explained."""
+
+    calls: int | None = None
+
+    def of(self, documents: Documents) -> np.ndarray:
+        lengths = np.array([len(each.tokens) for each in documents])
+        return lengths.clip(*USUAL_CALLS) if self.calls is None else np.full(len(lengths), self.calls)
+
+    def shares(self, documents: Documents) -> Shares:
+        calls = self.of(documents)
+        growth = np.minimum(calls // _TO_GROW[0], _TO_GROW[1])
+        return Shares(calls - growth - _FOR_FINDINGS, growth)
+
+    def evidence(
+        self,
+        logits_of: LogitsOf,
+        log_odds: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        documents: Documents,
+        unit: str,
+    ) -> tuple[list[np.ndarray], list[list[Removal]]]:
+        """As `Explainer.evidence`. `log_odds` takes some rows and their logits."""
+        shapes = [*map(documents.prepared(shapes_of).__getitem__, documents.rows)]
+        by_token = unit == "token"
+        owners = [np.arange(len(each.words)) if by_token else each.sentences for each in shapes]
+        joints = [_joints(each) if by_token else np.ones(len({*each.sentences})) for each in shapes]
+        removals: list[list[Removal]] = [[] for _ in shapes]
+
+        def values_of(rows: np.ndarray, masks: list[np.ndarray]) -> np.ndarray:
+            masks = [mask[owners[row]] for row, mask in zip(rows, masks, strict=True)]
+            logits = logits_of(rows, masks)
+            for row, mask, own in zip(rows, masks, logits, strict=True):
+                if 0 < np.count_nonzero(~mask) <= MOST_REMOVED:
+                    removals[row].append(Removal(~mask, own))
+            return log_odds(rows, logits)
+
+        found = zip(searched(values_of, joints, self.shares(documents).search.tolist()), owners, strict=True)
+        return [(each.evidence / np.bincount(own))[own] for each, own in found], removals

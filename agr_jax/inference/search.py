@@ -1,0 +1,186 @@
+"""Each part's evidence, for a model that can only be asked, within a budget of questions.
+
+A pass halves the text again and again, first where a span does most (Eq. 5). Each half is then followed in
+the company where it did more: alone if the other half backs it up, and beside it if they need each other.
+Later passes order the parts by the evidence so far, and add or remove them in that order. In every pass the
+parts' credits sum to what the whole text adds to the empty one, and the evidence is their mean.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+_Result = TypeVar("_Result")
+# It yields masks over the parts, and is sent the model's value for each.
+Asking = Generator[list[np.ndarray], Sequence[float], _Result]
+
+# What a pass asks of a span: its first half, its second, or both.
+_ADDING, _REMOVING, _BOTH = (0,), (1,), (0, 1)
+_LATER_PASSES = (_REMOVING, _ADDING, _REMOVING) * 3
+_LEAST, _FEW_CAUSES = 16, 4  # a later pass gets half of the questions that are left, or so many; parts
+_FIRST_WEIGHT, _TURNS = 3, 4  # of the first pass in the mean; in which the passes fill each other's gaps
+_NOTHING, _UNSEEN, _OF_SIZE = 1e-6, 0.3, 0.3  # of a span's promise
+_SPANS_AT_ONCE = 256  # one shape, so one compilation
+
+
+class Found(NamedTuple):
+    evidence: np.ndarray  # for each part
+    asked: list[np.ndarray]  # the masks. The first shows everything
+    values: list[float]
+
+
+class _Span(NamedTuple):
+    """Some parts that are neighbours in a pass's order."""
+
+    parts: np.ndarray
+    company: np.ndarray  # the mask of what is shown with them
+    before: float  # the value of that alone
+    after: float  # and with them
+    share: float = 1.0  # of the difference, which is their credit
+
+
+class _Pass(NamedTuple):
+    owners: np.ndarray  # for each part, its span
+    credits: np.ndarray  # for each span
+
+    def of_parts(self, evidence: np.ndarray) -> np.ndarray:
+        """Within a span, the other passes' evidence tells the parts apart."""
+        sizes = np.abs(evidence) + np.abs(evidence).mean() / 10 + 1e-9
+        missing = (self.credits - np.bincount(self.owners, evidence)) / np.bincount(self.owners, sizes)
+        return evidence + missing[self.owners] * sizes
+
+
+def _attributions(whole: float, spans: Sequence[_Span]) -> np.ndarray:
+    """Eq. 5 for each span, where the values are a class's log-odds."""
+    from agr_jax.rewards import causal_attribution  # here, since predicting needs none of its imports
+
+    logits = np.zeros((3, -(-len(spans) // _SPANS_AT_ONCE) * _SPANS_AT_ONCE, 2), np.float32)
+    logits[:, : len(spans), 1] = np.transpose([(whole, span.before, span.after) for span in spans])
+    each = np.split(logits, logits.shape[1] // _SPANS_AT_ONCE, axis=1)
+    return np.concatenate([causal_attribution(*own, 1) for own in each])[: len(spans)]
+
+
+class _Search:
+    def __init__(self, joints: np.ndarray, budget: int) -> None:
+        self._joints, self._budget, self._count = joints, budget, len(joints)
+        self._known: dict[bytes, float] = {}
+        self._evidence = np.zeros(self._count)
+
+    def _values(self, masks: Sequence[np.ndarray]) -> Asking[list[float]]:
+        if new := {key: mask for mask in masks if (key := mask.tobytes()) not in self._known}:
+            self._known.update(zip(new, (yield [*new.values()]), strict=True))
+        return [self._known[mask.tobytes()] for mask in masks]
+
+    def _halves(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Near the middle, where the text comes apart most easily. Evidence counts as length."""
+        sizes = np.abs(self._evidence[parts])
+        sizes += sizes.mean() + 1e-9
+        unevenness = np.abs(2 * sizes.cumsum()[:-1] / sizes.sum() - 1)
+        is_apart = (np.diff(parts) != 1) | (np.diff(self._evidence[parts]) != 0)
+        ease = np.where(is_apart, 1, self._joints[parts[1:]])
+        middle = 1 + np.argmax(ease - 2 * unevenness**2)
+        return parts[:middle], parts[middle:]
+
+    def _promise(self, whole: float, spans: Sequence[_Span], is_thorough: bool) -> np.ndarray:
+        """Of halving each span. One that does little may hide parts that cancel, the more so if long."""
+        shares, changes, sizes = np.transpose([(s.share, s.after - s.before, len(s.parts)) for s in spans])
+        seen = shares * (np.abs(_attributions(whole, spans)) + np.abs(changes))
+        unseen = _UNSEEN * (seen.max() + 1e-9) * np.sqrt(sizes / self._count)
+        return (sizes > 1) * (is_thorough | (seen > _NOTHING)) * (seen + unseen) * sizes**_OF_SIZE
+
+    def _pass(self, root: _Span, sides: Sequence[int], limit: float, is_thorough: bool) -> Asking[_Pass]:
+        spans = [root]
+        while (room := int(limit - len(self._known)) // len(sides)) > 0:
+            is_all_paid = room >= self._count - len(spans)
+            if not (promise := self._promise(root.after, spans, is_thorough or is_all_paid)).any():
+                break
+            best = np.argsort(-promise, kind="stable")[: room if is_all_paid else max(1, room // 4)]
+            best = best[promise[best] > (0 if is_all_paid else promise.max() / 2)]
+            chosen = [(spans[place], self._halves(spans[place].parts)) for place in best]
+            masks = [_with(span.company, halves[side]) for span, halves in chosen for side in sides]
+            values = np.reshape((yield from self._values(masks)), (len(chosen), -1))
+            spans = [span for place, span in enumerate(spans) if place not in best]
+            for (span, halves), own in zip(chosen, values, strict=True):
+                spans += _divided(span, halves, dict(zip(sides, own, strict=True)))
+        owners = np.zeros(self._count, int)
+        for number, span in enumerate(spans):
+            owners[span.parts] = number
+        return _Pass(owners, np.array([span.share * (span.after - span.before) for span in spans]))
+
+    def _plan(self) -> Iterator[tuple[np.ndarray, Sequence[int], bool]]:
+        """Each pass's order, what it asks, and whether it also halves the spans that do nothing."""
+        yield np.arange(self._count), _BOTH, False
+        causes = np.flatnonzero(np.abs(self._evidence) > _NOTHING)
+        # Where the causes are few, each may stand in for another, which shows once it is the last to come.
+        for cause in causes if len(causes) <= _FEW_CAUSES else ():
+            order = np.argsort(-self._evidence, kind="stable")
+            yield np.r_[order[order != cause], cause], _ADDING, False
+        for sides in _LATER_PASSES:
+            yield np.argsort(-self._evidence, kind="stable"), sides, True
+
+    def run(self) -> Asking[Found]:
+        nothing = np.zeros(self._count, bool)
+        passes: list[_Pass] = []
+        whole, empty = yield from self._values([~nothing, nothing])
+        for order, sides, is_thorough in self._plan() if self._count else ():
+            if (left := self._budget - len(self._known)) < len(sides):
+                break
+            allowed = max(left / 2, min(left, _LEAST)) if passes else left
+            root = _Span(order, nothing, empty, whole)
+            found = yield from self._pass(root, sides, len(self._known) + allowed, is_thorough)
+            if passes and len(self._known) == self._budget - left:  # it learned nothing
+                continue
+            passes.append(found)
+            weights = [_FIRST_WEIGHT] + [1] * (len(passes) - 1)
+            for _ in range(_TURNS):
+                self._evidence = np.average([each.of_parts(self._evidence) for each in passes], 0, weights)
+        asked = [np.frombuffer(key, bool) for key in self._known]
+        return Found(self._evidence, asked, [*self._known.values()])
+
+
+def _with(mask: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    mask = mask.copy()
+    mask[parts] = True
+    return mask
+
+
+def _divided(span: _Span, halves: Sequence[np.ndarray], values: dict[int, float]) -> list[_Span]:
+    """`values` are those of the span's company with one half, by half."""
+    found = []
+    for side, parts in enumerate(halves):
+        ways = [(span.company, span.before, values[side])] if side in values else []
+        if 1 - side in values:
+            ways.append((_with(span.company, halves[1 - side]), values[1 - side], span.after))
+        changes = np.array([after - before for _, before, after in ways])
+        best = int(np.abs(changes).argmax())
+        share = changes.mean() / changes[best] if changes[best] else 1
+        found.append(_Span(parts, *ways[best], span.share * share))
+    return found
+
+
+def searched(
+    values_of: Callable[[np.ndarray, list[np.ndarray]], np.ndarray],
+    joints: Sequence[np.ndarray],
+    budgets: Sequence[int],
+) -> list[Found]:
+    """Searches some texts side by side, so that each round is one batch.
+
+    Args:
+        values_of: from some of the texts, by row, and a mask over the parts for each, to their values.
+        joints: for each part of each text, how easily the text comes apart before it, from 0 to 1.
+        budgets: the most masks to ask about, for each text. Two are the whole text and the empty one.
+    """
+    searches = [_Search(*each).run() for each in zip(joints, budgets, strict=True)]
+    waiting, found = dict(enumerate(map(next, searches))), {}
+    while waiting:
+        sizes = [*map(len, waiting.values())]
+        values = values_of(np.repeat([*waiting], sizes), [*chain.from_iterable(waiting.values())])
+        for row, own in zip([*waiting], np.split(values, np.cumsum(sizes)[:-1]), strict=True):
+            try:
+                waiting[row] = searches[row].send(own.tolist())
+            except StopIteration as end:
+                found[row] = end.value
+                del waiting[row]
+    return [found[row] for row in range(len(searches))]

@@ -1,0 +1,55 @@
+"""A classifier of BERT's family, on our encoder."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from agr_jax.agent.encoder import Encoder
+from agr_jax.agent.pieces import Encoded, Tokenizer
+from agr_jax.core.errors import AgrError
+from agr_jax.encoders.transformer.architecture import read_architecture, unreadable_settings
+from agr_jax.encoders.transformer.pretrained import read_pretrained
+from agr_jax.outside.windows import mean_by_text
+from agr_jax.settings.groups import EncoderSettings
+from agr_jax.text import hub
+
+_OF_ROBERTA = ("classifier.dense", np.tanh, "classifier.out_proj")
+# What follows the first piece's state: a layer, its activation, and the layer that gives the logits.
+HEADS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray], str]] = {
+    "Bert": ("pooler.dense", np.tanh, "classifier"),
+    "DistilBert": ("pre_classifier", lambda x: x.clip(0), "classifier"),
+    "Roberta": _OF_ROBERTA,
+    "XLMRoberta": _OF_ROBERTA,
+}
+
+
+def can_read(config: dict[str, Any]) -> bool:
+    return not unreadable_settings(config) and "auto_map" not in config
+
+
+def _layer(files: hub.ModelFiles, name: str) -> Callable[[np.ndarray], np.ndarray]:
+    known = files.weight_files()
+    own = {key: known[key] for key in known if re.search(rf"(^|\.){re.escape(name)}\.(weight|bias)$", key)}
+    if len(own) != 2:
+        raise AgrError(f"The weights of hf:{files.name} have no {name}, which is of its head. Save it whole.")
+    arrays = {key.rpartition(".")[2]: array.astype(np.float32) for key, array in files.tensors(own)}
+    return lambda inputs: inputs @ arrays["weight"].T + arrays["bias"]
+
+
+def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
+    """From strings to logits. Those of a long text are the mean over its windows."""
+    first, activation, last = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")]
+    hidden, head = _layer(files, first), _layer(files, last)
+    shape = read_architecture(str(files))._replace(pooling="cls")
+    start = read_pretrained(str(files), shape)
+    given: Any = {"architecture": shape._asdict(), "window": shape.window, "precision": "highest"}
+    encoder = Encoder(start.weights, Tokenizer(start.splitter, False), EncoderSettings(**given))
+
+    def logits(texts: list[str]) -> np.ndarray:
+        windows = encoder.passages(Encoded(start.splitter.encode_all(texts), None))
+        states = encoder.sums(Encoded([each.ids for each in windows], None))
+        return mean_by_text(head(activation(hidden(states))), [each.row for each in windows])
+
+    return logits

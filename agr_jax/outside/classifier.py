@@ -1,0 +1,73 @@
+"""A user's classifier as a scorer, and so as an explainer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agr_jax.core.documents import Spans, shortened
+from agr_jax.core.errors import AgrError
+from agr_jax.core.facts import Target
+from agr_jax.core.lists import as_list
+from agr_jax.core.wording import listing
+from agr_jax.inference.budget import FEWEST_CALLS, Budget, checked_calls
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents, Masks
+from agr_jax.outside.answers import Answers, Probabilities
+
+
+@dataclass(frozen=True, eq=False)
+class AskingScorer:
+    answers: Answers
+    classes: Sequence[Any]  # of the type that the user has them in
+
+    def _begun(self, documents: Documents) -> list[tuple[str, Spans]]:
+        self.answers.forget_oldest()
+        return [(each.text, each.offsets) for each in documents]
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        texts = documents.prepared(self._begun)
+
+        def shown() -> Iterator[str]:
+            for row, mask in zip(documents.rows, masks, strict=True):
+                yield texts[row][0] if mask.all() else shortened(*texts[row], mask)
+
+        return self.answers(shown())[:, None]
+
+
+def _opened(classifier: Any, label: Any) -> tuple[Any, Any]:
+    """Its function from strings to probabilities, and its classes if it knows them."""
+    if isinstance(classifier, str) and classifier.startswith("hf:"):
+        from agr_jax.outside.hub_classifier import hub_classifier
+
+        return hub_classifier(classifier.removeprefix("hf:"), label)
+    if hasattr(classifier, "predict_proba"):
+        return classifier.predict_proba, getattr(classifier, "classes_", getattr(classifier, "classes", None))
+    if callable(classifier) and not isinstance(classifier, type):
+        return classifier, None
+    raise AgrError(
+        f"{classifier!r:.60} is not a classifier that can be asked. Give a function from a list of strings "
+        'to probabilities, an object with predict_proba, or "hf:MODEL".'
+    )
+
+
+def explainer_of(
+    classifier: Any, classes: Any = None, calls: int | None = None, label: Any = None, name: str = ""
+) -> Explainer:
+    """It asks about the empty text, as every search does, to learn how many classes there are.
+
+    `label` picks one label of a multi-label model on the Hub.
+    """
+    budget = Budget(None if calls is None else checked_calls(calls, FEWEST_CALLS))
+    function, own = _opened(classifier, label)
+    answers = Answers(function, Probabilities())
+    count, known = answers([""]).shape[1], own if classes is None else classes
+    listed = [*range(count)] if known is None else as_list("classes", known)
+    names = [*map(str, listed)]
+    if len(names) != count or len({*names}) < count:
+        raise AgrError(
+            f"The model returns {count} probabilities, and the classes are {listing(names)}. "
+            "Give each column a name of its own, with classes= or --classes."
+        )
+    return Explainer.of(AskingScorer(answers, listed), [Target("", names)], budget=budget, name=name)

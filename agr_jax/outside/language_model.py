@@ -1,0 +1,95 @@
+"""A causal or a sequence-to-sequence model from the Hub: its answer to a context, and how likely one is."""
+
+import inspect
+from typing import Any
+
+from agr_jax.core.errors import AgrError
+from agr_jax.outside import through_transformers
+from agr_jax.text import hub
+
+_LONGEST_ANSWER = 128  # pieces, of one that is generated
+_PLACE = "\ue000"  # stands for the user's words in a chat template
+
+
+class LanguageModel:
+    def __init__(self, model: str) -> None:
+        files = hub.ModelFiles.of(model)
+        config, self._name = hub.read_json(files.require("config.json")), f"hf:{model}"
+        kinds = [*map(str, config.get("architectures") or ())]
+        if kinds and not kinds[0].endswith(("CausalLM", "LMHeadModel", "ConditionalGeneration")):
+            raise AgrError(
+                f"{self._name} is a {kinds[0]:.60}, which writes no text. Choose a language model."
+            )
+        self._is_causal = not config.get("is_encoder_decoder")
+        kind = "CausalLM" if self._is_causal else "Seq2SeqLM"
+        self._model, self._tokenizer = through_transformers.loaded(files, config, kind)
+        self._window = through_transformers.window_of(self._model, self._tokenizer)
+        self._continues = self._is_causal and not self._tokenizer.chat_template
+
+    def pieces(self, text: str, framed: bool = False, as_text: bool = True) -> list[int]:
+        how = {"add_special_tokens": framed, "split_special_tokens": as_text, "verbose": False}
+        return self._tokenizer(text.encode(errors="replace").decode(), **how)["input_ids"]  # type: ignore[no-any-return]
+
+    def _prompt(self, context: str, question: str | None) -> list[int]:
+        words = f"Context: {context}" + (f"\n\nQuestion: {question}" if question else "")
+        if not self._tokenizer.chat_template:
+            return self.pieces(words + "\n\nAnswer:" * self._is_causal, framed=True)
+        chat = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": _PLACE}], tokenize=False, add_generation_prompt=True
+        )
+        before, _, after = chat.partition(_PLACE)
+        if (own := self.pieces(words)) == self.pieces(words, as_text=False):
+            return self.pieces(before + words + after, as_text=False)
+        # A context that spells a special piece must not end the user's turn.
+        return self.pieces(before, as_text=False) + own + self.pieces(after, as_text=False)
+
+    def _require_room(self, prompt: int, answer: int) -> None:
+        if (needed := prompt + answer if self._is_causal else max(prompt, answer)) > self._window:
+            raise AgrError(
+                f"The context is too long: with the question and the answer it takes {needed:,} pieces, and "
+                f"the window of {self._name} has {self._window:,}. Shorten it, or choose another model."
+            )
+
+    def _tensor(self, ids: list[int]) -> Any:
+        import torch
+
+        return torch.tensor([ids], device=self._model.device)
+
+    def answer(self, context: str, question: str | None) -> str:
+        """The likeliest piece each time. A model that only continues a text is stopped at the line's end."""
+        prompt = self._prompt(context, question)
+        self._require_room(len(prompt), 1)
+        ids, room = self._tensor(prompt), self._window - len(prompt) * self._is_causal
+        (written,) = self._model.generate(
+            ids,
+            attention_mask=ids * 0 + 1,
+            max_new_tokens=min(room, _LONGEST_ANSWER),
+            do_sample=False,
+            num_beams=1,
+        )
+        text = self._tokenizer.decode(
+            written[len(prompt) * self._is_causal :], skip_special_tokens=True
+        ).strip()
+        if not text:
+            raise AgrError(
+                f"{self._name} gave an empty answer. Ask otherwise, or give the answer to explain."
+            )
+        return str(text.partition("\n")[0] if self._continues else text)
+
+    def log_probabilities(self, contexts: list[str], question: str | None, answer: str) -> list[float]:
+        """One context at a time, so that none is padded or changes another's value."""
+        import torch
+
+        wanted, found = self.pieces(" " * self._continues + answer), []
+        takes = inspect.signature(self._model.forward).parameters
+        few = {"logits_to_keep": len(wanted)} if "logits_to_keep" in takes else {}
+        for prompt in (self._prompt(context, question) for context in contexts):
+            self._require_room(len(prompt), len(wanted))
+            with torch.inference_mode():
+                if self._is_causal:
+                    read = self._model(self._tensor(prompt + wanted[:-1]), use_cache=False, **few)
+                else:
+                    read = self._model(self._tensor(prompt), labels=self._tensor(wanted))
+                logs = read.logits[0, -len(wanted) :].double().log_softmax(-1)
+                found.append(float(logs.gather(1, self._tensor(wanted).T).sum()))
+        return found

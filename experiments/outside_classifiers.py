@@ -1,0 +1,93 @@
+"""Sets `agr_jax.explain` beside LIME, SHAP and occlusion, at equal calls to SST-2's DistilBERT.
+
+    python -m experiments.outside_classifiers
+
+It resumes. It needs the `benchmark` extra, and the corpora under AGR_DATA_DIR.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import agr_jax
+from agr_jax.core.documents import Document, shortened
+from agr_jax.outside.answers import Answers, Probabilities
+from agr_jax.outside.hub_classifier import hub_classifier
+from experiments import outside_tables
+from experiments.areas import Reader, area, by_lime
+from experiments.samples import hotel_rows, tweet_rows
+
+MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+CALLS, STEPS = 100, 12
+_LIMES_DEFAULT, _AT_LIMES_DEFAULT = 5000, 20  # samples, and the tweets that get them
+
+Classifier = Callable[[Sequence[str]], np.ndarray]
+
+
+def remembering(model: str = MODEL) -> Classifier:
+    """Every method gets the same answers, and what two of them ask is computed once."""
+    answers = Answers(hub_classifier(model)[0], Probabilities())
+    return lambda texts: np.exp(answers(map(str, texts)))
+
+
+def reader(classify: Classifier, document: Document) -> Reader:
+    shown = partial(shortened, document.text, document.offsets)
+    return lambda masks: classify([*map(shown, masks)])
+
+
+def of_length(rows: Sequence[dict[str, str]], least: int, most: int, count: int) -> list[Document]:
+    documents = (Document.of(row["text"].strip()) for row in rows[: 10 * count])
+    return [each for each in documents if least <= len(each.tokens) <= most][:count]
+
+
+def tweets() -> list[Document]:
+    return of_length(tweet_rows(), 5, 100, 100)
+
+
+def by_shap(classify: Classifier, label: int, document: Document) -> np.ndarray:
+    """Its partition explainer, which it chooses for texts, over our tokens. A hidden one is removed."""
+    import shap
+
+    def split(text: str, return_offsets_mapping: bool = True) -> dict[str, Any]:
+        own = Document.of(text)
+        return {"input_ids": [*own.tokens], "offset_mapping": [*own.offsets]}
+
+    masker = shap.maskers.Text(split, collapse_mask_token=True)
+    masker.mask_token = ""  # its constructor takes no empty one
+    found = shap.Explainer(classify, masker)([document.text], max_evals=CALLS, silent=True)
+    return found.values[0, :, label]  # type: ignore[no-any-return]
+
+
+def by_occlusion(read: Reader, label: int, length: int) -> np.ndarray:
+    """A text with more tokens than calls loses a few at a time."""
+    blocks = np.arange(length) * min(length, CALLS - 1) // length
+    found = np.log(read(blocks != np.arange(-1, blocks[-1] + 1)[:, None]))
+    log_odds = found[:, label] - found[:, 1 - label]
+    return (log_odds[0] - log_odds[1:])[blocks] / np.bincount(blocks)[blocks]  # type: ignore[no-any-return]
+
+
+def _areas(classify: Classifier, at_default: int, number: int, document: Document) -> dict[str, float]:
+    (record,) = agr_jax.explain(classify, [document.text], calls=CALLS)
+    read, label, length = reader(classify, document), record.label, len(document.tokens)
+    rankings = {
+        outside_tables.OURS: np.array(record.evidence),
+        "LIME": by_lime(read, label, length, CALLS),
+        "SHAP": by_shap(classify, label, document),
+        "Occlusion": by_occlusion(read, label, length),
+    }
+    if number < at_default:
+        rankings[f"LIME, {_LIMES_DEFAULT:,} calls"] = by_lime(read, label, length, _LIMES_DEFAULT)
+    return {name: area(read, label, ranking, STEPS) for name, ranking in rankings.items()}
+
+
+def main() -> None:
+    classify = remembering()
+    outside_tables.record("tweets", tweets(), partial(_areas, classify, _AT_LIMES_DEFAULT))
+    outside_tables.record("reviews", of_length(hotel_rows(), 60, 200, 50), partial(_areas, classify, 0))
+    print(outside_tables.classifiers())
+
+
+if __name__ == "__main__":
+    main()
