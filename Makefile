@@ -1,6 +1,7 @@
 # `make test PYTHON=python3.12 VENV=.venv312` tries another Python. TESTS narrows `make test`.
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= test,lint,tensorboard
 BIN := $(VENV)/bin
 KERNEL := $(shell find agr_jax/encoders/kernel/source -type f)
 
@@ -31,5 +32,5 @@ $(VENV)/.installed: pyproject.toml requirements.txt setup.py $(KERNEL) | $(BIN)/
 	touch $@
 
 $(VENV)/.installed-tools: pyproject.toml requirements.txt setup.py $(KERNEL) | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test,lint,tensorboard]'
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@

@@ -88,6 +88,7 @@ def _scores(model: LanguageModel, _: int, task: Task) -> dict[str, float]:
 
 def main() -> None:
     model = LanguageModel(MODEL)
+    model._model.bfloat16()  # twice as fast where the processor has it, and the same for every method
     chosen = [*tasks(lambda text: len(model.pieces(text)))][:_QUESTIONS]
     outside_tables.record("contexts", chosen, partial(_scores, model))
     print(outside_tables.contexts())

@@ -8,6 +8,7 @@ from agr_jax.outside import through_transformers
 from agr_jax.text import hub
 
 _LONGEST_ANSWER = 128  # pieces, of one that is generated
+_PIECES_AT_ONCE, _ALIKE = 2048, 0.8  # of a batch; of its longest prompt, the shortest
 _PLACE = "\ue000"  # stands for the user's words in a chat template
 
 
@@ -50,16 +51,16 @@ class LanguageModel:
                 f"the window of {self._name} has {self._window:,}. Shorten it, or choose another model."
             )
 
-    def _tensor(self, ids: list[int]) -> Any:
+    def _tensor(self, ids: list[list[int]]) -> Any:
         import torch
 
-        return torch.tensor([ids], device=self._model.device)
+        return torch.tensor(ids, device=self._model.device)
 
     def answer(self, context: str, question: str | None) -> str:
         """The likeliest piece each time. A model that only continues a text is stopped at the line's end."""
         prompt = self._prompt(context, question)
         self._require_room(len(prompt), 1)
-        ids, room = self._tensor(prompt), self._window - len(prompt) * self._is_causal
+        ids, room = self._tensor([prompt]), self._window - len(prompt) * self._is_causal
         (written,) = self._model.generate(
             ids,
             attention_mask=ids * 0 + 1,
@@ -76,20 +77,34 @@ class LanguageModel:
             )
         return str(text.partition("\n")[0] if self._continues else text)
 
+    def _logits(self, prompts: list[list[int]], wanted: list[int]) -> Any:
+        """[B, pieces of the answer, vocabulary]."""
+        if self._is_causal:
+            takes = inspect.signature(self._model.forward).parameters
+            few = {"logits_to_keep": len(wanted)} if "logits_to_keep" in takes else {}
+            return self._model(self._tensor([prompts[0] + wanted[:-1]]), use_cache=False, **few).logits[
+                :, -len(wanted) :
+            ]
+        ids = self._tensor([own + [-1] * (len(prompts[0]) - len(own)) for own in prompts])
+        return self._model(
+            ids.clip(0), attention_mask=ids >= 0, labels=self._tensor([wanted] * len(ids))
+        ).logits
+
     def log_probabilities(self, contexts: list[str], question: str | None, answer: str) -> list[float]:
-        """One context at a time, so that none is padded or changes another's value."""
+        """A causal model reads one context at a time, since each family has its own rules for padding."""
         import torch
 
-        wanted, found = self.pieces(" " * self._continues + answer), []
-        takes = inspect.signature(self._model.forward).parameters
-        few = {"logits_to_keep": len(wanted)} if "logits_to_keep" in takes else {}
-        for prompt in (self._prompt(context, question) for context in contexts):
-            self._require_room(len(prompt), len(wanted))
+        wanted = self.pieces(" " * self._continues + answer)
+        found: dict[int, float] = {}
+        prompts = [self._prompt(context, question) for context in contexts]
+        self._require_room(max(map(len, prompts)), len(wanted))
+        waiting = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
+        while waiting:
+            longest = len(prompts[waiting[0]])
+            rows = waiting[: 1 if self._is_causal else max(1, _PIECES_AT_ONCE // (longest + len(wanted)))]
+            rows = [row for row in rows if len(prompts[row]) >= _ALIKE * longest]
             with torch.inference_mode():
-                if self._is_causal:
-                    read = self._model(self._tensor(prompt + wanted[:-1]), use_cache=False, **few)
-                else:
-                    read = self._model(self._tensor(prompt), labels=self._tensor(wanted))
-                logs = read.logits[0, -len(wanted) :].double().log_softmax(-1)
-                found.append(float(logs.gather(1, self._tensor(wanted).T).sum()))
-        return found
+                logs = self._logits([prompts[row] for row in rows], wanted).float().log_softmax(-1)
+                found |= dict(zip(rows, logs[:, range(len(wanted)), wanted].sum(1).tolist(), strict=True))
+            waiting = waiting[len(rows) :]
+        return [found[row] for row in range(len(prompts))]

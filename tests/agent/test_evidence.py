@@ -8,8 +8,11 @@ import agr_jax
 from agr_jax.agent import encoder
 from agr_jax.agent.ngrams import BUCKETS, Ngrams, NgramScorer
 from agr_jax.agent.pieces import of_tokens
+from agr_jax.api.model import Rationalizer
 from agr_jax.encoders.transformer import passages
+from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
+from tests.inference.stand_ins import POLARITY
 
 QUERIES = {
     "card_arrival": "My card has not arrived|Where is the card you sent?|Still waiting for my new card|"
@@ -112,3 +115,23 @@ def test_with_the_default_encoder_and_four_rows_a_class():
     (pizza,) = model.explain(["Bake the pizza with pepperoni and basil"], coverage=0.9)
     assert pizza.abstain and pizza.familiarity < min(each.familiarity for each in records)
     assert logit(pizza.probability) < min(logit(each.probability) for each in records)
+
+
+def test_a_word_that_another_backs_up_keeps_a_part():
+    def either(documents, masks):
+        found = [
+            np.isin(each.tokens, ["late", "lost"])[mask].any()
+            for each, mask in zip(documents, masks, strict=True)
+        ]
+        return np.multiply.outer(found, [[0.0, 5.0]])
+
+    def evidence(text, **more):
+        return Rationalizer(Explainer.of(either, [POLARITY], **more)).explain([text])[0].evidence
+
+    def no_shares(documents):
+        return [0] * len(documents)
+
+    assert (
+        evidence("late or lost") == [0, 0, 0] == evidence("late or lost" + " ." * 50, keywords=no_shares)[:3]
+    )
+    assert evidence("late or lost", keywords=no_shares) == [0.6, 0, 0.6]

@@ -46,6 +46,10 @@ def test_auto_decides_from_the_data(fit, tickets, monkeypatch, caplog):
     monkeypatch.setattr(recipe, "_OF_PROBE", 300)  # a frozen head learns this task too, from enough rows
     assert is_tuned(fit(*hard, finetune="auto", epochs=25, **SETTINGS))
     assert not is_tuned(fit(*hard, finetune="no"))
+    with monkeypatch.context() as patch:  # many long texts
+        patch.setattr(recipe, "_MANY_TOKENS", 1000)
+        patch.setattr(recipe, "LONG", 2)
+        assert not is_tuned(fit(*hard, finetune="auto", epochs=25, **SETTINGS))
     assert not is_tuned(fit(*hard, finetune="auto", encoder_learning_rate=1e-9)) and "undone" in caplog.text
 
 

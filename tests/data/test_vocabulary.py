@@ -4,6 +4,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
@@ -114,9 +115,6 @@ def test_saving_and_loading(write, corpus, tmp_path):
 @pytest.fixture
 def save_file(write):
     """Writes the tokenizer of a model in m/, and returns the function that saves its weights."""
-    for name in ("huggingface_hub", "tokenizers"):
-        pytest.importorskip(name, reason="needs the hf extra")
-    save_file = pytest.importorskip("safetensors.numpy", reason="needs the hf extra").save_file
     model = {
         "type": "WordPiece",
         "vocab": {"[UNK]": 0, "haz": 1, "##y": 2, "gold": 3, "ale": 4},
@@ -131,7 +129,7 @@ def save_file(write):
         "model": model,
     }
     write("m/tokenizer.json", json.dumps(tokenizer))
-    return save_file
+    return safetensors.numpy.save_file
 
 
 @pytest.mark.parametrize("layout", ["pythia", "model2vec"])
@@ -166,8 +164,6 @@ def test_a_model_in_a_folder_with_sharded_bfloat16_weights(save_file, write, cor
 
 @pytest.mark.slow
 def test_minilm(corpus):
-    for name in ("huggingface_hub", "safetensors", "tokenizers"):
-        pytest.importorskip(name, reason="needs the hf extra")
     vocabulary = build_vocabulary(corpus, "hf:sentence-transformers/all-MiniLM-L6-v2")
     great, excellent, table = vocabulary.vectors[vocabulary.encode(["great", "excellent", "table"])]
     assert great.shape == (100,) and np.linalg.norm(great) == pytest.approx(5.5, abs=1e-3)

@@ -1,6 +1,7 @@
 """Hugging Face models, set beside transformers. All but the slow tests' are tiny, with random weights."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -105,6 +106,9 @@ def test_an_answers_log_probability_is_that_of_transformers(family, template, tm
     loss = model(torch.tensor([inputs]), labels=torch.tensor([labels])).loss.item()
     found = agr_jax.cite(name, context, question="the head?", answer="very golden")
     assert found.log_probability == pytest.approx(-2 * loss, abs=1e-3) and len(found.evidence) == 2
+    read = partial(LanguageModel(str(tmp_path)).log_probabilities, question=None, answer="dull")
+    contexts = [context[:-5], "", context]
+    assert read(contexts) == pytest.approx([read([each])[0] for each in contexts], abs=1e-4)
     with pytest.raises(agr_jax.AgrError, match=r"too long.* has 128"):
         agr_jax.cite(name, context * 14, question="the head?")
 
