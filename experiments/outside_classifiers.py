@@ -21,7 +21,7 @@ from experiments.samples import hotel_rows, tweet_rows
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 CALLS, STEPS = 100, 12
-_LIMES_DEFAULT, _AT_LIMES_DEFAULT = 5000, 20  # samples, and the tweets that get them
+_LIMES_DEFAULT, _AT_LIMES_DEFAULT = 5000, 10  # samples, and the tweets that get them
 
 Classifier = Callable[[Sequence[str]], np.ndarray]
 

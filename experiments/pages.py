@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from experiments import accuracy_tables, agent_tables, outside_tables, speed_tables, tables
+from experiments import accuracy_tables, agent_tables, outside_tables, serving, speed_tables, tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,6 +21,7 @@ TABLES = tables.SUMMARIES | {
     "agent_evidence": lambda results: agent_tables.evidence(),
     "agent_rationales": lambda results: agent_tables.rationales(),
     "agent_abstention": lambda results: agent_tables.abstention(),
+    "serving": lambda results: serving.rendered(),
     "outside_classifiers": lambda results: outside_tables.classifiers(),
     "outside_contexts": lambda results: outside_tables.contexts(),
     "outside_policy": lambda results: outside_tables.policy(),

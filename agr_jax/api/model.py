@@ -22,7 +22,7 @@ from agr_jax.inference.explanation import Explanations
 from agr_jax.methods import Method, agent
 from agr_jax.scorers.networks import Generator
 from agr_jax.scorers.runner import Runner
-from agr_jax.store.folder import RunFolder
+from agr_jax.store import model_folder
 from agr_jax.store.snapshot import Snapshot, read_snapshot
 from agr_jax.text.texts import width_for
 
@@ -232,6 +232,18 @@ class Rationalizer:
         request = page.Request(inputs=None if documents is None else lambda explainer: documents)
         page.write(output, run_page.run_page(self._explainer.with_options(target=target), request))
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a model folder, which `load` opens: what inference needs, and nothing else.
+
+        Args:
+            folder: a new or an empty one, or one that holds a saved model and nothing more.
+        """
+        from agr_jax.writers.model_card import model_card
+
+        if self._stored is None:
+            raise AgrError("This model was not trained by agr_jax, so it cannot be saved.")
+        model_folder.save(vars(self._stored[0]), model_card(self._explainer), folder)
+
     @cached_property
     def _networks(self) -> Runner | PureAgent:
         explainer = self._explainer
@@ -279,12 +291,12 @@ def _unpickled(snapshot: dict[str, Any], method: Method | str | None) -> Rationa
 def load(
     workdir: str | os.PathLike[str], checkpoint: str = "last", method: Method | str | None = None
 ) -> Rationalizer:
-    """Reads a run folder into memory. It needs none of the run's data, and runs no code from the folder.
+    """Reads a run or a saved model into memory. It needs no data, and runs no code from the folder.
 
     Args:
-        workdir: the folder that training wrote.
+        workdir: the folder that training or `save` wrote, or "hf:ORG/NAME[@REVISION]".
         checkpoint: "last", or "best" by dev loss.
         method: for a run of your own method: the Method, or its "package.module:NAME".
     """
     own = methods.asked_for(method) if method else None
-    return model_of(read_snapshot(RunFolder(workdir), checkpoint, own), method)
+    return model_of(read_snapshot(model_folder.located(workdir), checkpoint, own), method)

@@ -13,6 +13,7 @@ from agr_jax.cli import comparison_tables, reading_flags
 from agr_jax.core.errors import AgrError
 from agr_jax.evaluation import comparison, scores, test_sets
 from agr_jax.store.folder import RunFolder
+from agr_jax.store.model_folder import located
 from agr_jax.store.sweep_folders import by_cell, member_folders
 
 POSITIONAL = ("folders", "Run folders, or folders of them.", "+")
@@ -27,9 +28,10 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 def _entries(typed: Sequence[str]) -> Iterator[tuple[str, list[Path]]]:
     """A folder goes by its own name, or as it was typed if another has that name."""
-    paths = {RunFolder(each).path: each for each in typed}
+    paths = {located(each).path: each for each in typed}
     for path, each in paths.items():
-        name = each if sum(other.name == path.name for other in paths) > 1 else path.name
+        is_shared = sum(other.name == path.name for other in paths) > 1
+        name = each if is_shared or each.startswith("hf:") else path.name
         if RunFolder(path).exists():
             yield name, [path]
         elif members := member_folders(path):

@@ -24,6 +24,8 @@ _COMMANDS = {
     "explain": "Give the label and the rationale of new texts.",
     "cite": "Show which parts of a context a language model's answer rests on.",
     "report": "Write one offline HTML page for a run or a sweep.",
+    "export": "Write a small folder that holds a run's model alone.",
+    "serve": "Answer over HTTP, with a page to try the model on.",
     "sweep": "Train seeds by a grid of settings, and sum them up.",
     "compare": "Set runs or sweeps side by side, and test their differences.",
     "inspect": "Show what the reader makes of a file.",

@@ -15,20 +15,26 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference.explainer import Explainer
 from agr_jax.settings.groups import FileSettings
-from agr_jax.store.folder import RunFolder
+from agr_jax.store import model_folder
 from agr_jax.store.snapshot import read_snapshot
 from agr_jax.training import runtime
 
+_WORKDIR = "A run folder, a model folder or hf:ORG/NAME."
 _COLUMNS = ("text_column", "label_column", "rationale_column", "query_column")
 _FILE_FLAGS = (*_COLUMNS, "sheet")
 
 
-def define(flags: absl_flags.FlagValues, workdir_help: str = "The run folder.") -> None:
+def define_model(flags: absl_flags.FlagValues, workdir_help: str = _WORKDIR) -> None:
     shared_flags.define_workdir(flags, workdir_help)
     shared_flags.define_reading(flags)
     text = "package.module:NAME, for a run of your own method. Repeat it for a sweep of several."
     absl_flags.DEFINE_multi_string("method", [], text, flags)
     absl_flags.DEFINE_string("target", None, "Of a run with several: read it as a run of this one.", flags)
+
+
+def define(flags: absl_flags.FlagValues, workdir_help: str = _WORKDIR) -> None:
+    """With the flags that describe a file."""
+    define_model(flags, workdir_help)
     data_flags.define_columns(flags)
     del flags.environment_column  # it serves training alone
 
@@ -53,7 +59,7 @@ def _of_folder(flags: absl_flags.FlagValues, path: str | os.PathLike[str]) -> Ex
     own = {method.name: method for method in map(methods.asked_for, flags.method)}
     # In a sweep, the members of other methods need none of them.
     unmatched = None if path else next(iter(own.values()), None)
-    folder = RunFolder(path or shared_flags.workdir(flags))
+    folder = model_folder.located(path or shared_flags.workdir(flags))
     method = own.get(folder.description().config.method, unmatched)
     return read_snapshot(folder, flags.checkpoint, method).explainer(method)
 
@@ -67,12 +73,13 @@ def open_run(
     """
     if flags.sparsity is not None:
         SETTINGS["sparsity"].checked(flags.sparsity)
-    given = [name for name in _FILE_FLAGS if flags[name].value] + ["noheader"] * (not flags.header)
+    given = [name for name in _FILE_FLAGS if flags.get_flag_value(name, "")] if "header" in flags else []
+    given += ["noheader"] if "header" in flags and not flags.header else []
     if given and not any(name in flags and flags[name].value for name in ("test_file", "input_file")):
         raise AgrError(f"--{given[0]} describes a file, and none is named. Name one, or leave the flag out.")
     runtime.configure()
     explainer = outside_flags.opened(flags) if outside_flags.is_given(flags) else _of_folder(flags, path)
-    if flags.query_column:
+    if "query_column" in given:
         explainer.require_pairs("--query_column")
     if "test_file" in flags and explainer.history:
         files = replace(explainer.history.files, data_dir=flags.data_dir or explainer.history.files.data_dir)

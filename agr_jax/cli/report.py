@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 from absl import flags as absl_flags
 
@@ -14,7 +15,7 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.report.page import TEXTS_A_RUN, TEXTS_A_SWEEP, Request, default_path, html_path, write
 from agr_jax.report.run_page import run_page
 from agr_jax.report.sweep_page import sweep_page
-from agr_jax.store.folder import RunFolder
+from agr_jax.store.model_folder import located
 from agr_jax.store.sweep_folders import member_folders
 
 
@@ -22,7 +23,9 @@ def define(flags: absl_flags.FlagValues) -> None:
     reading_flags.define(flags, "A run folder, or a sweep's folder.")
     reading_flags.define_test_set(flags)
     outside_flags.define(flags)
-    absl_flags.DEFINE_string("output", "", "The page to write. Default: report.html in --workdir.", flags)
+    absl_flags.DEFINE_string(
+        "output", "", "The page to write. Default: report.html in a run folder, or here.", flags
+    )
     absl_flags.DEFINE_string("input_file", "", "Show these texts, in place of the test set's.", flags)
     text = f"Most texts shown. Default: {TEXTS_A_RUN} for a run, {TEXTS_A_SWEEP} for a sweep."
     absl_flags.DEFINE_integer("max_texts", None, text, 1, flag_values=flags)
@@ -32,8 +35,10 @@ def run(flags: absl_flags.FlagValues) -> None:
     is_outside = outside_flags.is_given(flags)
     if is_outside and not (flags.input_file or flags.test_file):
         raise AgrError("--model has no texts of its own. Give --input_file, or --test_file for scores too.")
-    folder = RunFolder("." if is_outside else shared_flags.workdir(flags))
-    output = html_path(flags.output or default_path(folder.path))
+    folder = located("." if is_outside else shared_flags.workdir(flags))
+    # A model folder holds the model alone, and a page has users' texts.
+    is_saved = not is_outside and folder.exists() and folder.description().packing is not None
+    output = html_path(flags.output or default_path(Path() if is_saved else folder.path))
     members = [] if is_outside or folder.exists() else member_folders(folder.path)
     for path in filter(None, (flags.input_file, flags.test_file)):
         input_file(path)

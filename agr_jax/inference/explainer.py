@@ -290,11 +290,14 @@ class Explainer:
             if not reads_whole:
                 logits[rows, targets] = found.logits
                 classes, probabilities = self.verdicts(documents, logits)
-        familiar: Any = [None] * len(documents)
-        if reads_whole and len(reference := self.calibration.typicalities):
-            familiar = familiarity(typicality_of(self.scorer, documents, logits), reference).tolist()
+        familiar = self._familiarity(documents, logits)
         each = zip(documents, classes, probabilities, rationales, familiar, strict=True)
         return [Result(self, *own) for own in each]
+
+    def _familiarity(self, documents: Documents, logits: np.ndarray) -> list[Any]:
+        if not (self.decoder.reads_whole and len(reference := self.calibration.typicalities)):
+            return [None] * len(documents)
+        return familiarity(typicality_of(self.scorer, documents, logits), reference).tolist()  # type: ignore[no-any-return]
 
     def stream(
         self,
@@ -331,8 +334,9 @@ class Explainer:
             yield from self.stream(lambda: documents)
             return
         for chunk in self._chunks(documents):
-            each = zip(chunk, *self.verdicts(chunk, self.logits(chunk)), strict=True)
-            yield from (Result(self, *own, {}) for own in each)
+            logits = self.logits(chunk)
+            each = zip(chunk, *self.verdicts(chunk, logits), self._familiarity(chunk, logits), strict=True)
+            yield from (Result(self, text, choices, chances, {}, own) for text, choices, chances, own in each)
 
     def _chunks(self, documents: Iterable[Document]) -> Iterator[Documents]:
         chunk, tokens = [], 0

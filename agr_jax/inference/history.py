@@ -9,6 +9,14 @@ from agr_jax.core.facts import DataFacts
 from agr_jax.inference.protocol import Scorer
 from agr_jax.settings.groups import FileSettings
 
+_HELD_OUT = {
+    "dev_accuracy": "Accuracy",
+    "dev_baseline_accuracy": "… TF-IDF",
+    "dev_balanced_accuracy": "Balanced accuracy",
+    "dev_label_f1": "Label F1",
+    "dev_calibration_error": "Calibration error",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -29,3 +37,19 @@ class History:
     @property
     def from_lists(self) -> bool:
         return not (self.config.dataset or self.config.train_file)
+
+    def held_out(self, target: str | None) -> dict[str, dict[str, float]]:
+        """The last scores that training logged: of one target, or a row for each and one for all."""
+        lines = (
+            line for line in reversed(self.lines) if "dev_accuracy" in line and line["step"] <= self.step
+        )
+        if (last := next(lines, None)) is None:
+            return {}
+        each = last.get("targets", {})
+        rows = (
+            {**each, "(mean)": last} if target is None else {"All classes": {**last, **each.get(target, {})}}
+        )
+        return {
+            name: {title: own[key] for key, title in _HELD_OUT.items() if key in own}
+            for name, own in rows.items()
+        }

@@ -68,14 +68,16 @@ class Prediction(NamedTuple):
         text = self.document.text
         return [{"start": start, "end": end, "text": text[start:end]} for start, end in self.places(mask)]
 
+    def verdict(self) -> dict[str, Any]:
+        threshold = {} if self.threshold is None else {"threshold": _rounded(self.threshold)}
+        return {"label": self.label, "probability": self.probability, **threshold}
+
     def fields(self) -> dict[str, Any]:
         """Its part of a record."""
         found = {
             "mask": self.mask.astype(np.uint8).tolist(),
             "scores": self.scores.tolist(),
-            "label": self.label,
-            "probability": self.probability,
-            **({} if self.threshold is None else {"threshold": _rounded(self.threshold)}),
+            **self.verdict(),
             **({} if self.predicted is None else {"predicted": self.classes[self.predicted]}),
             "spans": self._spans(self.mask),
         }
@@ -112,10 +114,13 @@ class Result(NamedTuple):
         return is_strange or not self.has_word
 
     def of(self, target: int) -> Prediction:
+        return self._prediction(target, self.rationales[target])
+
+    def _prediction(self, target: int, rationale: Rationale) -> Prediction:
         explainer, (name, classes, *_) = self.explainer, self.explainer.targets[target]
         return Prediction(
             self.document.of_target(name),
-            *self.rationales[target],
+            *rationale,
             self.probabilities[target, : len(classes)],
             classes,
             int(self.choices[target]) if explainer.label is None else explainer.label,
@@ -144,15 +149,27 @@ class Result(NamedTuple):
         labels = {name: targets[a].classes[self.choices[a]] for name, a in self._shown().items()}
         return [*labels] if self.lists_labels else labels.get("", labels)
 
-    def record(self) -> Explanation:
-        document = self.document
-        record = Explanation({} if document.query is None else {"query": document.query})
-        record.update(text=document.text, tokens=[*document.tokens])
-        each = {name: Explanation(own.fields()) for name, own in self.shown().items()}
-        record.update({"labels": [*each]} if self.lists_labels else {})
+    def _record(self, about: Mapping[str, Any], each: Mapping[str, Any]) -> Explanation:
+        record = Explanation(**about, **{"labels": [*each]} if self.lists_labels else {})
         record.update(each.get("", {"targets": each}))
         if self.familiarity is not None:
             record["familiarity"] = float(f"{self.familiarity:.6g}")
         if self.explainer.decoder.reads_whole:
             record["abstain"] = self.abstains
         return record
+
+    def record(self) -> Explanation:
+        document = self.document
+        about = {} if document.query is None else {"query": document.query}
+        each = {name: Explanation(own.fields()) for name, own in self.shown().items()}
+        return self._record({**about, "text": document.text, "tokens": [*document.tokens]}, each)
+
+    def verdict(self) -> Explanation:
+        """The part of its record that needs no rationale."""
+        each = {}
+        for name, target in self._shown().items():
+            own = self._prediction(target, Rationale(np.zeros(0, bool), np.zeros(0), None))
+            each[name] = own.verdict() | {
+                "runner_up": dict(zip(("label", "probability"), own.runner_up, strict=True))
+            }
+        return self._record({}, each)

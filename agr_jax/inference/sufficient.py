@@ -57,6 +57,11 @@ def _rewards(*arguments: np.ndarray) -> np.ndarray:
     return np.concatenate(found)[:count]
 
 
+def compile_reward(classes: int) -> None:
+    """Or the first rationale that has to grow waits for that."""
+    _rewards(*np.zeros((3, 1, classes)), np.zeros(1, int))
+
+
 def grown(
     logits_of: LogitsOf,
     whole: np.ndarray,

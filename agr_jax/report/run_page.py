@@ -36,13 +36,6 @@ _CHECKS = {
     "Share of dev texts": {"empty_share": "one token or none", "full_share": "whole text"},
     "Sparsity": {"selected": "drawn in training", "dev_sparsity": "decoded on dev"},
 }
-_HELD_OUT = {
-    "dev_accuracy": "Accuracy",
-    "dev_baseline_accuracy": "… TF-IDF",
-    "dev_balanced_accuracy": "Balanced accuracy",
-    "dev_label_f1": "Label F1",
-    "dev_calibration_error": "Calibration error",
-}
 _BASELINES = {
     "f1": "this model",
     "f1_ceiling": "ceiling",
@@ -92,19 +85,6 @@ def f1_by_sparsity(explainer: Explainer, results: Sequence[Result], target: int)
         for key, name in _BASELINES.items():
             series[name].append((share, found[key]))
     return series
-
-
-def _held_out(lines: Sequence[Mapping[str, Any]], target: int | None) -> dict[str, dict[str, float]]:
-    """The last scores that training logged: a row for each target, and one for all."""
-    last = next((line for line in reversed(lines) if "dev_accuracy" in line), None)
-    if last is None:
-        return {}
-    each = last.get("targets", {}) if target is None else {}
-    rows = {**each, "(mean)" if target is None else "All classes": last}
-    return {
-        name: {title: own[key] for key, title in _HELD_OUT.items() if key in own}
-        for name, own in rows.items()
-    }
 
 
 def _by_coverage(found: Mapping[str, Any]) -> charts.Chart | None:
@@ -162,7 +142,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
         target_name=name,
         request=request,
         scores=found,
-        held_out=_held_out([line for line in lines if history and line["step"] <= history.step], target),
+        held_out=history.held_out(None if target is None else name) if history else {},
         by_coverage=_by_coverage(found or {}),
         tradeoff=tradeoff and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
         reviews=[text_views.view_of(number, result, target) for number, result in enumerate(shown, 1)],

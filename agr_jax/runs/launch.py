@@ -187,6 +187,8 @@ def _describe(run: SavedRun | AgentRun, facts: DataFacts) -> None:
 
 
 def _stored(folder: RunFolder) -> Description | None:
+    if folder.exists() and folder.description().packing is not None:
+        raise AgrError(f"{folder.path} is a saved model, which cannot train on. Choose another --workdir.")
     return folder.description() if folder.exists() else None
 
 

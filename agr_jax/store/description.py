@@ -15,7 +15,7 @@ from agr_jax.core.facts import DataFacts
 from agr_jax.methods import BUILT_IN, Method, find
 from agr_jax.store import upgrade
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, PACKING = "config.json", "agr_model"
 
 
 def damaged(folder: Path, error: Exception) -> AgrError:
@@ -32,15 +32,21 @@ class Description:
     facts: DataFacts
     method_source: str = ""  # of a user's own method: package.module:NAME, or "python"
     version: int = upgrade.FORMAT_VERSION
+    packing: Mapping[str, Any] | None = None  # of a model folder, as store/model_folder.py has it
 
     @classmethod
     def from_json(cls, recorded: Mapping[str, Any], folder: Path) -> "Description":
+        if isinstance(recorded, Mapping) and "format_version" not in recorded and "model_type" in recorded:
+            raise AgrError(
+                f"{folder} is a transformers model ({recorded['model_type']!r:.40}), and not one of agr_jax. "
+                "Explain it with --model=hf: or agr_jax.explain, or fit on it with --encoder=hf:."
+            )
         try:
             if (version := recorded["format_version"]) <= upgrade.FORMAT_VERSION:
                 found = upgrade.settings(recorded)
                 config = Config(**{name: found[name] for name in SETTINGS if name in found})
                 facts, source = DataFacts.from_json(found["data"]), str(found.get("method_source", ""))
-                return cls(folder, config, facts, source, version)
+                return cls(folder, config, facts, source, version, recorded.get(PACKING))
         except (ValueError, KeyError, TypeError) as error:
             raise damaged(folder, error) from None
         raise AgrError(f"{folder} has format {version}, newer than this agr_jax reads. Upgrade agr_jax.")

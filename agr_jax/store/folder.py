@@ -24,6 +24,7 @@ log = logging.getLogger("agr_jax")
 
 _ARRAYS = ("judge", "baseline", "query_baseline", "ngrams", "sections", "agent", "tuning")
 FIRST_FILES = (VECTORS_FILE, ENCODER_FILE, WORDS_FILE)  # written before config.json
+MODEL_FILES = ("model.safetensors", "tokenizer.json", "README.md")  # of a model folder
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -33,6 +34,8 @@ class RunFolder:
             raise AgrError(
                 f"A run folder must be on a mounted disk, not at {path}. Mount it, or copy it later."
             )
+        if isinstance(path, str) and path.startswith("hf:"):
+            raise AgrError(f"{path} is on the Hub, where no run can be. Name a folder.")
         self.path = Path(path).expanduser().resolve()
         self.checkpoints = Checkpoints(self.path / "checkpoints", Origin(self.path))
         self._config, self._metrics = self.path / CONFIG_FILE, self.path / "metrics.jsonl"
@@ -47,7 +50,12 @@ class RunFolder:
         return self._config.exists()
 
     def own_files(self) -> list[Path]:
-        return [self._config, self._metrics, *self._array_files, *(self.path / name for name in FIRST_FILES)]
+        return [
+            self._config,
+            self._metrics,
+            *self._array_files,
+            *(self.path / name for name in (*FIRST_FILES, *MODEL_FILES)),
+        ]
 
     def require_unused(self) -> None:
         """For a folder with no config.json, whose files a new run would overwrite or adopt."""

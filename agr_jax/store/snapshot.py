@@ -22,7 +22,7 @@ from agr_jax.methods import Method, agent_alone
 from agr_jax.scorers.tfidf import TfidfScorer
 from agr_jax.scorers.trained import FixedParts, with_dev_arrays
 from agr_jax.settings.groups import NO_QUERY, FileSettings
-from agr_jax.store import upgrade
+from agr_jax.store import model_folder, upgrade
 from agr_jax.store.description import CONFIG_FILE, Description
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.origin import foreign_file
@@ -60,6 +60,8 @@ class Snapshot:
         def references() -> Mapping[str, Scorer]:
             if self.damage:
                 raise AgrError(self.damage)
+            if "judge" not in self.arrays:  # it is from a model folder
+                return {}
             if "baseline" not in self.arrays and (refitted := upgrade.baseline(history)):
                 return parts.references | {"baseline": TfidfScorer(refitted, facts.targets)}
             return parts.references
@@ -89,6 +91,22 @@ def agent_arrays(
     return {**arrays, "dev": dev, "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
 
 
+def _check_classes(described: Description, arrays: Mapping[str, Any]) -> None:
+    facts, sizes = described.facts, np.shape(arrays.get("head", {}).get("bias", ()))
+    if not facts.classes_fit_sizes() or sizes[1:] != (columns_of(facts.targets).max() + 1,):
+        raise AgrError(f"The classes in {described.folder / CONFIG_FILE} do not fit the weights. Restore it.")
+
+
+def _of_model_folder(folder: RunFolder, method: Method) -> Snapshot:
+    described = folder.description()
+    found = Snapshot(str(folder.path), described.as_json(), **model_folder.read(folder))
+    if method is agent_alone.METHOD:
+        _check_classes(described, found.arrays)
+    else:
+        described.check_weights(found.weights, method)
+    return found
+
+
 def _of_agent(folder: RunFolder) -> Snapshot:
     described, file = folder.description(), folder.arrays("agent")
     if not file.exists():
@@ -97,11 +115,7 @@ def _of_agent(folder: RunFolder) -> Snapshot:
     notes = json.loads(arrays.pop("notes").tobytes()) if "notes" in arrays else {}
     if notes.get("fingerprint") != facts.fingerprint:
         raise foreign_file(file.path)
-    if (
-        not facts.classes_fit_sizes()
-        or arrays["head"]["bias"].shape[1] != columns_of(facts.targets).max() + 1
-    ):
-        raise AgrError(f"The classes in {folder.path / CONFIG_FILE} do not fit the weights. Restore it.")
+    _check_classes(described, arrays)
     dev = arrays.pop("dev")
     return Snapshot(str(folder.path), described.as_json(), folder.read_metrics(), notes, {}, {}, dev, arrays)
 
@@ -112,11 +126,13 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
         raise AgrError(f"Unknown checkpoint {checkpoint!r}. Choose from: last, best.")
     described = folder.description()
     config, facts, method = described.config, described.facts, described.method(own)
-    if method is agent_alone.METHOD:
-        return _of_agent(folder)
     if own is None and described.method_source:
         changed = f"{folder.path} was trained with a changed {method.name}"
         log.warning("%s. Without method=, the built-in one is used.", changed)
+    if described.packing is not None:
+        return _of_model_folder(folder, method)
+    if method is agent_alone.METHOD:
+        return _of_agent(folder)
     vocabulary, latest = folder.read_vocabulary(), folder.checkpoints.latest(model_only=True)
     if latest is None or not upgrade.dev_arrays(latest[1].nested(), len(facts.targets)):
         raise AgrError(f"{folder.path} has no trained generator yet. Resume it with `agr train`.")

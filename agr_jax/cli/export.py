@@ -1,0 +1,25 @@
+"""Write a model folder: what inference needs, and nothing else. Every command that reads a run reads it."""
+
+import logging
+
+from absl import flags as absl_flags
+
+from agr_jax.api.model import load
+from agr_jax.cli import shared_flags
+from agr_jax.core.errors import AgrError
+
+log = logging.getLogger("agr_jax")
+
+
+def define(flags: absl_flags.FlagValues) -> None:
+    shared_flags.define_workdir(flags)
+    absl_flags.DEFINE_string("output", "", "The folder to write. Required.", flags)
+    absl_flags.DEFINE_enum("checkpoint", "last", ["last", "best"], "best is by dev loss.", flag_values=flags)
+    absl_flags.DEFINE_string("method", None, "package.module:NAME, for a run of your own method.", flags)
+
+
+def run(flags: absl_flags.FlagValues) -> None:
+    if not flags.output:
+        raise AgrError("--output is missing. Name a folder, such as --output=models/tickets.")
+    load(shared_flags.workdir(flags), flags.checkpoint, flags.method).save(flags.output)
+    log.info("Wrote %s.", flags.output)

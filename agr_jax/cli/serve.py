@@ -1,0 +1,62 @@
+"""Answer over HTTP: POST /predict and /explain, and a page at / to try the model on.
+
+If AGR_TOKEN is set, requests need it as a bearer token. No text is logged.
+"""
+
+import ipaddress
+import logging
+import os
+import socket
+
+from absl import flags as absl_flags
+
+from agr_jax.cli import outside_flags, reading_flags
+from agr_jax.core.errors import AgrError
+from agr_jax.core.extras import require_extra
+
+log = logging.getLogger("agr_jax")
+
+
+def define(flags: absl_flags.FlagValues) -> None:
+    reading_flags.define_model(flags)
+    outside_flags.define(flags)
+    absl_flags.DEFINE_string("host", "127.0.0.1", "The address to listen on.", flags)
+    absl_flags.DEFINE_integer("port", 8000, "0 takes any that is free.", 0, 65535, flags)
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """It takes no connection until the server listens on it."""
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    try:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        bound.bind((host, port))
+    except OSError as error:
+        raise AgrError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port."
+        ) from None
+    return bound
+
+
+def run(flags: absl_flags.FlagValues) -> None:
+    for module in ("fastapi", "uvicorn"):
+        require_extra("serve", "agr serve", module)
+    import uvicorn
+
+    from agr_jax.serving.app import make_app, warm_up
+
+    if not (token := os.environ.get("AGR_TOKEN", "").strip()) and "AGR_TOKEN" in os.environ:
+        raise AgrError("AGR_TOKEN is empty. Give it a value, or unset it to serve without a token.")
+    with _bound(flags.host or "127.0.0.1", flags.port) as bound:
+        host, port, *_ = bound.getsockname()
+        if not (token or ipaddress.ip_address(host).is_loopback):
+            log.warning(
+                "Anyone who reaches this machine can use the model. Set AGR_TOKEN to ask for a token."
+            )
+        explainer = reading_flags.open_run(flags)
+        warm_up(explainer)
+        config = uvicorn.Config(
+            make_app(explainer, token), log_level="warning", access_log=False, ws="none", proxy_headers=False
+        )
+        bound.listen(config.backlog)
+        log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        uvicorn.Server(config).run([bound])

@@ -1,0 +1,1 @@
+"""`agr serve`. It needs the `serve` extra."""

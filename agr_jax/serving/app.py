@@ -1,0 +1,163 @@
+"""The server's routes."""
+
+import base64
+import hashlib
+import json
+import logging
+import traceback
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from importlib import resources
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+
+from agr_jax import __version__
+from agr_jax.core.documents import Document
+from agr_jax.core.errors import AgrError
+from agr_jax.core.lists import documents_from_list
+from agr_jax.inference import sufficient
+from agr_jax.inference.explainer import Explainer
+from agr_jax.serving import schema
+from agr_jax.serving.batching import Batcher, Busy
+from agr_jax.serving.gate import Gate
+from agr_jax.text.texts import width_for
+
+log = logging.getLogger("agr_jax")
+
+_READINGS, _READINGS_OF_A_SEARCH, _LONGEST_WARMED = 8, 50, 1024
+_POLICY = "default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": schema.Refusal, "description": text}
+    for status, text in {
+        400: "The body cannot be read.",
+        401: "The token is missing or wrong.",
+        413: "Too many bytes or texts.",
+        422: "The JSON is bad, or does not suit this model.",
+        429: "The queue is full.",
+        500: "The model failed.",
+    }.items()
+}
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    return Response(json.dumps(content), status, media_type="application/json")
+
+
+def _verdicts(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
+    return [result.verdict() for result in explainer.predicted(documents)]
+
+
+def _records(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
+    return [result.record() for result in explainer.stream(lambda: documents)]
+
+
+def warm_up(explainer: Explainer) -> None:
+    """Compiles what requests will need. Trained players have a program for each width of a batch."""
+    lengths = {width_for(n) - 8 for n in range(1, _LONGEST_WARMED)} if explainer.selects_first else {2}
+    documents = [Document.of("a " * length, "a" if explainer.paired else None) for length in sorted(lengths)]
+    _records(
+        explainer
+        if explainer.only_target is not None
+        else explainer.with_options(target=explainer.target_names[0]),
+        documents,
+    )
+    sufficient.compile_reward(max(len(target.classes) for target in explainer.targets))
+
+
+def _page() -> HTMLResponse:
+    """Its policy lets no other script run, and nothing load from elsewhere."""
+    page, script = (
+        resources.files("agr_jax.serving").joinpath(name).read_text("utf-8")
+        for name in ("page.html", "page.js")
+    )
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = _POLICY + f"; script-src 'sha256-{digest}'"
+    return HTMLResponse(
+        page.replace("<script>", f"<script>{script}"), headers={"Content-Security-Policy": policy}
+    )
+
+
+def _failure(explainer: Explainer, error: Exception) -> HTTPException:
+    """An error's message may quote a text, so the log has only where it was raised."""
+    if isinstance(error, Busy):
+        return HTTPException(429, "Too many texts are waiting. Try again soon.", {"Retry-After": "1"})
+    if isinstance(error, AgrError) and not explainer.budget:
+        return HTTPException(422, str(error))
+    log.error(
+        "The model raised %s:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    )
+    return HTTPException(500, f"The model raised {type(error).__name__}. The server's log says where.")
+
+
+def make_app(explainer: Explainer, token: str = "") -> FastAPI:
+    """With a `token`, all but the page, /health and the schema need it."""
+    app, batcher = FastAPI(title="agr_jax", version=__version__, docs_url=None, redoc_url=None), Batcher()
+    app.add_middleware(Gate, token=token)
+    with_options = lru_cache(64)(explainer.with_options)
+    guarded: dict[str, Any] = {"security": [{"bearer": []}]} if token else {}
+
+    async def answered(asked: schema.Texts, explains: bool) -> Response:
+        if len(asked.texts) > schema.MOST_TEXTS:
+            raise HTTPException(413, f"A request may have {schema.MOST_TEXTS} texts. Send fewer.")
+        options = {name: x for name, x in vars(asked).items() if name not in ("texts", "queries")}
+        if asked.queries is not None:
+            explainer.require_pairs("queries")
+        reader = with_options(**options)
+        documents = reader.checked(documents_from_list("texts", asked.texts, asked.queries))
+        # A threshold that is found on the input must be found on this request's alone.
+        kind = object() if reader.calibrates_on_input else (explains, *options.values())
+        readings = 1 if not explains else _READINGS_OF_A_SEARCH if reader.budget else _READINGS
+        try:
+            found = await batcher.answer(
+                kind, partial(_records if explains else _verdicts, reader), documents, readings
+            )
+        except Exception as error:
+            raise _failure(explainer, error) from None
+        return _json({"results": found})
+
+    @app.post("/predict", response_model=schema.Predictions, responses=_REFUSALS, openapi_extra=guarded)
+    async def predict(asked: schema.Texts) -> Response:
+        """Each text's label, with no search for evidence."""
+        return await answered(asked, False)
+
+    @app.post("/explain", response_model=schema.Records, responses=_REFUSALS, openapi_extra=guarded)
+    async def explain(asked: schema.TextsToExplain) -> Response:
+        """Each text's record."""
+        return await answered(asked, True)
+
+    @app.get("/model", response_model=schema.About, responses={401: _REFUSALS[401]}, openapi_extra=guarded)
+    async def model() -> Response:
+        """What it predicts."""
+        shown = [explainer.targets[place] for place in explainer.read_targets]
+        targets = {own.name * (explainer.only_target is None): [*own.classes] for own in shown}
+        return _json({"targets": targets, "multi_label": explainer.multi_label, "paired": explainer.paired})
+
+    @app.get("/health")
+    async def health() -> schema.Health:
+        return schema.Health(status="ready")
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> HTMLResponse:
+        return _page()
+
+    @app.exception_handler(AgrError)
+    async def unsuited(_: Request, error: AgrError) -> Response:
+        return _json({"detail": str(error).replace(str(explainer), "The model")}, 422)
+
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> Response:
+        response = _json({"detail": error.detail}, error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        faults = (f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}" for each in error.errors()[:3])
+        return _json({"detail": "; ".join(faults)}, 422)
+
+    if token:
+        app.openapi()["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+    return app

@@ -1,0 +1,142 @@
+"use strict";
+const byId = (id) => document.getElementById(id);
+let about = null, asked = null, latest = 0;
+
+// Users' text only ever goes in as text.
+function element(tag, text, properties = {}) {
+  return Object.assign(document.createElement(tag), { textContent: text }, properties);
+}
+
+async function call(path, body) {
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${byId("token").value}` };
+  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
+  if (response.status === 401) {
+    byId("token-field").hidden = false;
+    throw new Error("Enter the server's token.");
+  }
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.detail);
+  return answer;
+}
+
+// Shows what `request` gives, unless a later one has been made meanwhile.
+async function attempt(request, show) {
+  const number = ++latest;
+  try {
+    const answer = await request();
+    if (number !== latest) return;
+    byId("problem").textContent = "";
+    show(answer);
+  } catch (error) {
+    if (number === latest) byId("problem").textContent = error.message;
+  }
+}
+
+const options = (names) => names.map((name) => element("option", name, { value: name }));
+
+async function learnModel() {
+  if (about) return;
+  about = await call("model");
+  byId("target").replaceChildren(...options(Object.keys(about.targets)));
+  byId("target-field").hidden = "" in about.targets;
+  byId("query-field").hidden = !about.paired;
+}
+
+function inWords(verdict) {
+  const named = (own) => [element("b", own.label, { dir: "auto" }), ` (${own.probability.toFixed(2)})`];
+  const abstention = element("span", " The model abstains: this is unlike the texts that it knows.", { className: "abstains" });
+  return [...named(verdict), ". Next: ", ...named(verdict.runner_up), ".", ...(verdict.abstain ? [abstention] : [])];
+}
+
+function showWords(record) {
+  const nodes = [];
+  let done = 0, point = 0;  // the server counts code points, and JavaScript their halves
+  record.tokens.forEach((token, place) => {
+    const gap = record.text.slice(done, record.text.indexOf(token, done));
+    point += [...gap].length;
+    const isAgainst = record.against?.some((span) => span.start <= point && point < span.end);
+    const look = record.mask[place] ? "for" : isAgainst ? "against" : "";
+    const word = element("span", token, { className: look, role: "button", tabIndex: place ? -1 : 0, ariaPressed: "false" });
+    if (look) word.ariaLabel = `${token}, evidence ${look}`;
+    if (record.evidence) word.title = `${record.evidence[place] > 0 ? "+" : ""}${record.evidence[place].toFixed(2)}`;
+    nodes.push(document.createTextNode(gap), word);
+    done += gap.length + token.length;
+    point += [...token].length;
+  });
+  byId("words").replaceChildren(...nodes);
+  byId("changed").replaceChildren();
+}
+
+const first = async (path, body) => (await call(path, body)).results[0];
+
+function explain() {
+  attempt(async () => {
+    await learnModel();
+    const body = { texts: [byId("text").value], target: byId("target").value || null };
+    if (about.paired) body.queries = byId("query").value;
+    return [body, ...(await Promise.all([first("predict", body), first("explain", body)]))];
+  }, ([body, verdict, record]) => {
+    asked = body;
+    byId("verdict").replaceChildren(...inWords(verdict));
+    byId("class").replaceChildren(...options(about.targets[body.target ?? ""]));
+    byId("class").value = record.label;
+    showWords(record);
+    byId("result").hidden = false;
+  });
+}
+
+// What is shown of the text. Runs of words keep their own spacing.
+function shortened() {
+  let text = "", spaces = [], isCut = false;
+  for (const word of byId("words").children) {
+    spaces.push(word.previousSibling.data);
+    if (word.ariaPressed === "true") {
+      isCut = true;
+      continue;
+    }
+    const wouldJoin = isCut && /[\p{L}\p{N}]$/u.test(text) && /^[\p{Script=Latin}\p{Script=Cyrillic}\p{N}]/u.test(word.textContent);
+    text += (spaces.findLast(Boolean) ?? (wouldJoin ? " " : "")) + word.textContent;
+    spaces = [];
+    isCut = false;
+  }
+  return text.trim();
+}
+
+function focusOn(word) {
+  byId("words").querySelector("[tabindex='0']").tabIndex = -1;
+  word.tabIndex = 0;
+  word.focus();
+}
+
+function toggle(word) {
+  word.ariaPressed = String(word.ariaPressed !== "true");
+  focusOn(word);
+  const count = byId("words").querySelectorAll("[aria-pressed='true']").length;
+  attempt(() => first("predict", { ...asked, texts: [shortened()] }), (verdict) => {
+    const lead = `Without ${count === 1 ? "that word" : `those ${count} words`}: `;
+    byId("changed").replaceChildren(...(count ? [lead, ...inWords(verdict)] : []));
+  });
+}
+
+byId("form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  explain();
+});
+byId("text").addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) explain();
+});
+byId("target").addEventListener("change", () => asked && explain());
+byId("class").addEventListener("change", () => {
+  attempt(() => first("explain", { ...asked, label: byId("class").value }), showWords);
+});
+byId("words").addEventListener("click", ({ target }) => target.role === "button" && toggle(target));
+byId("words").addEventListener("keydown", (event) => {
+  const { key, target: word, currentTarget: all } = event;
+  const [back, on] = all.matches(":dir(rtl)") ? ["ArrowRight", "ArrowLeft"] : ["ArrowLeft", "ArrowRight"];
+  const moves = { [back]: word.previousElementSibling, [on]: word.nextElementSibling, Home: all.firstElementChild, End: all.lastElementChild };
+  if (key === "Enter" || key === " ") toggle(word);
+  else if (moves[key]) focusOn(moves[key]);
+  else return;
+  event.preventDefault();
+});
+attempt(learnModel, () => {});

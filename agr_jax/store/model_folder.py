@@ -1,0 +1,168 @@
+"""A model folder: what inference needs, and nothing else. docs/shipping.md describes the format."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from agr_jax.core.cache import atomic_write, sha256
+from agr_jax.core.errors import AgrError
+from agr_jax.store.checkpoints import flattened
+from agr_jax.store.description import CONFIG_FILE, PACKING, damaged
+from agr_jax.store.folder import MODEL_FILES, RunFolder
+from agr_jax.text import hub
+from agr_jax.text.vocabulary import WORDS_FILE
+
+_WEIGHTS, _TOKENIZER, _CARD = MODEL_FILES
+_READ = (_WEIGHTS, _TOKENIZER, WORDS_FILE)
+_TOKENIZER_KEY = "arrays.encoder.tokenizer"
+_PATHS = ("train_file", "dev_file", "test_file", "agent_from")
+# The baselines hold phrases of the training texts, and like the judge they serve scoring alone.
+_FOR_SCORING = ("judge", "baseline", "query_baseline")
+_WITH_FITS = tuple(f"arrays.{part}.{name}" for part in ("head", "ngrams") for name in ("weights", "bias"))
+
+
+def _file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it knows both kinds of slash
+
+
+def _without_folders(source: str) -> str:
+    """A file, or hf: with a folder or a name on the Hub."""
+    model = source.removeprefix("hf:")
+    is_on_hub = model != source and model[:1].isalnum() and model.count("/") < 2 and not {*model} & {*"\\:"}
+    return source if is_on_hub else "hf:" * (model != source) + _file_name(model)
+
+
+def _described(description: Mapping[str, Any]) -> dict[str, Any]:
+    """With each file by its name alone."""
+    found, facts = dict(description), dict(description["data"])
+    found |= {name: _file_name(found[name]) for name in _PATHS} | {"data_dir": ""}
+    found |= {name: _without_folders(found[name]) for name in ("encoder", "vectors")}
+    found["options"] = {
+        name: _file_name(x) if os.path.isabs(str(x)) else x for name, x in found["options"].items()
+    }
+    facts["sources"] = {_file_name(path): digest for path, digest in facts["sources"].items()}
+    return found | {"data": facts | {"vectors_hash": _without_folders(facts["vectors_hash"])}}
+
+
+def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, str]]:
+    """The files that inference reads, and the few strings that stand among the arrays."""
+    is_agent, words = snapshot["description"]["method"] == "agent", dict(snapshot["vocabulary"])
+    kept = {name: own for name, own in snapshot["arrays"].items() if is_agent or name not in _FOR_SCORING}
+    parts = {"weights": snapshot["weights"], "dev": snapshot["dev"], "arrays": kept}
+    arrays = flattened(parts | {"vectors": words.pop("vectors", None)})
+    # Without the dev texts' hashes, nothing reads what was fitted without those texts.
+    arrays["dev.calibration.dev_keys"] = np.zeros(0, np.uint64)
+    arrays |= {key: arrays[key][:1] for key in _WITH_FITS if is_agent}
+    files = {_TOKENIZER: arrays.pop(_TOKENIZER_KEY).tobytes()} if _TOKENIZER_KEY in arrays else {}
+    files |= {WORDS_FILE: json.dumps(words).encode()} if words else {}
+    strings = {key: str(arrays.pop(key)) for key in [*arrays] if arrays[key].dtype.kind == "U"}
+    tensors = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+    return files | {_WEIGHTS: safetensors.numpy.save(tensors)}, strings
+
+
+def _require_ours(path: Path) -> None:
+    """A folder that is replaced may hold only what a save wrote, as it wrote it."""
+    if not os.path.lexists(path):
+        return
+    remedy = "Choose another folder, or move that away."
+    if not path.is_dir():
+        raise AgrError(f"{path} is a file, and a model is a folder. {remedy}")
+    try:
+        written = {CONFIG_FILE: "", **json.loads((path / CONFIG_FILE).read_bytes())[PACKING]["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        written = {}
+    for file in sorted(path.iterdir()):
+        if file.name not in written or not file.is_file():
+            raise AgrError(f"{path} has {file.name}, which is not of a saved model. {remedy}")
+        if file.name == _CARD and sha256(file) != written[_CARD]:
+            raise AgrError(f"{file} was edited, and saving would replace it. {remedy}")
+
+
+def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str]) -> Path:
+    """`snapshot` has the fields of a Snapshot. The folder appears whole, or stays as it was."""
+    if "://" in str(folder) or str(folder).startswith("hf:"):
+        raise AgrError(f"A model is saved to a local folder, not to {folder}. Upload that afterwards.")
+    path = Path(folder).expanduser().resolve()
+    _require_ours(path)
+    files, strings = _contents(snapshot)
+    files[_CARD] = card.encode(errors="replace")
+    packing = {
+        "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        "strings": strings,
+        "notes": {key: snapshot["notes"][key] for key in ("step", "neglected") if key in snapshot["notes"]},
+        "lines": [{key: x for key, x in line.items() if key != "time"} for line in snapshot["lines"]],
+    }
+    files[CONFIG_FILE] = json.dumps(
+        _described(snapshot["description"]) | {PACKING: packing}, indent=2
+    ).encode()
+    new, old = (path.with_name(f".{path.name}.{uuid.uuid4().hex}.{kind}") for kind in ("partial", "replaced"))
+    try:
+        for name, content in files.items():
+            with atomic_write(new / name) as file:
+                file.write(content)
+        _require_ours(path)
+        if path.exists():
+            path.rename(old)
+        new.rename(path)
+    except OSError as error:
+        raise AgrError(f"Could not write {path}: {error.strerror or error}. Nothing was changed.") from None
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        for each in (new, old):
+            shutil.rmtree(each, ignore_errors=True)
+    return path
+
+
+def located(where: str | os.PathLike[str]) -> RunFolder:
+    """A run's or a model's folder. One on the Hub is fetched."""
+    if not (isinstance(where, str) and where.startswith("hf:")):
+        return RunFolder(where)
+    files = hub.ModelFiles.of(where.removeprefix("hf:"))
+    folder = RunFolder(files.require(CONFIG_FILE).parent)
+    if (packing := folder.description().packing) is None and files.commit:
+        raise AgrError(f"{where} is a run folder, and not a saved model. Upload what `agr export` writes.")
+    for name in _needed(folder) if packing is not None else ():
+        files.require(name)
+    return folder
+
+
+def _needed(folder: RunFolder) -> dict[str, str]:
+    """The hash of each file that is read. config.json cannot name one of its own choice."""
+    try:
+        files = (folder.description().packing or {})["files"]
+        return {name: files[name] for name in _READ if name == _WEIGHTS or name in files}
+    except (KeyError, TypeError) as error:
+        raise damaged(folder.path, error) from None
+
+
+def read(folder: RunFolder) -> dict[str, Any]:
+    """The fields of a Snapshot that config.json does not have."""
+    files, packing = {}, folder.description().packing or {}
+    for name, digest in _needed(folder).items():
+        path = folder.path / name
+        files[name] = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(files[name]).hexdigest() != digest:
+            fault = "differs from what was saved" if path.is_file() else "is missing"
+            raise AgrError(
+                f"The model in {folder.path} is damaged: {name} {fault}. Copy or download it again."
+            )
+    try:
+        arrays = safetensors.numpy.load(files.pop(_WEIGHTS))
+        arrays |= {key: np.array(text) for key, text in packing["strings"].items()}
+        arrays |= {_TOKENIZER_KEY: np.frombuffer(files[_TOKENIZER], np.uint8)} if _TOKENIZER in files else {}
+        found = {"weights": {}, "arrays": {}, "vectors": None} | traverse_util.unflatten_dict(arrays, sep=".")
+        vectors = found.pop("vectors")
+        words = json.loads(files[WORDS_FILE]) | {"vectors": vectors} if WORDS_FILE in files else {}
+        return found | {"vocabulary": words, "lines": [*packing["lines"]], "notes": {**packing["notes"]}}
+    except (KeyError, TypeError, AttributeError, ValueError, safetensors.SafetensorError) as error:
+        raise damaged(folder.path, error) from None
