@@ -18,6 +18,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.store.checkpoints import flattened
 from agr_jax.store.description import CONFIG_FILE, PACKING, damaged
 from agr_jax.store.folder import MODEL_FILES, RunFolder
+from agr_jax.store.upgrade import FORMAT_VERSION
 from agr_jax.text import hub
 from agr_jax.text.vocabulary import WORDS_FILE
 
@@ -50,7 +51,10 @@ def _described(description: Mapping[str, Any]) -> dict[str, Any]:
         name: _file_name(x) if os.path.isabs(str(x)) else x for name, x in found["options"].items()
     }
     facts["sources"] = {_file_name(path): digest for path, digest in facts["sources"].items()}
-    return found | {"data": facts | {"vectors_hash": _without_folders(facts["vectors_hash"])}}
+    return found | {
+        "format_version": FORMAT_VERSION,
+        "data": facts | {"vectors_hash": _without_folders(facts["vectors_hash"])},
+    }
 
 
 def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, str]]:

@@ -10,6 +10,7 @@ from huggingface_hub import ModelCard
 
 import agr_jax
 from agr_jax.store import model_folder
+from tests.store.as_it_was import assert_explains_as_it_did
 from tests.text.test_hub import SECOND, served  # noqa: F401
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -127,3 +128,10 @@ def test_a_save_that_fails_leaves_the_old_model(saved, monkeypatch, failing):
     with pytest.raises(agr_jax.AgrError, match="No space"):
         agr_jax.load(FIXTURES / "format_3" / "run").save(saved)
     assert contents(saved) == before and [*saved.parent.iterdir()] == [saved]
+
+
+@pytest.mark.parametrize("name", ["3", "3_agent"])
+def test_one_that_a_release_saved_explains_as_it_did(name):
+    assert_explains_as_it_did(
+        FIXTURES / f"format_{name}" / "saved", FIXTURES / f"format_{name}" / "expected.json"
+    )
