@@ -129,7 +129,7 @@ def test_a_word_that_another_backs_up_keeps_a_part():
         return Rationalizer(Explainer.of(either, [POLARITY], **more)).explain([text])[0].evidence
 
     def no_shares(documents):
-        return [0] * len(documents)
+        return [np.zeros(len(each.tokens)) for each in documents]
 
     assert (
         evidence("late or lost") == [0, 0, 0] == evidence("late or lost" + " ." * 50, keywords=no_shares)[:3]

@@ -133,5 +133,5 @@ def test_a_save_that_fails_leaves_the_old_model(saved, monkeypatch, failing):
 @pytest.mark.parametrize("name", ["3", "3_agent"])
 def test_one_that_a_release_saved_explains_as_it_did(name):
     assert_explains_as_it_did(
-        FIXTURES / f"format_{name}" / "saved", FIXTURES / f"format_{name}" / "expected.json"
+        FIXTURES / "saved" / f"format_{name}", FIXTURES / f"format_{name}" / "expected.json"
     )
