@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from experiments import accuracy_tables, agent_tables, outside_tables, serving, speed_tables, tables
+from experiments import accuracy_tables, agent_tables, outside_tables, serving, shipping, speed_tables, tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,6 +22,8 @@ TABLES = tables.SUMMARIES | {
     "agent_rationales": lambda results: agent_tables.rationales(),
     "agent_abstention": lambda results: agent_tables.abstention(),
     "serving": lambda results: serving.rendered(),
+    "new_rows": lambda results: shipping.new_rows(),
+    "onnx": lambda results: shipping.onnx(),
     "outside_classifiers": lambda results: outside_tables.classifiers(),
     "outside_contexts": lambda results: outside_tables.contexts(),
     "outside_policy": lambda results: outside_tables.policy(),

@@ -21,9 +21,10 @@ from agr_jax.inference.words import words_of
 
 STRAIGHT = 1e-4
 _ROWS_AT_ONCE = 32  # one shape, so one compilation
-_UNBENT = 4.0  # the score that stays as it is
+UNBENT = 4.0  # the score that stays as it is
+UNSHARED = 0.05  # of a text's meaning, so that words which are all far from it get little
 # Fitted to real removals in dev queries, tweets and reviews.
-_OF_GRADIENT, _OF_BLUR, _SHORT, _OF_LEAD, _OF_WORD = 1.9, 0.45, 48, 0.6, 0.2
+OF_GRADIENT, OF_BLUR, BLURRED_PIECES, OF_LEAD, OF_WORD = 1.9, 0.45, 48, 0.6, 0.2
 
 
 class Head(NamedTuple):
@@ -55,7 +56,7 @@ def unit(vectors: Any) -> Any:
 def bent(scores: Any, bend: Any) -> Any:
     """Among many classes, a regression's scores are more like probabilities than like their logarithms."""
     arcsinh = scores.__array_namespace__().arcsinh
-    return _UNBENT * arcsinh(bend * scores) / arcsinh(bend * _UNBENT)
+    return UNBENT * arcsinh(bend * scores) / arcsinh(bend * UNBENT)
 
 
 def head_logits(head: tuple[Array, ...], sums: Array) -> Array:
@@ -80,8 +81,8 @@ def _pulled_back(head: tuple[Array, ...], sums: Array, directions: Array, pieces
     leads, pull = jax.vjp(lambda sums: jnp.sum(head_logits(head, sums) * directions, axis=1), sums)
     centred = unit(sums) - head[0]
     lengths = jnp.sum(centred**2, axis=1) * jnp.linalg.norm(sums, axis=1) + 1e-6
-    blur = _OF_BLUR * _SHORT / jnp.maximum(pieces, _SHORT) * leads / lengths
-    return _OF_GRADIENT * pull(jnp.ones_like(leads))[0] + blur[:, None] * centred
+    blur = OF_BLUR * BLURRED_PIECES / jnp.maximum(pieces, BLURRED_PIECES) * leads / lengths
+    return OF_GRADIENT * pull(jnp.ones_like(leads))[0] + blur[:, None] * centred
 
 
 def side_by_side(columns: np.ndarray, targets: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -151,7 +152,7 @@ class HeadScorer:
                 yield 0.0
             else:
                 leads = words.prepared(self._of_whole)[1][own] @ direction
-                yield shares * (_OF_LEAD * whole @ direction + _OF_WORD * (leads[:-1] - leads[-1]))
+                yield shares * (OF_LEAD * whole @ direction + OF_WORD * (leads[:-1] - leads[-1]))
 
     def keywords(self, documents: Documents) -> Iterator[np.ndarray]:
         """For each token of a short text: how much of the text's vector is that word's own."""
@@ -160,7 +161,7 @@ class HeadScorer:
         for whole, own in zip(unit(sums), places, strict=True):
             nearness = np.zeros(1) if own is None else vectors[own] @ whole
             shares = np.maximum(nearness[:-1] - nearness[-1], 0) ** 2
-            yield shares / (shares.sum() + 0.05)
+            yield shares / (shares.sum() + UNSHARED)
 
     def typicality(self, documents: Documents) -> np.ndarray:
         sums, logits = (each[documents.rows] for each in documents.prepared(self._of_whole))

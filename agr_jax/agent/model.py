@@ -35,16 +35,19 @@ class AgentParts:
         start = Pretrained(**self.arrays["encoder"])
         return Encoder(start.weights, Tokenizer(start.splitter, self.facts.sizes.paired), self.config)
 
+    def _widened(self, part: str) -> dict[str, Any]:
+        return {**self.arrays[part], "weights": self.arrays[part]["weights"].astype(np.float32)}
+
     @cached_property
     def _ngrams(self) -> NgramScorer:
         return NgramScorer(
-            Ngrams(**self.arrays["ngrams"]), self.encoder.tokenizer, columns_of(self.facts.targets)
+            Ngrams(**self._widened("ngrams")), self.encoder.tokenizer, columns_of(self.facts.targets)
         )
 
     def explainer(self) -> Explainer:
         """With nothing fitted on held-out texts yet."""
         config, targets = self.config, self.facts.weighed(self.config.class_weight)
-        head = HeadScorer(self.encoder, Head(**self.arrays["head"]), columns_of(targets))
+        head = HeadScorer(self.encoder, Head(**self._widened("head")), columns_of(targets))
         share = Share(
             [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)], config.unit
         )

@@ -13,8 +13,8 @@ from agr_jax.inference.protocol import Documents, Masks
 
 # Hundreds of pairs of pieces share a bucket, so no phrase of the training texts can be read from a model.
 BUCKETS = 2**22
-_PRIME, _MIXER = 2**31 - 1, 1_000_003
-_EDGE = -1  # stands before and after each text
+PRIME, MIXER = 2**31 - 1, 1_000_003
+EDGE = -1  # stands before and after each text
 
 
 class Ngrams(NamedTuple):
@@ -34,8 +34,8 @@ def bucket_of(side: int, *ids: np.ndarray) -> np.ndarray:
     """Of runs of pieces. `side` is 0 in a text and 1 in a query."""
     mixed = np.array([1 + side], np.int64)
     for each in ids:
-        mixed = (mixed + each + 2) * _MIXER % _PRIME
-    return (mixed * _MIXER % _PRIME % BUCKETS).astype(np.int32)
+        mixed = (mixed + each + 2) * MIXER % PRIME
+    return (mixed * MIXER % PRIME % BUCKETS).astype(np.int32)
 
 
 class Runs(NamedTuple):
@@ -47,13 +47,13 @@ class Runs(NamedTuple):
 
 
 def joined(texts: Sequence[np.ndarray]) -> np.ndarray:
-    edge = np.array([_EDGE], np.int32)
+    edge = np.array([EDGE], np.int32)
     return np.concatenate([edge, *(part for text in texts for part in (text, edge))])
 
 
 def runs_of(ids: np.ndarray, longest: int, side: int = 0) -> list[Runs]:
     """By length, from 1. A run may begin or end at an edge. `ids` are `joined`."""
-    is_edge, found = ids == _EDGE, []
+    is_edge, found = ids == EDGE, []
     rows = np.cumsum(is_edge, dtype=np.int32) - 1
     for size in range(1, longest + 1):
         starts = np.arange(max(len(ids) - size + 1, 0), dtype=np.int32)

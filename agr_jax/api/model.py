@@ -14,6 +14,7 @@ from agr_jax.agent.pure import AgentBatch, PureAgent
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.extras import require_extra
 from agr_jax.core.lists import documents_from_list, masks_from_list
 from agr_jax.encoders.kernel.library import portable
 from agr_jax.inference.blend import Blend
@@ -232,17 +233,31 @@ class Rationalizer:
         request = page.Request(inputs=None if documents is None else lambda explainer: documents)
         page.write(output, run_page.run_page(self._explainer.with_options(target=target), request))
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes a model folder, which `load` opens: what inference needs, and nothing else.
+    def save(
+        self, folder: str | os.PathLike[str], format: str = "folder", *, target: str | None = None
+    ) -> None:
+        """Writes what inference needs, and nothing else.
 
         Args:
-            folder: a new or an empty one, or one that holds a saved model and nothing more.
+            folder: a new or an empty one, or one that holds such a model and nothing more.
+            format: "folder", which `load` opens, or "onnx".
+            target: for "onnx", the one of several targets to export.
         """
         from agr_jax.writers.model_card import model_card
 
         if self._stored is None:
             raise AgrError("This model was not trained by agr_jax, so it cannot be saved.")
-        model_folder.save(vars(self._stored[0]), model_card(self._explainer), folder)
+        if format == "onnx":
+            require_extra("onnx", "Export to ONNX", "onnx")
+            from agr_jax.exporting.folder import save
+
+            save(self._explainer.with_options(target=target), self._stored[0].arrays, folder)
+        elif format != "folder":
+            raise AgrError(f"Unknown format {format!r}. Choose from: folder, onnx.")
+        elif target is not None:
+            raise AgrError("A model folder holds every target. Leave --target out, or give --format=onnx.")
+        else:
+            model_folder.save(vars(self._stored[0]), model_card(self._explainer), folder)
 
     @cached_property
     def _networks(self) -> Runner | PureAgent:

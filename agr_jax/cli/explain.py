@@ -18,6 +18,7 @@ from absl import flags as absl_flags
 from tqdm import tqdm
 
 from agr_jax.cli import outside_flags, reading_flags
+from agr_jax.core.addresses import require_local
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
@@ -139,6 +140,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         raise AgrError("Give the input with either --text or --input_file.")
     if flags.query and (not flags.text or len(flags.query) not in (1, len(flags.text))):
         raise AgrError("Give one --query for each --text, or one for all. A file's are in --query_column.")
+    require_local(flags.output, "--output")
     inputs = [input_file(flags.input_file)] if flags.input_file else []
     chosen, output = _format(flags), Path(flags.output).expanduser() if flags.output else None
     explainer, source = reading_flags.open_run(flags), None

@@ -14,6 +14,9 @@ log = logging.getLogger("agr_jax")
 def define(flags: absl_flags.FlagValues) -> None:
     shared_flags.define_workdir(flags)
     absl_flags.DEFINE_string("output", "", "The folder to write. Required.", flags)
+    text = "onnx: a graph and a tokenizer, for the default model."
+    absl_flags.DEFINE_enum("format", "folder", ["folder", "onnx"], text, flag_values=flags)
+    absl_flags.DEFINE_string("target", None, "For onnx: the one of several targets to export.", flags)
     absl_flags.DEFINE_enum("checkpoint", "last", ["last", "best"], "best is by dev loss.", flag_values=flags)
     absl_flags.DEFINE_string("method", None, "package.module:NAME, for a run of your own method.", flags)
 
@@ -21,5 +24,6 @@ def define(flags: absl_flags.FlagValues) -> None:
 def run(flags: absl_flags.FlagValues) -> None:
     if not flags.output:
         raise AgrError("--output is missing. Name a folder, such as --output=models/tickets.")
-    load(shared_flags.workdir(flags), flags.checkpoint, flags.method).save(flags.output)
+    model = load(shared_flags.workdir(flags), flags.checkpoint, flags.method)
+    model.save(flags.output, flags.format, target=flags.target)
     log.info("Wrote %s.", flags.output)

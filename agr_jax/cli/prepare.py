@@ -2,6 +2,8 @@
 
 from absl import flags as absl_flags
 
+from agr_jax.core.addresses import require_local
+from agr_jax.core.errors import as_typed
 from agr_jax.data.corpora.catalogue import PACKAGES
 from agr_jax.data.corpora.download import prepare
 from agr_jax.data.spec import data_folder
@@ -22,5 +24,6 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def run(flags: absl_flags.FlagValues, argument: str) -> None:
+    require_local(as_typed(data_folder(flags.data_dir)), "The data folder")
     for path in prepare(argument, data_folder(flags.data_dir), flags.archive, flags.mirror, flags.verify):
         print(path)

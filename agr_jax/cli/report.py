@@ -38,7 +38,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     folder = located("." if is_outside else shared_flags.workdir(flags))
     # A model folder holds the model alone, and a page has users' texts.
     is_saved = not is_outside and folder.exists() and folder.description().packing is not None
-    output = html_path(flags.output or default_path(Path() if is_saved else folder.path))
+    output = html_path(flags.output or default_path(Path() if is_saved or folder.address else folder.path))
     members = [] if is_outside or folder.exists() else member_folders(folder.path)
     for path in filter(None, (flags.input_file, flags.test_file)):
         input_file(path)

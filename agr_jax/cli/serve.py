@@ -3,6 +3,7 @@
 If AGR_TOKEN is set, requests need it as a bearer token. No text is logged.
 """
 
+import gc
 import ipaddress
 import logging
 import os
@@ -57,6 +58,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         config = uvicorn.Config(
             make_app(explainer, token), log_level="warning", access_log=False, ws="none", proxy_headers=False
         )
+        gc.freeze()  # or each full collection would walk all of JAX
         bound.listen(config.backlog)
         log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         uvicorn.Server(config).run([bound])

@@ -9,6 +9,7 @@ from agr_jax.settings.groups import FileSettings
 _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
+    "agent_from",
 }
 _OF_TUNING = {"epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"}
 _OF_SHARES = {"sparsity", "target_sparsity"}
@@ -19,10 +20,16 @@ def of_players_alone(given: Mapping[str, Any]) -> list[str]:
     return sorted(name for name in given.keys() - _COMMON - _OF_TUNING - _OF_SHARES if given[name] != "")
 
 
-def usual_method(given: Mapping[str, Any], from_lists: bool = False) -> str:
-    if "finetune" in given:
+def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: str = "") -> str:
+    """`of_source` is the method of --agent_from."""
+    if "finetune" in given or of_source == "agent":
         return "agent"
     is_own_data = (from_lists or given.get("train_file")) and not given.get("dataset")
     selects_first = given.get("decode") == "share" or not given.get("encoder", "hf:").startswith("hf:")
-    for_players = selects_first or of_players_alone(given) or given.keys() & (_OF_TUNING | _OF_SHARES)
+    for_players = (
+        selects_first
+        or given.get("agent_from")
+        or of_players_alone(given)
+        or given.keys() & (_OF_TUNING | _OF_SHARES)
+    )
     return "agent" if is_own_data and not for_players else "agr"

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from agr_jax.core.addresses import fetched, path_of
 from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
-from agr_jax.core.errors import AgrError
+from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
 from agr_jax.core.wording import printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
@@ -73,7 +74,7 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
     else:
         test = _test(_as_trained(spec, train), classes)
         if spec.test_file or spec.data_dir:
-            paths.append(Path(spec.test_file or named_test_path(spec)))
+            paths.append(path_of(spec.test_file or named_test_path(spec)))
     if train[0].query is not None:
         _require_queries(dev, spec.dev_file or "the dev set")
         _require_queries(test, spec.test_file or "the test set")
@@ -85,7 +86,7 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
     _log_counts(name, spec, classes, (train, dev, test))
     if not test_is_dev:
         train = without_overlap(train, test, keep_overlap)
-    sources = {str(path): sha256(path) for path in dict.fromkeys(paths)}
+    sources = {as_typed(path): sha256(path) for path in dict.fromkeys(paths)}
     corpus = Corpus(name, spec.dataset == "demo", train, dev, test, classes, sources, "", test_is_dev)
     corpus = replace(corpus, dev_is_spare=bool(spec.train_file and not spec.dev_file))
     return _set_apart(corpus, keep_overlap) if spec.dev_file else _finished(corpus)
@@ -125,7 +126,7 @@ def file_of_test_set(spec: DataSpec) -> Path | None:
     """The one file that `load_test` reads for the test set that `spec` records. The demo has none."""
     spec = spec.with_defaults()
     if own := spec.test_file or spec.dev_file or spec.train_file:
-        return Path(own)
+        return fetched(own)
     return None if spec.dataset == "demo" else named_test_path(spec)
 
 

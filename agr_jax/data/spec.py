@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agr_jax.core.addresses import fetched, path_of
 from agr_jax.core.cache import cache_dir
-from agr_jax.core.errors import AgrError
+from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.formats.streams import find_file, require_file
 from agr_jax.settings.groups import NO_QUERY, FileSettings
@@ -23,7 +24,7 @@ DATASETS: dict[str, tuple[str, ...]] = {
 
 def data_folder(given: str = "") -> Path:
     """--data_dir, else $AGR_DATA_DIR, else `data` in the cache folder."""
-    return Path(_absolute(given or os.environ.get("AGR_DATA_DIR") or str(cache_dir() / "data")))
+    return path_of(_absolute(given or os.environ.get("AGR_DATA_DIR") or str(cache_dir() / "data")))
 
 
 def aspects_in(flag: str) -> list[str]:
@@ -64,7 +65,7 @@ class DataSpec(FileSettings):
             self,
             dataset=dataset,
             aspect=aspect or (aspects[0] if dataset and aspects else ""),
-            data_dir="" if dataset in ("", "demo") else str(data_folder(self.data_dir)),
+            data_dir="" if dataset in ("", "demo") else as_typed(data_folder(self.data_dir)),
             train_file=_file(self.train_file, "train"),
             dev_file=_file(self.dev_file, "dev"),
             test_file=_file(self.test_file, "test"),
@@ -86,7 +87,7 @@ class DataSpec(FileSettings):
 
 
 def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path)) if path else ""
+    return as_typed(os.path.abspath(path_of(path))) if path else ""
 
 
 def _file(path: str, split: str) -> str:
@@ -96,7 +97,9 @@ def _file(path: str, split: str) -> str:
 def train_dev_paths(spec: DataSpec) -> list[Path]:
     """The files of a named corpus that hold its train and dev examples."""
     if spec.dataset.startswith("beer"):
-        places = [[Path(spec.data_dir, "beer", name)] for name in beer.file_names(spec.dataset, spec.aspect)]
+        places = [
+            [path_of(spec.data_dir) / "beer" / name] for name in beer.file_names(spec.dataset, spec.aspect)
+        ]
     else:
         places = [_places(spec, split) for split in ("train", "dev")] if spec.data_dir else []
     if spec.dataset == "fever":  # which can do without its train split
@@ -106,7 +109,7 @@ def train_dev_paths(spec: DataSpec) -> list[Path]:
 
 def training_paths(spec: DataSpec) -> list[Path]:
     """Those, or the user's own."""
-    return [*train_dev_paths(spec), *map(Path, filter(None, (spec.train_file, spec.dev_file)))]
+    return [*train_dev_paths(spec), *map(fetched, filter(None, (spec.train_file, spec.dev_file)))]
 
 
 def named_test_path(spec: DataSpec) -> Path:
@@ -116,10 +119,10 @@ def named_test_path(spec: DataSpec) -> Path:
 
 def _places(spec: DataSpec, split: str) -> list[Path]:
     if spec.dataset == "hotel":
-        return [Path(spec.data_dir, "hotel", name) for name in hotel.candidates(spec.aspect, split)]
+        return [path_of(spec.data_dir) / "hotel" / name for name in hotel.candidates(spec.aspect, split)]
     if spec.dataset in eraser.CORPORA:
-        return eraser.candidates(Path(spec.data_dir, spec.dataset), split)
-    return [Path(spec.data_dir, "beer", beer.ANNOTATIONS)]
+        return eraser.candidates(path_of(spec.data_dir) / spec.dataset, split)
+    return [path_of(spec.data_dir) / "beer" / beer.ANNOTATIONS]
 
 
 def _require(spec: DataSpec, places: list[Path]) -> Path:

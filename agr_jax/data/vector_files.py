@@ -14,6 +14,7 @@ from typing import IO
 
 import numpy as np
 
+from agr_jax.core.addresses import fetched
 from agr_jax.core.cache import atomic_write, cache_dir
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.streams import check_unpacked_size, numbered_lines, open_bytes, require_file
@@ -51,7 +52,7 @@ def read_vectors(name: str) -> tuple[list[str], np.ndarray]:
 def locate(name: str) -> tuple[Path, str]:
     """The file, and the member if one is named inside a zip."""
     archive, separator, member = name.partition(".zip/")
-    if separator and Path(archive + ".zip").expanduser().is_file():
+    if separator and fetched(archive + ".zip").is_file():
         return require_file(archive + ".zip"), member
     return require_file(name), ""
 

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from agr_jax.core.addresses import fetched, path_of
 from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
@@ -37,7 +38,7 @@ def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = Fa
     moved = spec.data_dir != history.config.data_dir and not (spec.test_file or spec.train_file)
     if not (test_file or moved) and (recorded := file_of_test_set(spec)):
         with_train = history.facts.dev_was_replaced and not spec.test_file
-        for path in (recorded, *[Path(spec.train_file)] * with_train):
+        for path in (recorded, *map(fetched, [spec.train_file] * with_train)):
             _check_recorded_file(history, spec, path, to_share)
     examples = load_test(spec, classes_of(explainer), test_file, history.facts.dev_was_replaced)
     if not examples:
@@ -54,11 +55,11 @@ def _check_recorded_file(history: History, spec: DataSpec, path: Path, to_share:
         if to_share and follows_links(path, spec):
             raise AgrError(f"The documents of {path} are links. Give --test_file to read them anyway.")
         return
-    if to_share or path not in (Path(name).absolute() for name in history.facts.sources):
+    if to_share or path not in (path_of(name).absolute() for name in history.facts.sources):
         raise AgrError(
             f"{path} is not the file that the run recorded: its hash differs, so it is not read. "
             "Give --test_file to read it anyway, or to name another."
         )
-    is_train = path == Path(spec.train_file).absolute()
+    is_train = path == path_of(spec.train_file).absolute()
     risk = ", so its dev rows may be ones that were trained on" if is_train else ""
     log.warning("%s has changed since training%s.", path, risk)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from agr_jax.core.documents import YES, Document
-from agr_jax.core.errors import AgrError
+from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
 from agr_jax.core.levels import from_levels
 from agr_jax.core.wording import listing, matching
@@ -87,7 +87,7 @@ class Explainer:
         return cls(scorer, targets, **usual | fields)
 
     def __str__(self) -> str:
-        return str(self.history.path) if self.history else self.name or "The model"
+        return as_typed(self.history.path) if self.history else self.name or "The model"
 
     @property
     def decoder(self) -> Decoder:

@@ -10,7 +10,7 @@ from agr_jax.inference.protocol import Masks
 
 LogitsOf = Callable[[np.ndarray, Masks], np.ndarray]  # from some rows and a mask for each, to [rows, C]
 
-_CHECKED = 2  # tokens of each text. An estimate errs most where the evidence is strongest
+CHECKED = 2  # tokens of each text. An estimate errs most where the evidence is strongest
 _FEW, MOST_REMOVED, _SHARE = 3, 24, 0.3  # the limit of a flip: tokens, tokens, and of its text
 _HOPELESS, _AMPLY = 1 / 2, 1.25  # of the verdict's lead: what the tokens of a try must hold, and should
 
@@ -42,8 +42,8 @@ def of_strongest(
     asked = []
     for row, (document, own) in enumerate(zip(documents, estimates, strict=True)):
         tokens = [*map(str.lower, document.tokens)]
-        strongest = np.argsort(-np.abs(own), kind="stable")[: 2 * _CHECKED].tolist()
-        places = [place for place in strongest if tokens.count(tokens[place]) == 1][:_CHECKED]
+        strongest = np.argsort(-np.abs(own), kind="stable")[: 2 * CHECKED].tolist()
+        places = [place for place in strongest if tokens.count(tokens[place]) == 1][:CHECKED]
         asked += [(row, _mask(len(own), [place])) for place in places]
     return _tried(logits_of, len(estimates), asked)
 

@@ -11,8 +11,8 @@ import numpy as np
 from agr_jax.core.documents import Document
 from agr_jax.inference.protocol import Documents
 
-_SHORT = 48  # tokens. In a longer text one word alone says little, and the words cost as much as the text
-_MIX = np.array([0.84, 0.12, 0.2])  # chosen on dev queries and tweets
+SHORT_TEXT = 48  # tokens. In a longer text one word alone says little, and the words cost as much as the text
+MIX = np.array([0.84, 0.12, 0.2])  # chosen on dev queries and tweets
 
 
 class Words(NamedTuple):
@@ -25,11 +25,12 @@ def _all_words(documents: Documents) -> Words:
     known: dict[tuple[str, int], int] = {}
     places = [
         np.array([known.setdefault((word, each.fold), len(known)) for word in (*each.tokens, "")])
-        if 0 < len(each.tokens) <= _SHORT and each.query is None
+        if 0 < len(each.tokens) <= SHORT_TEXT and each.query is None
         else None
         for each in documents
     ]
-    return Words(Documents([Document((word,) * bool(word), fold=fold) for word, fold in known]), places)
+    # The empty one has an empty token. Without any, its labels would be ruled out, and not just unlikely.
+    return Words(Documents([Document((word,), fold=fold) for word, fold in known]), places)
 
 
 def words_of(documents: Documents) -> Words:
@@ -56,5 +57,5 @@ def with_words(
     for row, (own, share) in enumerate(zip(places, shares, strict=True)):
         if own is not None:
             *said, empty = log_odds(np.full(len(own), row), alone[own, targets[row]])
-            found[row] = _MIX @ [removals[row], np.subtract(said, empty), share * (leads[row] - empty)]
+            found[row] = MIX @ [removals[row], np.subtract(said, empty), share * (leads[row] - empty)]
     return found

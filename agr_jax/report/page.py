@@ -15,6 +15,7 @@ import jinja2
 from markupsafe import Markup
 
 from agr_jax import __version__
+from agr_jax.core.addresses import require_local
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
@@ -84,6 +85,7 @@ def render(template: str, **context: Any) -> str:
 
 def html_path(path: str | os.PathLike[str]) -> Path:
     """A slip in the name must not replace somebody's data."""
+    require_local(path, "--output")
     output = Path(path).expanduser()
     if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
         raise AgrError(f"--output={path} must name an HTML file, such as report.html.")

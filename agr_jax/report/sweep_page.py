@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agr_jax.core.errors import AgrError
+from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.evaluation import scores, test_sets
 from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.inference.explainer import Explainer
@@ -86,7 +86,7 @@ def sweep_page(
                 stored = scores.summary(explainer, scores.read(explainer, examples), request.test_file)
             scored[folder] = stored
         except AgrError as error:
-            left_out[folder.name] = str(error).replace(str(folder), folder.name)
+            left_out[folder.name] = str(error).replace(as_typed(folder), folder.name)
     if not scored:
         name, cause = next(iter(left_out.items()))
         raise AgrError(f"No run in {folders[0].parent} can be scored. {name}: {cause}")

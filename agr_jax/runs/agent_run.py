@@ -40,10 +40,16 @@ class AgentRun:
     method = agent_alone.METHOD
 
     def __init__(
-        self, folder: RunFolder, config: Config, facts: DataFacts, rows: Rows, start: dict[str, Any] | None
+        self,
+        folder: RunFolder,
+        config: Config,
+        facts: DataFacts,
+        rows: Rows,
+        start: dict[str, Any] | None,
+        is_inherited: bool,
     ) -> None:
         self.folder, self.config, self.facts, self._rows, self._start = folder, config, facts, rows, start
-        self.label, self.error = "", None
+        self.label, self.error, self._is_inherited = "", None, is_inherited
         self._snapshot: Snapshot | None = None
         self._lines: list[dict[str, Any]] = []
 
@@ -62,14 +68,20 @@ class AgentRun:
         if self._start is None:
             return
         folder = self.folder
-        recipe = Recipe(self.config, self.facts, self._rows, self._start, self._tuned, working)
+        recipe = Recipe(
+            self.config, self.facts, self._rows, self._start, self._tuned, working, self._is_inherited
+        )
         trial = recipe.chosen()
         fit = recipe.finished(trial)
         step = self._lines[-1]["step"] if trial.is_tuned else 0
         found = Fitted(fit.explainer, fit.logits, [])
         scores = validation.of_agent(found, fit.held_out, fit.baseline)
         self._lines.append({"stage": "held_out", "step": step, **scores, "time": time.time()})
-        notes = {"step": step, "neglected": validation.neglected_classes(found, fit.held_out)}
+        notes = {
+            "step": step,
+            "inherited": self._is_inherited,
+            "neglected": validation.neglected_classes(found, fit.held_out),
+        }
         notes["fingerprint"], dev = self.facts.fingerprint, dev_arrays(fit.explainer)
         with folder.writing():
             folder.remove_unfinished()

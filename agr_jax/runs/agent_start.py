@@ -20,7 +20,9 @@ from agr_jax.data.corpus import Corpus
 from agr_jax.encoders.transformer import defaults
 from agr_jax.encoders.transformer.encoder import Transformer
 from agr_jax.encoders.transformer.pieces import Splitter
+from agr_jax.encoders.transformer.pretrained import Pretrained
 from agr_jax.methods import agent_alone
+from agr_jax.runs.agent_from import source_of_agent
 from agr_jax.runs.agent_run import AgentRun
 from agr_jax.runs.loader import require_same_data
 from agr_jax.store.folder import RunFolder
@@ -54,8 +56,8 @@ def _with_model(config: Config, corpus: Corpus) -> Config:
     return found.replace(window=window, encoder=config.encoder)  # type: ignore[no-any-return]
 
 
-def _pretrained(config: Config, train: Sequence[Document]) -> dict[str, Any]:
-    start, some = Transformer.fetch(config), train[:: -(-len(train) // _SAMPLED)]
+def _for_texts(start: Pretrained, config: Config, train: Sequence[Document]) -> dict[str, Any]:
+    some = train[:: -(-len(train) // _SAMPLED)]
     _say_if_foreign(config, start.splitter, some[:: -(-len(some) // 300)])
     texts = chain.from_iterable((each.text, each.query or "") for each in some)
     tokenizer = with_characters(start.tokenizer.tobytes(), start.splitter, texts)
@@ -97,13 +99,18 @@ def ready_agent(folder: RunFolder, config: Config, corpus: Corpus) -> AgentRun:
             raise AgrError(
                 f"The training rationales differ from those that supervised {folder.path}. {remedy}"
             )
+    source, is_inherited, start = None, False, None
+    is_finished = folder.exists() and folder.arrays("agent").exists()
+    if config.agent_from and not is_finished:
+        config, source, is_inherited = source_of_agent(config, facts)
     try:
         config = _with_model(config, corpus)
-        is_finished = folder.exists() and folder.arrays("agent").exists()
-        start = None if is_finished else _pretrained(config, corpus.train)
+        if not is_finished:
+            given = Pretrained(**source.arrays["encoder"]) if source else Transformer.fetch(config)
+            start = _for_texts(given, config, corpus.train)
     except Unreachable as error:
         raise AgrError(f"{error} To train offline, with no pretrained model, give --method=agr.") from None
     dev = dataset.some_dev(corpus, config.dev_examples)
     refits = corpus.dev_is_spare and len(corpus.train) <= _MOST_REFITTED
     rows = Rows.of(corpus.train, dev, facts.weighed(config.class_weight), bool(config.class_weight), refits)
-    return AgentRun(folder, config, facts, rows, start)
+    return AgentRun(folder, config, facts, rows, start, is_inherited)

@@ -76,8 +76,10 @@ def _sections(run: SavedRun) -> dict[str, Any]:
     with devices.all_hosts_or_none():
         if devices.is_writer():
             fit = partial(Sections.fit, run.data.train, classes, run.config.section_steps)
-            _stored(run, "sections", activity, fit)
+            with run.folder.writing():
+                _stored(run, "sections", activity, fit)
     with devices.all_hosts_or_none():
+        run.folder.fetch()
         return run.folder.arrays("sections").read()
 
 

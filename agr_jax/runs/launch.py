@@ -8,28 +8,27 @@ from dataclasses import replace
 from pathlib import Path
 
 import jax
-import numpy as np
 
 from agr_jax import methods
 from agr_jax.config import SETTINGS, Config
 from agr_jax.config.for_targets import require_several_targets, with_sparsities
 from agr_jax.config.settling import settled
 from agr_jax.config.usual_method import of_players_alone, usual_method
-from agr_jax.core.arrays import Params
-from agr_jax.core.cache import sha256
-from agr_jax.core.errors import AgrError
+from agr_jax.core.addresses import path_of
+from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.extras import require_extra
 from agr_jax.core.facts import DataFacts
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.vector_files import locate
 from agr_jax.encoders import with_encoder
-from agr_jax.methods import agent, agent_alone
+from agr_jax.methods import agent_alone
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.warm_start import left_cold
+from agr_jax.runs.agent_from import method_of_source, take_agent
 from agr_jax.runs.agent_run import AgentRun
 from agr_jax.runs.agent_start import checked_agent, ready_agent
 from agr_jax.runs.fixed_parts import complete
-from agr_jax.runs.loader import Loader, require_same_data
+from agr_jax.runs.loader import Loader
 from agr_jax.runs.saved_run import SavedRun
 from agr_jax.store.description import Description
 from agr_jax.store.folder import RunFolder
@@ -42,7 +41,9 @@ log = logging.getLogger("agr_jax")
 
 def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> tuple[Config, Method]:
     """What the user asked for, resolved for its method: `own`, or else the one that the config names."""
-    usual = usual_method(asked.given, from_lists) if jax.process_count() == 1 else "agr"
+    usual = (
+        usual_method(asked.given, from_lists, method_of_source(asked)) if jax.process_count() == 1 else "agr"
+    )
     named = asked.given.get("method", own.name if own else usual)
     method = methods.find(named, own) if own else methods.asked_for(named)
     is_agent = method is agent_alone.METHOD
@@ -60,7 +61,7 @@ def checked(config: Config, from_lists: bool = False) -> Config:
     if from_lists and spec != DataSpec(multi_label=spec.multi_label):
         raise AgrError("Texts were passed, and the config names data too. Give only one of them.")
     if config.vectors and not config.vectors.startswith("hf:"):
-        config = config.replace(vectors=Path(config.vectors).expanduser().absolute())
+        config = config.replace(vectors=as_typed(path_of(config.vectors).absolute()))
         locate(config.vectors)
     if config.tensorboard:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
@@ -85,8 +86,9 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
         if value != stored.options[name]:
             raise _differs(folder, f"option={name}", stored.options[name], value)
     if method is agent_alone.METHOD:  # its length of training is in `epochs` alone, and cannot be raised
-        if "epochs" in asked.given and asked.epochs != stored.epochs:
-            raise _differs(folder, "epochs", stored.epochs, asked.epochs)
+        for name in ("epochs", "agent_from"):
+            if name in asked.given and getattr(asked, name) != getattr(stored, name):
+                raise _differs(folder, name, getattr(stored, name), getattr(asked, name))
         return stored.replace(**asked.given), method
     length = {"steps": None, "epochs": None} if "epochs" in asked.given else {"epochs": None}
     return stored.replace(**length | asked.given | {"options": stored.options}).for_method(method), method
@@ -97,45 +99,6 @@ def _differs(folder: Path, flag: str, was: object, value: object) -> AgrError:
         f"{folder} holds a run with --{flag}={was}, which differs from --{flag}={value}. "
         "Give the same settings to resume it, or choose another --workdir."
     )
-
-
-def _agent_of_another_run(run: SavedRun) -> Params:
-    source = RunFolder(run.config.agent_from)
-    if not source.exists():
-        raise AgrError(f"{source.path} is not a run folder: it has no config.json. Check --agent_from.")
-    ours = run.data.facts
-    remedy = "Give --agent_from a run on the same data."
-    require_same_data(ours.fingerprint, ours.vectors_hash, source, remedy)
-    encoders = (each.arrays("encoder").path for each in (source, run.folder))
-    if len({path.exists() and sha256(path) for path in encoders}) > 1:
-        raise AgrError(f"{source.path} has another encoder. Give --agent_from a run like this one.")
-    latest = source.checkpoints.latest()
-    params = latest[1].weights() if latest and latest[1].notes["stage_index"] else {}
-    if not params.keys() >= set(agent.GROUPS):
-        raise AgrError(
-            f"{source.path} has no pretrained agent. Give --agent_from a run that has trained one."
-        )
-    theirs = {group: params[group] for group in agent.GROUPS}
-    wanted = jax.eval_shape(lambda: agent.JUDGE.initial_params(run.config, ours.sizes))
-    if jax.tree.map(np.shape, theirs) != jax.tree.map(np.shape, wanted):
-        raise AgrError(
-            f"The networks of {source.path} have other sizes. Give --agent_from a run like this one."
-        )
-    return theirs
-
-
-def _take_agent(run: SavedRun, source_before: str) -> None:
-    """Starts a new run after its agent stage. A resumed one accepts a new source of the same agent only."""
-    model = run.weights()
-    if model is None:
-        run.first_weights, run.stage_index = _agent_of_another_run(run), 1
-    elif run.config.agent_from != source_before:
-        theirs = _agent_of_another_run(run)
-        if not jax.tree.all(jax.tree.map(np.array_equal, theirs, {group: model[group] for group in theirs})):
-            raise AgrError(
-                f"The agent of {run.config.agent_from} differs from the one in {run.folder.path}. "
-                "Leave --agent_from out to resume, or choose another --workdir."
-            )
 
 
 def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader) -> SavedRun:
@@ -163,7 +126,7 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
     if run.step > run.stages[run.stage_index].steps:
         raise AgrError(f"{folder.path} is already at step {run.step}. --steps can be raised, not lowered.")
     if config.agent_from and run.stages[0].name == "agent":
-        _take_agent(run, folder.description().config.agent_from if folder.exists() else "")
+        take_agent(run, folder.description().config.agent_from if folder.exists() else "")
     if run.step and not run.finished:
         log.info("%s resumes at %s step %d.", folder.path, run.stages[run.stage_index].name, run.step)
     if config.warm_start and not run.step and (cold := left_cold(method, config, data.facts.sizes)):
@@ -211,7 +174,8 @@ def opened(
                 config = checked(config, from_lists)
                 log.info("Method: %s.", method.name)
                 lock.enter_context(devices.writer_only(folder.locked()))
-                if _stored(RunFolder(folder.path)) != stored:
+                folder.fetch()
+                if _stored(folder) != stored:
                     raise AgrError(
                         f"Another process has just trained in {folder.path}. Run the command again."
                     )

@@ -5,7 +5,8 @@ import hashlib
 import json
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from importlib import resources
 from typing import Any
@@ -13,6 +14,8 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
 
 from agr_jax import __version__
 from agr_jax.core.documents import Document
@@ -92,9 +95,26 @@ def _failure(explainer: Explainer, error: Exception) -> HTTPException:
     return HTTPException(500, f"The model raised {type(error).__name__}. The server's log says where.")
 
 
+class _Route(APIRoute):
+    """Passes a sound body straight on. FastAPI's general way costs a tenth of a short text's reading."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        general, kind = super().get_route_handler(), self.endpoint.__annotations__.get("asked")
+
+        async def handler(request: Request) -> Response:
+            asked = None
+            if kind and request.headers.get("content-type") == "application/json":
+                with suppress(ValidationError):
+                    asked = kind.model_validate_json(await request.body())
+            return await (self.endpoint(asked) if asked else general(request))  # type: ignore[no-any-return]
+
+        return handler
+
+
 def make_app(explainer: Explainer, token: str = "") -> FastAPI:
     """With a `token`, all but the page, /health and the schema need it."""
     app, batcher = FastAPI(title="agr_jax", version=__version__, docs_url=None, redoc_url=None), Batcher()
+    app.router.route_class = _Route
     app.add_middleware(Gate, token=token)
     with_options = lru_cache(64)(explainer.with_options)
     guarded: dict[str, Any] = {"security": [{"bearer": []}]} if token else {}

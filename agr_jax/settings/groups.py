@@ -190,7 +190,9 @@ class AgentSettings(Group):
     agent_steps: int = setting(None, "Of each full-text classifier. Default: by the data.", POSITIVE)
     agent_learning_rate: float = number(2e-3, "The agent's first rate; it decays to 0.", POSITIVE)
     agent_hiding: float = number(0.4, "Share of blocks hidden in half of the agent's examples.", RATE)
-    agent_from: str = source("Take the pretrained agent from this run folder, on the same data.")
+    agent_from: str = source(
+        "Start from the agent of this run or saved model. On other data, from its encoder."
+    )
 
 
 class Settings(EncoderSettings, MethodSettings, TrainingSettings, DecoderSettings, AgentSettings):

@@ -1,7 +1,7 @@
 """What a run's config.json says: its settings, its data and its format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ def damaged(folder: Path, error: Exception) -> AgrError:
 
 @dataclass(frozen=True)
 class Description:
-    folder: Path
+    folder: Path = field(compare=False)
     config: Config
     facts: DataFacts
     method_source: str = ""  # of a user's own method: package.module:NAME, or "python"

@@ -3,7 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any
 import filelock
 
 from agr_jax import __version__
-from agr_jax.core.cache import atomic_write
+from agr_jax.core.addresses import address_of, path_of
+from agr_jax.core.cache import atomic_write, cache_dir
 from agr_jax.core.errors import AgrError
 from agr_jax.store.array_file import ArrayFile
 from agr_jax.store.checkpoints import Checkpoints
 from agr_jax.store.description import CONFIG_FILE, Description, damaged
+from agr_jax.store.mirror import Mirror
 from agr_jax.store.origin import ENCODER_FILE, Origin, foreign_file
 from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 
@@ -25,23 +28,41 @@ log = logging.getLogger("agr_jax")
 _ARRAYS = ("judge", "baseline", "query_baseline", "ngrams", "sections", "agent", "tuning")
 FIRST_FILES = (VECTORS_FILE, ENCODER_FILE, WORDS_FILE)  # written before config.json
 MODEL_FILES = ("model.safetensors", "tokenizer.json", "README.md")  # of a model folder
+_SMALL_FILES = (CONFIG_FILE, "metrics.jsonl", "evaluation.json")
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
+def _is_of_a_folder(name: str) -> bool:
+    """Whether a run or a saved model has such a file. A name from a store cannot lead out of the folder."""
+    within = r"(checkpoints/\d+-\w+-(\d{9}|frozen)|tensorboard)(/[\w=,.-]*\w)+"
+    plain = (*_SMALL_FILES, *FIRST_FILES, *MODEL_FILES, *(f"{each}.npz" for each in _ARRAYS))
+    return name in plain or bool(re.fullmatch(within, name))
+
+
 class RunFolder:
+    """For an address, `path` is a local copy. It has all the files once `fetch` or `locked` is called."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if "://" in str(path):
-            raise AgrError(
-                f"A run folder must be on a mounted disk, not at {path}. Mount it, or copy it later."
-            )
         if isinstance(path, str) and path.startswith("hf:"):
             raise AgrError(f"{path} is on the Hub, where no run can be. Name a folder.")
-        self.path = Path(path).expanduser().resolve()
-        self.checkpoints = Checkpoints(self.path / "checkpoints", Origin(self.path))
-        self._config, self._metrics = self.path / CONFIG_FILE, self.path / "metrics.jsonl"
-        self._evaluation, self._starting = self.path / "evaluation.json", self.path / ".starting"
+        self._place(path_of(path).resolve())
+        self.address = address_of(self.path)
+        self._writer: Mirror | None = None
+        self.fetch(_SMALL_FILES)
+
+    def _place(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints = Checkpoints(path / "checkpoints", Origin(path))
+        self._config, self._metrics, self._evaluation = (path / name for name in _SMALL_FILES)
+        self._starting = path / ".starting"
         self._array_files = [self.arrays(name).path for name in _ARRAYS]
         self._described: Description | None = None
+
+    def fetch(self, only: Collection[str] = ()) -> None:
+        """Brings a reader's copy up to date."""
+        if self.address and not self._writer:
+            Mirror(self.address, self.path, _is_of_a_folder).fetch(only)
+            self._described = None
 
     def arrays(self, name: str) -> ArrayFile:
         return ArrayFile(self.path / f"{name}.npz")
@@ -105,6 +126,8 @@ class RunFolder:
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
         """Held by the one process that writes. The system lets go of it when that process dies."""
+        read_at = self.path
+        self._place(path_of(self.address, cache_dir() / "stores") if self.address else self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock")
         try:
@@ -118,15 +141,24 @@ class RunFolder:
             log.info("Waiting for the process that is training in %s.", self.path)
             lock.acquire()
         try:
+            if self.address:
+                (mirror := Mirror(self.address, self.path, _is_of_a_folder)).take()
+                self._writer = mirror
             yield
         finally:
+            if self._writer:
+                self._writer.leave()
+                self._writer = None
+                self._place(read_at)
             lock.release()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Words a full disk, or a folder that cannot be written, for the user."""
+        """Words a full disk, or a folder that cannot be written, for the user. Then it saves to the store."""
         try:
             yield
+            if self._writer and self.exists():
+                self._writer.send()
         except OSError as error:
             raise AgrError(
                 f"Could not use {error.filename or self.path}: {error.strerror or error}. The checkpoints "

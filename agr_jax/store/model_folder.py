@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
+from agr_jax.core.addresses import is_address
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.store.checkpoints import flattened
@@ -75,11 +76,7 @@ def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, 
 
 def _require_ours(path: Path) -> None:
     """A folder that is replaced may hold only what a save wrote, as it wrote it."""
-    if not os.path.lexists(path):
-        return
     remedy = "Choose another folder, or move that away."
-    if not path.is_dir():
-        raise AgrError(f"{path} is a file, and a model is a folder. {remedy}")
     try:
         written = {CONFIG_FILE: "", **json.loads((path / CONFIG_FILE).read_bytes())[PACKING]["files"]}
     except (OSError, ValueError, KeyError, TypeError):
@@ -91,30 +88,42 @@ def _require_ours(path: Path) -> None:
             raise AgrError(f"{file} was edited, and saving would replace it. {remedy}")
 
 
-def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str]) -> Path:
-    """`snapshot` has the fields of a Snapshot. The folder appears whole, or stays as it was."""
-    if "://" in str(folder) or str(folder).startswith("hf:"):
-        raise AgrError(f"A model is saved to a local folder, not to {folder}. Upload that afterwards.")
-    path = Path(folder).expanduser().resolve()
-    _require_ours(path)
+def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str]) -> None:
+    """`snapshot` has the fields of a Snapshot."""
     files, strings = _contents(snapshot)
     files[_CARD] = card.encode(errors="replace")
     packing = {
         "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         "strings": strings,
-        "notes": {key: snapshot["notes"][key] for key in ("step", "neglected") if key in snapshot["notes"]},
+        "notes": {
+            key: snapshot["notes"][key]
+            for key in ("step", "inherited", "neglected")
+            if key in snapshot["notes"]
+        },
         "lines": [{key: x for key, x in line.items() if key != "time"} for line in snapshot["lines"]],
     }
     files[CONFIG_FILE] = json.dumps(
         _described(snapshot["description"]) | {PACKING: packing}, indent=2
     ).encode()
+    replace_folder(folder, files, _require_ours)
+
+
+def replace_folder(
+    folder: str | os.PathLike[str], files: Mapping[str, bytes], require_ours: Callable[[Path], None]
+) -> None:
+    """The folder appears whole, or stays as it was. `require_ours` vouches for one that is there."""
+    if is_address(folder) or str(folder).startswith("hf:"):
+        raise AgrError(f"A model is saved to a local folder, not to {folder}. Upload that afterwards.")
+    path = Path(folder).expanduser().resolve()
+    if os.path.lexists(path) and not path.is_dir():
+        raise AgrError(f"{path} is a file, and a model is a folder. Choose another, or move that away.")
     new, old = (path.with_name(f".{path.name}.{uuid.uuid4().hex}.{kind}") for kind in ("partial", "replaced"))
     try:
         for name, content in files.items():
             with atomic_write(new / name) as file:
                 file.write(content)
-        _require_ours(path)
         if path.exists():
+            require_ours(path)
             path.rename(old)
         new.rename(path)
     except OSError as error:
@@ -124,7 +133,6 @@ def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str])
             old.rename(path)
         for each in (new, old):
             shutil.rmtree(each, ignore_errors=True)
-    return path
 
 
 def located(where: str | os.PathLike[str]) -> RunFolder:

@@ -124,6 +124,7 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
     """Nothing is left on the disk to be read later."""
     if checkpoint not in ("last", "best"):
         raise AgrError(f"Unknown checkpoint {checkpoint!r}. Choose from: last, best.")
+    folder.fetch()
     described = folder.description()
     config, facts, method = described.config, described.facts, described.method(own)
     if own is None and described.method_source:

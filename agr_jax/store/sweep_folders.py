@@ -5,13 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from agr_jax.core.addresses import address_of, reaching
 from agr_jax.store.folder import RunFolder
 
 _SEED = re.compile(r"(^|,)seed=\d+$")
 
 
 def member_folders(workdir: Path) -> list[Path]:
-    return sorted(path.parent for path in workdir.glob("*/config.json"))
+    if not (address := address_of(workdir)):
+        return sorted(path.parent for path in workdir.glob("*/config.json"))
+    with reaching(address) as store:
+        names = [name.rpartition("/")[2] for name in store.ls(address)] if store.isdir(address) else []
+    return [
+        workdir / name for name in sorted(names) if name.strip(".") and RunFolder(workdir / name).exists()
+    ]
 
 
 def by_cell(members: Iterable[Path]) -> list[tuple[str, list[Path]]]:

@@ -56,7 +56,7 @@ def sweep(
     with folder.writing():
         folder.path.mkdir(parents=True, exist_ok=True)
     log.info("Training %d of the sweep's %d runs in %s.", len(ours), len(members), folder.path)
-    failures = _train(Trainer(folder.path, plan.calibrate), ours, plan)
+    failures = _train(Trainer(folder.address or str(folder.path), plan.calibrate), ours, plan)
     with folder.writing():
         return summary.write_summary(folder.path, members, list(failures)), failures
 

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -47,7 +46,7 @@ def _program_of(run: SavedRun | AgentRun) -> Any:
 
 @dataclass
 class Trainer:
-    workdir: Path
+    workdir: str
     calibrate: str
     _loader: Loader = field(default_factory=Loader)
 
@@ -58,7 +57,9 @@ class Trainer:
             runs = []
             for name, config, own in ((member.name, member.config, member.own) for member in stack):
                 with _failing(failures, [name]):
-                    runs.append(locks.enter_context(opened(self.workdir / name, config, own, self._loader)))
+                    runs.append(
+                        locks.enter_context(opened(f"{self.workdir}/{name}", config, own, self._loader))
+                    )
                     runs[-1].label = name
                     if runs[-1].finished:
                         log.info("%s is finished.", runs[-1])

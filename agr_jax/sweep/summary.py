@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 from tabulate import tabulate
 
+from agr_jax.core.addresses import address_of, reaching
 from agr_jax.core.cache import atomic_write
 from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.store.folder import RunFolder
@@ -36,22 +36,35 @@ def _row(flags: dict[str, Any], scores: Sequence[dict[str, Any]]) -> Row:
     return row
 
 
+def _rows(workdir: Path, members: Sequence[Member], failed: Sequence[str]) -> list[Row]:
+    cells: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+    for member in members:
+        scores = None if member.name in failed else RunFolder(workdir / member.name).read_evaluation()
+        cells.setdefault(tuple(member.cell.items()), []).extend([scores] if scores else [])
+    return [_row(dict(cell), scores) for cell, scores in cells.items()]
+
+
+def _as_csv(rows: Sequence[Row]) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(
+        {name: shown(v) if isinstance(v, bool) else v for name, v in row.items()} for row in rows
+    )
+    return text.getvalue().encode()
+
+
 def write_summary(workdir: Path, members: Sequence[Member], failed: Sequence[str] = ()) -> list[Row]:
     """A row for each cell, from the members that have been scored so far, by any shard."""
-    cells: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
-    with filelock.FileLock(workdir / ".summary.lock"):  # so that the shard that writes last has read last
-        for member in members:
-            scores = None if member.name in failed else RunFolder(workdir / member.name).read_evaluation()
-            cells.setdefault(tuple(member.cell.items()), []).extend([scores] if scores else [])
-        rows = [_row(dict(cell), scores) for cell, scores in cells.items()]
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(
-            {name: shown(v) if isinstance(v, bool) else v for name, v in row.items()} for row in rows
-        )
-        with atomic_write(workdir / "summary.csv") as file:
-            file.write(text.getvalue().encode())
+    written, path = b"", workdir / "summary.csv"
+    # It reads again after writing, since it may have replaced what a later shard wrote.
+    while written != (written := _as_csv(rows := _rows(workdir, members, failed))):
+        if address := address_of(path):
+            with reaching(address) as store:
+                store.pipe_file(address, written)
+        else:
+            with atomic_write(path) as file:
+                file.write(written)
     return rows
 
 

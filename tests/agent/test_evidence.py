@@ -135,3 +135,14 @@ def test_a_word_that_another_backs_up_keeps_a_part():
         evidence("late or lost") == [0, 0, 0] == evidence("late or lost" + " ." * 50, keywords=no_shares)[:3]
     )
     assert evidence("late or lost", keywords=no_shares) == [0.6, 0, 0.6]
+
+
+def test_a_labels_evidence_in_a_short_text_is_of_the_size_of_its_log_odds(fit):
+    pairs = [
+        (one, other) for one in ("refund", "parcel", "login") for other in ("refund", "parcel", "login")
+    ] * 20
+    model = fit([f"{n} my {one} and my {other}" for n, (one, other) in enumerate(pairs)], [*map(list, pairs)])
+    (record,) = model.explain(["my parcel and my login"])
+    for label in ("parcel", "login"):
+        evidence = np.array(record["targets"][label]["evidence"])
+        assert record["tokens"][evidence.argmax()] == label and np.abs(evidence).max() < 50

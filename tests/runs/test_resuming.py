@@ -220,7 +220,6 @@ def test_a_longer_run_keeps_its_schedule_and_the_settings_that_are_not_repeated(
 @pytest.mark.slow
 def test_agent_from_skips_pretraining_and_changes_nothing_else(train, workdir, demo_run, tmp_path):
     assert "Check --agent_from" in train(2, agent_from=tmp_path)
-    assert "training or dev data differ" in train(2, agent_from=demo_run, aspect="aroma")
     assert "other sizes" in train(2, agent_from=demo_run, hidden_size=3)
     train(agent_from=demo_run)
     assert {line["stage"] for line in runs.lines(workdir)} == {"joint"}
@@ -252,6 +251,7 @@ def test_a_newer_format_is_refused(train, copy):
     assert "Upgrade agr_jax" in train(2)
 
 
-def test_a_bucket_address_is_refused(agr):
-    finished = agr("train", "--workdir=gs://bucket/run")
-    assert finished.code == 2 and "mounted disk" in finished.err
+def test_an_address_of_another_kind_is_refused(agr):
+    for address in ("ftp://bucket/run", "s3://bucket/../run", "s3://"):
+        finished = agr("train", f"--workdir={address}")
+        assert finished.code == 2 and "Give gs://BUCKET/NAME or s3://" in finished.err

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from huggingface_hub import ModelCard
+from huggingface_hub import HfApi, ModelCard
 
 import agr_jax
 from agr_jax.store import model_folder
@@ -77,7 +77,8 @@ def test_its_card_has_the_classes_as_text_and_the_scores(tiny_model, tmp_path):
 
 def test_it_opens_from_the_hub(saved, served, tmp_path, agr):  # noqa: F811
     shutil.rmtree(tmp_path / SECOND)
-    shutil.copytree(saved, tmp_path / SECOND)
+    (tmp_path / SECOND).mkdir()
+    HfApi(token=False).upload_folder(repo_id="a/b", folder_path=saved)
     assert agr_jax.load("hf:a/b").explain(TEXTS) == agr_jax.load(saved).explain(TEXTS)
     assert agr("explain", f"--workdir=hf:a/b@{SECOND}", "--text=a").code == 0
     with pytest.raises(agr_jax.AgrError, match="is a transformers model"):

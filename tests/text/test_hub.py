@@ -1,5 +1,6 @@
 """A model's files: from one commit of a stand-in Hub, and from folders that have no tokenizer.json."""
 
+import base64
 import hashlib
 import json
 import threading
@@ -48,6 +49,19 @@ def served(tmp_path, monkeypatch):
 
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
+
+        def do_POST(self):
+            """Takes an upload to the second commit, in which no file is kept apart for its size."""
+            lines = [*map(json.loads, self.rfile.read(int(self.headers["Content-Length"])).splitlines())]
+            for file in (line["value"] for line in lines if line.get("key") == "file"):
+                (tmp_path / SECOND / file["path"]).write_bytes(base64.b64decode(file["content"]))
+            modes = [
+                each | {"uploadMode": "regular", "shouldIgnore": False} for each in lines[0].get("files", ())
+            ]
+            answer = {"files": modes, "commitOid": SECOND, "commitUrl": f"{address}/a/b/commit/{SECOND}"}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
 
         def log_message(self, *_):
             pass

@@ -34,6 +34,7 @@ log = logging.getLogger("agr_jax")
 # In tokens that the encoder reads. A frozen head's budget is so many a row, within two limits.
 _FOR_EACH_ROW, _OF_HEAD, _OF_PROBE, _OF_MARKS, _OF_TABLES = 25, (500_000, 1_200_000), 50_000, 60_000, 1500
 _TO_TUNE, _TO_TUNE_A_CLASS, _TO_TUNE_PAIRS = 800, 200, 200  # rows
+_OF_A_CLASS = 200  # rows, for the head of an inherited encoder
 _MANY_TOKENS = 6_000_000
 _HARD = 0.1  # the frozen fit's errors, as a share of those of always giving the commonest class
 _NEARNESS = 0.35  # to the mean text: its weight in a typicality. Among many classes the best logit says more
@@ -71,6 +72,7 @@ class Recipe:
     start: dict[str, Any]  # the pretrained encoder's arrays
     tune: Callable[[Tuning], State]
     working: Callable[[str], AbstractContextManager[None]]
+    is_inherited: bool = False  # whether the encoder was tuned on such texts and classes already
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -151,6 +153,9 @@ class Recipe:
         rows, asked = self.rows, self.config.finetune
         if asked == "yes":
             return self._tuned()
+        if self.is_inherited:
+            log.info("The encoder is tuned for this task already, so only the head and n-grams are fitted.")
+            return self._frozen(rows, rows.sample(rows.train, self._costs, _OF_PROBE, _OF_A_CLASS))
         if asked == "auto" and self._may_pay():
             probe = self._frozen(rows.without_refit(), rows.sample(rows.train, self._costs, _OF_PROBE))
             if (errors := self._errors(probe)) >= _HARD:
@@ -183,8 +188,9 @@ class Recipe:
         encoder = self.start | {"weights": trial.encoder.weights}
         arrays: dict[str, Any] = {
             "encoder": encoder,
-            "head": head._asdict(),
-            "ngrams": trial.ngrams._asdict(),
+            # These two grow with the classes, and 16 bits halve them.
+            "head": head._replace(weights=head.weights.astype(np.float16))._asdict(),
+            "ngrams": trial.ngrams._replace(weights=trial.ngrams.weights.astype(np.float16))._asdict(),
         }
         baseline = logits["ngrams"]
         if self.facts.multi_label:

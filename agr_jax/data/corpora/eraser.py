@@ -9,6 +9,7 @@ from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from agr_jax.core.addresses import address_of, path_of
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.tokenizer import interned
@@ -48,7 +49,9 @@ class _Annotation(NamedTuple):
 
 def split_in(path: str | Path, split: str) -> Path:
     """For an ERASER folder, its file of that split. Any other path is left as it is."""
-    folder = Path(path).expanduser()
+    folder = path_of(path)
+    if address_of(folder):
+        return folder
     has_documents = (folder / "docs").is_dir() or find_file(folder / _DOCUMENT_LINES)
     if not (has_documents and find_file(*(folder / name for name in FILES.values()))):
         return folder

@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
+from agr_jax.core.addresses import fetched
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
 from agr_jax.data.notes import log
@@ -46,7 +47,7 @@ _TIE = 0.01  # of chardet's confidence
 
 def require_file(path: str | Path) -> Path:
     """The absolute path of a file that can be read more than once."""
-    path = Path(path).expanduser().absolute()
+    path = fetched(path).absolute()
     if not path.exists():
         raise AgrError(f"{path}: no such file. Check the path.")
     if not path.is_file():
@@ -58,7 +59,7 @@ def require_file(path: str | Path) -> Path:
 def find_file(*paths: Path) -> Path | None:
     """The first of `paths` that exists, plain or gzipped."""
     candidates = (path.with_name(path.name + suffix) for path in paths for suffix in ("", ".gz"))
-    return next((path for path in candidates if path.is_file()), None)
+    return next((path for path in map(fetched, candidates) if path.is_file()), None)
 
 
 def check_unpacked_size(size: int, name: str | Path, limit: int | None = None) -> None:

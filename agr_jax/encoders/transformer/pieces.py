@@ -49,7 +49,7 @@ class Splitter:
         given = json.loads(settings)
         self._tokenizer = hf_tokenizer.built(given)
         special, vocabulary = hf_tokenizer.special_ids(given), hf_tokenizer.vocabulary(given)
-        self._special, self.vocabulary, self._added = (
+        self.special, self.vocabulary, self._added = (
             {*special.values()},
             vocabulary,
             given.get("added_tokens", ()),
@@ -82,7 +82,7 @@ class Splitter:
     def encode(self, text: str) -> list[int]:
         """A text that spells `[SEP]` is text, and must not pass for the separator."""
         ids = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
-        return [self.unknown if each in self._special or each >= self.size else each for each in ids]
+        return [self.unknown if each in self.special or each >= self.size else each for each in ids]
 
     def encode_all(self, texts: Iterable[str]) -> list[np.ndarray]:
         """`encode` of each, but a piece that the model does not embed keeps its id."""
@@ -90,7 +90,7 @@ class Splitter:
         while chunk := [*islice(texts, _TEXTS_AT_ONCE)]:
             each = [own.ids for own in self._tokenizer.encode_batch(chunk, add_special_tokens=False)]
             ids, ends = np.fromiter(chain.from_iterable(each), np.int32), [*accumulate(map(len, each))]
-            ids[np.isin(ids, [*self._special])] = self.unknown
+            ids[np.isin(ids, [*self.special])] = self.unknown
             found += [ids[start:end] for start, end in pairwise([0, *ends])]
         return found
 
