@@ -61,7 +61,7 @@ def _differences(name: str, texts: Sequence[str]) -> dict[str, Any]:
     inputs = {"input_ids": [x.ids for x in encoded], "attention_mask": [x.attention_mask for x in encoded]}
     probabilities, evidence = session.run(None, inputs)
     owners = [np.array([0 if word is None else word + 1 for word in each.word_ids]) for each in encoded]
-    by_word = [np.bincount(*each)[1:] for each in zip(owners, evidence, strict=True)]
+    by_word = [np.bincount(whose, own)[1:] for whose, own in zip(owners, evidence, strict=True)]
     words = [
         [text[slice(*each.word_to_chars(word))] for word in range(len(own))]
         for text, each, own in zip(texts, encoded, by_word, strict=True)

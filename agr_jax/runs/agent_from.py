@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from agr_jax.agent.head import Head
 from agr_jax.config import Config
 from agr_jax.core.arrays import Params
 from agr_jax.core.errors import AgrError
@@ -21,7 +22,7 @@ from agr_jax.text.vocabulary import UNKNOWN, Vocabulary
 log = logging.getLogger("agr_jax")
 
 _LIKE_THIS = "Give --agent_from a run like this one."
-_MOST_GROWTH = 2  # of the rows, within which a tuned encoder is not tuned again
+_MOST_GROWTH = 2  # of the rows, within which a tuned encoder is tuned only briefly
 
 
 def method_of_source(config: Config) -> str:
@@ -42,8 +43,8 @@ def _source(config: Config) -> RunFolder:
     return source
 
 
-def source_of_agent(config: Config, facts: DataFacts) -> tuple[Config, Snapshot, bool]:
-    """The settings with the source's encoder, the source, and whether it was tuned for much this task."""
+def source_of_agent(config: Config, facts: DataFacts) -> tuple[Config, Snapshot, Head | None]:
+    """The settings with the source's encoder; the source; and its head, if it was tuned for this task."""
     folder = _source(config)
     theirs, learned, source = folder.description().config, folder.description().facts, read_snapshot(folder)
     if "encoder" in config.given and config.encoder != theirs.encoder:
@@ -60,8 +61,12 @@ def source_of_agent(config: Config, facts: DataFacts) -> tuple[Config, Snapshot,
         for own in (learned, facts)
     )
     is_alike = 2 * sum(ours[name] for name in ours.keys() & known) > sum(ours.values())
-    is_alike &= sum(ours.values()) <= _MOST_GROWTH * sum(known.values())
-    return config, source, is_alike and bool(source.notes["step"] or source.notes.get("inherited"))
+    if not (source.notes["step"] and is_alike and sum(ours.values()) <= _MOST_GROWTH * sum(known.values())):
+        return config, source, None
+    head, places = Head(**source.arrays["head"]), {name: place for place, name in enumerate(known)}
+    columns = np.array([places.get(name, -1) for name in ours])
+    weights, bias = (np.float32(each[..., columns]) * (columns >= 0) for each in (head.weights, head.bias))
+    return config, source, head._replace(weights=weights, bias=bias)
 
 
 def _players(source: RunFolder) -> tuple[Params, Vocabulary, Any]:

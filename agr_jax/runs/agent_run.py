@@ -14,6 +14,7 @@ import numpy as np
 from agr_jax.agent.fitting.recipe import Fit, Recipe
 from agr_jax.agent.fitting.rows import Rows
 from agr_jax.agent.fitting.tuning import State, Tuning
+from agr_jax.agent.head import Head
 from agr_jax.config import Config
 from agr_jax.core import program_cache
 from agr_jax.core.errors import AgrError
@@ -46,10 +47,10 @@ class AgentRun:
         facts: DataFacts,
         rows: Rows,
         start: dict[str, Any] | None,
-        is_inherited: bool,
+        inherited: Head | None,
     ) -> None:
         self.folder, self.config, self.facts, self._rows, self._start = folder, config, facts, rows, start
-        self.label, self.error, self._is_inherited = "", None, is_inherited
+        self.label, self.error, self._inherited = "", None, inherited
         self._snapshot: Snapshot | None = None
         self._lines: list[dict[str, Any]] = []
 
@@ -69,7 +70,7 @@ class AgentRun:
             return
         folder = self.folder
         recipe = Recipe(
-            self.config, self.facts, self._rows, self._start, self._tuned, working, self._is_inherited
+            self.config, self.facts, self._rows, self._start, self._tuned, working, self._inherited
         )
         trial = recipe.chosen()
         fit = recipe.finished(trial)
@@ -77,11 +78,7 @@ class AgentRun:
         found = Fitted(fit.explainer, fit.logits, [])
         scores = validation.of_agent(found, fit.held_out, fit.baseline)
         self._lines.append({"stage": "held_out", "step": step, **scores, "time": time.time()})
-        notes = {
-            "step": step,
-            "inherited": self._is_inherited,
-            "neglected": validation.neglected_classes(found, fit.held_out),
-        }
+        notes = {"step": step, "neglected": validation.neglected_classes(found, fit.held_out)}
         notes["fingerprint"], dev = self.facts.fingerprint, dev_arrays(fit.explainer)
         with folder.writing():
             folder.remove_unfinished()

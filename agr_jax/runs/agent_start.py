@@ -99,10 +99,10 @@ def ready_agent(folder: RunFolder, config: Config, corpus: Corpus) -> AgentRun:
             raise AgrError(
                 f"The training rationales differ from those that supervised {folder.path}. {remedy}"
             )
-    source, is_inherited, start = None, False, None
+    source, inherited, start = None, None, None
     is_finished = folder.exists() and folder.arrays("agent").exists()
     if config.agent_from and not is_finished:
-        config, source, is_inherited = source_of_agent(config, facts)
+        config, source, inherited = source_of_agent(config, facts)
     try:
         config = _with_model(config, corpus)
         if not is_finished:
@@ -113,4 +113,4 @@ def ready_agent(folder: RunFolder, config: Config, corpus: Corpus) -> AgentRun:
     dev = dataset.some_dev(corpus, config.dev_examples)
     refits = corpus.dev_is_spare and len(corpus.train) <= _MOST_REFITTED
     rows = Rows.of(corpus.train, dev, facts.weighed(config.class_weight), bool(config.class_weight), refits)
-    return AgentRun(folder, config, facts, rows, start, is_inherited)
+    return AgentRun(folder, config, facts, rows, start, inherited)

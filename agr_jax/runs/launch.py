@@ -191,7 +191,7 @@ def opened(
             if not devices.same_on_all_hosts(*place, run.config.seed):
                 raise AgrError(
                     f"The hosts see different runs in {folder.path}. Give all of them the same flags, "
-                    "and a --workdir on a disk that they share."
+                    "and a --workdir on a disk or a store that they share."
                 )
             with devices.all_hosts_or_none():
                 if devices.is_writer():

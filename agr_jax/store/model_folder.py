@@ -95,11 +95,7 @@ def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str])
     packing = {
         "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         "strings": strings,
-        "notes": {
-            key: snapshot["notes"][key]
-            for key in ("step", "inherited", "neglected")
-            if key in snapshot["notes"]
-        },
+        "notes": {key: snapshot["notes"][key] for key in ("step", "neglected") if key in snapshot["notes"]},
         "lines": [{key: x for key, x in line.items() if key != "time"} for line in snapshot["lines"]],
     }
     files[CONFIG_FILE] = json.dumps(

@@ -21,22 +21,22 @@ def encoder_of(model):
     return jax.tree.leaves(model.agent.params["encoder"])
 
 
-def test_the_default_model_keeps_a_tuned_encoder_and_learns_a_new_class(demo_run, tmp_path):
+def test_the_default_model_goes_on_from_a_tuned_encoder_and_learns_a_rare_class(demo_run, tmp_path):
     config = agr_jax.Config(encoder=write_model(tmp_path / "hub"), finetune="yes")
     first = agr_jax.train(config, *rows("refund", "parcel"), workdir=tmp_path / "first")
     first.save(tmp_path / "saved")
     shutil.rmtree(tmp_path / "hub")
-    texts, labels = rows("refund", "parcel", "password")
-    for name, source in (("second", "saved"), ("third", "second")):
-        later = agr_jax.train(
-            agr_jax.Config(agent_from=tmp_path / source), texts, labels, workdir=tmp_path / name
-        )
-        assert later.config.method == "agent" and later.predict(texts) == labels
-        assert all(map(np.array_equal, encoder_of(later), encoder_of(first)))
-        assert later._stored[0].notes["inherited"]
+    texts, labels = (
+        old + new[:6] for old, new in zip(rows("refund", "parcel"), rows("password"), strict=True)
+    )
+    config = agr_jax.Config(agent_from=tmp_path / "saved")
+    later = agr_jax.train(config, texts, labels, workdir=tmp_path / "later")
+    assert (
+        later.config.method == "agent" and later.predict(texts) == labels and later._stored[0].notes["step"]
+    )
     config = agr_jax.Config(agent_from=tmp_path / "first")
     other = agr_jax.train(config, *rows("head", "body"), workdir=tmp_path / "other")
-    assert not other._stored[0].notes["inherited"]
+    assert all(map(np.array_equal, encoder_of(other), encoder_of(first)))
     for changes, message in (
         ({"encoder": "hf:a/b"}, "Leave --encoder out"),
         ({"method": "agent", "agent_from": demo_run}, "cannot share an encoder"),

@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import jax
 import pytest
 
 import agr_jax
 from agr_jax.core.documents import Document
 from agr_jax.outside.classifier import explainer_of
 from agr_jax.serving import batching, schema
+from agr_jax.serving.app import warm_up
 from tests.inference.stand_ins import explainer_in
 from tests.outside.test_explain import summing
 from tests.runs import helpers
@@ -184,3 +186,20 @@ def test_schemathesis_finds_nothing(serve, agent_run, tmp_path):
     ]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", ["agent_run", "ticket_run"])
+def test_nothing_is_compiled_after_the_warm_up(request, run, serve, caplog):
+    explainer = agr_jax.load(request.getfixturevalue(run))._explainer
+    jax.clear_caches()
+    warm_up(explainer)
+    client = serve(explainer)
+    jax.config.update("jax_log_compiles", True)  # for every thread
+    try:
+        for count, length in ((1, 1), (3, 20), (40, 7), (2, 200)):
+            for route in ("/predict", "/explain"):
+                assert client.post(route, json={"texts": ["my parcel is late " * length] * count}).is_success
+    finally:
+        jax.config.update("jax_log_compiles", False)
+    assert [line[:200] for line in caplog.messages if line.startswith("Compiling")] == []

@@ -34,7 +34,6 @@ log = logging.getLogger("agr_jax")
 # In tokens that the encoder reads. A frozen head's budget is so many a row, within two limits.
 _FOR_EACH_ROW, _OF_HEAD, _OF_PROBE, _OF_MARKS, _OF_TABLES = 25, (500_000, 1_200_000), 50_000, 60_000, 1500
 _TO_TUNE, _TO_TUNE_A_CLASS, _TO_TUNE_PAIRS = 800, 200, 200  # rows
-_OF_A_CLASS = 200  # rows, for the head of an inherited encoder
 _MANY_TOKENS = 6_000_000
 _HARD = 0.1  # the frozen fit's errors, as a share of those of always giving the commonest class
 _NEARNESS = 0.35  # to the mean text: its weight in a typicality. Among many classes the best logit says more
@@ -72,7 +71,7 @@ class Recipe:
     start: dict[str, Any]  # the pretrained encoder's arrays
     tune: Callable[[Tuning], State]
     working: Callable[[str], AbstractContextManager[None]]
-    is_inherited: bool = False  # whether the encoder was tuned on such texts and classes already
+    inherited: Head | None = None  # for our classes, if the encoder was tuned on much this task already
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -127,7 +126,7 @@ class Recipe:
 
     def _tuned(self) -> Trial:
         rows = self.rows.without_refit()
-        tuning = Tuning(self.encoder, rows, self.config)
+        tuning = Tuning(self.encoder, rows, self.config, self.inherited)
         encoder, head = tuning.ended(self.tune(tuning))
         with self.working("Encoding the dev texts"):
             sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
@@ -151,11 +150,8 @@ class Recipe:
     def chosen(self) -> Trial:
         """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain."""
         rows, asked = self.rows, self.config.finetune
-        if asked == "yes":
+        if asked == "yes" or (asked == "auto" and self.inherited):
             return self._tuned()
-        if self.is_inherited:
-            log.info("The encoder is tuned for this task already, so only the head and n-grams are fitted.")
-            return self._frozen(rows, rows.sample(rows.train, self._costs, _OF_PROBE, _OF_A_CLASS))
         if asked == "auto" and self._may_pay():
             probe = self._frozen(rows.without_refit(), rows.sample(rows.train, self._costs, _OF_PROBE))
             if (errors := self._errors(probe)) >= _HARD:

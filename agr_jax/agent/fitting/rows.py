@@ -59,12 +59,10 @@ class Rows:
     def listed(self, rows: np.ndarray) -> list[Document]:
         return [self.documents[row] for row in rows.tolist()]
 
-    def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float, least: int = 1) -> np.ndarray:
-        """The first of a fixed order that the budget pays for, and `least` rows of every class."""
+    def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float) -> np.ndarray:
+        """The first of a fixed order that the budget pays for, and a row of every class."""
         order = np.random.default_rng(0).permutation(rows)
-        firsts = [
-            order[column == label][:least] for column in self.labels[order].T for label in np.unique(column)
-        ]
+        firsts = [order[np.unique(column, return_index=True)[1]] for column in self.labels[order].T]
         return np.union1d(order[costs[order].cumsum() <= budget], np.concatenate(firsts))
 
     def folds(self, among: np.ndarray) -> list[np.ndarray]:

@@ -24,6 +24,8 @@ from agr_jax.text.texts import width_for
 _EPOCHS, _MOST_PIECES = (2, 3), 1_600_000
 _FEW_PIECES, _SHORT = 1_000_000, 64  # in all, and in a mean text: the third epoch is within both
 LONG = 112  # pieces in a mean text. Beyond that, tuning costs more and gains less
+_OF_REHEARSAL, _LEAST_SHARE = 70_000, 0.08  # tokens; and of the rows, for each class
+_OF_KNOWN, _OF_NEW = 0.3, 10  # factors on the rates of the encoder, and of a new class. The others stay
 _FEWEST_STEPS, _PIECES_A_BATCH = 30, 1024
 _WARM_UP, _HEAD_RATE, _DECAYS, _LONGEST_GRADIENT = 0.08, 2e-3, (0.9, 0.99), 1.0
 
@@ -76,13 +78,30 @@ class Tuning:
     encoder: Encoder
     rows: Rows
     config: Config
+    inherited: Head | None = None  # to go on from, briefly. It is 0 for a new class
+
+    @property
+    def _is_brief(self) -> bool:
+        return self.inherited is not None and not self.config.epochs
+
+    def _rehearsed(self, costs: np.ndarray) -> np.ndarray:
+        """A sample of the rows, and more of the new and the rare classes, repeated if need be."""
+        rows, random = self.rows, np.random.default_rng(0)
+        found = [rows.sample(rows.train, costs, _OF_REHEARSAL)]
+        counts = [np.bincount(column[column >= 0]) for column in rows.labels[found[0]].T]
+        least = int(len(found[0]) * min(_LEAST_SHARE, 1 / rows.size))
+        for column, own in zip(rows.labels[rows.train].T, counts, strict=True):
+            for label in np.flatnonzero(own < least):
+                found.append(np.resize(random.permutation(rows.train[column == label]), least - own[label]))
+        return np.concatenate(found)
 
     @cached_property
     def _passages(self) -> tuple[np.ndarray, list[list[Passage]]]:
         """Some training rows, at least as many as it has time for, and the passages of each."""
         rows, config = self.rows, self.config
         budget = np.inf if config.epochs else _MOST_PIECES
-        among = rows.sample(rows.train, np.minimum(rows.lengths, config.window), budget)
+        costs = np.minimum(rows.lengths, config.window)
+        among = self._rehearsed(costs) if self._is_brief else rows.sample(rows.train, costs, budget)
         found: list[list[Passage]] = [[] for _ in among]
         for passage in self.encoder.passages(self.encoder.tokenizer(rows.listed(among))):
             found[passage.row].append(passage)
@@ -102,6 +121,7 @@ class Tuning:
     def steps(self) -> int:
         is_short = self._pieces < _SHORT * len(self._passages[0])
         epochs = min(np.clip(is_short * _FEW_PIECES / self._pieces, *_EPOCHS), _MOST_PIECES / self._pieces)
+        epochs = 1 if self._is_brief else epochs
         steps = math.ceil((self.config.epochs or epochs) * len(self._passages[0]) / self.batch_size)
         return steps if self.config.epochs else max(steps, _FEWEST_STEPS)
 
@@ -118,12 +138,21 @@ class Tuning:
     def _fixed(self) -> Any:
         network, columns = {"embeddings": self.encoder.weights["embeddings"]}, columns_of(self.rows.targets)
         network |= {"frozen": self._layers(slice(self._frozen))} if self._frozen else {}
-        priors = np.where(np.diff(columns, prepend=-1) == 0, -1e9, log_frequencies(self.rows.targets))
+        priors = log_frequencies(self.rows.targets)
+        if self._is_brief:  # or the head would learn how often the sample has each class
+            drawn = self._passages[0]
+            for own, labels, weights in zip(
+                priors, self.rows.labels[drawn].T, self.rows.weights[drawn].T, strict=True
+            ):
+                own[:] = np.log(np.bincount(labels.clip(0), weights, len(own)) + 1e-6)
+        priors = np.where(np.diff(columns, prepend=-1) == 0, -1e9, priors)
         return jax.device_put((network, columns, priors.astype(np.float32)))
 
     def begun(self) -> State:
         head = np.zeros((self.config.architecture["width"], self.rows.size), np.float32)
         weights = {"tuned": self._layers(slice(self._frozen, None)), "head": head, "bias": head[0]}
+        if self.inherited:
+            weights |= {"head": self.inherited.weights[0] / len(head) ** 0.5, "bias": self.inherited.bias[0]}
         moments = {name: jax.tree.map(np.zeros_like, weights) for name in ("means", "squares")}
         return jax.tree.map(jnp.array, {"weights": weights, **moments, "step": np.int32(0)})  # type: ignore[no-any-return]
 
@@ -145,11 +174,11 @@ class Tuning:
     def stepped(self, state: State, step: int) -> tuple[State, Array]:
         """Also the batch's loss."""
         share = np.float32(np.interp((step + 0.5) / self.steps, [0, _WARM_UP, 1], [0, 1, 0]))
-        rates = {
-            "tuned": share * self.config.encoder_learning_rate,
-            "head": share * _HEAD_RATE,
-            "bias": share * _HEAD_RATE,
-        }
+        slower, faster = 1.0, np.float32(1)
+        if self.inherited and self._is_brief:
+            slower, faster = _OF_KNOWN, np.float32(_OF_NEW * ~self.inherited.weights[0].any(axis=0))
+        rates = dict.fromkeys(("head", "bias"), share * faster * _HEAD_RATE)
+        rates["tuned"] = share * slower * self.config.encoder_learning_rate
         return _step(Program.of(self.config), state, self._fixed, self._batch(step), rates)  # type: ignore[no-any-return]
 
     def ended(self, state: State) -> tuple[Encoder, Head]:

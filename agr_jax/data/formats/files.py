@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agr_jax.core.addresses import path_of
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.wording import listing, matching
@@ -185,7 +186,7 @@ class Source:
             multi_label = multi_label is not False
             if not (classes is None or isinstance(classes, Targets) or {*classes} <= {*self.columns.labels}):
                 given = [None] * len(given)
-        trained_on = self.path == Path(self._spec.train_file).absolute()
+        trained_on = self.path == path_of(self._spec.train_file).absolute()
         places = Places(self.path, lines, self.notes.unit, trained_on)
         examples = with_labels(examples, given, places, classes, multi_label, by_column)
         if not drop_unlabelled:
