@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from agr_jax.cli.main import show_logs
 from agr_jax.config import Config
+from agr_jax.core.documents import Document
 from agr_jax.evaluation import bootstrap, comparison, scores, test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.runs.launch import opened
@@ -30,6 +32,7 @@ _AGENT_SETTINGS = (
     *("averaging", "dropout", "dtype", "encoder", "unit"),
 )
 _LOGGED = ("continuity_loss", "selected", "dev_accuracy", "dev_balanced_accuracy")
+_OF_HONESTY = ("balanced_accuracy", "closed_balanced_accuracy", "mask_probe", "length_probe")
 _KEPT = (
     *("sparsity", "spans_per_text", "precision", "recall", "f1", "f1_low", "f1_high", "f1_ceiling"),
     *("f1_random", "f1_first_k", "accuracy", "baseline_accuracy", "degeneration"),
@@ -41,6 +44,7 @@ class Trainer:
 
     def __init__(self) -> None:
         self._loader = Loader()
+        self.dev: Sequence[Document] = ()  # of the last job
         self._agents: dict[tuple[Any, ...], tuple[Path, float]] = {}  # a folder, and the agent's seconds
 
     def train(self, job: Job) -> dict[str, Any]:
@@ -52,7 +56,7 @@ class Trainer:
             config = config.replace(agent_from=lender)
         with opened(job.folder, config, sharp_logits.METHODS.get(config.method), self._loader) as run:
             assert isinstance(run, SavedRun)
-            start = time.time()
+            start, self.dev = time.time(), [*run.dev.documents]
             train_together([run])
             if run.error:
                 raise run.error
@@ -90,6 +94,12 @@ def score(job: Job, explainer: Explainer) -> dict[str, Any]:
     }
 
 
+def honesty(explainer: Explainer, dev: Sequence[Document]) -> dict[str, float]:
+    """On dev rows, since Beer's test set has hardly any negative review."""
+    found = scores.summary(explainer, scores.read(explainer, dev))
+    return {key: found[key] for key in _OF_HONESTY if key in found}
+
+
 def record(job: Job, trainer: Trainer) -> None:
     timing = trainer.train(job)
     folder, own = RunFolder(job.folder), sharp_logits.METHODS.get(job.variant)
@@ -104,6 +114,7 @@ def record(job: Job, trainer: Trainer) -> None:
         "variant": job.variant,
         **timing,
         **score(job, explainer),
+        "honesty": honesty(explainer, trainer.dev),
         "settings": settings,
     }
     write_result(job.result_file, result)

@@ -1,6 +1,7 @@
 """Makes the runs of one table, and prints it. The same command resumes; finished runs are not repeated."""
 
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,6 +34,10 @@ PLANS: dict[str, list[Plan]] = {
         (paper.SENTENCES, dict.fromkeys([*paper.TABLE_3, *BY_TOKEN], _ONE) | _WITH_AND_WITHOUT_TUNING)
     ],
     "methods": [(["palate"], {name: _ONE for name in METHODS if name != "plmr"})],
+    "honesty": [
+        (["appearance"], dict.fromkeys(METHODS, _ONE)),
+        (["banking77"], {name: _ONE for name in METHODS if name != "invrat"}),  # it has no environments
+    ],
     "presets": [(paper.BEER, {"agr_preset": _ONE, "fr_preset": _ONE})],
     "ladder": [(["appearance", "palate"], dict.fromkeys(LADDER, _ONE))],
     "causal": [
@@ -70,7 +75,8 @@ def planned() -> list[Job]:
     if unknown := {*FLAGS.aspects} - paper.TASKS.keys() | {*FLAGS.variants} - {*VARIANTS, *METHODS}:
         sys.exit(f"Unknown aspect or variant: {', '.join(sorted(unknown))}.")
     vectors = FLAGS.vectors or str(data_folder() / "vectors" / "explosion.50k.100d.txt.gz")
-    shared = FLAGS.beer, vectors, FLAGS.workdir, FLAGS.results, json.loads(FLAGS.settings)
+    results = os.path.join(FLAGS.results, "honesty") if FLAGS.table == "honesty" else FLAGS.results
+    shared = FLAGS.beer, vectors, FLAGS.workdir, results, json.loads(FLAGS.settings)
     wanted = dict.fromkeys(
         (aspect, variant, int(seed))
         for aspects, plan in PLANS[FLAGS.table]

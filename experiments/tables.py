@@ -63,12 +63,17 @@ _LEAD = "Against AGR"
 @dataclass
 class Results:
     runs: Runs
+    of_honesty: Runs = ()  # one more run of each method, in a folder of their own
 
     @classmethod
     def read(cls, folder: Path = RESULTS, beer: str = "beer_small") -> "Results":
         datasets = sorted({beer if task.corpus == "beer" else task.corpus for task in paper.TASKS.values()})
-        files = (file for dataset in datasets for file in sorted(folder.glob(f"{dataset}/*/*.json")))
-        return cls([json.loads(file.read_text()) for file in files])
+
+        def runs_in(place: Path) -> Runs:
+            files = (file for dataset in datasets for file in sorted(place.glob(f"{dataset}/*/*.json")))
+            return [json.loads(file.read_text()) for file in files]
+
+        return cls(runs_in(folder), runs_in(folder / "honesty"))
 
     def of(self, task: str, variant: str) -> Runs:
         return [run for run in self.runs if (run["task"], run["variant"]) == (task, variant)]
@@ -191,6 +196,25 @@ def _causal(results: Results) -> str:
     return table(["", "Score", "Seeds", "Without A", "With A", "Difference"], rows)
 
 
+def _honesty(results: Results) -> str:
+    def cells(task: str, method: str) -> list[str]:
+        for run in Results(results.of_honesty).of(task, method):
+            own, scores = run["honesty"], run["evaluation"]
+            found = (
+                *([scores["f1"]] if "f1" in scores else []),
+                *(own["balanced_accuracy"], scores["degeneration"]["judge_rationale"]),
+                own["mask_probe"] - own["length_probe"],
+                own["balanced_accuracy"] - own["closed_balanced_accuracy"],
+            )
+            return [f"{100 * each:z.1f}".replace("-", "−") for each in found]
+        return [""] * (4 + (task == "appearance"))
+
+    rows = [[name, *cells("appearance", name), *cells("banking77", name)] for name in METHODS]
+    signs = "Judge", "Mask probe", "Fall"
+    header = ["", "Appearance: F1", "Accuracy", *signs, "Banking77: accuracy", *signs]
+    return table(header, [row for row in rows if any(row[1:])])
+
+
 def _sizes(results: Results) -> str:
     totals = {name: sum(parameter_counts(method).values()) for name, method in METHODS.items()}
     rows = [[name, f"{total:,}", f"{2 * total / totals['rnp']:.1f}×"] for name, total in totals.items()]
@@ -260,6 +284,7 @@ TABLES: dict[str, Callable[[Results], str]] = {
     "ladder": lambda results: _scores(results, paper.BEER, list(LADDER)),
     "causal": _causal,
     "degeneration": _degeneration,
+    "honesty": _honesty,
 }
 
 SUMMARIES: dict[str, Callable[[Results], str]] = {
@@ -273,6 +298,7 @@ SUMMARIES: dict[str, Callable[[Results], str]] = {
     "presets": lambda results: _f1_by_task(results, paper.BEER, ["agr_preset", "fr_preset"]),
     "ladder": lambda results: _f1_by_task(results, paper.BEER, list(LADDER)),
     "causal": _causal,
+    "honesty": _honesty,
     "degeneration": lambda results: _flag_counts(_marked(results)),
 }
 

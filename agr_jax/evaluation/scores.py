@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +115,7 @@ class _Scoring:
                 found |= mask_probe.scores(masks, np.array([each.choice for each in predictions]))
         found |= self._of_labels(target, scored[self.labels[scored, target] >= 0], predictions)
         if "labelled" in found and judged is not None and not self.explainer.finds_labels_first:
+            found |= {} if self.explainer.decoder.reads_whole else self._with_gaps_closed(target, rows, masks)
             found["readers"] = self._of_readers(target, rows, masks, judged)
         return found
 
@@ -148,6 +150,16 @@ class _Scoring:
         if "query_baseline" in theirs:
             found["query_only_accuracy"] = float(np.mean(theirs["query_baseline"] == labels))
         return found | {"classes": each}
+
+    def _with_gaps_closed(self, target: int, rows: np.ndarray, masks: Masks) -> Scores:
+        """The predictor is given each rationale as a text of its own, which shows nothing of the mask."""
+        each, labels = zip(self.documents.take(rows), masks, strict=True), self.labels[rows, target]
+        closed = Documents(
+            [Document((*compress(x.tokens, mask),), query=x.query, fold=x.fold) for x, mask in each]
+        )
+        choices = self.explainer.verdicts(closed, self.explainer.logits(closed))[0][:, target]
+        found = label_scores.scores(choices[labels >= 0], labels[labels >= 0], False)
+        return {f"closed_{key}": found[key] for key in ("accuracy", "balanced_accuracy")}
 
     def _of_readers(self, target: int, rows: np.ndarray, masks: Masks, judged: np.ndarray) -> Scores:
         """What the judge and TF-IDF get right from the text, the rationale, and as many random words."""

@@ -8,6 +8,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.importing import imported
 from agr_jax.encoders import Encoder
 from agr_jax.methods import (
+    a2i,
     a2r,
     agent_alone,
     agr,
@@ -18,6 +19,7 @@ from agr_jax.methods import (
     dmr,
     dr,
     fr,
+    genspp,
     grat,
     hardkuma,
     ib,
@@ -68,6 +70,8 @@ _MODULES = (
     plmr,
     mrd,
     n2r,
+    a2i,
+    genspp,
 )
 METHODS: dict[str, Method] = {module.METHOD.name: module.METHOD for module in _MODULES}
 BUILT_IN = {"agent": agent_alone.METHOD, **METHODS}  # the agent has no players to train

@@ -28,7 +28,8 @@ def predictor_loss(model: Model) -> Outcome:
 def phases(config: Settings) -> tuple[Phase, ...]:
     """With `early_omega`, the generator also takes a step on Ω while the predictor learns."""
     first = rnp.GROUPS if config.options["early_omega"] else backbone.PREDICTOR
-    return Phase(predictor_loss, first), Phase(generator_loss, backbone.GENERATOR)
+    is_shared = config.options["early_omega"] and config.options["shared_adam"]
+    return Phase(predictor_loss, first), Phase(generator_loss, backbone.GENERATOR, is_shared)
 
 
 def generator_loss(model: Model) -> Outcome:
@@ -42,7 +43,7 @@ METHOD = rival_method(
     "mcd",
     rnp.networks,
     phases,
-    options={"early_omega": False},
+    options={"early_omega": False, "shared_adam": False},
     passes=14 / 3,
     paper={
         "lambda_sparsity": 6.0,
@@ -51,6 +52,6 @@ METHOD = rival_method(
         "learning_rate": 1e-4,
         "epochs": 150,
         "balanced_epochs": True,
-        "options": {"early_omega": True},
+        "options": {"early_omega": True, "shared_adam": True},
     },
 )

@@ -39,7 +39,11 @@ def generator_loss(model: Model) -> Outcome:
 METHOD = rival_method(
     "mrd",
     rnp.networks,
-    (Phase(predictor_loss, rnp.GROUPS), Phase(generator_loss, backbone.GENERATOR)),
+    lambda config: (
+        Phase(predictor_loss, rnp.GROUPS),
+        Phase(generator_loss, backbone.GENERATOR, config.options["shared_adam"]),
+    ),
+    options={"shared_adam": False},
     passes=16 / 3,
     paper={
         "lambda_sparsity": 6.0,
@@ -48,5 +52,6 @@ METHOD = rival_method(
         "learning_rate": 1e-4,
         "epochs": 150,
         "balanced_epochs": True,
+        "options": {"shared_adam": True},
     },
 )

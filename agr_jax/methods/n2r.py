@@ -1,7 +1,7 @@
 """N2R (Liu et al., 2025): a network answers more strongly to what it has learned to use, so select that.
 
 Each step is one of RNP. The generator then minimises Ω(m) − w·mean log ‖h‖, where h is the predictor's pooled
-representation of Z, before any normalisation.
+representation of Z, before any normalisation. The paper calls this N2R+RNP.
 
 Paper: https://arxiv.org/abs/2503.06202
 """
@@ -31,7 +31,11 @@ def norm_loss(model: Model) -> Outcome:
 METHOD = rival_method(
     "n2r",
     rnp.networks,
-    (Phase(backbone.cooperative_loss, rnp.GROUPS), Phase(norm_loss, backbone.GENERATOR)),
+    lambda config: (
+        Phase(backbone.cooperative_loss, rnp.GROUPS),
+        Phase(norm_loss, backbone.GENERATOR, config.options["shared_adam"]),
+    ),
+    options={"shared_adam": False},
     passes=5,
     paper={
         "lambda_sparsity": 11.0,
@@ -40,5 +44,6 @@ METHOD = rival_method(
         "learning_rate": 1e-4,
         "epochs": 300,
         "balanced_epochs": True,
+        "options": {"shared_adam": True},
     },
 )

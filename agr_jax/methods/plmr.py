@@ -50,5 +50,6 @@ METHOD = rival_method(
         "encoder_learning_rate": 5e-6,
         "batch_size": 64,
         "epochs": 12,
+        "balanced_epochs": True,
     },
 )

@@ -44,6 +44,16 @@ def _only(params: Params, phase: Phase) -> Params:
     return {group: params[group] for group in phase.updates}
 
 
+def _with_moments(own: Any, other: Any, phase: Phase) -> Any:
+    """One optimizer's state, with another's for the networks of that phase."""
+    taken = {
+        group: jax.tree.unflatten(jax.tree.structure(own.inner_states[group]), jax.tree.leaves(moments))
+        for group, moments in other.inner_states.items()
+        if group in phase.updates
+    }
+    return own._replace(inner_states=own.inner_states | taken)
+
+
 def begin_stage(
     method: Method, sizes: Sizes, index: int, config: Config, params: Params | None
 ) -> TrainState:
@@ -88,7 +98,8 @@ def train_step(
         loss = sum(outcome.terms.values())
         return sum(common.values(), loss), (loss, outcome, common)
 
-    params, carried, optimizers, logged = state.params, state.carried, [], {"loss": jnp.float32(0)}
+    params, carried, logged = state.params, state.carried, {"loss": jnp.float32(0)}
+    optimizers: list[Any] = []
     networks, rate = method.networks(config, sizes), stage.rate(progress)
     fixed = state.frozen | {PRETRAINED: pretrained}
     for number, (phase, moments) in enumerate(zip(stage.phases, state.optimizers, strict=True)):
@@ -96,13 +107,17 @@ def train_step(
             (_, (loss, outcome, common)), gradients = jax.value_and_grad(total_loss, has_aux=True)(
                 _only(params, phase), fixed | params, phase, carried, jax.random.fold_in(key, number)
             )
+        moments = _with_moments(moments, optimizers[-1], phase) if phase.shares_adam else moments
         directions, moments = optimizer(phase).update(gradients, moments)
+        if phase.shares_adam:
+            optimizers[-1] = _with_moments(optimizers[-1], moments, phase)
         params = params | {
             group: _moved(
                 networks[group], params[group], way, rate, outcome.rates.get(group, 1), config, progress
             )
             for group, way in directions.items()
         }
+        params |= {group: optax.tree.add(params[group], shift) for group, shift in outcome.shifts.items()}
         optimizers.append(moments)
         carried = carried | outcome.state
         logged |= outcome.terms | outcome.metrics | {"loss": logged["loss"] + loss}

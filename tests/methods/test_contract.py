@@ -38,6 +38,8 @@ PLAYERS = {
     "plmr": [BOTH],
     "mrd": [BOTH, GENERATOR],
     "n2r": [BOTH, GENERATOR],
+    "a2i": [BOTH, {"attacker", "attack_scorer"}],
+    "genspp": [PREDICTOR | {"selector", "population"}],
 }
 
 

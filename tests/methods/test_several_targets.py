@@ -11,7 +11,7 @@ from agr_jax.methods import METHODS, backbone
 from tests.methods.specimens import Specimen
 
 TARGET = np.int32([0, 0, 1, 1, 1, 0])
-REFUSING = {"car", "dmr", "inter_rat"}
+REFUSING = {"car", "dmr", "inter_rat", "genspp"}
 
 
 class Several(Specimen):
@@ -44,7 +44,7 @@ def test_a_row_trains_the_heads_of_its_own_target(name):
 @pytest.mark.parametrize("name", sorted(REFUSING))
 def test_the_others_say_why_not(name):
     with pytest.raises(AgrError, match=f"{name} cannot train on several targets, since it"):
-        require_several_targets(METHODS[name], Specimen("fr").config, Several.sizes)
+        require_several_targets(METHODS[name], Specimen(name).config, Several.sizes)
 
 
 @pytest.mark.parametrize("omega", ["batch", "text"])

@@ -44,8 +44,9 @@ def of_data(config: Any, token_budget: int, lengths: np.ndarray, paired: bool) -
         return 50 * math.ceil(wanted / 50)
 
     frozen = (1 if paired else 2) * config.architecture["layers"] // 3
+    is_plmr = config.method == "plmr" and config.preset  # whose generator is the lower layers, and must train
     found = {
-        "frozen_layers": frozen if length > _LONG_TEXT else 0,
+        "frozen_layers": frozen if length > _LONG_TEXT and not is_plmr else 0,
         "batch_size": batch_size,
         "agent_steps": steps_within(_AGENT_EPOCHS, _AGENT_TOKENS * (_PAIRS_FACTOR if paired else 1)),
     }

@@ -28,12 +28,14 @@ class Outcome(NamedTuple):
         metrics: scalars that are only logged.
         state: new values for `Model.state`.
         rates: a factor on the learning rate of some groups. An array runs over the weights' last axis.
+        shifts: added to the weights of some groups that the phase updates, for what no gradient can find.
     """
 
     terms: Mapping[str, Array]
     metrics: Mapping[str, Array] = {}
     state: Mapping[str, Array] = {}
     rates: Mapping[str, Any] = {}
+    shifts: Mapping[str, Any] = {}
 
 
 class Phase(NamedTuple):
@@ -42,10 +44,12 @@ class Phase(NamedTuple):
     Attributes:
         loss: from a Model to an Outcome.
         updates: the names of the networks that it trains. The others cannot move.
+        shares_adam: whether they have one Adam state with the phase before, which must train them too.
     """
 
     loss: Callable[[Model], Outcome]
     updates: tuple[str, ...]
+    shares_adam: bool = False
 
 
 class Stage(NamedTuple):

@@ -1,0 +1,133 @@
+"""GenSPP (Ruggeri and Signorelli, 2025): generators evolve, and each is judged by a predictor of its own.
+
+That predictor starts from nothing, so a generator cannot be held to what an earlier one taught it. With CE
+its loss on texts that it has not yet seen, a generator's cost is 1 − √((1 − Ω(m))·(1 − CE)). Each
+generation keeps the fitter half, and breeds the other by one-point crossover and Gaussian noise.
+
+Paper: https://arxiv.org/abs/2412.10312
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax.lax import stop_gradient
+
+from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.errors import AgrError
+from agr_jax.core.sampling import symmetric
+from agr_jax.losses import continuity_penalty, masked_mean
+from agr_jax.methods import backbone, rnp
+from agr_jax.methods.framework.method import Outcome, Phase
+from agr_jax.methods.framework.model import Model
+from agr_jax.methods.framework.rival import rival_method
+from agr_jax.settings.groups import Settings
+
+_RATE = 4.0  # of the members' predictors, for each class
+
+
+class Population(nn.Module):
+    """For each member: its selector, less the fittest's; its linear predictor; and its sums of CE and Ω."""
+
+    members: int
+    features: int
+    classes: int
+
+    def initial(self, key: Array) -> dict[str, Array]:
+        genes = symmetric(self.features**-0.5)(key, (self.members, self.features + 1))
+        predictors = jnp.zeros((self.members, self.features, self.classes))
+        return {"genes": genes, "predictors": predictors, "sums": jnp.zeros((self.members, 2))}
+
+
+def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
+    if config.options["population"] < 2 or config.options["generations"] < 1:
+        raise AgrError("genspp needs a population of 2 or more, and a generation or more. Raise the option.")
+    members = 2 * config.options["population"]  # the survivors, and their children
+    return rnp.networks(config, sizes) | {
+        "population": Population(members, backbone.features(config), sizes.classes)
+    }
+
+
+def score(model: Model) -> Array:
+    return model.head("selector", stop_gradient(model.read("generator")))[..., 0]
+
+
+def _omega(model: Model, mask: Array) -> Array:
+    """The whole share counts, so --sparsity only sets the threshold at which the generator is read."""
+    config, valid = model.config, model.batch.valid
+    share, switches = masked_mean(mask, valid), continuity_penalty(mask, valid)
+    return config.lambda_sparsity * share + config.lambda_continuity * switches
+
+
+def _trial(model: Model, logits: Array, words: Array, genes: Array, predictor: Array) -> tuple[Array, Array]:
+    """One member's predictor after this batch, and its CE and its Ω from before."""
+    valid = model.batch.valid
+    mask = valid * (model.pooled(logits + model.read("generator") @ genes[:-1] + genes[-1]) > 0)
+    read = jnp.einsum("bt,btf->bf", mask, words) / jnp.sqrt(mask.sum(axis=1, keepdims=True) + 1)
+    read -= read.mean(axis=0)
+    read /= jnp.sqrt(jnp.mean(jnp.sum(read**2, axis=1)) + 1e-6)
+    surprise, slope = jax.value_and_grad(lambda own: model.task.loss(read @ own, model.batch.label))(
+        predictor
+    )
+    return predictor - _RATE * model.sizes.classes * slope, jnp.stack([surprise, _omega(model, mask)])
+
+
+def costs(surprises: Array, omegas: Array, classes: int) -> Array:
+    """CE is scaled to two classes."""
+    skill = jnp.maximum(1 - surprises * math.log(2) / math.log(classes), 0)
+    return 1 - jnp.sqrt(jnp.maximum(1 - omegas, 0) * skill)
+
+
+def next_generation(key: Array, genes: Array, cost: Array, noise: float) -> Array:
+    """The fittest comes first. A quarter survives by rank, a quarter and the parents by roulette."""
+    count, (luck, choice, cut, mutation) = len(genes) // 2, jax.random.split(key, 4)
+    fitness, ranks = -jnp.log(cost + 1e-8), jnp.argsort(jnp.argsort(cost))
+    drawn = fitness + jax.random.gumbel(luck, cost.shape)
+    survivors = jnp.argsort(jnp.where(ranks < count // 2, ranks - 1e3, -drawn))[:count]
+    first, second = genes[survivors[jax.random.categorical(choice, fitness[survivors], shape=(2, count))]]
+    from_first = jnp.arange(genes.shape[1]) < jax.random.randint(cut, (count, 1), 0, genes.shape[1])
+    children = jnp.where(from_first, first, second) + noise * jax.random.normal(mutation, first.shape)
+    return jnp.concatenate([genes[survivors], children])
+
+
+def loss(model: Model) -> Outcome:
+    """The gradient trains only the run's own predictor, on the fittest generator's masks."""
+    config, valid, before = model.config, model.batch.valid, stop_gradient(model.params["population"])
+    logits, words = stop_gradient((score(model), model.read("generator", segments=valid)))  # each word alone
+    trial = jax.vmap(partial(_trial, model, logits, words))
+    predictors, found = stop_gradient(trial(before["genes"], before["predictors"]))
+    after, age = before | {"predictors": predictors, "sums": before["sums"] + found}, model.state["age"] + 1
+    cost = costs(*(after["sums"] / age).T, model.sizes.classes)
+    genes = next_generation(model.key(), before["genes"], cost, config.options["mutation"])
+    ends = age >= config.schedule_steps // config.options["generations"]
+    after = optax.tree.where(ends, optax.tree.zeros_like(after) | {"genes": genes - genes[0]}, after)
+    shifts = {"population": optax.tree.sub(after, before)}
+    shifts["selector"] = {"output": {"kernel": ends * genes[0, :-1, None], "bias": ends * genes[0, -1:]}}
+    mask = backbone.sample(model, logits)
+    terms = {"task_loss": model.task.loss(backbone.predict(model, mask), model.batch.label)}
+    metrics = backbone.selected(model, mask) | {"least_cost": cost.min()}
+    return Outcome(terms, metrics, {"age": jnp.where(ends, 0, age)}, shifts=shifts)
+
+
+METHOD = rival_method(
+    "genspp",
+    networks,
+    (Phase(loss, ("selector", "population", *backbone.PREDICTOR)),),
+    score=score,
+    state={"age": 0.0},
+    options={"population": 50, "generations": 100, "mutation": 0.05},
+    one_target="its population evolves for one label",
+    passes=2,
+    paper={
+        "hidden_size": 16,
+        "batch_size": 64,
+        "learning_rate": 1e-2,
+        "dropout": 0.0,
+        "lambda_sparsity": 1.0,
+        "lambda_continuity": 0.0,
+    },
+)
