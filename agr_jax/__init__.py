@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from agr_jax.core.errors import AgrError
 
 if TYPE_CHECKING:
+    from agr_jax.api.audits import audit
     from agr_jax.api.estimator import RationaleClassifier
     from agr_jax.api.model import load
     from agr_jax.api.outside import cite, explain
@@ -14,12 +15,23 @@ if TYPE_CHECKING:
     from agr_jax.config import Config
 
 __version__ = "0.1.0"
-__all__ = ["AgrError", "Config", "RationaleClassifier", "cite", "explain", "load", "run_sweep", "train"]
+__all__ = [
+    "AgrError",
+    "Config",
+    "RationaleClassifier",
+    "audit",
+    "cite",
+    "explain",
+    "load",
+    "run_sweep",
+    "train",
+]
 
 # Imported on first use, so that `from agr_jax import rewards` loads neither flax nor orbax.
 _HOMES = {
     "Config": "config",
     "RationaleClassifier": "api.estimator",
+    "audit": "api.audits",
     "cite": "api.outside",
     "explain": "api.outside",
     "load": "api.model",

@@ -3,7 +3,16 @@
 import re
 from pathlib import Path
 
-from experiments import accuracy_tables, agent_tables, outside_tables, serving, shipping, speed_tables, tables
+from experiments import (
+    accuracy_tables,
+    agent_tables,
+    audit,
+    outside_tables,
+    serving,
+    shipping,
+    speed_tables,
+    tables,
+)
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,6 +31,10 @@ TABLES = tables.SUMMARIES | {
     "agent_rationales": lambda results: agent_tables.rationales(),
     "agent_abstention": lambda results: agent_tables.abstention(),
     "serving": lambda results: serving.rendered(),
+    "audit_labels": lambda results: audit.labels_table(),
+    "audit_cues": lambda results: audit.cues_table(),
+    "audit_ignore": lambda results: audit.ignore_table(),
+    "audit_time": lambda results: audit.time_table(),
     "new_rows": lambda results: shipping.new_rows(),
     "onnx": lambda results: shipping.onnx(),
     "outside_classifiers": lambda results: outside_tables.classifiers(),

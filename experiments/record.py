@@ -107,7 +107,7 @@ def record(job: Job, trainer: Trainer) -> None:
     settings = {
         name: Path(value).name if name in PATHS else value
         for name, value in folder.description().config.as_dict().items()
-        if value not in ("", {}, None) and name != "data_dir"
+        if value not in ("", {}, (), None) and name != "data_dir"
     }
     result = {
         "task": job.aspect,

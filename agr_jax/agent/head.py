@@ -31,7 +31,7 @@ class Head(NamedTuple):
     """F features, D projections, and K classes of all targets side by side.
 
     `weights` and `bias` have a first axis of fits. The first serves new texts, and the last was made without
-    the dev texts. They are one, unless the dev texts were fitted on in the end.
+    the dev texts. They are one, unless the dev texts were fitted on in the end. An audit has one a fold.
     """
 
     centre: Any  # [F]
@@ -93,7 +93,7 @@ def side_by_side(columns: np.ndarray, targets: np.ndarray, directions: np.ndarra
 
 
 def fit_of(documents: Documents, fits: int) -> np.ndarray:
-    return (documents.folds > 0) * (fits - 1)
+    return np.minimum(documents.folds, fits - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,11 @@ class HeadScorer:
 
     def _of_whole(self, documents: Documents) -> tuple[np.ndarray, np.ndarray]:
         sums = self.encoder.sums(self.encoder.tokenizer.of(documents))
-        return sums, self._map(_logits, documents, sums)
+        return sums, self.of_sums(documents, sums)
+
+    def of_sums(self, documents: Documents, sums: np.ndarray) -> np.ndarray:
+        """[N, K] logits."""
+        return self._map(_logits, documents, sums)
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         if all(map(np.all, masks)):

@@ -273,7 +273,8 @@ class Rationalizer:
     ) -> Batch | AgentBatch:
         """B texts as padded arrays for `agent`. `tokens` are [B, T] ids, and `valid` is 1 on real ones."""
         place = _of_one(self._explainer.with_options(target=target), "batches")
-        documents = self._explainer.checked(self._documents(texts, queries))
+        seen = map(self._explainer.ignored.hidden, self._documents(texts, queries))
+        documents = self._explainer.checked([*seen])
         if isinstance(runner := self._networks, PureAgent):
             return runner.batch(documents, place)
         encoded = runner.texts(documents, np.full(len(documents), place))

@@ -18,6 +18,7 @@ from absl import flags as absl_flags
 from tqdm import tqdm
 
 from agr_jax.cli import outside_flags, reading_flags
+from agr_jax.cli.shared_flags import check_output
 from agr_jax.core.addresses import require_local
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
@@ -69,13 +70,6 @@ def _format(flags: absl_flags.FlagValues) -> str:
         if not flags.output and sys.stdout.isatty():
             raise AgrError(f"--format={chosen} is not for a terminal. Name a file with --output.")
     return str(chosen)
-
-
-def _check_output(output: Path, data_files: Iterable[str | Path]) -> None:
-    if output.exists() and not output.is_file():
-        raise AgrError(f"--output={output} is not an ordinary file. Name one.")
-    if output.exists() and any(os.path.exists(path) and output.samefile(path) for path in data_files):
-        raise AgrError(f"--output={output} would replace the input, or the run's data. Name another file.")
 
 
 @contextmanager
@@ -151,7 +145,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         run_files: list[Any] = (
             [*history.facts.sources, *RunFolder(history.path).own_files()] if history else []
         )
-        _check_output(output, [*inputs, *run_files])
+        check_output(output, [*inputs, *run_files])
     if inputs:
         source = Source(inputs[0], reading_flags.input_spec(explainer, flags), to_explain=True)
         source.announce()

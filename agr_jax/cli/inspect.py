@@ -7,15 +7,13 @@ from itertools import compress
 import numpy as np
 from absl import flags as absl_flags
 
-from agr_jax.cli.data_flags import FILE_FLAGS, define_columns
+from agr_jax.cli import data_flags
 from agr_jax.core.documents import YES, Document, Targets
 from agr_jax.core.wording import listing, printable
-from agr_jax.data.corpora import beer
-from agr_jax.data.formats.files import Source, require_examples
+from agr_jax.data.formats.files import Source
 from agr_jax.data.formats.json_lines import example_line
 from agr_jax.data.formats.streams import binary_kind, encoding_of
 from agr_jax.data.labels import classes_of, sorted_classes
-from agr_jax.data.spec import DataSpec
 from agr_jax.data.vocabularies import count_tokens, coverage, with_vectors
 from agr_jax.text.vocabulary import UNKNOWN
 
@@ -26,33 +24,25 @@ POSITIONAL = (
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    define_columns(flags)
+    data_flags.define_file(flags)
     absl_flags.DEFINE_enum(
         "format", "text", ["text", "jsonl"], "A summary, or every example as a line.", flag_values=flags
     )
-    text = f"Which scores label a file of Beer, with commas: {', '.join(beer.SCORES)}."
-    absl_flags.DEFINE_string("aspect", beer.ASPECTS[0], text, flag_values=flags)
-    text = "Each label is a yes-or-no target. Default: if rows have several."
-    absl_flags.DEFINE_bool("multi_label", None, text, flag_values=flags)
     absl_flags.DEFINE_string(
         "vectors", "", "A word-vector file or hf:<model>, to report its coverage.", flag_values=flags
     )
 
 
 def run(flags: absl_flags.FlagValues, argument: str) -> None:
-    aspect = DataSpec(train_file=argument, aspect=flags.aspect).with_defaults().aspect
-    spec = DataSpec(aspect=aspect, **{name: getattr(flags, name) for name in (*FILE_FLAGS, "multi_label")})
-    source = Source(argument, spec)
-    examples = source.examples()
-    require_examples(source, examples)
-    examples = source.with_varying_queries(examples)
+    spec = data_flags.spec_of(flags, argument)
+    source, examples = data_flags.examples_of(argument, spec)
     if flags.format == "jsonl":
         for example in examples:
             print(example_line(example))
         source.announce()
         source.notes.report()
         return
-    for name, value in _summary(source, examples, aspect, flags.vectors):
+    for name, value in _summary(source, examples, spec.aspect, flags.vectors):
         print(f"{name:<13}{printable(value)}")
 
 

@@ -29,6 +29,7 @@ _COMMANDS = {
     "sweep": "Train seeds by a grid of settings, and sum them up.",
     "compare": "Set runs or sweeps side by side, and test their differences.",
     "inspect": "Show what the reader makes of a file.",
+    "audit": "Find a file's wrong labels, shortcuts and duplicates.",
     "prepare": "Download, verify and lay out a corpus or GloVe.",
 }
 

@@ -1,6 +1,8 @@
 """Flags that several commands take."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from absl import flags as absl_flags
 
@@ -12,6 +14,7 @@ _DEFINERS: dict[type, Callable[..., object]] = {
     float: absl_flags.DEFINE_float,
     bool: absl_flags.DEFINE_bool,
     str: absl_flags.DEFINE_string,
+    tuple: absl_flags.DEFINE_string,
 }
 
 
@@ -28,7 +31,7 @@ def workdir(flags: absl_flags.FlagValues) -> str:
 def define_settings(flags: absl_flags.FlagValues, leave_out: tuple[str, ...] = ()) -> None:
     for name, setting in SETTINGS.items():
         choices = f" One of: {', '.join(filter(None, setting.choices))}." if setting.choices else ""
-        default = f" Default: {setting.default}." if setting.default not in (None, "") else ""
+        default = f" Default: {setting.default}." if setting.default not in (None, "", ()) else ""
         if name not in leave_out and setting.kind in _DEFINERS:
             _DEFINERS[setting.kind](name, None, setting.help + choices + default, flag_values=flags)
     absl_flags.DEFINE_multi_string(
@@ -63,3 +66,10 @@ def define_reading(flags: absl_flags.FlagValues) -> None:
 def define_calibrate(flags: absl_flags.FlagValues) -> None:
     text = "Where the threshold that meets the sparsity is found: on the dev texts, or on those being read."
     absl_flags.DEFINE_enum("calibrate", "dev", ["dev", "input"], text, flag_values=flags)
+
+
+def check_output(output: Path, data_files: Iterable[str | Path]) -> None:
+    if output.exists() and not output.is_file():
+        raise AgrError(f"--output={output} is not an ordinary file. Name one.")
+    if output.exists() and any(os.path.exists(path) and output.samefile(path) for path in data_files):
+        raise AgrError(f"--output={output} would replace the input, or the run's data. Name another file.")

@@ -10,6 +10,7 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
     "agent_from",
+    "ignore",
 }
 _OF_TUNING = {"epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"}
 _OF_SHARES = {"sparsity", "target_sparsity"}

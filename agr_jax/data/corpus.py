@@ -13,6 +13,7 @@ from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
+from agr_jax.core.ignoring import Ignored
 from agr_jax.core.wording import printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
@@ -104,6 +105,21 @@ def _set_apart(given: Corpus, keep_overlap: bool) -> Corpus:
         return _finished(given)
     corpus = replace(given, train=train, dev=dev, test=dev if given.test_is_dev else given.test)
     return replace(_finished(corpus), overlapping=_finished(given), dev_was_replaced=dev is not given.dev)
+
+
+def without_words(corpus: Corpus, ignored: Ignored) -> Corpus:
+    """Train and dev as a model with --ignore sees them. A text of nothing else is left out."""
+    if not ignored:
+        return corpus
+    train, dev = ([x for x in map(ignored.hidden, each) if x.tokens] for each in (corpus.train, corpus.dev))
+    for name, after, before in (("training", train, corpus.train), ("dev", dev, corpus.dev)):
+        lost = {each for x in before for each in x.classes} - {each for x in after for each in x.classes}
+        if (lost and name == "training") or not after:
+            raise AgrError(f"--ignore leaves no {name} text of the class {min(lost)[1]!r:.40}. Ignore less.")
+    if not (hidden := sum(len(x.tokens) for x in corpus.train) - sum(len(x.tokens) for x in train)):
+        log.warning("No training text has a word of --ignore. It matches whole words.")
+    log.info("--ignore hides %s tokens of the training texts.", f"{hidden:,}")
+    return replace(corpus, train=train, dev=dev, fingerprint=_fingerprint(train, dev), overlapping=None)
 
 
 def load_test(

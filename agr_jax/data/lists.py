@@ -56,7 +56,7 @@ def _checked_weights(weights: Any, count: int) -> list[float]:
 
 
 def examples_to_score(
-    texts: Any, labels: Any, rationales: Any, queries: Any, classes: Classes
+    texts: Any, labels: Any, rationales: Any, queries: Any, classes: Classes | None
 ) -> list[Document]:
     """One for each text. A rationale is written as in a file: 0/1 flags, token spans or substrings."""
     examples, given = _listed("texts", texts, labels, None, rationales, queries)

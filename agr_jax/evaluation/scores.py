@@ -55,7 +55,10 @@ def read(explainer: Explainer, examples: Sequence[Document]) -> list[Result]:
     """The results that `explain` gives. A dev text is read with what was fitted without it."""
     if not examples:
         raise AgrError("There are no examples to score. Give at least one.")
-    placed = in_folds(examples, explainer.calibration.dev_keys)
+    seen = in_folds([*map(explainer.ignored.hidden, examples)], explainer.calibration.dev_keys)
+    placed = [
+        replace(each, fold=own.fold) if own.fold else each for each, own in zip(examples, seen, strict=True)
+    ]
     results = replace(explainer, finds_flips=False).stream(lambda: placed, _wanted(explainer, placed))
     return [result for result in results if result.rationales or explainer.only_target is None]
 

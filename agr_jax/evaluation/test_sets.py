@@ -1,6 +1,7 @@
 """Finding and reading the rows that a trained run is scored on."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from agr_jax.core.addresses import fetched, path_of
@@ -8,7 +9,7 @@ from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import file_of_test_set, load_test
-from agr_jax.data.formats.files import follows_links
+from agr_jax.data.formats.files import Source, follows_links
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
@@ -45,6 +46,21 @@ def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = Fa
         raise AgrError(f"{history.facts.name} has no test examples. Give --test_file.")
     is_benchmark = spec.dataset not in ("", "demo") and not (test_file or spec.test_file)
     return [each.cut(history.config.max_length) for each in examples] if is_benchmark else examples
+
+
+def training_rows(explainer: Explainer) -> list[Document]:
+    """Those of the user's own file, for a page. None unless it is where it was, and as it was."""
+    history = explainer.history
+    if not (history and history.files.train_file):
+        return []
+    spec = DataSpec.of(history.config)
+    try:
+        _check_recorded_file(history, spec, fetched(spec.train_file), to_share=True)
+        source = Source(spec.train_file, spec, need_label=True, split="train")
+        rows = source.examples(classes_of(replace(explainer, only_target=None)), drop_unlabelled=True)
+    except AgrError:
+        return []
+    return rows if explainer.paired else source.with_varying_queries(rows)
 
 
 def _check_recorded_file(history: History, spec: DataSpec, path: Path, to_share: bool) -> None:

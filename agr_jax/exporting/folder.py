@@ -28,6 +28,7 @@ def _obstacle(explainer: Explainer, arrays: Any) -> str:
     kind = json.loads(arrays["encoder"]["tokenizer"].tobytes())["model"].get("type")
     weights = shape["width"] * (shape["pieces"] + shape["layers"] * (4 * shape["width"] + 2 * shape["inner"]))
     found = {
+        "it has --ignore, whose words piece ids do not tell apart from others": bool(config.ignore),
         "it reads pairs, and the graph takes one text": explainer.paired,
         "it decodes by share, so its labels rest on a search": not explainer.decoder.reads_whole,
         "its encoder pools by the maximum": shape["pooling"] == "max",

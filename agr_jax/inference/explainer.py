@@ -11,6 +11,7 @@ import numpy as np
 from agr_jax.core.documents import YES, Document
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
+from agr_jax.core.ignoring import Ignored
 from agr_jax.core.levels import from_levels
 from agr_jax.core.wording import listing, matching
 from agr_jax.inference.budget import Budget
@@ -19,6 +20,7 @@ from agr_jax.inference.decoders import Decoder, Share, Sufficient
 from agr_jax.inference.evidence import evidence_of, log_odds, log_odds_directions
 from agr_jax.inference.familiarity import familiarity, typicality_of
 from agr_jax.inference.findings import findings_of
+from agr_jax.inference.hiding import Hiding, whole_ranking, whole_rationales
 from agr_jax.inference.history import History
 from agr_jax.inference.protocol import Documents, Masks, Ranker, Ranking, Scorer
 from agr_jax.inference.removals import Removal, of_strongest
@@ -48,6 +50,7 @@ class Explainer:
         label, versus: the class to explain in place of the verdict, and the one class to set it against.
         keywords: gives each word's share in a short text's meaning. The evidence then goes by those too.
         budget: for a scorer that can only be asked, whose evidence is then searched for.
+        ignored: the words that it never sees.
         finds_flips: whether a result has `flip`, which no score needs.
     """
 
@@ -68,6 +71,7 @@ class Explainer:
     versus: int | None = None
     keywords: Callable[[Documents], Iterable[np.ndarray]] | None = None
     budget: Budget | None = None
+    ignored: Ignored = field(default_factory=Ignored)
     finds_flips: bool = True
     # In place of a history:
     name: str = ""
@@ -197,6 +201,13 @@ class Explainer:
         return Documents(documents)
 
     @cached_property
+    def _hiding(self) -> Hiding:
+        return Hiding(self.ignored)
+
+    def _seen(self, documents: Documents) -> Documents:
+        return self._hiding(documents)[0] if self.ignored else documents
+
+    @cached_property
     def _has_class(self) -> np.ndarray:
         sizes = np.array([len(target.classes) for target in self.targets])
         return np.arange(sizes.max()) < sizes[:, None]
@@ -210,6 +221,9 @@ class Explainer:
         """
         if not len(documents):
             return np.zeros((0, *self._has_class.shape))
+        if self.ignored:
+            documents, kept = self._hiding(documents)
+            masks = masks and [np.asarray(mask)[own] for mask, own in zip(masks, kept, strict=True)]
         return self.normalised((by or self.scorer)(documents, masks or documents.whole()), documents)
 
     def normalised(self, logits: np.ndarray, documents: Documents) -> np.ndarray:
@@ -266,6 +280,9 @@ class Explainer:
 
     def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
         """For selecting by share. Without a generator, they go by the evidence for the verdict."""
+        if self.ignored:
+            seen, kept = self._hiding(documents)
+            return [*map(whole_ranking, replace(self, ignored=Ignored()).rankings(seen, targets), kept)]
         if self.selects_first:
             return self.ranker(documents, targets, None)
         logits, own = self.logits(documents), (np.arange(len(targets)), targets)
@@ -274,6 +291,13 @@ class Explainer:
 
     def results(self, documents: Documents, wanted: np.ndarray) -> list[Result]:
         """With a rationale wherever the [N, A] `wanted` is true, and for each label that is found present."""
+        if self.ignored:
+            seen, kept = self._hiding(documents)
+            plain = zip(replace(self, ignored=Ignored()).results(seen, wanted), documents, kept, strict=True)
+            return [
+                x._replace(explainer=self, document=whole, rationales=whole_rationales(x, own))
+                for x, whole, own in plain
+            ]
         reads_whole, shape = self.decoder.reads_whole, (len(documents), *self._has_class.shape)
         logits = self.logits(documents) if reads_whole else np.zeros(shape)
         classes, probabilities = self.verdicts(documents, logits)
@@ -297,7 +321,7 @@ class Explainer:
     def _familiarity(self, documents: Documents, logits: np.ndarray) -> list[Any]:
         if not (self.decoder.reads_whole and len(reference := self.calibration.typicalities)):
             return [None] * len(documents)
-        return familiarity(typicality_of(self.scorer, documents, logits), reference).tolist()  # type: ignore[no-any-return]
+        return familiarity(typicality_of(self.scorer, self._seen(documents), logits), reference).tolist()  # type: ignore[no-any-return]
 
     def stream(
         self,
@@ -324,7 +348,8 @@ class Explainer:
         ready = self
         if self.calibrates_on_input:
             asked = ((chunk, np.nonzero(where)) for chunk, where in chunks() if where.any())
-            ready = replace(self, share=self.share.fitted_on(self, ((c.take(r), a) for c, (r, a) in asked)))
+            parts = ((self._seen(c).take(r), a) for c, (r, a) in asked)
+            ready = replace(self, share=self.share.fitted_on(replace(self, ignored=Ignored()), parts))
         for results in (_overlapped if overlap else map)(lambda each: ready.results(*each), chunks()):
             yield from results
 

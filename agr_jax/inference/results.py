@@ -106,7 +106,7 @@ class Result(NamedTuple):
 
     @property
     def has_word(self) -> bool:
-        return any(map(is_word, self.document.tokens))
+        return any(map(is_word, self.explainer.ignored.hidden(self.document).tokens))
 
     @property
     def abstains(self) -> bool:

@@ -101,7 +101,8 @@ def loss(model: Model) -> Outcome:
     trial = jax.vmap(partial(_trial, model, logits, words))
     predictors, found = stop_gradient(trial(before["genes"], before["predictors"]))
     after, age = before | {"predictors": predictors, "sums": before["sums"] + found}, model.state["age"] + 1
-    cost = costs(*(after["sums"] / age).T, model.sizes.classes)
+    surprises, omegas = (after["sums"] / age).T
+    cost = costs(surprises, omegas, model.sizes.classes)
     genes = next_generation(model.key(), before["genes"], cost, config.options["mutation"])
     ends = age >= config.schedule_steps // config.options["generations"]
     after = optax.tree.where(ends, optax.tree.zeros_like(after) | {"genes": genes - genes[0]}, after)

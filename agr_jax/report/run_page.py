@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from agr_jax.auditing import shortcuts
 from agr_jax.config.usual_method import of_players_alone
 from agr_jax.core.documents import YES, Document
-from agr_jax.evaluation import baselines, degeneration, metrics, scores, shortfalls
+from agr_jax.evaluation import baselines, degeneration, metrics, scores, shortfalls, test_sets
 from agr_jax.inference.decoders import in_units
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
@@ -95,7 +96,8 @@ def _by_coverage(found: Mapping[str, Any]) -> charts.Chart | None:
 
 def _settings(config: Any) -> dict[str, Any]:
     """A page gets passed around, so it tells nothing of its author's folders."""
-    settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {})}
+    settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {}, ())}
+    settings |= {"ignore": ",".join(config.ignore)} if config.ignore else {}
     for name in ("architecture", *(of_players_alone(settings) if config.method == "agent" else ["finetune"])):
         settings.pop(name, None)
     if isabs(config.pretrained_model):
@@ -131,7 +133,8 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
     lines = history.lines if history else []
     lines = [{**line, **line.get("targets", {}).get(name, {})} for line in lines]
     checks, stages = _curves([line for line in lines if line["stage"] != "held_out"])
-    steps = [] if target is None else guidance.steps(explainer, [each.of(target) for each in shown], target)
+    plain = [each for each in shown if explainer.ignored.hidden(each.document) is each.document]
+    steps = [] if target is None else guidance.steps(explainer, [each.of(target) for each in plain], target)
     tradeoff = {} if target is None else f1_by_sparsity(explainer, results, target)
     return render(
         "targets.html" if target is None else "run.html",
@@ -148,6 +151,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
         reviews=[text_views.view_of(number, result, target) for number, result in enumerate(shown, 1)],
         more=len(texts) > len(shown),
         phrases=_phrases(explainer, shown),
+        cues=shortcuts.of_run(explainer, [*test_sets.training_rows(explainer), *examples]) if history else {},
         steps=steps,
         health=health,
         warnings=found["warnings"] if found else shortfalls.of_scores(explainer, target, {}),

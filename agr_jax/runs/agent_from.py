@@ -25,10 +25,10 @@ _LIKE_THIS = "Give --agent_from a run like this one."
 _MOST_GROWTH = 2  # of the rows, within which a tuned encoder is tuned only briefly
 
 
-def method_of_source(config: Config) -> str:
-    """Empty if there is none. Whoever needs the source then says what is wrong."""
+def settings_of_source(config: Config) -> Config | None:
+    """None if there is no source. Whoever needs the source then says what is wrong."""
     source = model_folder.located(config.agent_from) if config.agent_from else None
-    return source.description().config.method if source and source.exists() else ""
+    return source.description().config if source and source.exists() else None
 
 
 def _source(config: Config) -> RunFolder:

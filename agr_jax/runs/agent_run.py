@@ -69,10 +69,8 @@ class AgentRun:
         if self._start is None:
             return
         folder = self.folder
-        recipe = Recipe(
-            self.config, self.facts, self._rows, self._start, self._tuned, working, self._inherited
-        )
-        trial = recipe.chosen()
+        recipe = Recipe(self.config, self.facts, self._rows, self._start, working, self._inherited)
+        trial = recipe.chosen(self._tuned)
         fit = recipe.finished(trial)
         step = self._lines[-1]["step"] if trial.is_tuned else 0
         found = Fitted(fit.explainer, fit.logits, [])

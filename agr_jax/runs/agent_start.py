@@ -49,14 +49,14 @@ def checked_agent(config: Config) -> Config:
     return config
 
 
-def _with_model(config: Config, corpus: Corpus) -> Config:
+def with_model(config: Config, corpus: Corpus) -> Config:
     config = config.with_defaults({"encoder": agent_alone.FOR_PAIRS} if corpus.paired else {})
     found = defaults.of_model(config)
     window = config.window or min(found.window, _WINDOW_OF_PAIRS if corpus.paired else _WINDOW)
     return found.replace(window=window, encoder=config.encoder)  # type: ignore[no-any-return]
 
 
-def _for_texts(start: Pretrained, config: Config, train: Sequence[Document]) -> dict[str, Any]:
+def for_texts(start: Pretrained, config: Config, train: Sequence[Document]) -> dict[str, Any]:
     some = train[:: -(-len(train) // _SAMPLED)]
     _say_if_foreign(config, start.splitter, some[:: -(-len(some) // 300)])
     texts = chain.from_iterable((each.text, each.query or "") for each in some)
@@ -104,10 +104,10 @@ def ready_agent(folder: RunFolder, config: Config, corpus: Corpus) -> AgentRun:
     if config.agent_from and not is_finished:
         config, source, inherited = source_of_agent(config, facts)
     try:
-        config = _with_model(config, corpus)
+        config = with_model(config, corpus)
         if not is_finished:
             given = Pretrained(**source.arrays["encoder"]) if source else Transformer.fetch(config)
-            start = _for_texts(given, config, corpus.train)
+            start = for_texts(given, config, corpus.train)
     except Unreachable as error:
         raise AgrError(f"{error} To train offline, with no pretrained model, give --method=agr.") from None
     dev = dataset.some_dev(corpus, config.dev_examples)

@@ -24,7 +24,7 @@ from agr_jax.encoders import with_encoder
 from agr_jax.methods import agent_alone
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.warm_start import left_cold
-from agr_jax.runs.agent_from import method_of_source, take_agent
+from agr_jax.runs.agent_from import settings_of_source, take_agent
 from agr_jax.runs.agent_run import AgentRun
 from agr_jax.runs.agent_start import checked_agent, ready_agent
 from agr_jax.runs.fixed_parts import complete
@@ -41,8 +41,12 @@ log = logging.getLogger("agr_jax")
 
 def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> tuple[Config, Method]:
     """What the user asked for, resolved for its method: `own`, or else the one that the config names."""
+    source = settings_of_source(asked)
+    asked = asked.with_defaults({"ignore": source.ignore} if source and source.ignore else {})
     usual = (
-        usual_method(asked.given, from_lists, method_of_source(asked)) if jax.process_count() == 1 else "agr"
+        usual_method(asked.given, from_lists, source.method if source else "")
+        if jax.process_count() == 1
+        else "agr"
     )
     named = asked.given.get("method", own.name if own else usual)
     method = methods.find(named, own) if own else methods.asked_for(named)

@@ -9,7 +9,8 @@ from typing import Any
 from agr_jax.config import Config
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
-from agr_jax.data.corpus import Corpus, load_corpus
+from agr_jax.core.ignoring import Ignored
+from agr_jax.data.corpus import Corpus, load_corpus, without_words
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.vector_files import locate
 from agr_jax.data.vocabularies import build_vocabulary
@@ -70,10 +71,10 @@ class Loader:
         self._dataset.clear()
 
     def corpus(self, config: Config, folder: RunFolder) -> Corpus:
-        key = DataSpec.of(config), config.keep_overlap
+        key = DataSpec.of(config), config.keep_overlap, config.ignore
         if key not in self._corpus:
             self._corpus.clear()  # first, so that two corpora are never in memory
-            self._corpus[key] = self.given or load_corpus(*key)
+            self._corpus[key] = without_words(self.given or load_corpus(*key[:2]), Ignored(config.ignore))
         recorded = folder.description().facts.fingerprint if folder.exists() else ""
         return self._corpus[key].as_recorded(recorded)
 

@@ -1,9 +1,10 @@
 """How a setting is declared and checked, and the groups that settings come in."""
 
+import csv
 import math
 import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
@@ -52,6 +53,8 @@ class Setting:
             value = os.fspath(value)
         elif isinstance(value, np.generic):
             value = value.item()
+        if self.kind is tuple:
+            return self._listed(value)
         if not self._has_kind(value):
             raise AgrError(f"--{self.name} must be {KINDS.get(self.kind, 'a dictionary')}, not {value!r}.")
         if self.allowed and not self.allowed.holds(value):
@@ -63,10 +66,19 @@ class Setting:
 
     def parsed(self, value: Any) -> Any:
         """`checked`, for a value that may still be text from a command line."""
-        if isinstance(value, str):
+        if isinstance(value, str) and self.kind is not tuple:
             with suppress(KeyError, ValueError):
                 value = _TRUTH[value.lower()] if self.kind is bool else self.kind(value)
         return self.checked(value)
+
+    def _listed(self, value: Any) -> tuple[str, ...]:
+        """In one string they stand as in a row of a CSV file. Their order does not count."""
+        if isinstance(value, str):
+            value = [cell for row in csv.reader(value.splitlines(), skipinitialspace=True) for cell in row]
+        given = [*value] if isinstance(value, Iterable) else [value]
+        if not all(isinstance(each, str) for each in given):
+            raise AgrError(f"--{self.name} must be words with commas, or a list of them, not {value!r:.60}.")
+        return tuple(sorted({each.strip() for each in given} - {""}))
 
     def _has_kind(self, value: Any) -> bool:
         if isinstance(value, bool):

@@ -61,6 +61,7 @@ class TextSettings(Group):
     """From examples to arrays."""
 
     keep_overlap: bool = setting(False, "Keep training texts that are also in the dev or the test set.")
+    ignore: tuple = setting((), "WORD,WORD: words or phrases that the model never sees, in any letter case.")
     vectors: str = source("A word-vector file, or hf:<model>. Without it, embeddings are learned.")
     max_length: int = setting(
         None,

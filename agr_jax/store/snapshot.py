@@ -15,6 +15,7 @@ from agr_jax.config import Config
 from agr_jax.core.arrays import Params
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.core.ignoring import Ignored
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
 from agr_jax.inference.protocol import Scorer
@@ -49,11 +50,11 @@ class Snapshot:
         """`own` is the run's method, unless that is built in."""
         described = Description.from_json(self.description, Path(self.path))
         method, facts = described.method(own), described.facts
-        config = described.config.for_method(method)
+        config, ignored = described.config.for_method(method), Ignored(described.config.ignore)
         if method is agent_alone.METHOD:
             alone = AgentParts(config, facts, self.arrays)
             history = self.history(config, facts, lambda: alone.references)
-            return replace(with_dev_arrays(alone.explainer(), self.dev), history=history)
+            return replace(with_dev_arrays(alone.explainer(), self.dev), history=history, ignored=ignored)
         parts = FixedParts(config.fixed(), method, facts, Vocabulary(**self.vocabulary), self.arrays)
 
         @cache
@@ -68,7 +69,7 @@ class Snapshot:
 
         history = self.history(config, facts, references)
         explainer = with_dev_arrays(parts.explainer(self.weights), self.dev)
-        return replace(explainer, history=history, coverage=config.coverage)
+        return replace(explainer, history=history, coverage=config.coverage, ignored=ignored)
 
     def history(
         self, config: Config, facts: DataFacts, references: Callable[[], Mapping[str, Scorer]]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agr_jax import __version__
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import listing, printable
 from agr_jax.evaluation import shortfalls
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
@@ -35,6 +35,8 @@ def _limits(explainer: Explainer, history: History) -> Iterator[str]:
     if explainer.decoder.reads_whole and len(explainer.calibration.typicalities):
         yield f"It abstains on about {1 - explainer.coverage:.0%} of such texts, and on stranger ones."
     yield "A rationale is what the model goes by, which need not be what a person would mark."
+    if history.config.ignore:
+        yield f"It never sees: {_text(listing(history.config.ignore, 50))}."
     if history.facts.synthetic:
         yield "It was trained on synthetic texts."
     if history.config.supervise:

@@ -22,6 +22,7 @@ from agr_jax.agent.ngrams import Ngrams
 from agr_jax.config import Config
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.core.ignoring import Ignored
 from agr_jax.core.masks import mask_of
 from agr_jax.inference import fitting
 from agr_jax.inference.blend import Frequencies
@@ -63,13 +64,12 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`tune` takes a Tuning through its steps, and `working` is around each long piece of other work."""
+    """`working` is around each long piece of work but the steps of fine-tuning."""
 
     config: Config
     facts: DataFacts
     rows: Rows
     start: dict[str, Any]  # the pretrained encoder's arrays
-    tune: Callable[[Tuning], State]
     working: Callable[[str], AbstractContextManager[None]]
     inherited: Head | None = None  # for our classes, if the encoder was tuned on much this task already
 
@@ -78,17 +78,17 @@ class Recipe:
         return AgentParts(self.config, self.facts, {"encoder": self.start}).encoder
 
     @cached_property
-    def _costs(self) -> np.ndarray:
+    def costs(self) -> np.ndarray:
         """Of reading each row, with its frame."""
         return np.minimum(self.rows.lengths + 2, self.config.window if self.facts.sizes.paired else np.inf)
 
     @cached_property
     def _memory(self) -> dict[Any, Any]:
         """The sums take no memory until they are written."""
-        count, width = len(self._costs), self.config.architecture["width"]
+        count, width = len(self.costs), self.config.architecture["width"]
         return {"sums": np.zeros((count, width), np.float32), "encoded": np.zeros(count, bool)}
 
-    def _sums(self, rows: np.ndarray) -> np.ndarray:
+    def sums(self, rows: np.ndarray) -> np.ndarray:
         """The frozen encoder's, by row, with at least these filled in."""
         sums, encoded = self._memory["sums"], self._memory["encoded"]
         if len(new := rows[~encoded[rows]]):
@@ -109,25 +109,27 @@ class Recipe:
         if name or self.facts.sizes.paired:
             return sums[:0]
         words = (re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", each[:200]) for each in classes)
-        names = self.encoder.sums(self.encoder.tokenizer([*map(Document.of, words)]))
+        names = self.encoder.sums(
+            self.encoder.tokenizer([*map(Ignored(self.config.ignore).hidden, map(Document.of, words))])
+        )
         means = np.zeros_like(names)
         np.add.at(means, labels, unit(sums[among]))
         own, theirs = (unit(unit(each) - unit(each).mean(axis=0)) for each in (names, means))
         is_nearest = (own @ theirs.T).argmax(axis=1) == np.arange(len(names))
         return names if is_nearest.mean() >= min(1, 0.3 + 1.5 / len(names)) else sums[:0]
 
-    def _frozen(self, rows: Rows, among: np.ndarray) -> Trial:
-        folds, sums = rows.folds(among), self._sums(np.union1d(among, rows.dev))
+    def frozen(self, rows: Rows, among: np.ndarray) -> Trial:
+        folds, sums = rows.folds(among), self.sums(np.union1d(among, rows.dev))
         ngrams, linear = self._ngrams(rows, folds)
         with self.working("Fitting the head"):
             head, logits = fit_head(rows, among, folds, sums, self._names(among, sums), self.config.seed)
         held = np.concatenate(folds)
         return Trial(rows, held, self.encoder, head, sums[held], {"head": logits, "ngrams": linear}, ngrams)
 
-    def _tuned(self) -> Trial:
+    def _tuned(self, tune: Callable[[Tuning], State]) -> Trial:
         rows = self.rows.without_refit()
         tuning = Tuning(self.encoder, rows, self.config, self.inherited)
-        encoder, head = tuning.ended(self.tune(tuning))
+        encoder, head = tuning.ended(tune(tuning))
         with self.working("Encoding the dev texts"):
             sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
         ngrams, linear = self._ngrams(rows, [rows.dev])
@@ -144,30 +146,37 @@ class Recipe:
             _TO_TUNE_PAIRS if paired else _TO_TUNE,
             _TO_TUNE_A_CLASS * max(len(own.classes) for own in rows.targets),
         )
-        longest = self.config.window if paired or self._costs.sum() <= _MANY_TOKENS else LONG
-        return len(rows.train) >= least and bool(self._costs.mean() <= min(longest, self.config.window))
+        longest = self.config.window if paired or self.costs.sum() <= _MANY_TOKENS else LONG
+        return len(rows.train) >= least and bool(self.costs.mean() <= min(longest, self.config.window))
 
-    def chosen(self) -> Trial:
-        """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain."""
+    def chosen(self, tune: Callable[[Tuning], State]) -> Trial:
+        """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain.
+
+        `tune` takes a Tuning through its steps.
+        """
         rows, asked = self.rows, self.config.finetune
         if asked == "yes" or (asked == "auto" and self.inherited):
-            return self._tuned()
+            return self._tuned(tune)
         if asked == "auto" and self._may_pay():
-            probe = self._frozen(rows.without_refit(), rows.sample(rows.train, self._costs, _OF_PROBE))
+            probe = self.frozen(rows.without_refit(), rows.sample(rows.train, self.costs, _OF_PROBE))
             if (errors := self._errors(probe)) >= _HARD:
                 log.info(
                     "A frozen encoder leaves %.0f%% of the errors of guessing, so it is fine-tuned.",
                     100 * errors,
                 )
-                tuned = self._tuned()
+                tuned = self._tuned(tune)
                 ours, theirs = (
                     loss_of(each.logits["head"][: len(rows.dev)], rows, rows.dev) for each in (tuned, probe)
                 )
                 if ours < theirs:
                     return tuned
                 log.info("Fine-tuning did not lower the loss on the dev texts, so it is undone.")
-        budget = np.clip(_FOR_EACH_ROW * len(rows.train), *_OF_HEAD)
-        return self._frozen(rows, rows.sample(rows.train, self._costs, budget))
+        return self.frozen(rows, rows.sample(rows.train, self.costs, self.budget))
+
+    @property
+    def budget(self) -> float:
+        """The tokens that a frozen head is fitted on."""
+        return float(np.clip(_FOR_EACH_ROW * len(self.rows.train), *_OF_HEAD))
 
     def _errors(self, trial: Trial) -> float:
         fit = self._blended(trial)
@@ -176,26 +185,25 @@ class Recipe:
         commonest = [target.frequencies.argmax() for target in self.rows.targets]
         return float(np.sum(weights * (choices != labels)) / max(np.sum(weights * (labels != commonest)), 1))
 
+    def parts(self, trial: Trial, **more: np.ndarray) -> AgentParts:
+        arrays = {"encoder": self.start | {"weights": trial.encoder.weights}}
+        for name, own in (("head", trial.head), ("ngrams", trial.ngrams)):
+            # These grow with the classes, and 16 bits halve them.
+            arrays[name] = own._asdict() | {"weights": own.weights.astype(np.float16)}
+        parts = AgentParts(self.config, self.facts, arrays | more)
+        vars(parts)["encoder"] = trial.encoder  # its tokenizer is built, and its weights are on the device
+        return parts
+
     def _blended(self, trial: Trial) -> Fit:
         held_out, columns = trial.rows.held_out(trial.held), columns_of(self.rows.targets)
         logits = {name: own[:, columns] for name, own in trial.logits.items()}
         logits["frequencies"] = Frequencies(self.rows.targets)(held_out.documents, [])
         head = self._with_typicality(trial.head, trial.sums, logits["head"])
-        encoder = self.start | {"weights": trial.encoder.weights}
-        arrays: dict[str, Any] = {
-            "encoder": encoder,
-            # These two grow with the classes, and 16 bits halve them.
-            "head": head._replace(weights=head.weights.astype(np.float16))._asdict(),
-            "ngrams": trial.ngrams._replace(weights=trial.ngrams.weights.astype(np.float16))._asdict(),
-        }
-        baseline = logits["ngrams"]
+        baseline, more = logits["ngrams"], {}
         if self.facts.multi_label:
-            arrays["baseline"] = np.transpose(
-                [best_shift(*each) for each in held_out.of_each_label(baseline)]
-            )
-            baseline = baseline + arrays["baseline"][held_out.documents.folds, :, None] * [0, 1]
-        parts = AgentParts(self.config, self.facts, arrays)
-        vars(parts)["encoder"] = trial.encoder  # its tokenizer is built, and its weights are on the device
+            more["baseline"] = np.transpose([best_shift(*each) for each in held_out.of_each_label(baseline)])
+            baseline = baseline + more["baseline"][held_out.documents.folds, :, None] * [0, 1]
+        parts = self.parts(trial._replace(head=head), **more)
         explainer, blended = fitting.with_blend(parts.explainer(), held_out, logits)
         explainer = fitting.with_typicalities(explainer, typicality(head, trial.sums, logits["head"]))
         return Fit(parts, explainer, held_out, blended, baseline)
@@ -228,7 +236,7 @@ class Recipe:
                     marks[row, target] = mask_of(spans, rows.lengths[row])
         marks = {key: mask for key, mask in marks.items() if mask.mean() < _WHOLLY_MARKED} or marks
         keys = np.random.default_rng(0).permutation([*marks])
-        places, targets = keys[: 1 + np.searchsorted(self._costs[keys[:, 0]].cumsum(), _OF_MARKS)].T
+        places, targets = keys[: 1 + np.searchsorted(self.costs[keys[:, 0]].cumsum(), _OF_MARKS)].T
         documents = Documents(rows.listed(places))
         logits = explainer.logits(documents)[np.arange(len(places)), targets]
         evidence, _ = explainer.evidence(documents, targets, logits, rows.labels[places, targets])
@@ -241,7 +249,7 @@ class Recipe:
         rows, decides = self.rows, self.config.supervise or self.config.decode == "share"
         order = np.random.default_rng(0).permutation(rows.dev)
         places = order[
-            : max(3, np.searchsorted(self._costs[order].cumsum(), _OF_TABLES * (10 if decides else 1)))
+            : max(3, np.searchsorted(self.costs[order].cumsum(), _OF_TABLES * (10 if decides else 1)))
         ]
         known = rows.labels[places] >= (1 if self.facts.multi_label else 0)
         targets = np.argmax(known * (1 + np.random.default_rng(0).random(known.shape)), axis=1)

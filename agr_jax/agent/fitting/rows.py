@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Rows:
         targets: Sequence[Target],
         balanced: bool,
         refits: bool,
-    ) -> "Rows":
+    ) -> Self:
         documents = [*train, *dev]
         labels, (first, second) = (
             labels_of(documents, targets),

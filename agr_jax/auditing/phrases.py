@@ -1,0 +1,140 @@
+"""The phrases, and the pairs of words, that go with a class in the data. They may not decide it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+from agr_jax.core.documents import Document
+from agr_jax.core.tokenizer import fold
+
+_LONGEST_COUNTED, _LONGEST = 3, 12  # tokens; a counted one grows while its rows agree
+_AGREEING, _REPEATED = 0.9, 0.7  # shares of a phrase's rows
+_FEWEST_ROWS, _FEWEST_TO_GROW, _LEAST_LIFT = 3, 8, 2
+_COMMON_WORDS, _OF_PAIRS = 300, 6000  # the second is in rows
+_PURE, SURPRISING = 0.85, 16.0  # a log-likelihood ratio that chance hardly gives among so many pairs
+
+
+@lru_cache(2**17)
+def form_of(token: str) -> str:
+    """Numbers are all alike, so that ids of one pattern are one phrase."""
+    return re.sub(r"\d+", "0", fold(token))
+
+
+class Phrase(NamedTuple):
+    """Words side by side; or with a `gap`, two words anywhere: "…" in this order, "+" in either."""
+
+    words: tuple[str, ...]
+    gap: str = ""
+
+    def mask(self, forms: Sequence[str]) -> np.ndarray:
+        """Where a text has it."""
+        found, size = np.zeros(len(forms), bool), len(self.words)
+        if self.gap and all(word in forms for word in self.words):
+            if self.gap == "+" or forms.index(self.words[0]) < forms.index(self.words[1]):
+                found[:] = [form in self.words for form in forms]
+        elif not self.gap:
+            for start in (place for place, form in enumerate(forms) if form == self.words[0]):
+                found[start : start + size] |= tuple(forms[start : start + size]) == self.words
+        return found
+
+
+class Index:
+    """Some texts, with the rows that have each run of a few words."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.forms = [(*map(form_of, each.tokens),) for each in documents]
+        self._numbers: dict[str, int] = {}
+        each = ([self._numbers.setdefault(form, len(self._numbers)) for form in own] for own in self.forms)
+        self._ids = np.array([number for own in each for number in own], np.int64)
+        self._words, self._rows = (
+            [*self._numbers],
+            np.repeat(np.arange(len(documents)), [*map(len, self.forms)]),
+        )
+        self._runs = [*map(self._presence, range(1, _LONGEST_COUNTED + 1))]
+
+    def _presence(self, size: int) -> tuple[Any, np.ndarray]:
+        """[N, runs], and a place of each run."""
+        starts = np.flatnonzero(self._rows[size - 1 :] == self._rows[: max(len(self._rows) - size + 1, 0)])
+        keys = sum(self._ids[starts + step] * len(self._words) ** step for step in range(size))
+        _, first, runs = np.unique(keys, return_index=True, return_inverse=True)
+        places, shape = (self._rows[starts], runs), (len(self.forms), len(first))
+        return sparse.csc_matrix((np.ones(len(runs), bool), places), shape).astype(np.float32), starts[first]
+
+    def rows_with(self, phrase: Phrase) -> np.ndarray:
+        words = self._runs[0][0]
+        rarest = min((words[:, self._numbers[word]].indices for word in phrase.words), key=len)
+        return np.array([row for row in np.sort(rarest) if phrase.mask(self.forms[row]).any()], int)
+
+    def common_words(self, count: int) -> np.ndarray:
+        return np.argsort(-self._runs[0][0].getnnz(axis=0), kind="stable")[:count]
+
+    def spelled(self, numbers: np.ndarray) -> tuple[str, ...]:
+        return tuple(self._words[number] for number in numbers)
+
+    def _grown(self, phrase: Phrase, rows: np.ndarray) -> Phrase:
+        """To the whole of a signature or a template."""
+        places = [(self.forms[row], int(phrase.mask(self.forms[row]).argmax())) for row in rows[:200]]
+        before, after = 0, len(phrase.words)
+        for step in (1, -1) if len(rows) >= _FEWEST_TO_GROW else ():
+            while len(phrase.words) < _LONGEST:
+                offset = after if step > 0 else before - 1
+                beside = Counter(forms[at + offset] for forms, at in places if 0 <= at + offset < len(forms))
+                if not beside or beside.most_common(1)[0][1] < _AGREEING * len(places):
+                    break
+                word = beside.most_common(1)[0][0]
+                grown = Phrase((*phrase.words, word) if step > 0 else (word, *phrase.words))
+                if not any(grown.mask(forms).any() for forms, _ in places):
+                    break
+                phrase, before, after = grown, before - (step < 0), after + (step > 0)
+        return phrase
+
+    def phrases(self, own: np.ndarray, rest: np.ndarray, count: int) -> list[Phrase]:
+        """Those that are most often in the `own` rows and least in the `rest`, which are masks."""
+        ranked = []
+        for size, (presence, places) in enumerate(self._runs, 1):
+            inside, outside = (mask.astype(np.float32) @ presence for mask in (own, rest))
+            lift = (inside / own.sum()) / ((outside + 2) / rest.sum())
+            # A phrase of many classes is frequent in each, and decides none.
+            worth = np.sqrt(inside) * np.log(lift.clip(1)) * inside / (inside + outside + 2)
+            worth *= (inside >= _FEWEST_ROWS) & (lift >= _LEAST_LIFT)
+            best = np.argsort(-worth, kind="stable")[: 4 * count]
+            ranked += [
+                (-worth[n], size, self.spelled(self._ids[places[n] :][:size])) for n in best if worth[n]
+            ]
+        found: dict[Phrase, np.ndarray] = {}
+        for *_, words in sorted(ranked):
+            rows = self.rows_with(Phrase(words))
+            rows = rows[own[rows]]
+            alike = (theirs for other, theirs in found.items() if {*other.words} & {*words})
+            if not any(np.isin(rows, theirs).mean() > _REPEATED for theirs in alike):
+                found[self._grown(Phrase(words), rows)] = rows
+            if len(found) == count:
+                break
+        return [*found]
+
+    def pairs(self, members: np.ndarray, known: np.ndarray) -> Iterator[tuple[int, Phrase]]:
+        """For each of the [N, K] classes, its two words that say far more together than either does alone."""
+        words, count = self.common_words(_COMMON_WORDS), min(len(self.forms), _OF_PAIRS)
+        columns = np.full(len(self._words), -1)
+        columns[words] = np.arange(len(words))
+        tokens = np.flatnonzero((columns[self._ids] >= 0) & (self._rows < count))[::-1]
+        places = np.zeros((count, len(words)), np.int32)  # where each first stands, from 1
+        places[self._rows[tokens], columns[self._ids[tokens]]] = tokens + 1
+        both = np.hstack([members, known])[:count].astype(np.float32)
+        ordered = np.stack([(places[own > 0] > own[own > 0, None]).T @ both[own > 0] for own in places.T])
+        alone = np.divide(*np.split((places > 0).T @ both + np.repeat([0.5, 1], members.shape[1]), 2, axis=1))
+        for column, shares in enumerate(alone.T):
+            counts, usual = ordered[..., column :: len(alone.T)], np.maximum.outer(shares, shares)
+            inside, rows = np.stack([counts, counts + counts.swapaxes(0, 1)]).transpose(3, 0, 1, 2)
+            purity = inside / rows.clip(1)
+            ratios = xlogy(inside, purity / usual) + xlogy(rows - inside, (1 - purity) / (1 - usual))
+            ratios *= (purity >= _PURE) & (purity > usual)
+            if ratios.max() >= SURPRISING:
+                either, *two = np.unravel_index(ratios.argmax(), ratios.shape)
+                yield column, Phrase(self.spelled(words[two]), "+" if either else "…")
