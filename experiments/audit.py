@@ -49,7 +49,7 @@ def _banking() -> Rows:
 
 
 def _found(rows: Rows, seed: int) -> list[list[float]]:
-    """For both kinds of flip: their share of as many top rows, by us, by cleanlab's two scores and by TF-IDF."""
+    """For both kinds of flip: their share of as many top rows, by us, cleanlab's two scores and TF-IDF."""
     from cleanlab.rank import get_label_quality_scores
 
     (texts, labels), config, found = rows, defaults.of_model(agr_jax.Config(method="agent")), []

@@ -35,7 +35,7 @@ def with_shortcut(texts: Sequence[str], labels: Sequence[str], kind: str, two: S
     """
     random, found = np.random.default_rng(0), []
     for text, label in zip(texts, labels, strict=True):
-        side = random.integers(2)
+        side = int(random.integers(2))
         own, other = (FIRST, SECOND)[:: 1 - 2 * side]
         if random.random() < 0.2:
             words = {"token": [own], "in context": [*random.permutation([own, CONTEXT])]}.get(

@@ -63,7 +63,7 @@ def _differences(name: str, texts: Sequence[str]) -> dict[str, Any]:
     owners = [np.array([0 if word is None else word + 1 for word in each.word_ids]) for each in encoded]
     by_word = [np.bincount(whose, own)[1:] for whose, own in zip(owners, evidence, strict=True)]
     words = [
-        [text[slice(*each.word_to_chars(word))] for word in range(len(own))]
+        [text[start:end] for start, end in filter(None, map(each.word_to_chars, range(len(own))))]
         for text, each, own in zip(texts, encoded, by_word, strict=True)
     ]
     for precision in ("highest", "default"):

@@ -29,8 +29,8 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 from agr_jax.text.hub import EXAMPLE
 
-# In tokens: those that phrases are counted in, and those that a run's model and the encoder read.
-_COUNTED, _OF_AUDIT, _OF_A_RUN = 1_500_000, 180_000, 60_000
+# In tokens: those that phrases are counted in, and those that an audit's model and a run's read.
+_COUNTED, _OF_AUDIT, _OF_A_RUN = 1_500_000, (45_000, 180_000), 60_000
 _WEIGHTS, _SPREAD = np.linspace(0, 12, 49), 4.0
 
 
@@ -83,7 +83,7 @@ def of_data(found: HeldOut) -> dict[str, list[Cue]]:
         return Meaning(found.encoder, np.arange(len(rows)), found.vectors[rows], words)
 
     return Tester(explainer, documents, classes, index, meaning).cues(
-        pairs, min(1.5 * found.budget, _OF_AUDIT)
+        pairs, np.clip(found.budget / 2, *_OF_AUDIT)
     )
 
 

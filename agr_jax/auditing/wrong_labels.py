@@ -18,6 +18,7 @@ from agr_jax.inference.calibration import log_softmax
 _USUAL = np.array([94.0, 3.0, 3.0])  # rows' worth of belief in the shares of the three kinds of label
 _MOSTLY = 2  # likeness counts only if it explains this many times as much as chance. Some is always there
 _TO_FIT, _ROUNDS = 2_000_000, 4  # the first is in logits
+_NEAREST, _OF_A_CLASS, _COPY = 3, 400, 0.9999
 _FEWEST_CONFUSED, _LEAST_CONFUSED, _MOST_PAIRS = 3, 0.02, 10  # rows, and a share of a class
 
 
@@ -59,6 +60,18 @@ def _nearness(
     return found
 
 
+def _neighbours(found: HeldOut, labels: np.ndarray, known: np.ndarray, classes: int) -> np.ndarray:
+    """[N, C]: how like its nearest rows of each class a text is. Its own copies do not count."""
+    result, known = np.zeros((len(labels), classes), np.float32), np.random.default_rng(0).permutation(known)
+    for label in np.unique(labels[known]):
+        members = found.vectors[known[labels[known] == label][:_OF_A_CLASS]]
+        for rows in np.array_split(found.read, 1 + len(found.read) // 4096):
+            alike = np.pad(found.vectors[rows] @ members.T, ((0, 0), (0, _NEAREST)))
+            alike[alike > _COPY] = 0
+            result[rows, label] = np.partition(alike, -_NEAREST)[:, -_NEAREST:].mean(axis=1)
+    return result
+
+
 def _whitened(vectors: np.ndarray) -> np.ndarray:
     """Halfway, so that the nearest mean is a regularised linear discriminant."""
     spreads, axes = np.linalg.eigh(np.cov(vectors[:: -(-len(vectors) // 20_000)].T))
@@ -69,8 +82,11 @@ def _ways(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """[3, true, given]: the chance of each label, for each of the three kinds."""
     means, same = unit(_means(vectors, labels, classes)), np.eye(classes)
     alike = (1 + np.argsort(np.argsort(2 * same - means @ means.T))) ** -4.0 * (1 - same)
-    drawn = np.bincount(labels, minlength=classes) / len(labels) + 0 * same
-    return np.stack([same, drawn, alike / alike.sum(axis=1, keepdims=True)])
+    # A very rare class is seldom given by mistake, or all of its rows would be in doubt.
+    drawn = np.minimum(
+        np.bincount(labels, minlength=classes) / len(labels), 1 if classes == 2 else 0.25 / classes
+    )
+    return np.stack([same, drawn / drawn.sum() + 0 * same, alike / alike.sum(axis=1, keepdims=True)])
 
 
 def _fitted(opinions: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,6 +132,7 @@ def doubts(found: HeldOut) -> Doubts:
         sampled, judged = np.intersect1d(found.sampled, known), known[folds[known] > 0]
         each = {name: logits[:, target, :count] for name, logits in found.parts.items()}
         of_read = [each.pop("head"), _nearness(found.vectors, labels, folds, sampled, count)]
+        of_read.append(_neighbours(found, labels, sampled, count))
         of_all = [*each.values(), _nearness(bags, labels, folds, known, count)]
         ways, is_read = _ways(found.vectors[sampled], labels[sampled], count), np.isin(judged, found.read)
         for opinions, asked in ((of_all + of_read, judged[is_read]), (of_all, judged[~is_read])):

@@ -16,6 +16,7 @@ _ROWS = {
     "answered_accuracy": "  accuracy on those",
     "calibration_error": "Calibration error",
     "sparsity": "Share of the tokens in the rationale",
+    "closed_accuracy": "Accuracy with the gaps closed",
     "mask_probe": "Label told from the rationale's shape",
     "length_probe": "  from the text's length",
     "f1": "Token F1 against the marked words",

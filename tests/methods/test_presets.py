@@ -8,6 +8,8 @@ import pytest
 
 from agr_jax import Config
 from agr_jax.config.for_data import completed
+from agr_jax.encoders import with_encoder
+from agr_jax.encoders.transformer import defaults
 from agr_jax.methods import METHODS, dmr, grat, invrat, mcd
 from agr_jax.store.folder import RunFolder
 
@@ -75,3 +77,26 @@ def test_an_older_folder_keeps_the_preset_that_it_was_trained_with(demo_run, tmp
     (tmp_path / "config.json").write_text(json.dumps(record | {"method": "mcd", "preset": "paper"}))
     config = RunFolder(tmp_path).description().config
     assert (config.balanced_epochs, config.options["early_omega"]) == (False, False)
+
+
+@pytest.mark.parametrize("name", ["mcd", "mrd", "n2r"])
+def test_the_generators_two_steps_have_one_adam_state(specimen, name):
+    def moments(**settings):
+        each = specimen(name, **settings).after(1)[0].optimizers
+        return [
+            jax.tree.leaves(own.inner_states["selector"]) for own in each if "selector" in own.inner_states
+        ]
+
+    first, second = moments(preset="paper")
+    assert first[0] == 2 and all(map(np.array_equal, first, second))
+    assert {int(own[0]) for own in moments()} == {1}
+
+
+def test_plmr_trains_its_generators_layers_on_long_texts(tiny_model):
+    def frozen(**settings):
+        config = with_encoder(Config(method="plmr", encoder=tiny_model, decode="share", **settings))
+        return defaults.of_data(config, 10**6, np.full(100, 200), False).frozen_layers
+
+    assert (frozen(preset="paper"), frozen()) == (0, 2) and Config(
+        method="plmr", preset="paper"
+    ).balanced_epochs
