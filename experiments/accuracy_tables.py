@@ -65,25 +65,16 @@ _TRANSFORMERS = {
         for aspect in ("appearance", "palate")
     },
 }
-_FIVE_SCORES = "--dataset=beer_small --aspect=appearance,aroma,palate,taste,overall"
-_MARKED_SHARES = "--target_sparsity=appearance=0.184,aroma=0.155,palate=0.125"
-_FIVE = Setup("All five scores in one run", f"{_FIVE_SCORES} {_MARKED_SHARES}", scoring="--calibrate=input")
 _GOEMOTIONS = Setup(
     "GoEmotions",
     _files("{data}/goemotions/train.tsv.gz", "{data}/goemotions/test.tsv.gz")
     + " --dev_file={data}/goemotions/dev.tsv.gz --noheader --text_column=1 --label_column=2",
 )
-_COLUMNS = {
-    "beer_five": _FIVE.with_vectors()._replace(title=_FIVE.title),
-    "beer_five_apart": Setup(
-        "The same with --competition=0", f"{_FIVE.with_vectors().flags} --competition=0", [0], _FIVE.scoring
-    ),
-}
 _MULTI_LABEL = {
     "goemotions": _GOEMOTIONS.with_vectors(),
     "goemotions_minilm": Setup("GoEmotions, with MiniLM", f"{_GOEMOTIONS.flags} {_MINILM}", [0]),
 }
-SETUPS = _COLUMNS | _MULTI_LABEL | _PLAIN | _TRANSFORMERS
+SETUPS = _MULTI_LABEL | _PLAIN | _TRANSFORMERS
 
 
 def _recorded(setups: Mapping[str, Setup]) -> dict[str, Runs]:
@@ -143,18 +134,6 @@ def transformers() -> str:
         for title, runs in _recorded(_TRANSFORMERS).items()
     ]
     return table(["", *columns.values(), "Training (s, on cores)", "Peak memory (GB)"], rows)
-
-
-def label_columns() -> str:
-    def f1_of(name: str) -> Callable[[Any], float]:
-        return lambda scores: scores["targets"][name]["f1"]
-
-    aspects = ("appearance", "aroma", "palate")
-    rows = [
-        [title, str(len(runs)), *(_mean(runs, f1_of(name), spread=True) for name in aspects), _slowest(runs)]
-        for title, runs in _recorded(_COLUMNS).items()
-    ]
-    return table(["", "Seeds", *map(str.capitalize, aspects), "Slowest run (s, on cores)"], rows)
 
 
 def multi_label() -> str:

@@ -37,6 +37,7 @@ TASKS = {
             "aspect": ",".join(BEER),
             "target_sparsity": "appearance=0.184,aroma=0.155,palate=0.125",
             "competition": 0.0,  # or the sections would decide, whatever the reward
+            "adjust": False,
         },
     ),
     "banking77": Task(

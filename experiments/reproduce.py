@@ -12,6 +12,7 @@ from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.data.spec import DataSpec, data_folder
 from agr_jax.methods import METHODS
+from agr_jax.store import upgrade
 from experiments import paper, tables
 from experiments.jobs import RESULTS, Job, in_series, run_all, usable_cores
 from experiments.record import PATHS
@@ -20,6 +21,7 @@ from experiments.variants import ABLATIONS, BY_TOKEN, CAUSAL, DEGENERATE, LADDER
 _ONE, _THREE = (0,), (0, 1, 2)
 _WITH_AND_WITHOUT = dict.fromkeys(["agr", "without_causal"], _THREE)
 _WITH_AND_WITHOUT_TUNING = dict.fromkeys(["agr", "by_sentence"], _THREE)
+_MISSED_ON_CLEANLINESS = "rnp", "car", "dmr", "mgr", "fr_same_time", "skewed_predictor"
 
 Plan = tuple[Sequence[str], Mapping[str, Sequence[int]]]  # tasks, and the seeds of each variant
 
@@ -37,6 +39,10 @@ PLANS: dict[str, list[Plan]] = {
     "honesty": [
         (["appearance"], dict.fromkeys(METHODS, _ONE)),
         (["banking77"], {name: _ONE for name in METHODS if name != "invrat"}),  # it has no environments
+        # The failed runs that the degeneration check misses.
+        (["palate"], {"n2r": _ONE}),
+        (["service_sentences"], dict.fromkeys(["car", "dmr"], _ONE)),
+        (["cleanliness"], dict.fromkeys(_MISSED_ON_CLEANLINESS, _ONE) | {"by_sentence": _THREE}),
     ],
     "presets": [(paper.BEER, {"agr_preset": _ONE, "fr_preset": _ONE})],
     "ladder": [(["appearance", "palate"], dict.fromkeys(LADDER, _ONE))],
@@ -81,6 +87,7 @@ def planned() -> list[Job]:
         (aspect, variant, int(seed))
         for aspects, plan in PLANS[FLAGS.table]
         for aspect in FLAGS.aspects or aspects
+        if aspect in aspects or not any(aspect in planned for planned, _ in PLANS[FLAGS.table])
         for variant in FLAGS.variants or plan
         for seed in FLAGS.seeds or plan.get(variant, _ONE)
     )
@@ -89,7 +96,7 @@ def planned() -> list[Job]:
 
 def _require_own_results(job: Job) -> None:
     """Or a table would show another set-up's figure as this one's."""
-    recorded = json.loads(job.result_file.read_text())["settings"]
+    recorded = upgrade.settings(json.loads(job.result_file.read_text())["settings"])
     asked = {name: Path(value).name if name in PATHS else value for name, value in job.settings.items()}
     if differing := [name for name, value in asked.items() if recorded.get(name, "") != value]:
         sys.exit(

@@ -196,6 +196,16 @@ def _causal(results: Results) -> str:
     return table(["", "Score", "Seeds", "Without A", "With A", "Difference"], rows)
 
 
+def _points(share: float) -> str:
+    return f"{100 * share:z.1f}".replace("-", "−")
+
+
+def _leaks(own: Mapping[str, float]) -> tuple[float | None, float]:
+    """The mask probe's gain, which a model of one verdict lacks, and the fall when the gaps are closed."""
+    gain = own["mask_probe"] - own["length_probe"] if "mask_probe" in own else None
+    return gain, own["balanced_accuracy"] - own["closed_balanced_accuracy"]
+
+
 def _honesty(results: Results) -> str:
     def cells(task: str, method: str) -> list[str]:
         for run in Results(results.of_honesty).of(task, method):
@@ -203,10 +213,9 @@ def _honesty(results: Results) -> str:
             found = (
                 *([scores["f1"]] if "f1" in scores else []),
                 *(own["balanced_accuracy"], scores["degeneration"]["judge_rationale"]),
-                own["mask_probe"] - own["length_probe"],
-                own["balanced_accuracy"] - own["closed_balanced_accuracy"],
+                *_leaks(own),
             )
-            return [f"{100 * each:z.1f}".replace("-", "−") for each in found]
+            return ["" if each is None else _points(each) for each in found]
         return [""] * (4 + (task == "appearance"))
 
     rows = [[name, *cells("appearance", name), *cells("banking77", name)] for name in METHODS]
@@ -249,6 +258,17 @@ def _flag_counts(runs: Runs) -> str:
 
 def _marked(results: Results) -> Runs:
     return [run for run in results.runs if "f1_first_k" in run["evaluation"]]
+
+
+def _leaks_of_missed_runs(results: Results) -> str:
+    marked = [run for run in _marked(Results(results.of_honesty)) if not is_flagged(run)]
+    rows = []
+    for failed in (True, False):
+        found = [_leaks(run["honesty"]) for run in marked if has_failed(run) == failed]
+        signs = [[each for each in sign if each is not None] for sign in zip(*found, strict=True)]
+        ranges = (f"{_points(min(each))} to {_points(max(each))}" for each in signs)
+        rows.append(["Failed" if failed else "The others", str(len(found)), *ranges])
+    return table(["Not flagged", "Runs", "Mask probe", "Fall"], rows)
 
 
 def _degeneration(results: Results) -> str:
@@ -299,6 +319,7 @@ SUMMARIES: dict[str, Callable[[Results], str]] = {
     "ladder": lambda results: _f1_by_task(results, paper.BEER, list(LADDER)),
     "causal": _causal,
     "honesty": _honesty,
+    "missed": _leaks_of_missed_runs,
     "degeneration": lambda results: _flag_counts(_marked(results)),
 }
 

@@ -47,6 +47,13 @@ def with_competition(config: Config, corpus: Corpus, lengths: np.ndarray) -> Con
     return config.filled({"section_steps": steps} if config.competition else {})
 
 
+def with_adjustment(config: Config, corpus: Corpus) -> Config:
+    """Multi-label data is left alone, since one word may carry two of its labels."""
+    if config.adjust and not corpus.targets[0].name:
+        raise AgrError("--adjust needs other labels, and the data has one. Leave it out.")
+    return config.filled({"adjust": bool(corpus.targets[0].name) and not corpus.multi_label})
+
+
 def with_sparsities(config: Config, facts: DataFacts) -> Sizes:
     """The sizes, with the shares of --target_sparsity."""
     if not config.target_sparsity:

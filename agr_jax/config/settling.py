@@ -4,7 +4,7 @@ import numpy as np
 
 from agr_jax.config.flat import Config
 from agr_jax.config.for_data import completed
-from agr_jax.config.for_targets import with_competition, with_dev_size
+from agr_jax.config.for_targets import with_adjustment, with_competition, with_dev_size
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import labels_of
 from agr_jax.core.masks import mask_of
@@ -38,4 +38,5 @@ def settled(config: Config, method: Method, corpus: Corpus) -> Config:
     counts = []  # of the classes of a single label
     if not corpus.targets[0].name:
         counts = np.bincount(labels_of(corpus.train, corpus.targets)[:, 0]).tolist()
-    return with_competition(completed(config, method, lengths, counts), corpus, lengths)
+    config = with_adjustment(completed(config, method, lengths, counts), corpus)
+    return with_competition(config, corpus, lengths)

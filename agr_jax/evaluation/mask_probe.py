@@ -6,6 +6,7 @@ from agr_jax.core.masks import spans_of
 from agr_jax.inference.protocol import Masks
 
 _FEWEST_TEXTS, _MOST_TEXTS, _MOST_CLASSES = 100, 5000, 80
+_LOPSIDED = 2 / 3  # past this share, a probe would only ever guess the commonest verdict
 _FOLDS, _TREES = 3, 160  # the trees are shared among the classes
 
 
@@ -40,12 +41,17 @@ def scores(masks: Masks, choices: np.ndarray) -> dict[str, float]:
         learning_rate=0.2, max_iter=rounds, max_depth=3, l2_regularization=1, early_stopping=False
     )
 
+    counts = np.bincount(choices)
+    weights = (
+        len(choices) / len(probed) / counts[choices] if counts.max() > _LOPSIDED * len(choices) else None
+    )
+
     def accuracy(known: np.ndarray) -> float:
-        each = (folds == fold for fold in range(_FOLDS))
-        right = (
-            trees.fit(known[~held], choices[~held]).predict(known[held]) == choices[held] for held in each
-        )
-        return float(sum(map(np.sum, right)) / len(choices))
+        guesses = np.zeros_like(choices)
+        for seen in (folds != fold for fold in range(_FOLDS)):
+            trees.fit(known[seen], choices[seen], None if weights is None else weights[seen])
+            guesses[~seen] = trees.predict(known[~seen])
+        return float(np.average(guesses == choices, weights=weights))
 
     with threadpool_limits(1):  # so small a fit is slower on several threads
         return {"mask_probe": accuracy(inputs), "length_probe": accuracy(inputs[:, :1])}

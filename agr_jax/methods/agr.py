@@ -23,6 +23,7 @@ from agr_jax.core import sampling, spans
 from agr_jax.core.arrays import Array, Sizes
 from agr_jax.core.errors import AgrError
 from agr_jax.methods import agent, backbone, fr
+from agr_jax.methods.framework.confounders import Adjustment
 from agr_jax.methods.framework.method import Method, Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.policy import Policy, SizedPolicy
@@ -42,6 +43,9 @@ class AgrSettings(Group):
     pretrained_agent: bool = setting(True, "agr: the agent, not the label, gives the target class.")
     guidance: bool = setting(True, "agr: draw spans, reward them and learn from them.")
     causal: bool = setting(True, "agr: the reward includes the causal attribution.")
+    adjust: bool = setting(
+        None, "agr: in training, the agent knows the other labels. Default: with label columns."
+    )
     policy: str = setting(
         "shared",
         "agr: the policy reads the shared encoder, has its own, or is uniformly random.",
@@ -74,9 +78,11 @@ class Guidance(NamedTuple):
     after: Any = None  # [B, K, C] the referee's logits for each Z̃
 
 
-def policy_groups(config: AgrSettings) -> tuple[str, ...]:
+def own_groups(config: AgrSettings) -> tuple[str, ...]:
+    """The networks that it trains beside FR's."""
     groups = {"shared": ("policy",), "own": ("policy", "policy_encoder"), "random": ()}
-    return groups[config.policy] if config.guidance else ()
+    policy = groups[config.policy] if config.guidance else ()
+    return (*policy, "adjustment") if config.adjust and config.pretrained_agent else policy
 
 
 def networks(config: Settings, sizes: Sizes, policy: nn.Module) -> dict[str, Any]:
@@ -86,8 +92,18 @@ def networks(config: Settings, sizes: Sizes, policy: nn.Module) -> dict[str, Any
             policy, features + (own.policy == "shared"), features + sizes.classes + len(sizes.targets)
         ),
         "policy_encoder": backbone.encoder(config, sizes),
+        "adjustment": Adjustment(features, len(sizes.targets), sizes.classes),
     }
-    return fr.networks(config, sizes) | {group: parts[group] for group in policy_groups(own)}
+    return fr.networks(config, sizes) | {group: parts[group] for group in own_groups(own)}
+
+
+def verdict(model: Model, mask: Array | None = None) -> Array:
+    """The agent's logits. In training it may know the other labels, so words earn only what they add."""
+    drawn = model.batch.targets
+    if "adjustment" not in model.networks or not drawn or drawn.labels is None:
+        return agent.predict(model, mask)
+    features = model.pool("agent_encoder", mask)
+    return model.head("agent_head", features) + model.apply("adjustment", features, drawn)  # type: ignore[no-any-return]
 
 
 def candidates(model: Model) -> tuple[Array, Array]:
@@ -156,7 +172,7 @@ def guide(
     config = AgrSettings.of(model.config)
     mask, encoding, before = stop_gradient((mask, encoding, before))  # the environment is not differentiated
     sure_of_the_label = -1e9 * (1 - model.task.indicator(model.batch.label))
-    full = agent.predict(model) if config.pretrained_agent else sure_of_the_label
+    full = verdict(model) if config.pretrained_agent else sure_of_the_label
     target = model.task.predicted(full)
     added, log_policy = act(model, features, mask, encoding, target)
     after = stop_gradient(jnp.stack([referee(model)(mask + span) for span in added.swapaxes(0, 1)], axis=1))
@@ -175,7 +191,7 @@ def guide(
 def referee(model: Model) -> Callable[[Array], Array]:
     """From a mask to the logits of Eq. 5 and 7, without dropout."""
     if AgrSettings.of(model.config).referee == "agent":
-        return lambda mask: agent.predict(model, mask)
+        return partial(verdict, model)
     return lambda mask: model.apply("head", model.pool("encoder", mask))
 
 
@@ -222,7 +238,7 @@ def loss(model: Model, reward: Reward = rewards.causal_reward) -> Outcome:
     encoding = model.pool("encoder", mask)
     terms, metrics = backbone.omega(model, mask), backbone.selected(model, mask)
     if config.pretrained_agent:
-        agent_logits = agent.predict(model, mask)
+        agent_logits = verdict(model, mask)
         terms["agent_loss"] = config.agent_weight * model.task.loss(agent_logits, label)
     if config.guidance:
         before = agent_logits if config.referee == "agent" else model.apply("head", encoding)
@@ -251,6 +267,7 @@ _DEFAULTS = {
     "lambda_continuity": 1.0,
 }
 _PAPER = {
+    "adjust": False,
     "policy": "own",
     "referee": "predictor",
     "predict_from_guided": True,
@@ -299,7 +316,7 @@ def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = No
     return agent.joint_method(
         name,
         partial(networks, policy=module),
-        phases=lambda config: (Phase(rewarded_loss, fr.GROUPS + policy_groups(config)),),
+        phases=lambda config: (Phase(rewarded_loss, fr.GROUPS + own_groups(config)),),
         uses_agent=lambda config: config.pretrained_agent or (config.guidance and config.referee == "agent"),
         defaults=_DEFAULTS | fields.pop("defaults", {}),
         paper=_PAPER | fields.pop("paper", {}),

@@ -71,11 +71,12 @@ def _linear_models(run: SavedRun) -> dict[str, Any]:
 
 def _sections(run: SavedRun) -> dict[str, Any]:
     """Every host trains with the sections, so all read the one file."""
-    classes = tuple(len(target.classes) for target in run.data.facts.targets)
-    activity = "Finding which parts of the texts speak of which target"
+    data, activity = run.data, "Finding which parts of the texts speak of which target"
     with devices.all_hosts_or_none():
         if devices.is_writer():
-            fit = partial(Sections.fit, run.data.train, classes, run.config.section_steps)
+            fit = partial(
+                Sections.fit, data.train, data.facts.targets, data.vocabulary, run.config.section_steps
+            )
             with run.folder.writing():
                 _stored(run, "sections", activity, fit)
     with devices.all_hosts_or_none():

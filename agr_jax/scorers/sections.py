@@ -1,202 +1,104 @@
-"""Which label column each part of a text speaks of, learned from the labels alone.
+"""Which label column each part of a text speaks of, found without human marks.
 
-A generator for one label cannot tell its words from those of a correlated one. So before it trains, the
-targets and some "none" states compete for each token in a linear-chain CRF over words. A target is predicted
-from the words that it wins *and* from the other targets' labels, so a verdict that all of them share earns
-nothing. Two more terms prefer sections that keep to their own vocabulary, and that are of like size. The
-generator's logits then start from each target's log-odds. docs/targets.md has the equations.
+A generator for one label cannot tell its words from those of a correlated one, so its logits start from these
+log-odds. They come from a chain of sections where texts have one on every target, and else from cue words.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
-from agr_jax.core import program_cache
-from agr_jax.core.arrays import Array
+from agr_jax.core.facts import Target
 from agr_jax.core.tokenizer import fold, hashed
-from agr_jax.text.texts import Texts, width_for
+from agr_jax.scorers import section_chain, section_cues
+from agr_jax.text.texts import Texts, some_rows
+from agr_jax.text.vocabulary import Vocabulary
 
-_FEWEST_STATES = 6  # one "none" could not stand for all else that a text speaks of
-_TEXTS_A_BATCH, _LONGEST = 128, 192
+log = logging.getLogger("agr_jax")
+
 _FEWEST_USES, _MOST_WORDS, _MOST_WEIGHTS = 5, 10_000, 2_000_000
-_RATE, _WEIGHT_DECAY, _AVERAGING = 0.01, 0.05, 0.98
-# How fast each kind of weight moves under Adam.
-_GAINS = {
-    "claims": 0.2,
-    "openings": 1.5,
-    "votes": 1.5,
-    "bias": 0.1,
-    "order": 10.0,
-    "others": 0.5,
-    "classes": 0.5,
-}
-_WORD_DROPOUT = 0.3
-_SWITCH_COST = 6.0  # within a sentence, unless the word is one that opens sections
-_BALANCE, _COHERENCE, _CONTINUITY = 0.5, 0.6, 1.0
-_FIRST_COUNTS = 100  # steps before the vocabularies count
-_PRIOR_COUNT = 3000.0  # tokens in their prior
-_LEAST_DIVISOR = 2.5  # of the labels' terms, or a lone label would drown the others
-_VOTES_PRIOR = 0.2
-_LEAST_SHARE = 1e-3
-
-
-def _marginals(claims: Array, entering: Array, order: Array, valid: Array) -> Array:
-    """[B, T, S] by the forward-backward algorithm, for S states.
-
-    Staying in a state weighs 1, and going from i to j at token t weighs order[i, j] · entering[t, j].
-    """
-    # With B innermost, so that each product runs over whole vectors.
-    emitted = jnp.exp((claims - claims.max(axis=-1, keepdims=True)) * valid[..., None]).transpose(1, 2, 0)
-    entering = (entering * valid[..., None]).transpose(1, 2, 0)
-    order = (order * (1 - jnp.eye(len(order))))[..., None]
-
-    def forward(before: Array, token: tuple[Array, Array]) -> tuple[Array, Array]:
-        here = (before + token[1] * (order * before[:, None]).sum(axis=0)) * token[0]
-        return (here / here.sum(axis=0),) * 2
-
-    def backward(after: Array, token: tuple[Array, Array]) -> tuple[Array, Array]:
-        here = after * token[0]
-        before = here + (order * (here * token[1])).sum(axis=1)
-        return before / before.sum(axis=0), after
-
-    start, tokens = jnp.ones_like(emitted[0]), (emitted, entering)
-    both = jax.lax.scan(forward, start, tokens)[1] * jax.lax.scan(backward, start, tokens, reverse=True)[1]
-    return (both / both.sum(axis=1, keepdims=True)).transpose(2, 0, 1) * valid[..., None]
-
-
-@jax.jit
-def _shares(weights: dict[str, Array], words: Array, valid: Array, breaks: Array, shown: Any = 1.0) -> Array:
-    after_break = jnp.pad(breaks, ((0, 0), (1, 0)))[:, :-1, None]
-    entering = jnp.where(after_break > 0, 1, jnp.exp(weights["openings"][words] - _SWITCH_COST))
-    claims = weights["claims"][words] * shown + weights["bias"]
-    return _marginals(claims, entering, jnp.exp(weights["order"]), valid)
-
-
-def _scaled(params: dict[str, Any]) -> dict[str, Any]:
-    return {name: _GAINS[name] * values for name, values in params.items()}
-
-
-class _Rows(NamedTuple):
-    words: Array  # [B, T]
-    valid: Array
-    breaks: Array
-    labels: Any  # [B, A]
-    weights: Any  # [B, A], which make every class count the same; 0 where the label is unknown
-
-
-def _loss(
-    params: dict[str, Array], rows: _Rows, typical: Array, key: Array, texts: Array
-) -> tuple[Array, Array]:
-    weights, (words, valid, breaks, labels, _) = _scaled(params), rows
-    shown = jax.random.bernoulli(key, 1 - _WORD_DROPOUT, (*words.shape, 1))
-    shares = _shares(weights, words, valid, breaks, shown)
-    targets, classes = weights["classes"].shape
-    won, sizes = shares[..., :targets], shares.sum(axis=1)
-    votes = jnp.einsum("bta,btac->bac", won, weights["votes"][words]) / jnp.sqrt(sizes[:, :targets, None] + 5)
-    given = jax.nn.one_hot(labels, classes)
-    others = jnp.einsum(
-        "bik,ikac,ia->bac", 2 * given - given.max(-1, keepdims=True), weights["others"], 1 - jnp.eye(targets)
-    )
-    surprise = optax.softmax_cross_entropy(votes + others + weights["classes"], given)
-    imbalance = jnp.abs(sizes[:, :-1] / valid.sum(axis=1, keepdims=True).clip(1) - 1 / sizes.shape[1])
-    switches = jnp.abs(jnp.diff(shares, axis=1)).sum(axis=-1) * valid[:, 1:] * (1 - breaks[:, :-1])
-    of_tokens = _CONTINUITY * switches.sum() - _COHERENCE * jnp.sum(shares * typical[words])
-    # Or on few texts the votes would learn every label by heart, from any section.
-    prior = _VOTES_PRIOR * jnp.sum(weights["votes"] ** 2) / texts
-    of_labels = (jnp.sum(rows.weights * surprise, axis=1).mean() + prior) / max(targets, _LEAST_DIVISOR)
-    return of_labels + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
-
-
-_OPTIMIZER = optax.chain(
-    optax.clip_by_global_norm(1.0), optax.adamw(_RATE, eps=1e-5, weight_decay=_WEIGHT_DECAY)
-)
-
-
-@jax.jit
-def _step(state: Any, rows: _Rows, frequencies: Array, step: Array, texts: Array) -> Any:
-    """`counts` are how often each state has won each word of late."""
-    params, average, moments, counts = state
-    typical = jnp.log((counts / frequencies[:, None] + _PRIOR_COUNT) / (counts.sum(axis=0) + _PRIOR_COUNT))
-    gradients, shares = jax.grad(_loss, has_aux=True)(
-        params, rows, typical * (step > _FIRST_COUNTS), jax.random.key(step), texts
-    )
-    updates, moments = _OPTIMIZER.update(gradients, moments, params)
-    params = optax.apply_updates(params, updates)
-    average = optax.incremental_update(params, average, 1 - jnp.minimum(_AVERAGING, step / (step + 10)))
-    return params, average, moments, (_AVERAGING * counts).at[rows.words].add(shares)
+_TOKENS_FOR_CUES, _TOKENS_TO_JUDGE = 6_000_000, 300_000
+_ANCHORING, _FEW_TEXTS = 0.1, 2000  # more labels than that can place the sections themselves
+_COMPANY_IN_ANCHORS, _COMPANY = 0.2, 0.4
+_UNEVEN = 0.51, 0.57  # between these, the cues take over
+_LEAST_TRUST = 0.1
+_LEAST_SHARE, _LEAST_NEARNESS, _CUE_GAIN, _CUED_SHARE = 1e-3, 0.01, 2.0, 0.15
 
 
 def _word_keys(forms: Sequence[str]) -> np.ndarray:
     return np.frombuffer(b"".join(hashed(fold(form)) for form in forms), "<u8")
 
 
+def _anchors(cues: np.ndarray, texts: Texts) -> np.ndarray:
+    """Centred and scaled, so that each target has the same pull and none gains by growing."""
+    usual = np.bincount(texts.tokens, minlength=len(cues)) @ cues / len(texts.tokens)
+    return _ANCHORING * min(1, _FEW_TEXTS / len(texts)) * (cues - usual) / usual.clip(1e-9)  # type: ignore[no-any-return]
+
+
+def _unevenness(won: np.ndarray, texts: Texts) -> float:
+    """How much the median target's share varies between texts, over its mean. The chain assumes little."""
+    shares = np.array([own.mean(axis=0) for own in texts.each(won) if len(own)])
+    return float(np.median(shares.std(axis=0) / shares.mean(axis=0).clip(1e-9)))
+
+
 class Sections(NamedTuple):
     """Words go by hash, as the n-grams' do. Row 0 of the weights is for all rare words."""
 
     keys: np.ndarray  # rising
-    weights: dict[str, np.ndarray]
-    targets: int  # how many of the states, from the first, stand for one
+    weights: dict[str, np.ndarray]  # of the chain
+    targets: int  # how many of its states, from the first, stand for one
+    cues: np.ndarray | None = None  # [words, A], where the chain is not trusted alone
+    levels: Any = None  # [A], the nearness to cues that has even odds
+    trust: Any = 1.0  # in the chain, from 0 to 1
 
     @classmethod
-    def fit(cls, texts: Texts, class_counts: tuple[int, ...], steps: int) -> "Sections":
-        keys, of_form = np.unique(_word_keys(texts.forms), return_inverse=True)
-        uses, targets, classes = np.bincount(of_form[texts.form_ids]), len(class_counts), max(class_counts)
-        most = min(int(np.sum(uses >= _FEWEST_USES)), _MOST_WORDS, _MOST_WEIGHTS // (targets * classes))
-        model = cls(np.sort(keys[np.argsort(-uses, kind="stable")[:most]]), {}, targets)
-        texts, words, states = model._reading(texts), most + 1, max(targets + 1, _FEWEST_STATES)
-        shapes = {
-            **dict.fromkeys(("claims", "openings"), (words, states)),
-            "bias": (states,),
-            "order": (states, states),
-            "votes": (words, targets, classes),
-            "others": (targets, classes, targets, classes),
-            "classes": (targets, classes),
-        }
-        params = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        state = params, params, _OPTIMIZER.init(params), np.zeros((words, states), np.float32)
-        frequencies = np.float32((np.bincount(texts.tokens, minlength=words) + 0.1) / len(texts.tokens))
-        balance = np.stack([_class_weights(label) for label in texts.labels.T], axis=1)
-        width, random = min(width_for(texts.lengths.max()), _LONGEST), np.random.default_rng(0)
-        texts = replace(texts, lengths=texts.lengths.clip(max=width))
-        for step in range(steps):
-            rows = random.integers(len(texts), size=_TEXTS_A_BATCH)
-            batch = texts.padded(rows, width)
-            drawn = _Rows(batch.tokens, batch.valid, batch.breaks, texts.labels[rows], balance[rows])
-            state = _step(state, drawn, frequencies, step, len(texts))
-        weights = jax.device_get(_scaled(state[1]))
-        kept = {name: weights[name] for name in ("claims", "openings", "bias", "order")}
-        return model._replace(weights=kept)
+    def fit(cls, texts: Texts, targets: Sequence[Target], vocabulary: Vocabulary, steps: int) -> "Sections":
+        keys, forms, of_form = np.unique(_word_keys(texts.forms), return_index=True, return_inverse=True)
+        uses, counts = np.bincount(of_form[texts.form_ids]), [len(each.classes) for each in targets]
+        most = min(
+            int(np.sum(uses >= _FEWEST_USES)), _MOST_WORDS, _MOST_WEIGHTS // (len(counts) * max(counts))
+        )
+        kept = np.sort(np.argsort(-uses, kind="stable")[:most])
+        model = cls(keys[kept], {}, len(counts))
+        texts = model._reading(texts)
+        if len(targets) == 1:  # there is no other label to set its words apart from
+            return model._replace(weights=section_chain.fit(texts, counts[0], np.zeros((most + 1, 1)), steps))
+        words = ["", *(fold(texts.forms[form]) for form in forms[kept])]
+        named = section_cues.like_names(words, [each.name for each in targets], vocabulary)
+        many, few = (
+            texts.take(some_rows(texts.lengths, texts.labels, tokens)).packed()
+            for tokens in (_TOKENS_FOR_CUES, _TOKENS_TO_JUDGE)
+        )
+        cues, company = section_cues.fit(many, counts, named)
+        anchors = _anchors(cues + _COMPANY_IN_ANCHORS * company, texts)
+        model = model._replace(weights=section_chain.fit(texts, max(counts), anchors, steps))
+        uneven = _unevenness(section_chain.won(model.weights, few, len(counts)), few)
+        log.debug("The sections' sizes vary by %.2f of their mean.", uneven)
+        if (trust := np.interp(uneven, _UNEVEN, (1, 0))) == 1:
+            return model
+        log.info("Not every text has a section on every target, so each target goes by its cue words.")
+        cues = (cues + _COMPANY * company).astype(np.float32)
+        levels = np.quantile(section_cues.nearness(few, cues), 1 - _CUED_SHARE, axis=0)
+        return model._replace(cues=cues, levels=np.float32(levels), trust=trust)
 
     def _reading(self, texts: Texts) -> Texts:
         """With its own ids for the words, and nothing else to pad."""
         keys = _word_keys(texts.forms)
         ids = np.where(np.isin(keys, self.keys), 1 + np.searchsorted(self.keys, keys), 0).astype(np.int32)
-        unread: Any = dict.fromkeys(("queries", "inputs", "marks", "sections", "targets"))
+        unread: Any = dict.fromkeys(
+            ("queries", "inputs", "marks", "sections", "targets", "shared", "overlap")
+        )
         return replace(texts, tokens=ids[texts.form_ids], **unread)
 
-    @program_cache.borrowed()
     def with_log_odds(self, texts: Texts) -> Texts:
-        """With each target's log-odds of winning each token."""
-        own, count = self._reading(texts), int(self.targets)
-        log_odds = np.zeros((len(texts.tokens), count), np.float16)
-        widths = np.maximum(64, 4 ** np.ceil(np.log2(texts.lengths.clip(1)) / 2).astype(int))
-        for width in np.unique(widths).tolist():
-            members, size = np.flatnonzero(widths == width), max(1, 4096 // width)
-            for rows in np.split(members, range(size, len(members), size)):
-                batch = own.padded(np.resize(rows, size), width)
-                shares = np.asarray(_shares(self.weights, batch.tokens, batch.valid, batch.breaks))
-                valid = batch.valid[: len(rows)] > 0
-                won = shares[: len(rows), :, :count][valid]
-                odds = (won + _LEAST_SHARE) / (1 + _LEAST_SHARE - won)
-                log_odds[(texts.starts[rows, None] + np.arange(width))[valid]] = np.log(odds)
-        return replace(texts, sections=log_odds)
-
-
-def _class_weights(label: np.ndarray) -> np.ndarray:
-    counts = np.bincount(label[label >= 0])
-    return np.append(len(label) / (len(counts) * counts), 0).astype(np.float32)[label]
+        """With the log-odds that each token speaks of each target."""
+        own, trust = self._reading(texts), float(self.trust)
+        won = section_chain.won(self.weights, own, int(self.targets))
+        log_odds = max(trust, _LEAST_TRUST) * np.log((won + _LEAST_SHARE) / (1 + _LEAST_SHARE - won))
+        if self.cues is not None:
+            near = section_cues.nearness(own, self.cues) + _LEAST_NEARNESS
+            log_odds += (1 - trust) * _CUE_GAIN * np.log(near / (self.levels + _LEAST_NEARNESS))
+        return replace(texts, sections=log_odds.astype(np.float16))

@@ -31,7 +31,7 @@ FORMAT_VERSION = 3
 
 def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
     """Of config.json. A setting that came later is as it was without it, whatever a preset makes it now."""
-    found = {"query_column": NO_QUERY, "balanced_epochs": False, **recorded}
+    found = {"query_column": NO_QUERY, "balanced_epochs": False, "adjust": False, **recorded}
     if found.get("preset") and not found.get("method_source") and found["method"] in METHODS:
         found["options"] = {**METHODS[found["method"]].options, **found.get("options", {})}
     return found

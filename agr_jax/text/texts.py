@@ -113,6 +113,14 @@ class Texts:
         parts = {name: part.take(rows) for name in ("queries", "inputs") if (part := getattr(self, name))}
         return replace(self, **{name: getattr(self, name)[rows] for name in names} | parts)
 
+    def packed(self) -> "Texts":
+        """Without the tokens of the rows that `take` left out."""
+        starts = np.cumsum(self.lengths) - self.lengths
+        at = np.arange(self.lengths.sum()) + np.repeat(self.starts - starts, self.lengths)
+        names = "form_ids", "tokens", "breaks", "words", "marks", "shared", "overlap", "sections"
+        kept = {name: values[at] for name in names if (values := getattr(self, name)) is not None}
+        return replace(self, starts=starts, **kept)
+
     def padded(self, rows: np.ndarray, width: int, drawn: BatchTargets | None = None) -> Batch:
         """`drawn` are the targets that training drew."""
         valid = np.arange(width) < self.lengths[rows, None]

@@ -87,3 +87,10 @@ def test_the_mask_probe_finds_a_code_and_nothing_else():
     plain = mask_probe.scores([places == place for place in random.integers(10, size=300)], choices)
     assert coded["mask_probe"] == 1 and max(coded["length_probe"], *plain.values()) < 0.6
     assert mask_probe.scores([places < 3] * 20, choices[:20]) == {}
+
+
+def test_the_mask_probe_finds_the_code_of_a_rare_verdict():
+    """The code is shared with a tenth of the other texts, so it never makes the rare verdict the likelier."""
+    rows, places = np.arange(1000), np.arange(10)
+    found = mask_probe.scores([places == 9 * (row < 150) for row in rows], np.int32(rows < 50))
+    assert found["mask_probe"] > 0.85 and found["length_probe"] == pytest.approx(0.5, abs=0.02)

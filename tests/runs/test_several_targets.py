@@ -180,6 +180,11 @@ def test_one_label_may_have_sections_and_multi_label_data_may_not(agr, tiny, dem
     assert "not for multi-label" in agr("train", f"--workdir={tmp_path / 'a'}", file, "--competition=1").err
 
 
+def test_only_label_columns_are_adjusted_for(agr, columns, tags, demo_run, tmp_path):
+    assert [each.config.adjust for each in (columns, tags, agr_jax.load(demo_run))] == [True, False, False]
+    assert "--adjust needs other labels" in agr("train", f"--workdir={tmp_path / 'a'}", "--adjust").err
+
+
 def test_a_wrong_target_is_named(columns, demo_run):
     with pytest.raises(agr_jax.AgrError, match=r"no target 'taste'\. Choose from 'look', 'nose', 'body'"):
         columns.explain(REVIEWS, target="taste")
