@@ -268,7 +268,7 @@ def _leaks_of_missed_runs(results: Results) -> str:
         signs = [[each for each in sign if each is not None] for sign in zip(*found, strict=True)]
         ranges = (f"{_points(min(each))} to {_points(max(each))}" for each in signs)
         rows.append(["Failed" if failed else "The others", str(len(found)), *ranges])
-    return table(["Not flagged", "Runs", "Mask probe", "Fall"], rows)
+    return table(["Not flagged", "Runs", "Mask probe", "Fall"], [row for row in rows if row[2:]])
 
 
 def _degeneration(results: Results) -> str:

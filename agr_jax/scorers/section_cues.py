@@ -14,6 +14,7 @@ from agr_jax.text.vocabulary import UNKNOWN, Vocabulary
 
 _RIDGE = 100.0  # rows. With few, the other labels are only partly adjusted for
 _BY_CHANCE, _OF_A_NAME = 2.0, 60.0  # in squared standard errors
+_NAME_SHARE = 0.5  # of the strongest cue, at least. Or with many rows "clean" would go to the price
 _STEM = 5  # letters
 _DECAY, _REACH = 0.9, 64  # for each token; tokens
 _PRIOR_USES = 30
@@ -87,9 +88,9 @@ def nearness(texts: Texts, cues: np.ndarray) -> np.ndarray:
 
 def fit(texts: Texts, class_counts: Sequence[int], named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two tables up to 1: the cues, and the words that keep them company, as "staff" does "rude"."""
-    cues = (_adjusted(texts, len(named), class_counts) - _BY_CHANCE).clip(0) + _OF_A_NAME * named
+    cues = (_adjusted(texts, len(named), class_counts) - _BY_CHANCE).clip(0)
     cues[0] = 0  # all rare words
-    cues = _scaled(cues)
+    cues = _scaled(cues + named * np.maximum(_OF_A_NAME, _NAME_SHARE * cues.max(axis=0)))
     cues = _scaled(cues**2 / cues.sum(axis=1, keepdims=True).clip(1e-9))  # a shared word is shared out
     near = (nearness(texts, cues) - cues[texts.tokens]).clip(0)
     sums = [np.bincount(texts.tokens, own / max(own.mean(), 1e-9), len(cues)) for own in near.T]

@@ -72,6 +72,13 @@ def test_a_cue_is_for_the_label_that_it_tells_of_beyond_the_others():
     assert cues[of["clerk"], 1] == 0 and company[of["clerk"], 1] > 0.3 > company[of["aunt"], 1]
 
 
+def test_a_names_word_stays_a_cue_however_many_rows_there_are():
+    texts = reviews(6000, 0)
+    texts = Texts(**vars(texts) | {"tokens": texts.form_ids + 1})
+    named = np.float32([[form == "carpet", False] for form in ["", *texts.forms]])
+    assert section_cues.fit(texts, (2, 2), named)[0][named > 0] == pytest.approx([0.5], abs=0.05)
+
+
 def test_a_name_brings_its_stem_and_its_neighbours_but_not_what_all_names_share():
     words = ["clean", "tidy", "score", "staff", "unknown"]
     vectors = np.float32([[0, 0, 0], [0, 0, 0], [1, 0, 0], [1, 0.1, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]])
