@@ -17,6 +17,7 @@ _TOKENS_A_BATCH = 4096
 _LONG_TEXT = 400  # tokens: such texts come few to a batch, so each token takes longer
 # Both shrink in step with texts shorter than _FULL_LENGTH, or selections would be all or nothing.
 _SWITCH_COST, _SPAN_LENGTH, _FULL_LENGTH = 8.0, 24, 100
+_SWITCH_COST_OF_SECTIONS = 1.0
 
 
 def suited_batch_size(lengths: np.ndarray) -> int:
@@ -45,12 +46,14 @@ def completed(
         if config.epochs
         else steps_within(method.token_budget, batch_size)
     )
+    # The sections of label columns are smooth already, unless evidence is added to them.
+    is_smooth = config.competition and not class_counts and config.decode == "share"
     found = {
         "batch_size": batch_size,
         "steps": steps,
         "schedule_steps": steps,
         "agent_steps": steps_within(_AGENT_TOKEN_BUDGET, suited_batch_size(lengths)),
-        "switch_cost": round(_SWITCH_COST * scale, 2),
+        "switch_cost": round((_SWITCH_COST_OF_SECTIONS if is_smooth else _SWITCH_COST) * scale, 2),
         "span_length": math.ceil(_SPAN_LENGTH * scale),
     }
     return config.filled(found)

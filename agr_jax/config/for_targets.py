@@ -51,7 +51,8 @@ def with_adjustment(config: Config, corpus: Corpus) -> Config:
     """Multi-label data is left alone, since one word may carry two of its labels."""
     if config.adjust and not corpus.targets[0].name:
         raise AgrError("--adjust needs other labels, and the data has one. Leave it out.")
-    return config.filled({"adjust": bool(corpus.targets[0].name) and not corpus.multi_label})
+    has_columns = bool(corpus.targets[0].name) and not corpus.multi_label
+    return config.filled({"adjust": has_columns and not config.preset})
 
 
 def with_sparsities(config: Config, facts: DataFacts) -> Sizes:

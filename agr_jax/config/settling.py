@@ -38,5 +38,5 @@ def settled(config: Config, method: Method, corpus: Corpus) -> Config:
     counts = []  # of the classes of a single label
     if not corpus.targets[0].name:
         counts = np.bincount(labels_of(corpus.train, corpus.targets)[:, 0]).tolist()
-    config = with_adjustment(completed(config, method, lengths, counts), corpus)
-    return with_competition(config, corpus, lengths)
+    config = with_competition(with_adjustment(config, corpus), corpus, lengths)
+    return completed(config, method, lengths, counts)

@@ -267,7 +267,6 @@ _DEFAULTS = {
     "lambda_continuity": 1.0,
 }
 _PAPER = {
-    "adjust": False,
     "policy": "own",
     "referee": "predictor",
     "predict_from_guided": True,

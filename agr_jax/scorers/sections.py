@@ -24,7 +24,7 @@ _TOKENS_FOR_CUES, _TOKENS_TO_JUDGE = 6_000_000, 300_000
 _ANCHORING, _FEW_TEXTS = 0.1, 2000  # more labels than that can place the sections themselves
 _COMPANY_IN_ANCHORS, _COMPANY = 0.2, 0.4
 _UNEVEN = 0.51, 0.57  # between these, the cues take over
-_LEAST_TRUST = 0.1
+_LEAST_TRUST, _OF_A_FULL_STOP = 0.1, 0.1
 _LEAST_SHARE, _LEAST_NEARNESS, _CUE_GAIN, _CUED_SHARE = 1e-3, 0.01, 2.0, 0.15
 
 
@@ -36,6 +36,13 @@ def _anchors(cues: np.ndarray, texts: Texts) -> np.ndarray:
     """Centred and scaled, so that each target has the same pull and none gains by growing."""
     usual = np.bincount(texts.tokens, minlength=len(cues)) @ cues / len(texts.tokens)
     return _ANCHORING * min(1, _FEW_TEXTS / len(texts)) * (cues - usual) / usual.clip(1e-9)  # type: ignore[no-any-return]
+
+
+def _cued(texts: Texts, cues: np.ndarray) -> np.ndarray:
+    """[tokens, A], above 0. A full stop says nothing, and a long text has more cues by chance."""
+    is_full_stop = np.logical_and(texts.breaks, ~texts.words)
+    near = section_cues.nearness(texts, cues) * np.where(is_full_stop, _OF_A_FULL_STOP, 1)[:, None]
+    return (near + _LEAST_NEARNESS) / np.sqrt(np.repeat(texts.lengths, texts.lengths))[:, None]  # type: ignore[no-any-return]
 
 
 def _unevenness(won: np.ndarray, texts: Texts) -> float:
@@ -81,7 +88,7 @@ class Sections(NamedTuple):
             return model
         log.info("Not every text has a section on every target, so each target goes by its cue words.")
         cues = (cues + _COMPANY * company).astype(np.float32)
-        levels = np.quantile(section_cues.nearness(few, cues), 1 - _CUED_SHARE, axis=0)
+        levels = np.quantile(_cued(few, cues), 1 - _CUED_SHARE, axis=0)
         return model._replace(cues=cues, levels=np.float32(levels), trust=trust)
 
     def _reading(self, texts: Texts) -> Texts:
@@ -99,6 +106,5 @@ class Sections(NamedTuple):
         won = section_chain.won(self.weights, own, int(self.targets))
         log_odds = max(trust, _LEAST_TRUST) * np.log((won + _LEAST_SHARE) / (1 + _LEAST_SHARE - won))
         if self.cues is not None:
-            near = section_cues.nearness(own, self.cues) + _LEAST_NEARNESS
-            log_odds += (1 - trust) * _CUE_GAIN * np.log(near / (self.levels + _LEAST_NEARNESS))
+            log_odds += (1 - trust) * _CUE_GAIN * np.log(_cued(own, self.cues) / self.levels)
         return replace(texts, sections=log_odds.astype(np.float16))

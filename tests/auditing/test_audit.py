@@ -49,16 +49,14 @@ def audit(agr, file, tiny_model):
     return lambda *flags: agr("audit", file, f"--encoder={tiny_model}", *flags)
 
 
-def test_wrong_labels_come_first_with_their_lines_and_evidence(audit, file, agr, tiny_model, tmp_path):
+def test_wrong_labels_come_first_with_their_lines(audit, file, agr, tiny_model, tmp_path):
     before, output = file.read_bytes(), tmp_path / "rows.csv"
     found = json.loads(audit("--format=json", f"--output={output}").out)
     top = {each["row"]: each for each in found["label_issues"][:4]}
     assert top.keys() == {*FLIPS, 301} and [top[row]["line"] for row in FLIPS] == [5, 43, 104]
     assert top[40]["score"] > 0.5 and top[101]["score"] > 0.5
     for row, label in FLIPS.items():
-        right = tickets()[1][row]
-        assert (top[row]["label"], top[row]["suggested"]) == (label, right)
-        assert {word for span in top[row]["spans"] for word in span["text"].split()} & {*THINGS[right]}
+        assert (top[row]["label"], top[row]["suggested"]) == (label, tickets()[1][row])
     assert [(x["rows"], x["labels_differ"], x["across_splits"]) for x in found["duplicates"]] == [
         ([1, 301], True, False),
         ([0, 300], False, True),
@@ -68,6 +66,15 @@ def test_wrong_labels_come_first_with_their_lines_and_evidence(audit, file, agr,
     assert len(rows) == 303 and rows["40"]["audit_suggests"] == "login" and rows["3"]["text"] == f"'{HOSTILE}"
     assert rows["other"]["audit_copies"] == "group 1, labels differ" and not rows["blank"]["audit_score"]
     assert "text: 'text'; label: 'label'" in agr("inspect", output).out and file.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_the_evidence_is_for_the_suggested_label(agr, file):
+    """With the default encoder, since a random one gives words that it never met any evidence at all."""
+    found = json.loads(agr("audit", file, "--format=json").out)["label_issues"][:4]
+    spans = {each["row"]: each["spans"] for each in found}
+    for row in FLIPS:
+        assert {word for span in spans[row] for word in span["text"].split()} & {*THINGS[tickets()[1][row]]}
 
 
 def test_the_summary_and_the_page_keep_text_as_text(audit, tmp_path):

@@ -20,3 +20,12 @@ from agr_jax.methods import METHODS
 def test_the_length_of_training_follows_the_texts(decode, texts, length, batch_size, agent_steps, steps):
     found = completed(Config(decode=decode), METHODS["agr"], np.full(texts, length))
     assert (found.batch_size, found.agent_steps, found.steps) == (batch_size, agent_steps, steps)
+
+
+@pytest.mark.parametrize(
+    ("decode", "competition", "counts", "cost"),
+    [("share", 1, (), 1), ("share", 0, (), 8), ("share", 1, (5, 5), 8), ("sufficient", 1, (), 8)],
+)
+def test_the_sections_of_label_columns_are_not_smoothed_twice(decode, competition, counts, cost):
+    config = Config(decode=decode, competition=competition)
+    assert completed(config, METHODS["agr"], np.full(100, 150), counts).switch_cost == cost
