@@ -43,6 +43,7 @@ PLANS: dict[str, list[Plan]] = {
         (["palate"], {"n2r": _ONE}),
         (["service_sentences"], dict.fromkeys(["car", "dmr"], _ONE)),
         (["cleanliness"], dict.fromkeys(_MISSED_ON_CLEANLINESS, _ONE) | {"by_sentence": _THREE}),
+        (["cleanliness"], {"agr": _ONE, "a2r": _ONE}),  # and the two there that did not fail
     ],
     "presets": [(paper.BEER, {"agr_preset": _ONE, "fr_preset": _ONE})],
     "ladder": [(["appearance", "palate"], dict.fromkeys(LADDER, _ONE))],

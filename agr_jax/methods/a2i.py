@@ -1,7 +1,7 @@
 """A2I (Liu et al., 2025): RNP, with an attacker who finds trivial patterns that the predictor has learned.
 
 The attacker selects Z_A so as to minimise 0.9·CE(f(Z_A), Y′) + Ω(m_A), where Y′ is the likeliest wrong class.
-The players minimise RNP's loss − 0.9·w·min(CE(f(Z_A), Y′), log C), until Z_A does no better than chance.
+The players minimise RNP's loss − 0.9·w·min(CE(f(Z_A), Y′), log 2), until Y′ has even odds at most.
 
 Paper: https://arxiv.org/abs/2505.02118
 """
@@ -37,9 +37,9 @@ def attack(model: Model) -> tuple[Array, Array]:
 
 
 def players_loss(model: Model) -> Outcome:
-    outcome, drawn = backbone.cooperative_loss(model), model.batch.targets
-    chance = jnp.log(jnp.array(model.sizes.targets))[drawn.chosen] if drawn else math.log(model.sizes.classes)
-    resisted = backbone.TASK_WEIGHT * jnp.minimum(attack(model)[1], chance).mean()
+    outcome = backbone.cooperative_loss(model)
+    # Not log C: with many classes, that teaches the predictor to say nothing of any few words.
+    resisted = backbone.TASK_WEIGHT * jnp.minimum(attack(model)[1], math.log(2)).mean()
     return outcome._replace(terms={**outcome.terms, "defence_loss": -model.config.method_weight * resisted})
 
 

@@ -9,13 +9,13 @@ from agr_jax.methods import a2i, backbone, genspp
 pytestmark = pytest.mark.slow
 
 
-def test_a2i_aims_at_the_likeliest_wrong_class_and_is_resisted_only_to_chance(specimen, monkeypatch):
+def test_a2i_aims_at_the_likeliest_wrong_class_and_is_resisted_only_to_even_odds(specimen, monkeypatch):
     subject, chances = specimen("a2i"), np.float32([0.6, 0.3, 0.1])
     monkeypatch.setattr(backbone, "predict", lambda model, mask: np.log(chances) + 0 * mask[:, :1])
     wrong = -np.log(np.where(subject.batch.label == 0, 0.3, 0.6))
     assert a2i.attacker_loss(subject.model()).terms["attack_loss"] == pytest.approx(0.9 * wrong.mean())
     defence = a2i.players_loss(subject.model()).terms["defence_loss"]
-    assert wrong.max() > np.log(3) and defence == pytest.approx(-0.9 * np.minimum(wrong, np.log(3)).mean())
+    assert wrong.max() > np.log(2) and defence == pytest.approx(-0.9 * np.minimum(wrong, np.log(2)).mean())
 
 
 def test_genspp_costs_and_breeds_as_published():
