@@ -20,7 +20,7 @@ from jax.lax import stop_gradient
 from agr_jax.core.arrays import Array, Sizes
 from agr_jax.core.errors import AgrError
 from agr_jax.core.sampling import symmetric
-from agr_jax.losses import continuity_penalty, masked_mean
+from agr_jax.losses import continuity_penalty
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
@@ -52,23 +52,30 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
     }
 
 
+def _states(model: Model) -> Array:
+    """Each sentence alone, or a member could tell the label by which sentence it selects."""
+    return stop_gradient(model.read("generator", segments=model.batch.breaks))
+
+
 def score(model: Model) -> Array:
-    return model.head("selector", stop_gradient(model.read("generator")))[..., 0]
+    return model.head("selector", _states(model))[..., 0]
 
 
 def _omega(model: Model, mask: Array) -> Array:
-    """The whole share counts, so --sparsity only sets the threshold at which the generator is read."""
+    """For each text. With the original's aim of no words, the texts of one class get none."""
     config, valid = model.config, model.batch.valid
-    share, switches = masked_mean(mask, valid), continuity_penalty(mask, valid)
-    return config.lambda_sparsity * share + config.lambda_continuity * switches
+    shares = mask.sum(axis=1) / valid.sum(axis=1).clip(1)
+    miss = jnp.abs(shares - (0 if config.preset else config.sparsity)).mean()
+    return config.lambda_sparsity * miss + config.lambda_continuity * continuity_penalty(mask, valid)
 
 
-def _trial(model: Model, logits: Array, words: Array, genes: Array, predictor: Array) -> tuple[Array, Array]:
+def _trial(
+    model: Model, logits: Array, states: Array, words: Array, genes: Array, predictor: Array
+) -> tuple[Array, Array]:
     """One member's predictor after this batch, and its CE and its Ω from before."""
     valid = model.batch.valid
-    mask = valid * (model.pooled(logits + model.read("generator") @ genes[:-1] + genes[-1]) > 0)
+    mask = valid * (model.pooled(logits + states @ genes[:-1] + genes[-1]) > 0)
     read = jnp.einsum("bt,btf->bf", mask, words) / jnp.sqrt(mask.sum(axis=1, keepdims=True) + 1)
-    read -= read.mean(axis=0)
     read /= jnp.sqrt(jnp.mean(jnp.sum(read**2, axis=1)) + 1e-6)
     surprise, slope = jax.value_and_grad(lambda own: model.task.loss(read @ own, model.batch.label))(
         predictor
@@ -98,7 +105,9 @@ def loss(model: Model) -> Outcome:
     """The gradient trains only the run's own predictor, on the fittest generator's masks."""
     config, valid, before = model.config, model.batch.valid, stop_gradient(model.params["population"])
     logits, words = stop_gradient((score(model), model.read("generator", segments=valid)))  # each word alone
-    trial = jax.vmap(partial(_trial, model, logits, words))
+    # The words are centred and not the texts, so that an empty rationale says nothing.
+    words -= words.mean(axis=(0, 1), where=valid[..., None] > 0)
+    trial = jax.vmap(partial(_trial, model, logits, _states(model), words))
     predictors, found = stop_gradient(trial(before["genes"], before["predictors"]))
     after, age = before | {"predictors": predictors, "sums": before["sums"] + found}, model.state["age"] + 1
     surprises, omegas = (after["sums"] / age).T
