@@ -1,7 +1,6 @@
 """A model in memory, and the one path from a text to its result."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,6 +12,7 @@ from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
 from agr_jax.core.ignoring import Ignored
 from agr_jax.core.levels import from_levels
+from agr_jax.core.overlapping import overlapped
 from agr_jax.core.wording import listing, matching
 from agr_jax.inference.budget import Budget
 from agr_jax.inference.calibration import Calibration, log_softmax
@@ -350,7 +350,7 @@ class Explainer:
             asked = ((chunk, np.nonzero(where)) for chunk, where in chunks() if where.any())
             parts = ((self._seen(c).take(r), a) for c, (r, a) in asked)
             ready = replace(self, share=self.share.fitted_on(replace(self, ignored=Ignored()), parts))
-        for results in (_overlapped if overlap else map)(lambda each: ready.results(*each), chunks()):
+        for results in (overlapped if overlap else map)(lambda each: ready.results(*each), chunks()):
             yield from results
 
     def predicted(self, documents: Sequence[Document]) -> Iterator[Result]:
@@ -379,14 +379,3 @@ class Explainer:
 def check_calibrate(calibrate: str) -> None:
     if calibrate not in ("dev", "input"):
         raise AgrError(f"Unknown calibrate {calibrate!r}. Choose from: dev, input.")
-
-
-def _overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """`map`, on a thread that works on one item while this one makes the next and uses the last."""
-    with ThreadPoolExecutor(1) as thread:
-        pending = []
-        for item in items:
-            pending.append(thread.submit(function, item))
-            if len(pending) > 1:
-                yield pending.pop(0).result()
-        yield from (last.result() for last in pending)
