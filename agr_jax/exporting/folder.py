@@ -16,7 +16,10 @@ from agr_jax.exporting.model import ModelGraph
 from agr_jax.inference.explainer import Explainer
 from agr_jax.store.model_folder import replace_folder
 
-_GRAPH, _TOKENIZER, _PRODUCER = "model.onnx", "tokenizer.json", "agr_jax"
+_GRAPH = "model.onnx"
+_TOKENIZER = "tokenizer.json"
+_CLASSES = "classes.json"  # ONNX Runtime for JavaScript cannot read a graph's metadata
+_PRODUCER = "agr_jax"
 _MOST_WEIGHTS = 450_000_000  # an ONNX file holds 2 GB
 
 
@@ -43,7 +46,7 @@ def _require_ours(path: Path) -> None:
     names = {file.name for file in path.iterdir()}
     try:
         if not names or (
-            names == {_GRAPH, _TOKENIZER} and onnx.load(path / _GRAPH).producer_name == _PRODUCER
+            names - {_CLASSES} == {_GRAPH, _TOKENIZER} and onnx.load(path / _GRAPH).producer_name == _PRODUCER
         ):
             return
     except DecodeError:
@@ -80,5 +83,9 @@ def save(explainer: Explainer, arrays: Any, folder: str | os.PathLike[str]) -> N
         "truncation": None,
         "padding": padding | {"pad_token": pieces[0], "pad_to_multiple_of": None},
     }
-    files = {_GRAPH: model.SerializeToString(), _TOKENIZER: json.dumps(settings, ensure_ascii=False).encode()}
+    files = {
+        _GRAPH: model.SerializeToString(),
+        _TOKENIZER: json.dumps(settings, ensure_ascii=False).encode(),
+        _CLASSES: json.dumps(about).encode(),
+    }
     replace_folder(folder, files, _require_ours)

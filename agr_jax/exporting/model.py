@@ -121,6 +121,10 @@ class ModelGraph:
     def graph(self, openers: np.ndarray) -> GraphProto:
         """`openers` are as Words takes them."""
         ids, shown = given("input_ids", "batch", "pieces"), given("attention_mask", "batch", "pieces")
+        rows, width = arange(ids.size(0)), arange(ids.size(1))
+        # A size of -1 cannot be worked out from no values, so an empty batch is read as one of padding.
+        filling = (1 - op("Shape", ids)).at_least(0)
+        ids, shown = (op("Pad", each, op("Concat", [0, 0], filling, axis=0)) for each in (ids, shown))
         places = op("CumSum", shown, 1) - 2  # among the pieces between the tokenizer's first and last
         is_text = (shown > 0) & (places >= 0) & (places < shown.sum(keep=True) - 2)
         readable = np.arange(len(openers))
@@ -132,10 +136,11 @@ class ModelGraph:
         whole, words = self._read(texts), Words(texts, openers)
         probabilities, case = self._verdicts(whole.logits, texts.lengths)
         evidence = words.shared_out(self._evidence(words, whole, case)).take(places.at_least(0))
+        evidence = op("Gather", (evidence * is_text.floats())[rows], width, axis=1)
         count = len(self._prior) // (2 if self._explainer.only_target is None else 1)
         return graph_of(
             {
-                "probabilities": (probabilities, ("batch", count)),
-                "evidence": (evidence * is_text.floats(), ("batch", "pieces")),
+                "probabilities": (probabilities[rows], ("batch", count)),
+                "evidence": (evidence, ("batch", "pieces")),
             }
         )

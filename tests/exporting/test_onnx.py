@@ -42,7 +42,13 @@ def assert_agrees(model, folder, target=None):
             np.testing.assert_allclose(own, record["evidence"], atol=1e-3, err_msg=text)
     for text, own in zip(TEXTS[1:3], evidence[1:], strict=False):
         np.testing.assert_allclose(answers(folder, [text])[1][0], own, atol=1e-4)
-    return {each.key: json.loads(each.value) for each in onnx.load(folder / "model.onnx").metadata_props}
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    for width in (0, 5):
+        nothing = dict.fromkeys(("input_ids", "attention_mask"), np.zeros((0, width), np.int64))
+        assert [x.shape for x in session.run(None, nothing)] == [(0, probabilities.shape[1]), (0, width)]
+    about = json.loads((folder / "classes.json").read_bytes())
+    assert about == {key: json.loads(x) for key, x in session.get_modelmeta().custom_metadata_map.items()}
+    return about
 
 
 def fitted(encoder, labels=list, **settings):
@@ -56,6 +62,9 @@ def fitted(encoder, labels=list, **settings):
 def test_at_any_length_and_batch_size(tiny_model, tmp_path, finetune):
     model = fitted(tiny_model, finetune=finetune)
     assert assert_agrees(model, tmp_path) == {"classes": [*model.classes]}
+    (tmp_path / "classes.json").unlink()  # as the last release wrote it
+    model.save(tmp_path, "onnx")
+    assert (tmp_path / "classes.json").exists()
 
 
 @pytest.mark.slow
