@@ -39,7 +39,8 @@ def continuity_penalty(mask: jax.Array, valid: jax.Array) -> jax.Array:
         valid: [..., T], 1 on real tokens and 0 on padding.
     """
     chex.assert_equal_shape([mask, valid])
-    return masked_mean(_magnitude(jnp.diff(mask)), valid[..., 1:] * valid[..., :-1])
+    steps = jnp.diff(mask.astype(jnp.result_type(mask, float)))  # booleans and unsigned numbers have no -1
+    return masked_mean(_magnitude(steps), valid[..., 1:] * valid[..., :-1])
 
 
 @jax.jit

@@ -18,6 +18,15 @@ def test_omega_counts_real_tokens_only():
     assert losses.continuity_penalty(MASK, VALID) == pytest.approx(3 / 4)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, int])
+def test_a_mask_of_booleans_or_whole_numbers_counts_as_one_of_floats(dtype):
+    mask, valid = np.array(MASK, dtype), np.array(VALID, dtype)
+    assert losses.continuity_penalty(mask, valid) == pytest.approx(3 / 4)
+    assert losses.sparsity_penalty(mask, valid, 0.5) == pytest.approx(4 / 6 - 0.5)
+    assert losses.reinforce_loss(-VALID, mask) == pytest.approx(4 / 8)
+    np.testing.assert_allclose(losses.leave_one_out_advantage(mask[0]), [1 / 3, 1 / 3, -1, 1 / 3], 1e-6)
+
+
 def test_equal_neighbours_are_not_pushed_apart():
     assert not jax.grad(losses.continuity_penalty)(jnp.ones(4), jnp.ones(4)).any()
 
