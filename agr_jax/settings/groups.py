@@ -117,8 +117,8 @@ class MethodSettings(Group):
 
     method: str = setting(
         None,
-        "A built-in method, or package.module:NAME. Default: agent on your own data, unless a setting of "
-        "trained players is given; else agr.",
+        "A built-in method, or package.module:NAME. Default: agent on your own data, unless a setting that "
+        "only trained players have is given; else agr.",
     )
     preset: str = setting("", "paper: the method's published settings.", choices=("", "paper"))
     sparsity: float = number(0.2, "Share of the tokens to select.", SHARE)

@@ -11,6 +11,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.inference.explainer import check_calibrate
 from agr_jax.runs.launch import checked, with_method
 from agr_jax.store.folder import RunFolder
+from agr_jax.store.sweep_folders import member_folders
 from agr_jax.sweep import summary
 from agr_jax.sweep.members import Member, shard_of
 from agr_jax.sweep.stacks import Failures, Trainer, stacks_of
@@ -44,12 +45,23 @@ def _train(trainer: Trainer, members: Sequence[Member], plan: Plan) -> Failures:
     return {name: cause for stack in stacks_of(members, most) for name, cause in trainer.train(stack).items()}
 
 
+def _with_method_so_far(folder: RunFolder, members: Sequence[Member]) -> Sequence[Member]:
+    """Where no method is named, new members take that of the runs they join, so that the means are of one."""
+    if any(member.own or "method" in member.config.given for member in members):
+        return members
+    found = {RunFolder(path).description().config.method for path in member_folders(folder.path)}
+    if found != {"agr"}:
+        return members
+    return [member._replace(config=member.config.replace(method="agr")) for member in members]
+
+
 def sweep(
     workdir: str | os.PathLike[str], members: Sequence[Member], plan: Plan
 ) -> tuple[list[summary.Row], Failures]:
-    folder, ours = RunFolder(workdir), shard_of(members, plan.shard)
+    folder = RunFolder(workdir)
     if folder.exists():
         raise AgrError(f"{folder.path} holds one run, not a sweep. Choose another --workdir.")
+    ours = shard_of(_with_method_so_far(folder, members), plan.shard)
     check_calibrate(plan.calibrate)
     for member in ours:  # so that a mistake shows now, not hours from now
         checked(with_method(member.config, member.own)[0])

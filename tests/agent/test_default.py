@@ -22,7 +22,7 @@ from tests.runs.tickets import write_tickets
         ({"seed": 3, "class_weight": "balanced", "supervise": 1, "unit": "sentence"}, "agent"),
         ({"encoder": "hf:some/model", "decode": "sufficient", "coverage": 0.9}, "agent"),
         ({"finetune": "yes", "epochs": 1}, "agent"),
-        *(({name: 16}, "agr") for name in ("steps", "hidden_size", "epochs", "max_length")),
+        *(({name: 16}, "agr") for name in ("steps", "hidden_size", "max_length")),
         *((given, "agr") for given in ({"sparsity": 0.2}, {"vectors": "v.txt"}, {"encoder": "gru"})),
         *((given, "agr") for given in ({"preset": "paper"}, {"decode": "share"})),
         ({"method": "fr"}, "fr"),
