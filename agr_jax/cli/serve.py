@@ -23,6 +23,8 @@ def define(flags: absl_flags.FlagValues) -> None:
     outside_flags.define(flags)
     absl_flags.DEFINE_string("host", "127.0.0.1", "The address to listen on.", flags)
     absl_flags.DEFINE_integer("port", 8000, "0 takes any that is free.", 0, 65535, flags)
+    text = "Names to answer to beside localhost, as a proxy's. Default: any, but for loopback with no token."
+    absl_flags.DEFINE_list("allowed_hosts", [], text, flags)
 
 
 def _bound(host: str, port: int) -> socket.socket:
@@ -41,24 +43,26 @@ def _bound(host: str, port: int) -> socket.socket:
 def run(flags: absl_flags.FlagValues) -> None:
     for module in ("fastapi", "uvicorn"):
         require_extra("serve", "agr serve", module)
-    import uvicorn
-
-    from agr_jax.serving.app import make_app, warm_up
+    from agr_jax.serving.app import make_app
+    from agr_jax.serving.server import Server
+    from agr_jax.serving.warming import warm_up
 
     if not (token := os.environ.get("AGR_TOKEN", "").strip()) and "AGR_TOKEN" in os.environ:
         raise AgrError("AGR_TOKEN is empty. Give it a value, or unset it to serve without a token.")
     with _bound(flags.host or "127.0.0.1", flags.port) as bound:
         host, port, *_ = bound.getsockname()
-        if not (token or ipaddress.ip_address(host).is_loopback):
+        is_loopback = ipaddress.ip_address(host).is_loopback
+        if not (token or is_loopback):
             log.warning(
                 "Anyone who reaches this machine can use the model. Set AGR_TOKEN to ask for a token."
             )
         explainer = reading_flags.open_run(flags)
         warm_up(explainer)
-        config = uvicorn.Config(
-            make_app(explainer, token), log_level="warning", access_log=False, ws="none", proxy_headers=False
-        )
+        # Without a token, only the Host tells a local client from a web page that has rebound its name.
+        checks_host = flags.allowed_hosts or (is_loopback and not token)
+        hosts = [flags.host, *flags.allowed_hosts] if checks_host else []
+        server = Server(make_app(explainer, token, hosts))
         gc.freeze()  # or each full collection would walk all of JAX
-        bound.listen(config.backlog)
+        bound.listen(server.config.backlog)
         log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-        uvicorn.Server(config).run([bound])
+        server.run([bound])

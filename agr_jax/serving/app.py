@@ -4,9 +4,11 @@ import base64
 import hashlib
 import json
 import logging
+import re
 import traceback
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import resources
 from typing import Any
@@ -21,23 +23,32 @@ from agr_jax import __version__
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import documents_from_list
-from agr_jax.inference import sufficient
 from agr_jax.inference.explainer import Explainer
 from agr_jax.serving import schema
-from agr_jax.serving.batching import Batcher, Busy
+from agr_jax.serving.batching import Busy, Lanes
 from agr_jax.serving.gate import Gate
-from agr_jax.text.texts import width_for
+from agr_jax.serving.turns import InTurns
 
 log = logging.getLogger("agr_jax")
 
-_READINGS, _READINGS_OF_A_SEARCH, _LONGEST_WARMED = 8, 50, 1024
+_READINGS = 8  # about how many predictions an explanation costs
+_READINGS_OF_A_SEARCH = 50  # the same for an outside model, which can only be asked
+_JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
+# Any web page may send a form or plain text to a local server, so those are not read as JSON.
+_NOT_JSON = (
+    "Send the body as JSON, with the header `Content-Type: application/json`. "
+    "With curl, use --json in place of -d."
+)
 _POLICY = "default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schema.Refusal, "description": text}
     for status, text in {
         400: "The body cannot be read.",
         401: "The token is missing or wrong.",
+        403: "The server does not answer to this Host.",
+        408: "The body came too slowly.",
         413: "Too many bytes or texts.",
+        415: "The Content-Type is not JSON.",
         422: "The JSON is bad, or does not suit this model.",
         429: "The queue is full.",
         500: "The model failed.",
@@ -55,19 +66,6 @@ def _verdicts(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
 
 def _records(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
     return [result.record() for result in explainer.stream(lambda: documents)]
-
-
-def warm_up(explainer: Explainer) -> None:
-    """Compiles what requests will need. Trained players have a program for each width of a batch."""
-    lengths = {width_for(n) - 8 for n in range(1, _LONGEST_WARMED)} if explainer.selects_first else {2}
-    documents = [Document.of("a " * length, "a" if explainer.paired else None) for length in sorted(lengths)]
-    _records(
-        explainer
-        if explainer.only_target is not None
-        else explainer.with_options(target=explainer.target_names[0]),
-        documents,
-    )
-    sufficient.compile_reward(max(len(target.classes) for target in explainer.targets))
 
 
 def _page() -> HTMLResponse:
@@ -103,7 +101,9 @@ class _Route(APIRoute):
 
         async def handler(request: Request) -> Response:
             asked = None
-            if kind and request.headers.get("content-type") == "application/json":
+            if kind:
+                if not _JSON.match(request.headers.get("content-type", "")):
+                    raise HTTPException(415, _NOT_JSON)
                 with suppress(ValidationError):
                     asked = kind.model_validate_json(await request.body())
             return await (self.endpoint(asked) if asked else general(request))  # type: ignore[no-any-return]
@@ -111,11 +111,21 @@ class _Route(APIRoute):
         return handler
 
 
-def make_app(explainer: Explainer, token: str = "") -> FastAPI:
-    """With a `token`, all but the page, /health and the schema need it."""
-    app, batcher = FastAPI(title="agr_jax", version=__version__, docs_url=None, redoc_url=None), Batcher()
+def make_app(explainer: Explainer, token: str = "", hosts: Collection[str] = ()) -> FastAPI:
+    """With a `token`, all but the page, /health and the schema need it. `hosts` are as in `Gate`."""
+    app = FastAPI(
+        title="agr_jax",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        servers=[{"url": "."}],  # the routes are beside the schema, under whatever path a proxy gives them
+    )
+    app.state.lanes = lanes = Lanes()
     app.router.route_class = _Route
-    app.add_middleware(Gate, token=token)
+    app.add_middleware(Gate, token=token, hosts=hosts)
+    if explainer.budget:
+        explainer = replace(explainer, scorer=InTurns(explainer.scorer))
     with_options = lru_cache(64)(explainer.with_options)
     guarded: dict[str, Any] = {"security": [{"bearer": []}]} if token else {}
 
@@ -131,7 +141,7 @@ def make_app(explainer: Explainer, token: str = "") -> FastAPI:
         kind = object() if reader.calibrates_on_input else (explains, *options.values())
         readings = 1 if not explains else _READINGS_OF_A_SEARCH if reader.budget else _READINGS
         try:
-            found = await batcher.answer(
+            found = await lanes.answer(
                 kind, partial(_records if explains else _verdicts, reader), documents, readings
             )
         except Exception as error:

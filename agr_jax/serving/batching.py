@@ -1,7 +1,9 @@
-"""One thread reads for all requests, and takes those that wait for the same thing together."""
+"""Requests wait in a lane for their size, whose thread reads those that want the same thing together."""
 
 import asyncio
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,8 +11,11 @@ from typing import Any, NamedTuple
 
 from agr_jax.core.documents import Document
 
-# In tokens to read. A text counts for a few more than it has, and an explanation for several readings.
-MOST_WAITING, _A_BATCH, _A_TEXT = 1_000_000, 20_000, 20
+# Costs are in bytes to read. Tokens would not do, since one long word can be thousands of a model's pieces.
+MOST_WAITING = 5_000_000  # in a lane: about half a minute's work on two cores
+_A_BATCH = 100_000  # more would be no faster, and its first request would wait longer
+_A_TEXT = 100  # what even an empty text costs
+_FIRST_LANE = 10_000  # the most that its requests cost: a paragraph to explain, or a hundred short texts
 _MOMENT = 0.02  # seconds
 
 Work = Callable[[Sequence[Document]], list[Any]]
@@ -36,7 +41,7 @@ def _outcomes(batch: Sequence[_Request]) -> list[list[Any] | Exception]:
         return [error] if len(batch) == 1 else [_outcomes([each])[0] for each in batch]
 
 
-class Batcher:
+class _Lane:
     """A batch forms while the last is read, and for a moment after, since its clients often come back."""
 
     def __init__(self) -> None:
@@ -46,10 +51,11 @@ class Batcher:
         self._are_back = asyncio.Event()
         self._working: asyncio.Task[None] | None = None
 
-    async def answer(
-        self, kind: Hashable, work: Work, documents: Sequence[Document], readings: int
-    ) -> list[Any]:
-        cost = readings * sum(len(each.tokens) + _A_TEXT for each in documents)
+    @property
+    def is_working(self) -> bool:
+        return not (self._working is None or self._working.done())
+
+    async def answer(self, kind: Hashable, work: Work, documents: Sequence[Document], cost: int) -> list[Any]:
         if self._waiting and self._cost + cost > MOST_WAITING:
             raise Busy
         request = _Request(kind, work, documents, cost, asyncio.get_running_loop().create_future())
@@ -57,7 +63,7 @@ class Batcher:
         self._cost += cost
         if len(self._waiting) >= self._expected:
             self._are_back.set()
-        if self._working is None or self._working.done():
+        if not self.is_working:
             self._working = asyncio.create_task(self._work())
         return await request.answer
 
@@ -86,3 +92,23 @@ class Batcher:
             self._are_back.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._are_back.wait(), min((time.monotonic() - start) / 2, _MOMENT))
+
+
+class Lanes:
+    """Each takes requests of up to ten times the cost of the last, so none waits behind a far larger one."""
+
+    def __init__(self) -> None:
+        self._lanes: dict[int, _Lane] = defaultdict(_Lane)
+
+    @property
+    def is_working(self) -> bool:
+        return any(lane.is_working for lane in self._lanes.values())
+
+    async def answer(
+        self, kind: Hashable, work: Work, documents: Sequence[Document], readings: int
+    ) -> list[Any]:
+        """`readings` is about how often the work reads each text."""
+        texts = (each.text + (each.query or "") for each in documents)
+        cost = readings * sum(len(text.encode(errors="surrogatepass")) + _A_TEXT for text in texts)
+        lane = math.ceil(math.log10(max(cost / _FIRST_LANE, 1)))
+        return await self._lanes[lane].answer(kind, work, documents, cost)

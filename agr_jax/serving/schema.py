@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MOST_BYTES, MOST_TEXTS = 2**20, 256  # of a request
+MOST_BYTES = 2**20  # of a request, which is held whole in memory
+MOST_TEXTS = 256  # of a request, whose answers are too
+MOST_SECONDS = 60  # for a request's body to arrive, so that a stalled client is let go
 
 
 class Texts(BaseModel):

@@ -12,8 +12,8 @@ from agr_jax.serving.app import make_app
 
 
 @contextmanager
-def _running(explainer, token):
-    server = uvicorn.Server(uvicorn.Config(make_app(explainer, token), log_config=None, ws="none"))
+def _running(explainer, token="", hosts=()):
+    server = uvicorn.Server(uvicorn.Config(make_app(explainer, token, hosts), log_config=None, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as bound:
         thread = threading.Thread(target=server.run, args=[[bound]])
         address = f"http://127.0.0.1:{bound.getsockname()[1]}"
@@ -30,4 +30,4 @@ def _running(explainer, token):
 def serve():
     """`serve(explainer)` gives a client."""
     with ExitStack() as servers:
-        yield lambda explainer, token="": servers.enter_context(_running(explainer, token))
+        yield lambda *how: servers.enter_context(_running(*how))
