@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from agr_jax.api.label_codec import SeveralLabels, in_order, one_label
+from agr_jax.api.label_types import types_of
 from agr_jax.api.model import Rationalizer, load
 from agr_jax.api.pair_columns import texts_and_queries
 from agr_jax.api.training import trained
@@ -97,6 +98,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
                     'With several targets, class_weight is "balanced" or None. Or give sample_weight.'
                 )
             sample_weight = _weighed(as_list("y", y), settings.pop("class_weight"), sample_weight)
+        settings["label_types"] = types_of(several.by_target() if several else {"": classes.tolist()})
         own = settings.pop("method") if isinstance(self.method, Method) else None
         config = Config(**settings | {"seed": self._seed(settings["seed"])})
         given = {"rationales": rationales, "queries": queries, "weights": sample_weight}
@@ -122,6 +124,11 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
             return X, queries
         return texts_and_queries(X, self.text_column, self.query_column, bool(paired))
 
+    @property
+    def _by_name(self) -> Rationalizer:
+        """The model with its classes as text, from which `y`'s own values are found exactly."""
+        return Rationalizer(self.model_._explainer, typed=False)
+
     def _arguments(self, X: Any, queries: Any) -> dict[str, Any]:
         """The arguments that the model's methods take for them."""
         check_is_fitted(self)
@@ -137,13 +144,13 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         arguments = self._arguments(X, queries)
         found = self.model_.predict_proba(**arguments, masks=masks)
         if self._several:
-            return self._several.probabilities(self.model_, found)
-        return in_order(found, self.model_.classes, self._names)
+            return self._several.probabilities(self._by_name, found)
+        return in_order(found, self._by_name.classes, self._names)
 
     def predict(self, X: Iterable[Any], *, queries: Iterable[Any] | None = None) -> Any:
         """[N] labels, of the type that `fit` was given. For several targets, an [N, A] array or N lists."""
         arguments = self._arguments(X, queries)
-        answers = self.model_.predict(**arguments)
+        answers = self._by_name.predict(**arguments)
         if self._several:
             return self._several.predicted(answers)
         return self.classes_[np.array([*map(self._names.index, answers)], int)]
@@ -171,7 +178,9 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         decoding |= {
             key: typed.get(decoding[key], decoding[key]) for key in ("label", "versus") if key in decoding
         }
-        explanations = self.model_.explain(**arguments, **decoding)
+        if self._several and self._several.multi_label:
+            return self.model_.explain(**arguments, **decoding)
+        explanations = self._by_name.explain(**arguments, **decoding)
         for each in explanations:
             if self._several:
                 self._several.retype(each, decoding.get("target"))

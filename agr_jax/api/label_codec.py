@@ -90,6 +90,12 @@ class SeveralLabels:
         classes = [np.array(sorted(each)) for each in values.values()]
         return cls([*values], classes, False), columns if len(columns) > 1 else rows
 
+    def by_target(self) -> dict[str, list[Any]]:
+        """The labels as `types_of` takes them. The 0s and 1s of a multi-label table are none."""
+        if self.multi_label:
+            return {"": self.classes.tolist()} if self.as_lists else {}
+        return {name: own.tolist() for name, own in zip(self.targets, self.classes, strict=True)}
+
     def probabilities(self, model: Any, found: Any) -> Any:
         """[N, A] for multi-label data, else an [N, C] array for each column."""
         if self.multi_label:
@@ -132,6 +138,6 @@ class SeveralLabels:
     def retype(self, explanation: Any, target: str | None) -> None:
         """Gives each column's label the type that it had in `y`."""
         parts = explanation["targets"] if target is None else {target: explanation}
-        for name, own in () if self.multi_label else zip(self.targets, self.classes, strict=True):
+        for name, own in zip(self.targets, self.classes, strict=True):
             if name in parts:
                 retype(parts[name], dict(zip(names_of(own.tolist()), own.tolist(), strict=True)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from agr_jax import methods
 from agr_jax.agent.pure import AgentBatch, PureAgent
+from agr_jax.api.label_types import LabelTypes, name_of
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
@@ -57,11 +58,16 @@ def _of_one(explainer: Explainer, what: str) -> int:
     return explainer.only_target
 
 
+def _read_alone(explainer: Explainer) -> str:
+    return "" if explainer.only_target is None else explainer.targets[explainer.only_target].name
+
+
 class Rationalizer:
     """A trained model. `agr_jax.load` and `agr_jax.train` return one.
 
     Wherever it takes `texts`, each is a string or a list of tokens, and None, NaN or pd.NA is an empty one.
     A model that was trained on pairs also needs `queries`: one for each text, or one string for all.
+    Labels that training was given as numbers or booleans come back as such.
     With `target`, a model of several targets answers as if it had that one alone.
 
     Attributes:
@@ -73,12 +79,17 @@ class Rationalizer:
     """
 
     def __init__(
-        self, explainer: Explainer, stored: tuple[Snapshot, Method | str | None] | None = None
+        self,
+        explainer: Explainer,
+        stored: tuple[Snapshot, Method | str | None] | None = None,
+        typed: bool = True,
     ) -> None:
         self._explainer, self._stored = explainer, stored
         self.config = explainer.history.config if explainer.history else None
-        self.targets, self.paired = explainer.target_names, explainer.paired
-        classes = {target.name: tuple(target.classes) for target in explainer.targets}
+        types = self.config.label_types if self.config and typed else {}
+        self._types = LabelTypes(types, explainer.targets, explainer.multi_label)
+        self.targets, self.paired = (*map(self._types.targets.get, explainer.target_names),), explainer.paired
+        classes = {self._types.targets[name]: (*own.values(),) for name, own in self._types.classes.items()}
         self.classes: Any = classes.get("", classes)
         thresholds = explainer.thresholds[0].round(6).tolist()
         self.thresholds = dict(zip(self.targets, thresholds, strict=True)) if explainer.multi_label else {}
@@ -124,9 +135,10 @@ class Rationalizer:
         """
         documents = self._documents(texts, queries)
         explainer = self._explainer.with_options(
-            sparsity, calibrate, decode, unit, target, label, versus, coverage
+            sparsity, calibrate, decode, unit, target, name_of(label), name_of(versus), coverage
         )
-        return Explanations(result.record() for result in explainer.stream(lambda: documents))
+        results = explainer.stream(lambda: documents)
+        return Explanations(self._types.record(each.record(), _read_alone(explainer)) for each in results)
 
     def _documents(self, texts: Iterable[Any], queries: Iterable[Any] | None) -> list[Document]:
         return documents_from_list("texts", texts, self._checked(queries))
@@ -141,7 +153,8 @@ class Rationalizer:
     ) -> list[Any]:
         """The N labels that `explain` gives: for several columns N dictionaries, for multi-label N lists."""
         explainer, documents = self._explainer.with_options(target=target), self._documents(texts, queries)
-        return [result.answer() for result in explainer.predicted(documents)]
+        target = _read_alone(explainer)
+        return [self._types.answer(result.answer(), target) for result in explainer.predicted(documents)]
 
     def predict_proba(
         self,

@@ -1,9 +1,10 @@
 """Training from Python, with no flags."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from agr_jax.api.label_types import labels_by_target, types_of
 from agr_jax.api.model import Rationalizer, model_of
 from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
@@ -53,7 +54,9 @@ def train(
     lists = dev_texts, dev_labels, environments, rationales, queries, dev_queries, sample_weight
     corpus = None
     if texts is not None and labels is not None:
+        labels = [*labels] if isinstance(labels, Iterator) else labels  # they are read twice
         corpus = corpus_from_lists(texts, labels, *lists, config.multi_label, config.keep_overlap)
+        config = config.replace(label_types=types_of(labels_by_target(labels, corpus.multi_label)))
     elif any(given is not None for given in (texts, labels, *lists)):
         raise AgrError("Training on lists needs both texts and labels.")
     return trained(workdir, config, method, Loader(corpus))

@@ -122,7 +122,7 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
     def as_dict(self) -> dict[str, Any]:
         """Every setting by name, ready for JSON."""
         return {name: getattr(self, name) for name in SETTINGS} | {
-            name: dict(getattr(self, name)) for name in ("architecture", "options")
+            name: dict(getattr(self, name)) for name in ("architecture", "label_types", "options")
         }
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":

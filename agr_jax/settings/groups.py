@@ -69,6 +69,8 @@ class TextSettings(Group):
         POSITIVE,
     )
     embedding_size: int = setting(100, "Size of learned embeddings, without --vectors.", POSITIVE)
+    # Of labels that Python gave as numbers or booleans, by target. It is filled in when a run starts.
+    label_types: FixedDict = setting(FixedDict(), "", may_change=True)
     dev_examples: int = setting(1500, "Most dev texts that an evaluation reads.", POSITIVE)
 
 
