@@ -13,11 +13,12 @@ from functools import lru_cache, partial
 from importlib import resources
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
+from starlette.exceptions import HTTPException
 
 from agr_jax import __version__
 from agr_jax.core.documents import Document
@@ -27,6 +28,7 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.serving import schema
 from agr_jax.serving.batching import Busy, Lanes
 from agr_jax.serving.gate import Gate
+from agr_jax.serving.refusals import refusal
 from agr_jax.serving.turns import InTurns
 
 log = logging.getLogger("agr_jax")
@@ -39,6 +41,7 @@ _NOT_JSON = (
     "Send the body as JSON, with the header `Content-Type: application/json`. "
     "With curl, use --json in place of -d."
 )
+_NO_ROUTE = "POST your texts as JSON to /predict or /explain, or open / to try the model on a page."
 _POLICY = "default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schema.Refusal, "description": text}
@@ -56,8 +59,8 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def _json(content: Any, status: int = 200) -> Response:
-    return Response(json.dumps(content), status, media_type="application/json")
+def _json(content: Any) -> Response:
+    return Response(json.dumps(content), media_type="application/json")
 
 
 def _verdicts(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
@@ -174,19 +177,19 @@ def make_app(explainer: Explainer, token: str = "", hosts: Collection[str] = ())
         return _page()
 
     @app.exception_handler(AgrError)
-    async def unsuited(_: Request, error: AgrError) -> Response:
-        return _json({"detail": str(error).replace(str(explainer), "The model")}, 422)
+    async def unsuited(request: Request, error: AgrError) -> Response:
+        return refusal(request.headers, HTTPException(422, str(error).replace(str(explainer), "The model")))
 
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Response:
-        response = _json({"detail": error.detail}, error.status_code)
-        response.headers.update(error.headers or {})
-        return response
+    async def refused(request: Request, error: HTTPException) -> Response:
+        if error.status_code in (404, 405):
+            error.detail = f"{error.detail}. {_NO_ROUTE}"
+        return refusal(request.headers, error)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         faults = (f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}" for each in error.errors()[:3])
-        return _json({"detail": "; ".join(faults)}, 422)
+        return refusal(request.headers, HTTPException(422, "; ".join(faults)))
 
     if token:
         app.openapi()["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}

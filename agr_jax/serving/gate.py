@@ -10,9 +10,9 @@ from typing import Any
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agr_jax.serving.refusals import refusal
 from agr_jax.serving.schema import MOST_BYTES, MOST_SECONDS
 
 _OPEN = ("/", "/health", "/openapi.json")
@@ -80,8 +80,7 @@ class Gate:
         except ClientDisconnect:
             return
         except HTTPException as error:
-            refusal = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
-            return await refusal(scope, receive, send)
+            return await refusal(headers, error)(scope, receive, send)
 
         async def replayed() -> Any:
             return whole.pop() if whole else await receive()

@@ -7,29 +7,54 @@ function element(tag, text, properties = {}) {
   return Object.assign(document.createElement(tag), { textContent: text }, properties);
 }
 
+// A proxy may put the page under a path of its own, with or without a closing slash.
+const base = location.origin + location.pathname.replace(/\/?$/, "/");
+const problems = {
+  413: "The text is too long for the server. Shorten it.",
+  429: "The server is busy. Try again in a moment.",
+};
+
 async function call(path, body) {
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${byId("token").value}` };
-  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
+  const token = byId("token").value.trim(), headers = { "Content-Type": "application/json" };
+  // A header holds bytes, and the server compares them as UTF-8.
+  if (token) headers.Authorization = `Bearer ${Array.from(new TextEncoder().encode(token), (byte) => String.fromCharCode(byte)).join("")}`;
+  const response = await fetch(base + path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) }).catch(() => {
+    throw new Error("The server cannot be reached. Check that it is still running, and try again.");
+  });
   if (response.status === 401) {
     byId("token-field").hidden = false;
-    throw new Error("Enter the server's token.");
+    throw new Error(token ? "The server does not accept that token." : "Enter the server's token.");
   }
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
+  const answer = await response.json().catch(() => null);  // a proxy's own errors are not JSON
+  if (response.ok && answer) return answer;
+  const said = typeof answer?.detail === "string" && answer.detail;
+  throw new Error(problems[response.status] || said || `The server gave no answer (status ${response.status}). Try again.`);
 }
 
-// Shows what `request` gives, unless a later one has been made meanwhile.
-async function attempt(request, show) {
+// `part` is that of the page which waits for an answer, or null.
+function markBusy(part) {
+  document.querySelector("[aria-busy]")?.removeAttribute("aria-busy");
+  part?.setAttribute("aria-busy", "true");
+  byId("busy").textContent = part ? "Asking the model…" : "";
+}
+
+// What is about to be replaced takes no clicks, or their request would take the place of the awaited one.
+const isStale = (node) => node.closest("[aria-busy]");
+
+// Shows in `part` what `request` gives, unless a later one has been made meanwhile.
+async function attempt(part, request, show) {
   const number = ++latest;
+  markBusy(part);
+  byId("problem").textContent = "";
   try {
     const answer = await request();
-    if (number !== latest) return;
-    byId("problem").textContent = "";
-    show(answer);
+    if (number === latest) show(answer);
   } catch (error) {
-    if (number === latest) byId("problem").textContent = error.message;
+    if (number !== latest) return;
+    byId("problem").textContent = error.message;
+    if (part) part.hidden = true;  // it holds the answer to an earlier question
   }
+  if (number === latest) markBusy(null);
 }
 
 const options = (names) => names.map((name) => element("option", name, { value: name }));
@@ -44,8 +69,9 @@ async function learnModel() {
 
 function inWords(verdict) {
   const named = (own) => [element("b", own.label, { dir: "auto" }), ` (${own.probability.toFixed(2)})`];
-  const abstention = element("span", " The model abstains: this is unlike the texts that it knows.", { className: "abstains" });
-  return [...named(verdict), ". Next: ", ...named(verdict.runner_up), ".", ...(verdict.abstain ? [abstention] : [])];
+  const abstention = element("span", "The model abstains: this is unlike the texts that it knows.", { className: "abstains" });
+  const lead = verdict.abstain ? [abstention, " Its best guess is "] : [];
+  return [...lead, ...named(verdict), ". Next: ", ...named(verdict.runner_up), "."];
 }
 
 function showWords(record) {
@@ -64,13 +90,14 @@ function showWords(record) {
     point += [...token].length;
   });
   byId("words").replaceChildren(...nodes);
-  byId("changed").replaceChildren();
+  byId("case").hidden = false;
 }
 
 const first = async (path, body) => (await call(path, body)).results[0];
 
 function explain() {
-  attempt(async () => {
+  byId("changed").replaceChildren();
+  attempt(byId("result"), async () => {
     await learnModel();
     const body = { texts: [byId("text").value], target: byId("target").value || null };
     if (about.paired) body.queries = byId("query").value;
@@ -82,6 +109,7 @@ function explain() {
     byId("class").value = record.label;
     showWords(record);
     byId("result").hidden = false;
+    byId("result").scrollIntoView({ block: "nearest" });
   });
 }
 
@@ -109,12 +137,14 @@ function focusOn(word) {
 }
 
 function toggle(word) {
+  if (isStale(word)) return;
   word.ariaPressed = String(word.ariaPressed !== "true");
   focusOn(word);
   const count = byId("words").querySelectorAll("[aria-pressed='true']").length;
-  attempt(() => first("predict", { ...asked, texts: [shortened()] }), (verdict) => {
+  attempt(byId("changed"), () => first("predict", { ...asked, texts: [shortened()] }), (verdict) => {
     const lead = `Without ${count === 1 ? "that word" : `those ${count} words`}: `;
     byId("changed").replaceChildren(...(count ? [lead, ...inWords(verdict)] : []));
+    byId("changed").hidden = false;
   });
 }
 
@@ -127,7 +157,9 @@ byId("text").addEventListener("keydown", (event) => {
 });
 byId("target").addEventListener("change", () => asked && explain());
 byId("class").addEventListener("change", () => {
-  attempt(() => first("explain", { ...asked, label: byId("class").value }), showWords);
+  if (isStale(byId("class"))) return;
+  byId("changed").replaceChildren();
+  attempt(byId("case"), () => first("explain", { ...asked, label: byId("class").value }), showWords);
 });
 byId("words").addEventListener("click", ({ target }) => target.role === "button" && toggle(target));
 byId("words").addEventListener("keydown", (event) => {
@@ -139,4 +171,4 @@ byId("words").addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
-attempt(learnModel, () => {});
+attempt(null, learnModel, () => {});

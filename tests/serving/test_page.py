@@ -46,7 +46,8 @@ def test_by_keyboard_at_a_phones_width(opened):
     for key in ("End", "Space"):
         page.keyboard.press(key)
     expect(page.locator("#changed")).to_contain_text(
-        "those 2 words: negative (0.50). Next: positive (0.50). The model abstains"
+        "those 2 words: The model abstains: this is unlike the texts that it knows. "
+        "Its best guess is negative (0.50). Next: positive (0.50)."
     )
     page.locator("#class").select_option("negative")
     expect(page.locator("#words .for").last).to_have_text("pricey")
@@ -54,9 +55,12 @@ def test_by_keyboard_at_a_phones_width(opened):
 
 def test_with_a_token_a_query_and_several_targets(opened):
     targets = [POLARITY._replace(name=name) for name in ("food", "<i>staff")]
-    page = opened(replace(Explainer.of(word_scorer(FOOD, {"rude": -3}), targets), paired=True), "secret")
+    page = opened(replace(Explainer.of(word_scorer(FOOD, {"rude": -3}), targets), paired=True), "sécret ✓")
     page.locator("#text").fill("tasty but rude")
-    page.locator("#token").fill("secret")
+    page.locator("#token").fill("guess")
+    page.keyboard.press("Enter")
+    expect(page.locator("#problem")).to_have_text("The server does not accept that token.")
+    page.locator("#token").fill("sécret ✓")
     page.keyboard.press("Enter")
     expect(page.locator("#verdict")).to_contain_text("positive (0.95)")
     expect(page.locator("#query")).to_be_visible()
@@ -64,3 +68,71 @@ def test_with_a_token_a_query_and_several_targets(opened):
     expect(page.locator("#verdict")).to_contain_text("negative (0.95)")
     page.get_by_role("button", name="rude").click()
     expect(page.locator("#changed")).to_contain_text("(0.50)")
+
+
+def ask(page, text):
+    page.locator("#text").fill(text)
+    page.locator("#text").press("Control+Enter")
+
+
+def test_an_old_answer_is_marked_while_a_new_one_comes_and_a_click_on_it_loses_nothing(opened):
+    page, held = opened(EXPLAINER), []
+    ask(page, "tasty food")
+    expect(page.locator("#verdict")).to_contain_text("positive (0.95)")
+    page.route("**/explain", lambda route: held.append(route))
+    with page.expect_request("**/explain"):
+        ask(page, "pricey food")
+    expect(page.locator("#busy")).to_be_in_viewport()
+    expect(page.locator("#result")).to_have_css("opacity", "0.35")
+    page.locator("#words span").first.dispatch_event("click")
+    page.locator("#class").select_option("negative")
+    (route,) = held
+    route.continue_()
+    expect(page.locator("#words")).to_have_text("pricey food")
+    expect(page.locator("#verdict")).to_contain_text("negative (0.88)")
+    expect(page.locator("#busy")).to_be_empty()
+
+
+@pytest.mark.parametrize("width, height", [(360, 640), (1280, 400)])
+def test_both_answers_stay_on_the_screen_beside_a_long_text(opened, width, height):
+    page = opened(EXPLAINER)
+    page.set_viewport_size({"width": width, "height": height})
+    ask(page, f"tasty {'and so on ' * 150}pricey")
+    expect(page.locator("#verdict")).to_be_in_viewport(ratio=0.99)
+    for word, answer in (("tasty", "that word: negative"), ("pricey", "those 2 words")):
+        page.get_by_role("button", name=word).click()
+        expect(page.locator("#changed")).to_contain_text(answer)
+        for each in (page.locator("#verdict"), page.locator("#changed")):
+            expect(each).to_be_in_viewport(ratio=0.99)
+
+
+def test_every_failure_is_a_sentence_and_takes_the_old_answer_away(opened):
+    page = opened(EXPLAINER)
+    failures = {
+        "The server gave no answer (status 502)": lambda route: route.fulfill(
+            status=502, body="<h1>Bad</h1>"
+        ),
+        "The server is busy": lambda route: route.fulfill(status=429, json={"detail": [{}]}),
+        "The server cannot be reached": lambda route: route.abort(),
+    }
+    for sentence, failure in failures.items():
+        ask(page, "tasty")
+        expect(page.locator("#verdict")).to_be_visible()
+        page.route("**/explain", failure, times=1)
+        ask(page, "pricey")
+        expect(page.locator("#problem")).to_contain_text(sentence)
+        expect(page.locator("#verdict")).to_be_hidden()
+    page.goto(f"{page.url}explain")
+    assert page.locator("body").inner_text().startswith("Method Not Allowed. POST your texts")
+
+
+def test_it_works_under_a_proxy_s_path_without_a_closing_slash(opened):
+    page = opened(EXPLAINER)
+
+    def proxy(route):
+        route.fulfill(response=route.fetch(url=route.request.url.replace("/models/food", "")))
+
+    page.route("**/*", lambda route: proxy(route) if "/models/food" in route.request.url else route.abort())
+    page.goto(f"{page.url}models/food")
+    ask(page, "tasty")
+    expect(page.locator("#verdict")).to_contain_text("positive (0.95)")
