@@ -19,7 +19,8 @@ from agr_jax.text.vocabulary import UNKNOWN
 
 POSITIONAL = (
     "file",
-    "A table (CSV, TSV, JSON, Excel, Parquet), lines of text, or a file of Beer, Hotel or ERASER.",
+    "A table (CSV, TSV, JSON, Excel, Parquet), lines of text, a folder for each class, or a file of Beer, "
+    "Hotel or ERASER.",
 )
 
 
@@ -52,7 +53,7 @@ def _summary(
     yield "file", str(source.path)
     yield "format", source.format + (f", aspect {aspect}" if source.is_beer else "")
     if columns := source.columns:
-        if not binary_kind(source.path):
+        if source.path.is_file() and not binary_kind(source.path):
             yield "encoding", encoding_of(source.path)
         yield "columns", str(columns)
     repeats = len(examples) - len({(example.tokens, example.query) for example in examples})

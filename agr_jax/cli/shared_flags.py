@@ -71,5 +71,6 @@ def define_calibrate(flags: absl_flags.FlagValues) -> None:
 def check_output(output: Path, data_files: Iterable[str | Path]) -> None:
     if output.exists() and not output.is_file():
         raise AgrError(f"--output={output} is not an ordinary file. Name one.")
-    if output.exists() and any(os.path.exists(path) and output.samefile(path) for path in data_files):
+    places = [output, output.resolve().parent.parent] if output.exists() else []  # or a folder of classes
+    if any(os.path.exists(path) and place.samefile(path) for path in data_files for place in places):
         raise AgrError(f"--output={output} would replace the input, or the run's data. Name another file.")

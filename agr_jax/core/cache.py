@@ -17,6 +17,11 @@ def cache_dir() -> Path:
 
 
 def sha256(path: Path) -> str:
+    """Of a file, or of the names and contents of the files in a folder's own folders."""
+    if path.is_dir():
+        files = sorted(file for file in path.glob("[!.]*/[!.]*") if file.is_file())
+        listed = [(file.parent.name, file.name, sha256(file)) for file in files]
+        return hashlib.sha256(ascii(listed).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -8,7 +8,8 @@ from agr_jax.core.addresses import fetched, path_of
 from agr_jax.core.cache import cache_dir
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.data.corpora import beer, demo, eraser, hotel
-from agr_jax.data.formats.streams import find_file, require_file
+from agr_jax.data.formats.class_folders import require_source
+from agr_jax.data.formats.streams import find_file
 from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 # The first aspect is the default.
@@ -39,7 +40,7 @@ class DataSpec(FileSettings):
         """A checked copy with defaults and absolute paths. Files are looked for, but not read."""
         spec = self.with_defaults()
         for path in filter(None, (spec.train_file, spec.dev_file, spec.test_file)):
-            require_file(path)
+            require_source(path)
         train_dev_paths(spec)
         return spec
 

@@ -9,7 +9,8 @@ from typing import Any
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
 from agr_jax.core.wording import printable
-from agr_jax.writers.lines import added_names, inert, own_cells
+from agr_jax.data.formats.own_tables import inert
+from agr_jax.writers.lines import added_names, own_cells
 
 _COLUMNS = ("audit_score", "audit_suggests", "audit_evidence", "audit_copies")
 _SHOWN = 5

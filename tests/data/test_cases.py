@@ -12,14 +12,26 @@ from agr_jax.data.spec import DataSpec
 
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "expected.json").read_text())
+# These are in doubt, and are read with the flag that their refusal names.
+ANSWERS = {
+    "forum.csv": "--text_column=title,selftext",
+    "tab_no_header.txt": "--noheader",
+    "jira.csv": "--label_column=Issue Type",
+}
+
+
+@pytest.mark.parametrize("name", [*ANSWERS, "nlu.yml"])
+def test_a_file_in_doubt_is_refused_with_the_remedy(command, name):
+    with pytest.raises(AgrError, match=CASES[name]["or_refusal_naming"]):
+        command(inspect, FOLDER / name)
 
 
 @pytest.mark.parametrize(
-    "name", sorted(CASES.keys() - {"no_header.csv", "taxonomy.csv", "title_and_body.csv"})
+    "name", sorted(CASES.keys() - {"no_header.csv", "taxonomy.csv", "title_and_body.csv", "nlu.yml"})
 )
 def test_the_rows_are_the_expected_ones(command, name):
-    rows = []
-    for line in command(inspect, FOLDER / name, "--format=jsonl", *CASES[name].get("flags", ())).splitlines():
+    rows, flags = [], [ANSWERS[name]] if name in ANSWERS else CASES[name].get("flags", ())
+    for line in command(inspect, FOLDER / name, "--format=jsonl", *flags).splitlines():
         example = json.loads(line)
         marked = [" ".join(example["tokens"][start:end]) for start, end in example.get("rationale", ())]
         row = {"text": " ".join(example["tokens"]), "label": example.get("labels", example.get("label"))}

@@ -8,6 +8,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.tokenizer import split_tokens
 from agr_jax.core.wording import listing, matching, normal
 from agr_jax.data.formats.cells import first_item, is_blank, is_character_span, is_words
+from agr_jax.data.formats.headers import numbered
 from agr_jax.data.formats.names import (
     ID,
     LABEL,
@@ -22,16 +23,25 @@ from agr_jax.data.formats.names import (
     is_prediction,
     several,
 )
+from agr_jax.data.formats.own_tables import added_columns
 from agr_jax.data.several_labels import are_flags
 from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 Sample = Mapping[str, Sequence[Any]]  # each column's name, and the first of its cells that are not blank
 
+NO_LABELS = (
+    "it has texts and no labels. Give a table with a column of labels beside the texts, "
+    "or a folder for each class."
+)
+
 _CELLS_SAMPLED = 50
 _SHORT = 20  # tokens
+_SHORTEST_BODY = 3  # tokens: a column of fewer holds names or codes
 _PROSE = re.compile(r"[^\W\d]{2},? [^\W\d]{2}|[^\0-\x7f]{4}")  # and no date, address or path
 _VERDICTS = ("accept", "reject", "ignore")  # of Prodigy
-_OUR_KEYS = {"mask", "scores", "probability", "spans"}  # beside these, `label` is a prediction of ours
+# The keys that tell a record of ours: of one target, or of several.
+_OUR_KEYS = ({"mask", "scores", "probability", "spans"}, {"text", "tokens", "targets"})
+_PREDICTED_KEYS = ("label", "labels", "spans", "evidence", "abstain", "no_evidence")
 
 
 class Columns(NamedTuple):
@@ -96,7 +106,9 @@ def choose_columns(
     labels = _named_labels(names, spec, insist)
     rationales = _rationales_of(labels, names, spec, insist and not (spec.test_file or spec.dev_file))
     label, environment = None if labels else flagged("label_column"), flagged("environment_column")
-    predicted = ("label", "spans") if sample.keys() >= _OUR_KEYS else ()
+    predicted = _our_columns(sample)
+    own = [name for name in names if name not in predicted]
+    named = named and not (predicted and own == numbered(len(own)).cells)
     query = None if spec.query_column == NO_QUERY else flagged("query_column")
     taken = label, environment, query, *predicted, *labels, *rationales.values()
     free = [name for name in names if name not in taken]
@@ -124,7 +136,7 @@ def choose_columns(
     elif label is None and answer and sample.get("accept"):  # the options chosen in Prodigy
         label = "accept"
     elif label is None and not named:
-        label = free[0] if len(names) == 2 and free else None
+        label = free[0] if len(own) == 2 and free else None
     elif label is None:
         # Where a flag named another column in training, a column such as `type` is not the label.
         label = guessed(evident(free, LABEL[: 1 if spec.label_column else None]), "label_column")
@@ -132,9 +144,11 @@ def choose_columns(
         labels = _flag_columns(sample, free)
         rationales = _rationales_of(labels, names, spec, False)
     if label is None and not labels and need_label:
+        if {*names} <= {*text}:
+            raise AgrError(NO_LABELS)
         raise AgrError(
-            f"no label column among {listing(names)}. Name it with --label_column. "
-            "(A prediction is never taken for the label unless it is named.)"
+            f"no label column among {listing(names)}. Name it with --label_column, or add one if there are "
+            "no labels. (A prediction is never taken for the label unless it is named.)"
         )
     for name in {label, *labels} & {*text}:
         raise AgrError(f"{name!r} cannot be both the text and the label. Check --text_column.")
@@ -147,20 +161,44 @@ def choose_columns(
     return Columns(text, *roles, labels, tuple(rationales.items()))
 
 
-def far_longer(sample: Sample, columns: Columns) -> str | None:
-    """An unused column that is far longer than a short text, and so may be the real one."""
+def _our_columns(sample: Sample) -> Sequence[str]:
+    """What we added to a file is never guessed to be the user's text, label or rationale."""
+    return _PREDICTED_KEYS if any(sample.keys() >= keys for keys in _OUR_KEYS) else added_columns([*sample])
+
+
+def _unused(sample: Sample, columns: Columns) -> list[str]:
+    used = {*columns.text, *columns.labels, *dict(columns.rationales).values(), *_our_columns(sample)}
+    used |= {role for role in columns if isinstance(role, str)}
+    return [name for name in sample if name not in used and not is_prediction(name)]
+
+
+def doubt_of_label(sample: Sample, columns: Columns) -> str:
+    """A last word is a weak sign: `Status Category` is no likelier to be the label than `Issue Type`."""
+    label = [columns.label or ""]
+    if exact(label, LABEL) or not by_ending(label, LABEL[2:]):
+        return ""
+    rivals = [name for name in _unused(sample, columns) if sample[name] and by_ending([name], LABEL)]
+    return _in_any_of([*label, *rivals], "label_column") if rivals else ""
+
+
+def doubt_of_text(sample: Sample, columns: Columns) -> str:
+    """An unused column may be the real text if it is far longer than a short one, or is a title's body."""
 
     def length(name: str) -> float:
         prose = [cell for cell in sample[name] if isinstance(cell, str) and not cell.startswith(("{", "["))]
         return sum(len(split_tokens(cell[:2000])) for cell in prose) / max(len(sample[name]), 1)
 
     own = sum(map(length, columns.text))
-    used = {*columns.text, *columns.labels, *dict(columns.rationales).values()}
-    used |= {role for role in columns if isinstance(role, str)}
-    others = [name for name in sample if name not in used and not is_prediction(name)]
+    others = _unused(sample, columns)
     worded = [name for name in others if any(_PROSE.search(str(cell)) for cell in sample[name])]
-    longest = max(worded, key=length, default=None)
-    return longest if longest and 0 < own < _SHORT and length(longest) >= max(3 * own, 5) else None
+    longest, text = max(worded, key=length, default=None), listing(columns.text)
+    if longest is None or length(longest) < _SHORTEST_BODY:
+        return ""
+    if 0 < own < _SHORT and length(longest) >= max(3 * own, 5):
+        return f"{longest!r} is far longer than {text}. Choose with --text_column."
+    if evident(columns.text[-1:], TITLE):
+        return f"{longest!r} may be the body below {text}. Name one with --text_column, or both as A,B."
+    return ""
 
 
 def _named_labels(names: Sequence[str], spec: FileSettings, required: bool) -> tuple[str, ...]:
@@ -246,9 +284,12 @@ def _holds_tokens(text: Sequence[str], sample: Sample) -> bool:
 
 def _only(found: list[str], flag: str) -> str | None:
     if len(found) > 1:
-        role = flag.removesuffix("_column")
-        raise AgrError(f"the {role} could be in any of {listing(found)}. Choose with --{flag}.")
+        raise AgrError(_in_any_of(found, flag))
     return found[0] if found else None
+
+
+def _in_any_of(found: list[str], flag: str) -> str:
+    return f"the {flag.removesuffix('_column')} could be in any of {listing(found)}. Choose with --{flag}."
 
 
 def _missing(flag: str, name: str, names: Sequence[str]) -> AgrError:

@@ -18,6 +18,8 @@ Lines = Sequence[tuple[int, str]]
 
 _UNDIVIDED = "\0"  # the delimiter of a table of one column, since no line holds it
 _SEP_LINE = re.compile(r'"?sep=([^"\s])"?[,;\t]*\s*|sep=\t\s*', re.IGNORECASE)
+_CODE = re.compile(r"[\w.+-]+", re.ASCII)
+_NEARLY_ALL = 0.8  # of the first rows, which leaves room for a title and a few missing labels
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -38,10 +40,10 @@ def _first_rows(head: Lines, delimiter: str) -> Iterator[Header]:
         start = reader.line_num
 
 
-def numbered_header(head: Lines, suffix: str, has_columns: bool) -> Header:
+def numbered_header(head: Lines, suffix: str, is_divided: bool) -> Header:
     """For a table without a header, whose delimiter has to be told from its rows.
 
-    Unless flags say that it `has_columns`, a comma before a space is a sentence's.
+    Unless flags say that it `is_divided`, a comma before a space is a sentence's.
     """
     import clevercsv
 
@@ -52,13 +54,31 @@ def numbered_header(head: Lines, suffix: str, has_columns: bool) -> Header:
     options = {
         mark: rows
         for mark, rows in options.items()
-        if 2 * sum(len(row.cells) > 1 and (has_columns or not _is_sentence(row)) for row in rows) > len(rows)
+        if 2 * sum(len(row.cells) > 1 and (is_divided or not _is_sentence(row)) for row in rows) > len(rows)
     }
     if not options:
         return numbered(1, _UNDIVIDED)
     dialect = clevercsv.Sniffer().sniff("".join(line[:2000] for _, line in head), list(options))
     delimiter = dialect.delimiter if dialect and dialect.delimiter in options else next(iter(options))
     return numbered(len(options[delimiter][0].cells), delimiter)
+
+
+def has_columns(readings: Sequence[Sequence[Header]]) -> bool:
+    """Whether lines under a name such as .txt are a table, though they have no header.
+
+    Nearly all then have a tab within them, or another mark that sets a label or an id apart at one end.
+    """
+    for rows in readings:
+        split = [row for row in rows if len(row.filled) > 1 and not _is_sentence(row)]
+        if len(split) >= max(2, _NEARLY_ALL * len(rows)):
+            ends = ([row.filled[end].strip() for row in split] for end in (0, -1))
+            if rows[0].delimiter == "\t" or any(map(_are_labels, ends)):
+                return True
+    return False
+
+
+def _are_labels(cells: Sequence[str]) -> bool:
+    return all(map(_CODE.fullmatch, cells)) or 1 < len({*cells}) <= len(cells) / 2
 
 
 def _is_sentence(row: Header) -> bool:

@@ -9,7 +9,8 @@ from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.notes import Notes
 
 # fastText's own scripts leave a comma after the label.
-LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)(?:\s?,)?\s*")
+LABEL = re.compile(r"(?<![^\s,])__label__([^\s,]+)(?:\s?,)?\s*")
+_GLUED = re.compile(r"[;|]?__label__")  # between labels that stand in one word
 
 
 def is_labelled(lines: Sequence[str]) -> bool:
@@ -21,7 +22,7 @@ def open_table(path: Path) -> Table:
     def read(notes: Notes, needed: Sequence[str]) -> Cells:
         for number, line in read_lines(path):
             if line.strip():
-                labels = LABEL.findall(line)
+                labels = [label for word in LABEL.findall(line) for label in _GLUED.split(word)]
                 text = LABEL.sub("", line).partition(" __comment__")[0].strip()  # doccano adds comments
                 yield number, {"label": labels[0] if len(labels) == 1 else labels or None, "text": text}
 

@@ -10,11 +10,19 @@ from typing import Any
 from agr_jax.core.addresses import path_of
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
-from agr_jax.core.wording import listing, matching
+from agr_jax.core.wording import matching
 from agr_jax.data.corpora import beer, eraser
 from agr_jax.data.formats.answers import Verbatim
 from agr_jax.data.formats.cells import as_text, first_item, is_character_span
-from agr_jax.data.formats.columns import Columns, Sample, choose_columns, far_longer, sample_of
+from agr_jax.data.formats.class_folders import require_source
+from agr_jax.data.formats.columns import (
+    Columns,
+    Sample,
+    choose_columns,
+    doubt_of_label,
+    doubt_of_text,
+    sample_of,
+)
 from agr_jax.data.formats.names import TEXT, exact
 from agr_jax.data.formats.nesting import with_nested
 from agr_jax.data.formats.recognition import (
@@ -25,7 +33,6 @@ from agr_jax.data.formats.recognition import (
     recognise,
 )
 from agr_jax.data.formats.rows import parse_row
-from agr_jax.data.formats.streams import require_file
 from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.labels import are_floats, without_zeros
 from agr_jax.data.notes import Notes, log
@@ -39,8 +46,8 @@ _ROLES = ("text", "label", "rationale", "query", "environment")
 
 
 def input_file(path: str | Path, split: str = "test") -> Path:
-    """The file that a flag names. An ERASER folder stands for one of its splits."""
-    return require_file(eraser.split_in(path, split))
+    """The file or the folder of classes that a flag names. An ERASER folder stands for one of its splits."""
+    return require_source(eraser.split_in(path, split))
 
 
 class Source:
@@ -66,7 +73,7 @@ class Source:
         self._fits: Counter[int] = Counter()
         self.columns = self._choose_columns(self.table, need_label) if self.table else None
         if to_explain:
-            self._check_length(is_trained=bool(spec.train_file))
+            self._check_text(is_trained=bool(spec.train_file))
         if any(is_character_span(first_item(cell)) for cell in self._sampled("rationale")):
             deque(islice(self.rows, _ROWS_SAMPLED), 0)  # to learn how the file counts characters
 
@@ -101,15 +108,14 @@ class Source:
     def _sampled(self, role: str) -> Sequence[Any]:
         return self._sample.get(getattr(self.columns, role, ""), ())
 
-    def _check_length(self, is_trained: bool) -> None:
-        """A guessed text is in doubt beside a far longer column. A run still reads what it was trained on."""
+    def _check_text(self, is_trained: bool) -> None:
+        """A guessed text may be in doubt. A run still reads what it was trained on."""
         if self.columns and self._sample and not self._spec.text_column:
-            text, longer = self.columns.text, far_longer(self._sample, self.columns)
-            doubt = f"{self.path}: {longer!r} is far longer than {listing(text)}. Choose with --text_column."
-            if longer and not (is_trained or exact(text, TEXT[:2])):
-                raise AgrError(doubt)
-            if longer:
-                log.warning("%s", doubt)
+            doubt = doubt_of_text(self._sample, self.columns)
+            if doubt and not (is_trained or exact(self.columns.text, TEXT[:2])):
+                raise AgrError(f"{self.path}: {doubt}")
+            if doubt:
+                log.warning("%s: %s", self.path, doubt)
 
     def _for_classes(self, columns: Columns, classes: Classes | None) -> Columns:
         """What a row's label means depends on the whole file, and on what a run was trained on."""
@@ -160,7 +166,10 @@ class Source:
                 f"{self.path} scores several aspects. Train with --aspect={'|'.join(beer.SCORES)}."
             )
         self.columns = self.columns and self._for_classes(self.columns, classes)
-        self._check_length(is_trained=classes is not None)
+        self._check_text(is_trained=classes is not None)
+        is_guess = classes is None and not self._spec.label_column
+        if is_guess and self.columns and (doubt := doubt_of_label(self._sample, self.columns)):
+            raise AgrError(f"{self.path}: {doubt}")
         name = self.columns.label if self.columns else None
         verbatim = {} if isinstance(classes, Targets) else {each: Verbatim(each) for each in classes or ()}
         examples, lines, given = [], [], []
@@ -232,7 +241,8 @@ def follows_links(path: Path, spec: DataSpec) -> bool:
 def require_examples(source: Source, examples: Sequence[Document]) -> None:
     if not examples:
         cause = "; ".join(source.notes.summary()) or "it is empty, or has only a header"
-        raise AgrError(f"{source.path} has no examples: {cause}. Give a file with a text in each row.")
+        lacks, needs = ("labels", "a label") if "no label" in cause else ("examples", "a text")
+        raise AgrError(f"{source.path} has no {lacks}: {cause}. Give a file with {needs} in each row.")
 
 
 def read_inputs(path: str | Path, spec: DataSpec | None = None) -> Iterator[Document]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from agr_jax.core.errors import AgrError
 from agr_jax.core.wording import listing, matching, normal
 from agr_jax.data.formats.names import ID, LABEL, RATIONALE, TEXT, TITLE, by_ending, evident, exact, several
+from agr_jax.data.formats.own_tables import added_columns, as_given, audit_columns
 from agr_jax.settings.groups import FileSettings
 
 HEAD_ROWS = 30  # searched for the header
@@ -27,7 +28,7 @@ class Header(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The cells as distinct keys, less the unnamed columns that Excel leaves at the right."""
-        cells = list(self.cells)
+        cells = [*map(as_given, self.cells)] if self.has_inert_cells else list(self.cells)
         while self.delimiter and cells and not cells[-1].strip():
             cells.pop()
         seen: Counter[str] = Counter()
@@ -36,6 +37,11 @@ class Header(NamedTuple):
             seen[cell] += 1
             names.append(cell if seen[cell] == 1 else f"{cell} ({seen[cell]})")
         return names
+
+    @property
+    def has_inert_cells(self) -> bool:
+        """Whether it heads a CSV of ours. An audit is always one, even if it was then saved as a workbook."""
+        return bool((added_columns if self.delimiter else audit_columns)(self.cells))
 
     @property
     def filled(self) -> list[str]:
@@ -62,6 +68,8 @@ class _Signs(NamedTuple):
 
 def _signs(row: Header, spec: FileSettings, below: Sequence[Header] = ()) -> _Signs:
     cells = row.filled[:200]
+    if added_columns(cells):
+        return _Signs(True, True, True)
     asked = any(matching(cells, name) for name in (spec.text_column, *re.split("[,.]", spec.text_column)))
     text = asked or bool(exact(cells, (*TEXT, *TITLE)))
     label = bool(any(several(cells, spec.label_column)) or exact(cells, LABEL))
@@ -138,9 +146,9 @@ def stated_header(readings: Sequence[Sequence[Header]], spec: FileSettings, is_l
     """`find_header`, unless --noheader denies it. A `later` file than the training one may yet have one."""
     if spec.header:
         return find_header(readings, spec)
-    header = find_header(readings, FileSettings()) if is_later else None
+    header = find_header(readings, FileSettings())
     is_sure = header and (_signs(header, FileSettings()).certain or exact(header.cells, TEXT[:2]))
-    return header if is_sure else None
+    return header if header and is_sure and (is_later or added_columns(header.cells)) else None
 
 
 def no_header(place: str, readings: Sequence[Sequence[Header]], spec: FileSettings) -> AgrError:

@@ -7,8 +7,10 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from agr_jax.core.errors import AgrError
 from agr_jax.data.corpora import beer, eraser, hotel
-from agr_jax.data.formats import delimited, fasttext, headers, json_lines, parquet, workbooks
+from agr_jax.data.formats import class_folders, delimited, fasttext, headers, json_lines, parquet, workbooks
+from agr_jax.data.formats.columns import NO_LABELS
 from agr_jax.data.formats.names import LABEL, evident
 from agr_jax.data.formats.streams import PARQUET, TAR, ZIP, binary_kind, open_text, read_lines
 from agr_jax.data.formats.tables import Cells, Table
@@ -21,6 +23,16 @@ ERASER_ANNOTATIONS = "ERASER annotations"
 PLAIN = "plain text, one text a line"
 
 _JSON_SUFFIXES, _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv", ".tab")
+# Text that has a structure of its own, and would pass for one text a line. Each is told by how it starts.
+_NOT_READ = {
+    "YAML": re.compile(r"%YAML|(#.*\s+|---\s+|version:.*\s+)*+nlu:\s"),
+    "Rasa's Markdown": re.compile(r"## ?intent:"),
+    "XML": re.compile(r"<\?xml\s"),
+    "an HTML page": re.compile(r"<!doctype html.*\n", re.IGNORECASE),
+    "RTF": re.compile(r"\{\\rtf"),
+    "Weka's ARFF": re.compile(r"(%.*\s+)*+@relation\s", re.IGNORECASE),
+}
+_NAMED = {".yml": "YAML", ".yaml": "YAML", ".xml": "XML"}
 _ARRAY_OF_OBJECTS = re.compile(r'\[\s*\{\s*"')
 
 
@@ -35,6 +47,8 @@ def recognise(path: Path, spec: FileSettings, split: str, need_label: bool) -> T
     """`split` is the one to take from an ERASER archive."""
     # The flags of training are also tried on later files, which may be laid out otherwise.
     is_later = bool(spec.train_file) and not need_label
+    if path.is_dir():
+        return class_folders.open_table(path)
     kind = binary_kind(path)
     if kind == TAR:
         return Benchmark(f"tar archive, {split} split", lambda notes: eraser.read_rows(path, split))
@@ -60,21 +74,31 @@ def recognise(path: Path, spec: FileSettings, split: str, need_label: bool) -> T
         return Benchmark(BEER_REVIEWS, lambda notes: beer.review_rows(path, spec.aspect))
     if first.split("\t")[:3] == hotel.HEADER and head[1:] and head[1][1].startswith("hotel_"):
         return Benchmark("Hotel", lambda notes: hotel.read_rows(path, notes))
+    for name in (name for name, mark in _NOT_READ.items() if mark.match(start) or name == _NAMED.get(suffix)):
+        raise AgrError(
+            f"{path} is {name}, which is not read. Save its texts and labels as CSV or JSON Lines."
+        )
     readings = delimited.readings(head)
     header = headers.stated_header(readings, spec, is_later)
     if fasttext.LABEL.match(first) or (not header and fasttext.is_labelled([line for _, line in head])):
         return fasttext.open_table(path)
-    is_table = suffix in _TABLE_SUFFIXES or need_label
+    is_table = suffix in _TABLE_SUFFIXES or need_label or delimited.has_columns(readings)
     if header and (is_table or _looks_like_table(header, head)):
         return delimited.open_table(path, header)
     if any(readings) and not spec.header and not header:
-        has_columns = bool(spec.text_column or spec.label_column) and not is_later
-        header = delimited.numbered_header(head, suffix, has_columns)
+        is_divided = bool(spec.text_column or spec.label_column) and not is_later
+        header = delimited.numbered_header(head, suffix, is_divided)
         if is_table or header.delimiter == "\t" or (len(header.cells) > 1 and not is_later):
             return delimited.open_table(path, header)
     elif is_table and any(readings):
+        if need_label and not spec.text_column and _is_one_column(head, suffix):
+            raise AgrError(f"{path}: {NO_LABELS}")
         raise headers.no_header(f"{path}, line", readings, spec)
     return Table(PLAIN, lambda notes, needed: _plain_lines(path), ("text",))
+
+
+def _is_one_column(head: delimited.Lines, suffix: str) -> bool:
+    return len(delimited.numbered_header(head, suffix, suffix in _TABLE_SUFFIXES).cells) == 1
 
 
 def _plain_lines(path: Path) -> Cells:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.headers import Header
+from agr_jax.data.formats.own_tables import as_given
 from agr_jax.data.notes import Notes
 
 Cells = Iterator[tuple[int, Mapping[str, Any]]]  # each row, with its number
@@ -26,7 +27,7 @@ def named_rows(
     rows: Iterable[tuple[int, list[str]]], header: Header, notes: Notes, needed: Sequence[str]
 ) -> Cells:
     """The rows below a header. One may stop short of the columns that are not needed."""
-    names = header.names
+    names, is_inert = header.names, header.has_inert_cells
     least = 1 + max((names.index(name) for name in needed if name in names), default=0)
     blanks: list[int] = []
     for number, cells in rows:
@@ -51,4 +52,5 @@ def named_rows(
                 f"has {len(names)}. Put double quotes around a text that holds "
                 f"{DELIMITERS.get(header.delimiter, 'the delimiter')} or line breaks, or remove the line."
             )
+        cells = [*map(as_given, cells)] if is_inert else cells
         yield number, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))

@@ -1,0 +1,54 @@
+"""A folder that has a folder for each class and a file for each text, as scikit-learn and Keras read it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from agr_jax.core.addresses import address_of, path_of
+from agr_jax.core.errors import AgrError
+from agr_jax.data import limits
+from agr_jax.data.formats.streams import check_unpacked_size, read_lines, require_file
+from agr_jax.data.formats.tables import Cells, Table
+from agr_jax.data.notes import Notes
+
+FORMAT = "a folder for each class"
+
+# What systems and editors leave in a folder.
+_LITTER = re.compile(r"\..*|.*~|__MACOSX|Thumbs\.db|desktop\.ini")
+# Such a file holds many rows, and must not pass for one text.
+_TABLE = re.compile(r".*\.(csv|tsv|tab|jsonl?|ndjson|xlsx?|parquet)(\.(gz|bz2|xz))?", re.IGNORECASE)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not _LITTER.fullmatch(path.name))
+
+
+def _text_files(folder: Path) -> list[Path]:
+    """Files that lie beside the classes' folders, such as a README, are not among them."""
+    files = [path for own in _entries(folder) if own.is_dir() for path in _entries(own)]
+    stray = next((path for path in files if not path.is_file() or _TABLE.fullmatch(path.name)), None)
+    if stray or not files:
+        cause = f", in which {stray.relative_to(folder)} is not one text" if stray else ""
+        raise AgrError(
+            f"{folder} is a folder{cause}. Give a file, or a folder that has a folder for each class, "
+            "with a file for each text."
+        )
+    return files
+
+
+def require_source(where: str | Path) -> Path:
+    """`require_file`, which also lets a folder of classes pass."""
+    path = path_of(where).absolute()
+    return path if path.is_dir() and not address_of(path) and _text_files(path) else require_file(where)
+
+
+def open_table(folder: Path) -> Table:
+    files = _text_files(folder)
+
+    def read(notes: Notes, needed: Sequence[str]) -> Cells:
+        for number, path in enumerate(files, 1):
+            check_unpacked_size(path.stat().st_size, path, limits.MAX_LINE_CHARACTERS)
+            text, label = "".join(line for _, line in read_lines(path)).strip(), path.parent.name
+            yield number, {"id": f"{label}/{path.name}", "text": text, "label": label}
+
+    return Table(FORMAT, read, ("id", "text", "label"), unit="file")
