@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from importlib import resources
-from itertools import islice
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from agr_jax import __version__
@@ -23,6 +24,7 @@ from agr_jax.core.wording import printable
 from agr_jax.evaluation import test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Result
+from agr_jax.report import sampling
 
 log = logging.getLogger("agr_jax")
 
@@ -46,15 +48,19 @@ class Request:
             log.warning("No test scores: %s", error)
             return []
 
-    def explained_inputs(self, explainer: Explainer) -> list[Result]:
-        """One more than is shown, so that the page can tell whether it left any out."""
+    def explained_inputs(self, explainer: Explainer) -> tuple[list[Result], int]:
+        """Those that are shown, and the number of all."""
 
         def documents() -> Iterator[Document]:
-            for document in self.inputs(explainer) if self.inputs else ():
+            for document in sampling.numbered(self.inputs(explainer) if self.inputs else ()):
                 # A file to explain is not read for several targets' labels.
                 yield replace(document, label=None) if explainer.target_names else document
 
-        return list(islice(explainer.stream(documents), self.most_texts + 1))
+        places, total = sampling.by_label(documents(), self.most_texts)
+        is_shown = np.isin(np.arange(total), places)
+        if explainer.calibrates_on_input:  # its threshold is found on all of them
+            return [*compress(explainer.stream(documents), is_shown)], total
+        return [*explainer.stream(lambda: compress(documents(), is_shown))], total
 
 
 def _as_text(value: Any) -> Any:

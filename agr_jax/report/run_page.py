@@ -16,7 +16,7 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.results import Result
 from agr_jax.inference.shares import ShareTable
-from agr_jax.report import charts, guidance, text_views
+from agr_jax.report import charts, guidance, sampling, text_views
 from agr_jax.report.page import Request, render
 from agr_jax.report.phrases import top_phrases
 
@@ -94,6 +94,18 @@ def _by_coverage(found: Mapping[str, Any]) -> charts.Chart | None:
     return charts.lines("Accuracy against coverage", {"": points}, "texts answered", True) if points else None
 
 
+def _worst_first(found: Mapping[str, Any]) -> list[str]:
+    """The names of the targets, or of one target's classes, by label F1. Those that have none come last."""
+
+    def f1(own: Mapping[str, Any]) -> float:
+        if "targets" in found:
+            return np.inf if own.get("label_f1") is None else float(own["label_f1"])
+        return float(own["f1"]) if own["examples"] or own["predicted"] else np.inf
+
+    each = found.get("targets") or found.get("classes", {})
+    return sorted(each, key=lambda name: f1(each[name]))
+
+
 def _settings(config: Any) -> dict[str, Any]:
     """A page gets passed around, so it tells nothing of its author's folders."""
     settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {}, ())}
@@ -124,16 +136,17 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
     history, target = explainer.history, explainer.only_target
     results = scores.read(explainer, examples) if examples else []
     found = scores.summary(explainer, results) if results else None
-    texts = request.explained_inputs(explainer) if request.inputs else results
-    shown, health = (
-        texts[: request.most_texts],
-        degeneration.health(explainer, target) if explainer.selects_first else {},
-    )
+    if request.inputs:
+        texts, total = request.explained_inputs(explainer)
+    else:
+        texts, total = results, len(results)
+    shown = {place + 1: texts[place] for place in sampling.by_outcome(texts, request.most_texts)}
+    health = degeneration.health(explainer, target) if explainer.selects_first else {}
     name = "" if target is None else explainer.targets[target].name
     lines = history.lines if history else []
     lines = [{**line, **line.get("targets", {}).get(name, {})} for line in lines]
     checks, stages = _curves([line for line in lines if line["stage"] != "held_out"])
-    plain = [each for each in shown if explainer.ignored.hidden(each.document) is each.document]
+    plain = [each for each in shown.values() if explainer.ignored.hidden(each.document) is each.document]
     steps = [] if target is None else guidance.steps(explainer, [each.of(target) for each in plain], target)
     tradeoff = {} if target is None else f1_by_sparsity(explainer, results, target)
     return render(
@@ -146,11 +159,12 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
         request=request,
         scores=found,
         held_out=history.held_out(None if target is None else name) if history else {},
+        worst_first=_worst_first(found or {}),
         by_coverage=_by_coverage(found or {}),
         tradeoff=tradeoff and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
-        reviews=[text_views.view_of(number, result, target) for number, result in enumerate(shown, 1)],
-        more=len(texts) > len(shown),
-        phrases=_phrases(explainer, shown),
+        reviews=[text_views.view_of(number, result, target) for number, result in shown.items()],
+        left_from=total if total > len(shown) else 0,
+        phrases=_phrases(explainer, texts),
         cues=shortcuts.of_run(explainer, [*test_sets.training_rows(explainer), *examples]) if history else {},
         steps=steps,
         health=health,

@@ -11,7 +11,7 @@ from agr_jax.evaluation import scores, test_sets
 from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Result
-from agr_jax.report import charts, text_views
+from agr_jax.report import charts, sampling, text_views
 from agr_jax.report.page import Request, render
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.sweep_folders import by_cell
@@ -56,12 +56,17 @@ class Cell(NamedTuple):
         return Spread.of(values) if values else None
 
 
-def _explained(explainer: Explainer, request: Request) -> list[Result]:
-    """One more is read than is shown, unless a threshold is to be found on all of them."""
+def _explained(explainer: Explainer, request: Request) -> tuple[list[Result], int]:
+    """The texts to show, and the number of all. They go by their labels, so that all runs show the same."""
     if request.inputs:
         return request.explained_inputs(explainer)
-    examples, count = request.test_examples(explainer), request.most_texts + 1
-    return scores.read(explainer, examples[: None if explainer.calibrates_on_input else count])[:count]
+    examples = [*sampling.numbered(request.test_examples(explainer))]
+    places, total = sampling.by_label(examples, request.most_texts)
+    shown = [examples[place] for place in places]
+    if not explainer.calibrates_on_input:
+        return scores.read(explainer, shown), total
+    wanted = {(each.id, each.text) for each in shown}  # its threshold is found on all of them
+    return [x for x in scores.read(explainer, examples) if (x.document.id, x.document.text) in wanted], total
 
 
 def sweep_page(
@@ -93,14 +98,14 @@ def sweep_page(
     for name, cause in left_out.items():
         log.warning("%s is left out. %s", name, cause)
     cells = [Cell(name, runs, [scored[folder] for folder in runs]) for name, runs in by_cell(scored)]
-    more = False
+    total = 0
     # Runs on other data have other texts, so a row is found by its text and not by its place alone.
     rows: dict[Any, dict[str, text_views.TextView]] = defaultdict(dict)
     for cell in cells:
         explainer = open_run(cell.folders[0]).with_options(calibrate=asked[cell.folders[0]])
-        results = _explained(explainer, request)
-        more |= len(results) > request.most_texts
-        for number, result in enumerate(results[: request.most_texts], 1):
+        results, count = _explained(explainer, request)
+        total = max(total, count)
+        for number, result in enumerate(results, 1):
             for target in text_views.told_of(result):
                 view = text_views.view_of(number, result, target)
                 if name := explainer.target_names[target] if explainer.only_target is None else "":
@@ -132,5 +137,5 @@ def sweep_page(
             for key in plotted
         ],
         rows=[list(rows[key].items()) for key in sorted(rows, key=lambda key: key[0])],
-        more=more,
+        left_from=total if total > request.most_texts else 0,
     )

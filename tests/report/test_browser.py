@@ -83,7 +83,9 @@ def test_texts_are_filtered_by_words_class_and_error(light_run, dark_sweep):
     assert light_run["wrong"] == [row for row, note in notes.items() if "✗ wrong" in note]
     scored = {row: float(note.split("F1 ")[1]) for row, note in notes.items() if "F1 " in note}
     assert light_run["missed"] == [row for row, f1 in scored.items() if f1 < 50]
-    assert (dark_sweep["all"], dark_sweep["text"], dark_sweep["negative"]) == ([0, 1, 2, 3], [], [0, 2])
+    assert (dark_sweep["all"], dark_sweep["text"]) == ([0, 1, 2, 3], [])
+    negative = [row for row, note in enumerate(dark_sweep["notes"]) if "label negative" in note]
+    assert dark_sweep["negative"] == negative and len(negative) == 2
 
 
 def test_markup_in_a_review_stays_text(light_run, markup):

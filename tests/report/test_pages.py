@@ -9,12 +9,17 @@ import pytest
 
 import agr_jax
 from agr_jax.core.documents import Document
+from agr_jax.core.facts import Target
 from agr_jax.data.corpora import demo
 from agr_jax.evaluation import scores as evaluation
 from agr_jax.evaluation import test_sets
+from agr_jax.inference.explainer import Explainer
 from agr_jax.report import charts, guidance, text_views
+from agr_jax.report.audit_page import audit_page
+from agr_jax.report.page import Request
 from agr_jax.report.phrases import top_phrases
 from agr_jax.report.run_page import f1_by_sparsity
+from agr_jax.report.run_page import run_page as page_of
 from tests.inference.stand_ins import explainer_in, made
 
 
@@ -62,9 +67,50 @@ def test_the_test_set_is_shown_up_to_a_limit_and_degeneration_is_said(agr, demo_
     assert agr("report", f"--workdir={log.parent}", "--max_texts=3").code == 0
     page = (log.parent / "report.html").read_text("utf-8")
     assert page.count("<article") == 3
-    assert "Only the first texts are shown" in page
-    assert " ".join(demo.generate("test")[2].tokens) in words(page)
+    assert f"a sample of the {len(demo.generate('test')):,} texts" in page
+    for article in map(words, (f"<{each}" for each in page.split("<article")[1:])):
+        number = int(re.search(r"#\D*(\d+)", article)[1])
+        assert " ".join(demo.generate("test")[number - 1].tokens) in article
     assert "This run looks degenerate" in page
+
+
+def _sorted_by_class():
+    """A model that reads a text's first word as its class, and 20 texts a class. It errs on `d` and `c`."""
+    classes = [*"abcde"]
+
+    def scorer(documents, masks):
+        each = zip(documents, masks, strict=True)
+        return np.array(
+            [[[sum(np.equal(x.tokens, name) & mask) for name in classes]] for x, mask in each], float
+        )
+
+    texts = {
+        "a": ["a"] * 20,
+        "b": ["b"] * 20,
+        "c": ["c"] * 19 + ["a"],
+        "d": ["d"] * 10 + ["b"] * 9 + ["b b b"],
+    }
+    examples = [replace(Document.of(text), label=label) for label, own in texts.items() for text in own]
+    return Explainer.of(scorer, [Target("", classes)]), examples
+
+
+def test_a_sample_has_every_class_and_the_surest_errors_and_the_worst_class_leads():
+    explainer, examples = _sorted_by_class()
+    page = words(page_of(explainer, Request(most_texts=8), examples))
+    shown = re.findall(r"#(\d+) · label (\w) · predicted (\w)", page)
+    assert [label for _, label, _ in shown] == [*"aabbccdd"]
+    assert [number for number, label, predicted in shown if label != predicted] == ["60", "80"]
+    assert re.findall(r"(\w) \d+ \d+ (?:\d+\.\d|–)", page.partition("worst first")[2]) == [*"dbcae"]
+    assert "#80 · label d" in words(page_of(explainer, Request(most_texts=1), examples))
+
+
+@pytest.mark.parametrize("calibrate", ["dev", "input"])
+def test_a_long_input_is_sampled_too_and_its_texts_keep_their_numbers(calibrate):
+    explainer, examples = _sorted_by_class()
+    request = Request(most_texts=4, inputs=lambda _: examples)
+    results, total = request.explained_inputs(explainer.with_options(calibrate=calibrate))
+    assert ([each.document.label for each in results], total) == ([*"abcd"], 80)
+    assert all(examples[int(each.document.id) - 1].label == each.document.label for each in results)
 
 
 def test_new_texts_are_shown_when_the_test_set_has_gone(agr, demo_run, tmp_path):
@@ -135,6 +181,15 @@ def test_guidance_tries_spans_from_outside_the_rationale(demo_run):
             assert abs(action.reward - action.attribution) == pytest.approx(1, abs=1e-5)
     unguided = replace(run.ranker.runner, config=run.history.config.replace(guidance=False))
     assert guidance.steps(replace(run, ranker=replace(run.ranker, runner=unguided)), results, 0) == []
+
+
+def test_an_audit_s_page_says_what_a_score_is_and_what_to_do():
+    issue = {"line": 2, "text": "late", "label": "bill", "suggested": "card", "spans": []}
+    issues = [issue | {"score": score} for score in (0.9999, 0.62)]
+    found = {"examples": 9, "label_issues": issues, "confused": [], "cues": {}, "duplicates": []}
+    page = words(audit_page("rows.csv", found))
+    assert "score is the estimated chance that its label is wrong" in page and "--output=checked.csv" in page
+    assert re.findall(r"· ([^·]*) likely to be mislabelled", page) == ["over 99%", "62%"]
 
 
 def test_pieces_tell_each_target_s_and_people_s_words_apart():

@@ -1,0 +1,55 @@
+"""Which texts a page shows, where there are too many. Files are often sorted, so the first would not do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+
+from agr_jax.core.documents import Document
+from agr_jax.inference.results import Result
+from agr_jax.report.text_views import class_of, told_of
+
+
+def _in_turns(*queues: Sequence[int]) -> Iterator[int]:
+    return (place for place in chain.from_iterable(zip_longest(*queues)) if place is not None)
+
+
+def _places(classes: Sequence[Sequence[Hashable]], errors: np.ndarray, most: int) -> list[int]:
+    """The classes take turns, the worst first. Each gives by turns its surest error and a random other text.
+
+    Args:
+        classes: each text's. One that has several goes by the rarest.
+        errors: the probability that the model gave to each text's wrong answer, or 0.
+    """
+    sizes, members = Counter(chain.from_iterable(classes)), defaultdict(list)
+    shuffled = np.random.default_rng(0).permutation(len(classes)).tolist()
+    for place in sorted(shuffled, key=lambda place: -errors[place]):
+        members[min(classes[place], key=sizes.__getitem__, default=None)].append(place)
+    queues = []
+    for own in sorted(members.values(), key=lambda own: -np.mean(errors[own] > 0)):
+        wrong = np.count_nonzero(errors[own])
+        queues.append([*_in_turns(own[:wrong], own[wrong:])])
+    return sorted(islice(_in_turns(*queues), most))
+
+
+def by_label(documents: Iterable[Document], most: int) -> tuple[list[int], int]:
+    """The places of the texts to show, chosen before any model has read them, and the number of all."""
+    classes = [each.classes for each in documents]
+    return _places(classes, np.zeros(len(classes)), most), len(classes)
+
+
+def by_outcome(results: Sequence[Result], most: int) -> list[int]:
+    """The places of the texts to show. One without a label goes by its prediction."""
+    classes, errors = [], np.zeros(len(results))
+    for place, result in enumerate(results):
+        each = [(target, class_of(own) or own.label, own) for target, own in told_of(result).items()]
+        classes.append([(target, label) for target, label, _ in each])
+        errors[place] = max((own.probability for _, label, own in each if label != own.label), default=0)
+    return _places(classes, errors, most)
+
+
+def numbered(documents: Iterable[Document]) -> Iterator[Document]:
+    """A text without an id gets its number among all, by which it can be found once others are left out."""
+    return (each if each.id else replace(each, id=str(n)) for n, each in enumerate(documents, 1))
