@@ -68,3 +68,10 @@ def test_what_we_add_is_never_taken_for_labels(agr, tmp_path, run, ending):
     assert next(read_inputs(output)).text == "my refund"
     with pytest.raises(AgrError, match="no label column"):
         read(output)
+
+
+def test_our_columns_are_known_in_any_spelling(tmp_path):
+    path = written(
+        tmp_path / "in.csv", [("Text", "Label", "Audit Score"), ("'+1", "a", ""), ("'+ b", "b", "")]
+    )
+    assert read(path) == [("'+1", "a"), ("+ b", "b")]

@@ -19,7 +19,6 @@ Lines = Sequence[tuple[int, str]]
 _UNDIVIDED = "\0"  # the delimiter of a table of one column, since no line holds it
 _SEP_LINE = re.compile(r'"?sep=([^"\s])"?[,;\t]*\s*|sep=\t\s*', re.IGNORECASE)
 _CODE = re.compile(r"[\w.+-]+", re.ASCII)
-_NEARLY_ALL = 0.8  # of the first rows, which leaves room for a title and a few missing labels
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -66,11 +65,11 @@ def numbered_header(head: Lines, suffix: str, is_divided: bool) -> Header:
 def has_columns(readings: Sequence[Sequence[Header]]) -> bool:
     """Whether lines under a name such as .txt are a table, though they have no header.
 
-    Nearly all then have a tab within them, or another mark that sets a label or an id apart at one end.
+    Half or more then have a tab within them, or another mark that sets a label or an id apart at one end.
     """
     for rows in readings:
         split = [row for row in rows if len(row.filled) > 1 and not _is_sentence(row)]
-        if len(split) >= max(2, _NEARLY_ALL * len(rows)):
+        if len(split) >= max(2, len(rows) / 2):
             ends = ([row.filled[end].strip() for row in split] for end in (0, -1))
             if rows[0].delimiter == "\t" or any(map(_are_labels, ends)):
                 return True

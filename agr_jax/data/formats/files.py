@@ -99,7 +99,8 @@ class Source:
         line = table.header.line if table.header else None
         try:
             text = choose_columns(sample, spec, False, True, named=line != 0).text
-            self._sample = sample = sampled(text)
+            with_text = sampled(text)
+            self._sample = sample = with_text if any(with_text.values()) else sample
             columns = choose_columns(sample, spec, need_label, self._to_explain, named=line != 0)
         except AgrError as error:
             raise AgrError(f"{self.path}{f', {table.unit} {line}' if line else ''}: {error}") from None

@@ -68,7 +68,7 @@ class _Signs(NamedTuple):
 
 def _signs(row: Header, spec: FileSettings, below: Sequence[Header] = ()) -> _Signs:
     cells = row.filled[:200]
-    if added_columns(cells):
+    if cells[:1] == ["1"] and added_columns(cells):  # we wrote it, from a table that had no header
         return _Signs(True, True, True)
     asked = any(matching(cells, name) for name in (spec.text_column, *re.split("[,.]", spec.text_column)))
     text = asked or bool(exact(cells, (*TEXT, *TITLE)))

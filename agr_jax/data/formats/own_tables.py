@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from agr_jax.core.wording import normal
+
 # `agr_` goes before our names where the user's columns have them already.
 _OF_AUDIT = re.compile(r"(agr_)*audit_(score|suggests|evidence|copies)")
 _PREDICTED = re.compile(r"(agr_)*predicted_.+")
@@ -13,14 +15,18 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
 _NUMBER = re.compile(r"\s*[-+]\d*[.,]?\d+([eE][-+]?\d+)?%?\s*")
 
 
+def _named(pattern: re.Pattern[str], names: Sequence[str]) -> list[str]:
+    return [name for name in names if pattern.fullmatch(normal(name))]
+
+
 def audit_columns(names: Sequence[str]) -> list[str]:
-    return [*filter(_OF_AUDIT.fullmatch, names)]
+    return _named(_OF_AUDIT, names)
 
 
 def added_columns(names: Sequence[str]) -> list[str]:
     """Those that `agr audit` or `agr explain` added to the user's."""
-    predicted, reasons = ([*filter(each.fullmatch, names)] for each in (_PREDICTED, _REASONS))
-    explained = [*predicted, *reasons, *filter(_BESIDE_THOSE.fullmatch, names)]
+    predicted, reasons = _named(_PREDICTED, names), _named(_REASONS, names)
+    explained = [*predicted, *reasons, *_named(_BESIDE_THOSE, names)]
     return audit_columns(names) + (explained if predicted and reasons else [])
 
 

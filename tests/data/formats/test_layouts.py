@@ -88,3 +88,13 @@ def test_a_folder_of_splits_or_of_tables_is_not_one_of_classes(write, tmp_path, 
     write(f"data/{name}", "text,label\ncold soup,neg\n")
     with pytest.raises(AgrError, match="is not one text"):
         read_inputs(tmp_path / "data")
+
+
+def test_a_table_below_a_few_other_lines_is_still_one(write):
+    with pytest.raises(AgrError, match="--noheader"):
+        read_inputs(write("a.txt", "# Exported today\n# By us\ncold soup\t0\nfine bread\t1\nrude host\t0\n"))
+
+
+def test_a_count_is_not_the_text_where_every_title_is_empty(write):
+    with pytest.raises(AgrError, match="'selftext' may be the body"):
+        read_inputs(write("a.csv", "title,selftext,num_comments\n,it has not come,4\n,send it back,17\n"))
