@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,13 @@ from agr_jax.core.errors import AgrError, as_typed, copy_roots
 from agr_jax.core.extras import require_extra
 
 _EXTRAS = {"gs": ("gcs", "gcsfs"), "s3": ("s3", "s3fs")}
+_OLDEST = (2025, 3)  # of either library, as in pyproject.toml; earlier ones may lack conditional writes
+_OPTIONS = {"gs": {"finalize_on_close": True}}  # or an object in a zonal bucket may read as empty
+_LOGINS = {
+    "gs": "`gcloud auth application-default login` or GOOGLE_APPLICATION_CREDENTIALS",
+    "s3": "`aws configure` or AWS_ACCESS_KEY_ID",
+}
+_PASSING = (408, 409, 429)  # the client errors that say to come back later
 _versions: dict[Path, Any] = {}  # of each file that was fetched
 
 
@@ -58,12 +66,43 @@ def address_of(path: Path) -> str:
 
 
 def store_of(address: str) -> Any:
-    """fsspec's file system, which finds credentials as the store's own tools do."""
+    """fsspec's file system, which finds the credentials."""
     scheme = address.partition("://")[0]
-    require_extra(_EXTRAS[scheme][0], f"{scheme}://", _EXTRAS[scheme][1])
+    extra, library = _EXTRAS[scheme]
+    require_extra(extra, f"{scheme}://", library)
+    version = import_module(library).__version__
+    if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST:
+        raise AgrError(
+            f"{scheme}:// needs {library} {_OLDEST[0]}.{_OLDEST[1]} or later, and {version} is installed. "
+            f"Run: pip install --upgrade {library}"
+        )
     import fsspec
 
-    return fsspec.filesystem(scheme, use_listings_cache=False)
+    return fsspec.filesystem(scheme, use_listings_cache=False, **_OPTIONS.get(scheme, {}))
+
+
+def worded(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split()):.300}"
+
+
+def about_credentials(address: str) -> str:
+    return f"Credentials are given by {_LOGINS[address.partition('://')[0]]}."
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the store has answered, and would answer the same again."""
+    if isinstance(error, TimeoutError):  # S3 gives it the status 400
+        return False
+    # s3fs keeps the status in the cause. gcsfs has it in `code`, but for these two, which it only words.
+    answer = getattr(error.__cause__, "response", None)
+    if isinstance(answer, dict):
+        status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        status = getattr(error, "code", None)
+    if isinstance(status, int):
+        return status == 501 or (400 <= status < 500 and status not in _PASSING)
+    is_worded = str(error).startswith(("Forbidden", "Bad Request"))
+    return is_worded or isinstance(error, PermissionError | FileNotFoundError)
 
 
 @contextmanager
@@ -75,8 +114,8 @@ def reaching(address: str) -> Iterator[Any]:
         raise
     except Exception as error:  # each store's library has kinds of its own
         raise AgrError(
-            f"Could not use {address} ({type(error).__name__}: {error!s:.200}). "
-            "Check the bucket, the credentials and the network."
+            f"Could not use {address} ({worded(error)}). Check the bucket, the credentials and the network. "
+            + about_credentials(address)
         ) from None
 
 

@@ -2,7 +2,8 @@
 
 A store has no locks and cannot rename a folder. So the run's files lie there under their own names, and
 `.turns/N` says which of them are whole. A turn can be created only once, and a job writes only while the last
-turn is its own: of two jobs, the one that saves first goes on, and a dead one holds nothing.
+turn is its own: of two jobs, the one that saves first goes on, and a dead one holds nothing. In a zonal
+bucket a turn can be seen before it is written, and stays so if its job dies. Such a turn says nothing.
 """
 
 import json
@@ -16,7 +17,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from agr_jax.core.addresses import download, reaching
+from agr_jax.core.addresses import about_credentials, download, is_refusal, reaching, worded
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.store.description import CONFIG_FILE
@@ -25,6 +26,7 @@ log = logging.getLogger("agr_jax")
 
 _PATIENCE, _PAUSE = 600, 5  # seconds
 _STATE = ".turn"
+_KEPT = "Earlier checkpoints are whole, and this machine keeps the last. Run the same command to resume."
 
 # `number`, `job`, each whole file's hash in `files`, and in `loose` the others that a job may have left.
 Turn = dict[str, Any]
@@ -52,9 +54,8 @@ class Mirror:
 
     def _last_turn(self, store: Any) -> Turn:
         """A folder that was uploaded by other means has none."""
-        if turns := self._names(store, ".turns/"):
-            found = json.loads(store.cat_file(f"{self._address}/{max(turns)}"))
-        else:
+        names = sorted(self._names(store, ".turns/"), reverse=True)
+        if not (found := next(filter(None, (_turn_in(store, f"{self._address}/{n}") for n in names)), None)):
             found = {"number": 0, "job": "", "files": dict.fromkeys(self._names(store, ""), ""), "loose": []}
         files = {name: digest for name, digest in found["files"].items() if self._is_ours(name)}
         return {**found, "files": files, "loose": [*filter(self._is_ours, found["loose"])]}
@@ -126,15 +127,18 @@ class Mirror:
             while files != self._turn["files"]:
                 try:
                     self._send(store, files)
-                except (AgrError, PermissionError, FileNotFoundError):
+                except AgrError:
                     raise
                 except Exception as error:
-                    cause = f"Could not save to {self._address} ({type(error).__name__}: {error!s:.200})."
-                    if time.monotonic() > deadline:
+                    cause = f"Could not save to {self._address} ({worded(error)})."
+                    if is_refusal(error):
                         raise AgrError(
-                            f"{cause} Its earlier checkpoints are whole, and this machine keeps the last "
-                            "one. Run the same command to resume."
+                            f"{cause} The store refuses it: the bucket must exist, take conditional writes, "
+                            f"and let you create and delete objects. {_KEPT} "
+                            + about_credentials(self._address)
                         ) from None
+                    if time.monotonic() > deadline:
+                        raise AgrError(f"{cause} {_KEPT}") from None
                     log.warning("%s Trying again.", cause)
                     time.sleep(_PAUSE)
 
@@ -167,14 +171,15 @@ class Mirror:
         if not self._has_sent and _created(store, self._turn_at(number), content):
             raise AgrError(
                 f"The server of {self._address} ignores conditional writes, so two jobs could spoil a run "
-                "there. Upgrade it, or train on a disk."
+                "there. Upgrade it, or train on a disk. A zonal bucket needs gcsfs 2026.12 or later."
             )
         self._has_sent = True
 
     def _require_turn(self, store: Any) -> None:
         """A later turn is this job's own if only the answer to its request was lost."""
         try:
-            later = json.loads(store.cat_file(self._turn_at(self._turn["number"] + 1)))
+            while not (later := _awaited_turn(store, self._turn_at(self._turn["number"] + 1))):
+                self._turn = self._turn | {"number": self._turn["number"] + 1}
         except FileNotFoundError:
             return
         if later["job"] != self._job:
@@ -184,6 +189,22 @@ class Mirror:
                 "Wait for it to end, or choose another --workdir."
             )
         self._turn = later
+
+
+def _turn_in(store: Any, address: str) -> Turn | None:
+    """None if it is unfinished."""
+    content = store.cat_file(address)
+    with suppress(ValueError):
+        return json.loads(content)  # type: ignore[no-any-return]
+    return None
+
+
+def _awaited_turn(store: Any, address: str) -> Turn | None:
+    """A live job gets the time to finish it."""
+    if turn := _turn_in(store, address):
+        return turn
+    time.sleep(_PAUSE)
+    return _turn_in(store, address)
 
 
 def _created(store: Any, address: str, content: bytes) -> bool:

@@ -22,8 +22,14 @@ def _free_ports():
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in _PORTS]
 
 
+def _error_answer(status, code):
+    body = f"<Error><Code>{code}</Code><Message>The relay says no.</Message></Error>"
+    return f"HTTP/1.1 {status} No\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
 class Relay(socketserver.ThreadingTCPServer):
     daemon_threads, is_cut = True, False
+    upload_error = None  # a status and S3's code, to answer each upload with
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), None)
@@ -37,6 +43,8 @@ class Relay(socketserver.ThreadingTCPServer):
                 for ready in select.select([client, server], [], [])[0]:
                     if not (data := ready.recv(2**20)) or self.is_cut:
                         return
+                    if self.upload_error and data.startswith(b"PUT "):
+                        return client.sendall(_error_answer(*self.upload_error))
                     (server if ready is client else client).sendall(data)
 
 
@@ -81,5 +89,5 @@ def relay(tmp_path_factory):
 
 @pytest.fixture
 def address(relay):
-    relay.is_cut = False
+    relay.is_cut, relay.upload_error = False, None
     return f"s3://runs/{uuid.uuid4().hex}"

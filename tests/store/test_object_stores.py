@@ -162,6 +162,24 @@ def test_an_outage_is_waited_out_and_a_long_one_loses_nothing(job, address, rela
         assert checkpoints(copied(address)) == {"2a": "2", "2b": "2"}
 
 
+@pytest.mark.parametrize("error", [(501, "NotImplemented"), (403, "AccessDenied"), (400, "InvalidArgument")])
+def test_a_refusal_is_not_tried_again(job, relay, error, caplog):
+    relay.upload_error = error
+    with job("first") as folder, pytest.raises(agr_jax.AgrError, match=r"says no.*refuses"):
+        save(folder, 1)
+    assert "Trying again" not in caplog.text
+
+
+@pytest.mark.parametrize("error", [(503, "SlowDown"), (400, "RequestTimeout"), (409, "OperationAborted")])
+def test_a_busy_store_is_tried_again(job, address, relay, error, monkeypatch):
+    monkeypatch.setattr(mirror, "_PAUSE", 0)
+    monkeypatch.setattr(mirror.log, "warning", lambda *_: setattr(relay, "upload_error", None))
+    relay.upload_error = error
+    with job("first") as folder:
+        save(folder, 1)
+    assert checkpoints(copied(address)) == {"1a": "1", "1b": "1"}
+
+
 def test_a_server_without_conditional_writes_is_refused(job, address, monkeypatch):
     write = store_of(address).pipe_file
     monkeypatch.setattr(store_of(address), "pipe_file", lambda name, content, mode="": write(name, content))
