@@ -9,7 +9,7 @@ import os
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
@@ -161,8 +161,9 @@ def run(flags: absl_flags.FlagValues) -> None:
                 _write(shown, out, chosen, source, typed, lines.our_columns(explainer))
 
     # A user's model may not be safe on another thread.
-    stream = explainer.stream(documents, overlap=not explainer.budget)
-    if explainer.budget and output:
-        _keeping_what_is_done(stream, write, output)
-    else:
-        write(stream, output)
+    stream: Any = explainer.stream(documents, overlap=not explainer.budget)
+    with closing(stream):  # which stops that thread, if writing ends early
+        if explainer.budget and output:
+            _keeping_what_is_done(stream, write, output)
+        else:
+            write(stream, output)

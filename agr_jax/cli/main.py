@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NoReturn
 
@@ -16,6 +17,7 @@ from tqdm import tqdm
 from agr_jax import __version__
 from agr_jax.core.errors import AgrError
 from agr_jax.core.wording import printable
+from agr_jax.training.signals import raising_on_signals
 
 # Here and not in each module, so that the list shows without importing JAX.
 _COMMANDS = {
@@ -91,7 +93,9 @@ def run(arguments: Sequence[str]) -> None:
         positional = vars(parser.parse_args(arguments[1:]))
     except absl_flags.Error as error:
         raise AgrError(f"{error}. See `agr {name} --help`.") from None
-    command.run(flags, *positional.values())
+    # The server writes no file, and ends on a signal in its own way.
+    with nullcontext() if name == "serve" else raising_on_signals():
+        command.run(flags, *positional.values())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,16 +1,47 @@
 """Lets a model work on one chunk while the next is read and the last is written."""
 
+import ctypes
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
+
+_SECONDS_BETWEEN_TRIES = 0.2  # a callback of the garbage collector may swallow an interrupt
 
 
 def overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """`map`, on a thread that works on one item while this one makes the next and uses the last."""
+    """`map`, on a thread that works on one item while this one makes the next and uses the last.
+
+    If it is interrupted or closed, the item in hand is given up, since one may take minutes.
+    """
+    working, ended = threading.Lock(), threading.Event()
+
+    def work(item: Any) -> Any:
+        with working:
+            return None if ended.is_set() else function(item)
+
     with ThreadPoolExecutor(1) as thread:
-        pending = []
-        for item in items:
-            pending.append(thread.submit(function, item))
-            if len(pending) > 1:
-                yield pending.pop(0).result()
-        yield from (last.result() for last in pending)
+        worker, pending = thread.submit(threading.get_ident).result(), []
+        try:
+            for item in items:
+                pending.append(thread.submit(work, item))
+                if len(pending) > 1:
+                    yield _awaited(pending.pop(0))
+            yield from map(_awaited, pending)
+        finally:
+            ended.set()
+            while not working.acquire(timeout=_SECONDS_BETWEEN_TRIES):
+                _interrupt(worker)
+            working.release()
+
+
+def _awaited(future: Future[Any]) -> Any:
+    """In short waits, since a signal that comes just as a wait begins does not end it."""
+    while not future.done():
+        wait([future], _SECONDS_BETWEEN_TRIES)
+    return future.result()
+
+
+def _interrupt(thread: int) -> None:
+    """Signals reach the main thread alone. This is CPython's own way to raise in another."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt))

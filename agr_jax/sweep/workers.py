@@ -14,7 +14,7 @@ import loky
 
 from agr_jax.sweep.members import Member
 from agr_jax.sweep.stacks import Failures, Trainer
-from agr_jax.training.signals import Interrupted, stop_requests
+from agr_jax.training.signals import Interrupted, raising_on_signals, stop_requests
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -99,6 +99,6 @@ def _begin(trainer: Trainer, set_up: Callable[[], None], stop: Any, sweep: int) 
 
 
 def _train(member: Member) -> Failures:
-    with suppress(Interrupted):
+    with suppress(Interrupted), raising_on_signals():
         return _trainer.train([member])
     return {member.name: "Its worker was stopped by a signal."}

@@ -1,18 +1,59 @@
-"""Turns Ctrl-C and SIGTERM into a request to save and stop."""
+"""Turns Ctrl-C and SIGTERM into an exception that lets files be tidied, or a request to save and stop."""
 
+import os
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+# Those that end a process on the spot. SIGHUP comes when its terminal closes, and Windows has none.
+_ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+_SECONDS_TO_SEND_AGAIN = 0.05  # time to leave the callback that swallowed it
+
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on a signal, after saving."""
+    """The work stopped on a signal. By default it is training, which has saved."""
 
-    def __init__(self, number: int) -> None:
-        super().__init__(f"Stopped by {signal.Signals(number).name}. Run the same command to resume.")
+    def __init__(self, number: int, remedy: str = " Run the same command to resume.") -> None:
+        super().__init__(f"Stopped by {signal.Signals(number).name}.{remedy}")
         self.number = number
+
+
+@contextmanager
+def _handled(numbers: Iterable[int], handle: Callable[[int, Any], None]) -> Iterator[None]:
+    numbers = numbers if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+@contextmanager
+def raising_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise as Ctrl-C does, so that each `finally` removes what is half written."""
+
+    def handle(number: int, frame: Any) -> None:
+        raise Interrupted(number, remedy="")
+
+    def send_again(lost: Any) -> None:
+        """Python drops what a callback raises, and JAX has one at every garbage collection."""
+        if not isinstance(lost.exc_value, KeyboardInterrupt):
+            before(lost)
+        elif threading.current_thread() is threading.main_thread():
+            number = getattr(lost.exc_value, "number", signal.SIGINT)
+            threading.Timer(_SECONDS_TO_SEND_AGAIN, os.kill, (os.getpid(), number)).start()
+
+    before, sys.unraisablehook = sys.unraisablehook, send_again
+    try:
+        with _handled([each for each in _ENDING if signal.getsignal(each) == signal.SIG_DFL], handle):
+            yield
+    finally:
+        if sys.unraisablehook is send_again:  # one that the command has put over it must outlast it
+            sys.unraisablehook = before
 
 
 @contextmanager
@@ -25,11 +66,5 @@ def stop_requests() -> Iterator[list[int]]:
             raise Interrupted(number)
         received.append(number)
 
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
+    with _handled((signal.SIGINT, signal.SIGTERM), handle):
         yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
