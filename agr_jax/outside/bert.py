@@ -11,6 +11,7 @@ from agr_jax.agent.pieces import Encoded, Tokenizer
 from agr_jax.core.errors import AgrError
 from agr_jax.encoders.transformer.architecture import read_architecture, unreadable_settings
 from agr_jax.encoders.transformer.pretrained import read_pretrained
+from agr_jax.encoders.transformer.sentence_model import SentenceModel
 from agr_jax.outside.windows import mean_by_text
 from agr_jax.settings.groups import EncoderSettings
 from agr_jax.text import hub
@@ -42,8 +43,9 @@ def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[
     """From strings to logits. Those of a long text are the mean over its windows."""
     first, activation, last = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")]
     hidden, head = _layer(files, first), _layer(files, last)
-    shape = read_architecture(str(files))._replace(pooling="cls")
-    start = read_pretrained(str(files), shape)
+    reading = SentenceModel(pooling="cls")  # whatever a sentence model has left in its folder
+    shape = read_architecture(str(files), reading)
+    start = read_pretrained(str(files), shape, reading)
     given: Any = {"architecture": shape._asdict(), "window": shape.window, "precision": "highest"}
     encoder = Encoder(start.weights, Tokenizer(start.splitter, False), EncoderSettings(**given))
 

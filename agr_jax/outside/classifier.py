@@ -1,6 +1,6 @@
 """A user's classifier as a scorer, and so as an explainer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from agr_jax.core.documents import Spans, shortened
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import Target
 from agr_jax.core.lists import as_list
-from agr_jax.core.wording import listing
+from agr_jax.core.wording import listing, matching
 from agr_jax.inference.budget import FEWEST_CALLS, Budget, checked_calls
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks
@@ -52,6 +52,22 @@ def _opened(classifier: Any, label: Any) -> tuple[Any, Any]:
     )
 
 
+def _by_column(given: list[Any], own: list[Any]) -> list[Any]:
+    """The model's own classes keep their columns, in whatever order they are given. Others rename them."""
+    names = [*map(str, own)]
+    places = [[own.index(x)] if x in own else [*map(names.index, matching(names, str(x)))] for x in given]
+    if sorted(places) == [[place] for place in range(len(own))]:
+        return [given[places.index([place])] for place in range(len(own))]
+    for place, (each, found) in enumerate(zip(given, places, strict=True)):
+        # Numbers may be shifted, as from 0 to 4 into 1 to 5 stars.
+        if found and place not in found and not str(each).lstrip("-").isdigit():
+            raise AgrError(
+                f"{str(each)!r} is the model's own name for another column. "
+                f"Its classes are {listing(names)}. Give those in any order, or new names in that order."
+            )
+    return given
+
+
 def explainer_of(
     classifier: Any, classes: Any = None, calls: int | None = None, label: Any = None, name: str = ""
 ) -> Explainer:
@@ -70,4 +86,7 @@ def explainer_of(
             f"The model returns {count} probabilities, and the classes are {listing(names)}. "
             "Give each column a name of its own, with classes= or --classes."
         )
-    return Explainer.of(AskingScorer(answers, listed), [Target("", names)], budget=budget, name=name)
+    if classes is not None and isinstance(own, Iterable):
+        listed = _by_column(listed, [*own])
+    target = Target("", [*map(str, listed)])
+    return Explainer.of(AskingScorer(answers, listed), [target], budget=budget, name=name)

@@ -20,7 +20,7 @@ def hub_classifier(model: str, label: Any = None) -> tuple[Callable[[list[str]],
     One whose labels each have a sigmoid is read for `label` alone.
     """
     files = hub.ModelFiles.of(model)
-    config = hub.read_json(files.require("config.json"))
+    config = files.config()
     kind = str(next(iter(config.get("architectures") or ()), "model of no named kind"))
     if not kind.endswith(_ENDING) or config.get("problem_type") == "regression":
         what = "predicts a number" if kind.endswith(_ENDING) else f"is a {kind:.60}"

@@ -1,6 +1,7 @@
 """A causal or a sequence-to-sequence model from the Hub: its answer to a context, and how likely one is."""
 
 import inspect
+from functools import cached_property
 from typing import Any
 
 from agr_jax.core.errors import AgrError
@@ -10,12 +11,17 @@ from agr_jax.text import hub
 _LONGEST_ANSWER = 128  # pieces, of one that is generated
 _PIECES_AT_ONCE, _ALIKE = 2048, 0.8  # of a batch; of its longest prompt, the shortest
 _PLACE = "\ue000"  # stands for the user's words in a chat template
+_NO_THINKING = {"enable_thinking": False, "thinking": False}  # the two switches that chat templates have
+_THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]"}  # what opens one, and what closes it
+_FIRST_PIECES = 6  # enough to spell the opening of a thought
+# All that is kept of a model's generation_config. The rest would steer it from its likeliest piece.
+_FRAMING = ("bos", "eos", "pad", "decoder_start", "forced_bos")
 
 
 class LanguageModel:
     def __init__(self, model: str) -> None:
         files = hub.ModelFiles.of(model)
-        config, self._name = hub.read_json(files.require("config.json")), f"hf:{model}"
+        config, self._name = files.config(), f"hf:{model}"
         kinds = [*map(str, config.get("architectures") or ())]
         if kinds and not kinds[0].endswith(("CausalLM", "LMHeadModel", "ConditionalGeneration")):
             raise AgrError(
@@ -26,6 +32,29 @@ class LanguageModel:
         self._model, self._tokenizer = through_transformers.loaded(files, config, kind)
         self._window = through_transformers.window_of(self._model, self._tokenizer)
         self._continues = self._is_causal and not self._tokenizer.chat_template
+        own = self._model.generation_config
+        self._model.generation_config = type(own)(
+            **{f"{role}_token_id": getattr(own, f"{role}_token_id") for role in _FRAMING}
+        )
+
+    @cached_property
+    def _chat(self) -> tuple[str, str]:
+        """What stands before the user's words, and between them and the answer.
+
+        A model that thinks even when it is told not to gets an empty thought, which is already closed.
+        """
+        chat = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": _PLACE}], tokenize=False, add_generation_prompt=True, **_NO_THINKING
+        )
+        before, _, after = chat.partition(_PLACE)
+        first = self._written(
+            self.pieces(f"{before}Why is the sky blue?{after}", as_text=False), _FIRST_PIECES
+        )
+        begun = after + self._tokenizer.decode(first)
+        for opening, closing in _THOUGHTS.items():
+            if opening in begun and closing not in after:
+                after = f"{begun.rpartition(opening)[0]}{opening}\n\n{closing}\n\n"
+        return before, after
 
     def pieces(self, text: str, framed: bool = False, as_text: bool = True) -> list[int]:
         how = {"add_special_tokens": framed, "split_special_tokens": as_text, "verbose": False}
@@ -35,10 +64,7 @@ class LanguageModel:
         words = f"Context: {context}" + (f"\n\nQuestion: {question}" if question else "")
         if not self._tokenizer.chat_template:
             return self.pieces(words + "\n\nAnswer:" * self._is_causal, framed=True)
-        chat = self._tokenizer.apply_chat_template(
-            [{"role": "user", "content": _PLACE}], tokenize=False, add_generation_prompt=True
-        )
-        before, _, after = chat.partition(_PLACE)
+        before, after = self._chat
         if (own := self.pieces(words)) == self.pieces(words, as_text=False):
             return self.pieces(before + words + after, as_text=False)
         # A context that spells a special piece must not end the user's turn.
@@ -56,21 +82,20 @@ class LanguageModel:
 
         return torch.tensor(ids, device=self._model.device)
 
-    def answer(self, context: str, question: str | None) -> str:
-        """The likeliest piece each time. A model that only continues a text is stopped at the line's end."""
-        prompt = self._prompt(context, question)
+    def _written(self, prompt: list[int], most: int) -> Any:
+        """The likeliest piece each time."""
         self._require_room(len(prompt), 1)
-        ids, room = self._tensor([prompt]), self._window - len(prompt) * self._is_causal
-        (written,) = self._model.generate(
-            ids,
-            attention_mask=ids * 0 + 1,
-            max_new_tokens=min(room, _LONGEST_ANSWER),
-            do_sample=False,
-            num_beams=1,
-        )
-        text = self._tokenizer.decode(
-            written[len(prompt) * self._is_causal :], skip_special_tokens=True
-        ).strip()
+        ids, start = self._tensor([prompt]), len(prompt) * self._is_causal
+        most = min(most, self._window - start)
+        return self._model.generate(ids, attention_mask=ids * 0 + 1, max_new_tokens=most)[0, start:]
+
+    def answer(self, context: str, question: str | None) -> str:
+        """A model that only continues a text is stopped at the line's end."""
+        written = self._written(self._prompt(context, question), _LONGEST_ANSWER)
+        for opening, closing in _THOUGHTS.items():  # a model may think about some questions only
+            if opening in (whole := self._tokenizer.decode(written)):
+                written = self.pieces(whole.partition(closing)[2], as_text=False)
+        text = self._tokenizer.decode(written, skip_special_tokens=True).strip()
         if not text:
             raise AgrError(
                 f"{self._name} gave an empty answer. Ask otherwise, or give the answer to explain."

@@ -30,6 +30,7 @@ def loaded(files: hub.ModelFiles, config: dict[str, Any], kind: str) -> tuple[An
             f"hf:{files.name} is of a kind that transformers {transformers.__version__} does not have, and "
             "code from the Hub is never run. Load it yourself, and give a function in its place."
         )
+    files.require_floats(files.weight_files())  # it would convert them without their scales
     where = files.name if files.commit else str(Path(files.name).expanduser())
     how: Any = {"revision": files.commit or "main", "trust_remote_code": False}
     on_gpu = torch.cuda.is_available()
@@ -55,6 +56,13 @@ def window_of(model: Any, tokenizer: Any) -> int:
     """The most pieces that it reads at once."""
     config = model.config.get_text_config()
     limits = [getattr(config, name, None) or 0 for name in ("max_position_embeddings", "n_positions")]
+    # RoBERTa, MPNet and their like number the positions from after the padding's id.
+    tables = (each for name, each in model.named_modules() if name.endswith(".position_embeddings"))
+    limits += [
+        len(each.weight) - each.padding_idx - 1
+        for each in tables
+        if getattr(each, "padding_idx", None) is not None
+    ]
     return min(each for each in (*limits, tokenizer.model_max_length, _NO_LIMIT) if each > 0)
 
 

@@ -48,12 +48,21 @@ def vocabulary(settings: Settings) -> dict[str, int]:
     return pieces if isinstance(pieces, dict) else {piece: index for index, (piece, _) in enumerate(pieces)}
 
 
-def read_settings(files: hub.ModelFiles) -> Settings:
-    """In the form of tokenizer.json."""
-    if path := files.find("tokenizer.json"):
-        return hub.read_json(path)
+def read_settings(files: hub.ModelFiles, arguments: Settings | None = None) -> Settings:
+    """In the form of tokenizer.json. `arguments` take the place of tokenizer_config.json's."""
+    if path := files.find("tokenizer.json", has_substitute=True):
+        settings, stated = hub.read_json(path), files.find("tokenizer_config.json", has_substitute=True)
+        config = (hub.read_json(stated) if stated else {}) | (arguments or {})
+        # Where the two files disagree, transformers goes by the config for BERT's tokenizers.
+        normalizer = settings.get("normalizer") or {}
+        if normalizer.get("type") == "BertNormalizer" and not _other_class(
+            files, config, _WORD_PIECE_CLASSES
+        ):
+            normalizer |= _of_normalizer(config)
+        return settings  # type: ignore[no-any-return]
     config = files.settings("special_tokens_map.json") | files.settings("tokenizer_config.json")
-    if path := files.find("vocab.txt"):
+    config |= arguments or {}
+    if path := files.find("vocab.txt", has_substitute=True):
         _require_class(files, config, _WORD_PIECE_CLASSES)
         parts, special = _word_piece(path, config)
     elif (path := files.find("vocab.json")) and (merges := files.find("merges.txt")):
@@ -70,10 +79,19 @@ def _needs_saving(files: hub.ModelFiles, cause: str) -> AgrError:
     return files.missing("tokenizer.json", f"{cause} {remedy}")
 
 
+def _other_class(files: hub.ModelFiles, config: Settings, known: tuple[str, ...]) -> str:
+    """The tokenizer's class, if the model names one that is not among the known."""
+    name = config.get("tokenizer_class") or files.settings("config.json").get("tokenizer_class") or ""
+    return "" if name.removesuffix("Fast").removesuffix("Tokenizer") in known else name
+
+
+def _of_normalizer(config: Settings) -> Settings:
+    return {ours: config[name] for name, ours in _NORMALIZER_NAMES.items() if name in config}
+
+
 def _require_class(files: hub.ModelFiles, config: Settings, known: tuple[str, ...]) -> None:
     """Others have files of the same names, and split in their own way."""
-    name = config.get("tokenizer_class") or files.settings("config.json").get("tokenizer_class")
-    if name and name.removesuffix("Fast").removesuffix("Tokenizer") not in known:
+    if name := _other_class(files, config, known):
         raise _needs_saving(files, f"Its {name} cannot be made from the vocabulary alone.")
 
 
@@ -106,7 +124,7 @@ def _word_piece(path: Path, config: Settings) -> tuple[Settings, dict[str, str]]
     if special["unk"] not in pieces:
         raise hub.damaged(path, f"it has no {special['unk']}")
     normalizer = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": True}
-    normalizer |= {ours: config[name] for name, ours in _NORMALIZER_NAMES.items() if name in config}
+    normalizer |= _of_normalizer(config)
     model = {"unk_token": special["unk"], "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
     return {
         "normalizer": {"type": "BertNormalizer", **normalizer},

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 # What a library raises when it is called wrongly. That is our fault, and never a file's or the network's.
 WRONG_CALL = (TypeError, AttributeError, ImportError)
 _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
+_FLOATS = ("F64", "F32", "F16", "BF16")  # any other type of weight needs scales that lie elsewhere
+_LOG_IN = "give a token that may read it, by `hf auth login` or HF_TOKEN"
+_GO_ONLINE = "Run once without HF_HUB_OFFLINE, or name a folder that has the whole model."
 
 
 class Unreachable(AgrError):
@@ -37,21 +40,25 @@ class ModelFiles:
         if commit:
             return cls(name, commit)
         for file in ("config.json", "tokenizer.json"):
-            if path := _download(name, revision or "main", file):
+            if path := _download(name, revision or "main", file, has_substitute=True):
                 return cls(name, path.parent.name)  # the cache keeps a folder for each commit
+        from huggingface_hub import constants
+
         raise Unreachable(
             f"Cannot get config.json of hf:{model}: it is no folder, and no such model was found. "
             f"Check the name{' and the revision' * bool(revision)}, as in hf:{EXAMPLE}."
+            + f" {_GO_ONLINE}"
+            * constants.HF_HUB_OFFLINE
         )
 
     def __str__(self) -> str:
         """What names these very files after `hf:`."""
         return f"{self.name}@{self.commit}" if self.commit else self.name
 
-    def find(self, file: str) -> Path | None:
-        """None if the model has no such file."""
+    def find(self, file: str, has_substitute: bool = False) -> Path | None:
+        """None if the model has no such file. Offline, one that has a substitute may just not be cached."""
         if self.commit:
-            return _download(self.name, self.commit, file)
+            return _download(self.name, self.commit, file, has_substitute)
         path = Path(self.name).expanduser() / file
         return path if path.is_file() else None
 
@@ -68,17 +75,41 @@ class ModelFiles:
         path = self.find(file)
         return read_json(path, kind) if path else kind()
 
+    def config(self) -> dict[str, Any]:
+        """config.json, of a model that is to be run."""
+        config = read_json(self.require("config.json"))
+        if config.get("quantization_config"):
+            raise self._quantized("its config.json has a quantization_config")
+        return config  # type: ignore[no-any-return]
+
+    def _quantized(self, sign: str) -> AgrError:
+        return AgrError(
+            f"hf:{self.name} is quantized ({sign}), and would give wrong numbers here. "
+            "Choose the model that it was made from."
+        )
+
     def weight_files(self) -> dict[str, str]:
         """The file of each tensor. Of a model in shards, none is fetched yet."""
-        if not self.find(_WEIGHTS) and (index := self.find(_SHARDS)):
+        if not self.find(_WEIGHTS, has_substitute=True) and (
+            index := self.find(_SHARDS, has_substitute=True)
+        ):
             if not isinstance(files := read_json(index).get("weight_map"), dict):
                 raise damaged(index, "it has no weight_map")
             return files
         with _opened(self.require(_WEIGHTS)) as weights:
             return dict.fromkeys(weights.keys(), _WEIGHTS)
 
+    def require_floats(self, files: dict[str, str]) -> None:
+        """Of the layers' weights, among some of `weight_files`."""
+        for file in sorted({*files.values()}):
+            with _opened(self.require(file)) as weights:
+                for name in (name for name in files if files[name] == file and name.endswith(".weight")):
+                    if (kind := weights.get_slice(name).get_dtype()) not in _FLOATS:
+                        raise self._quantized(f"{name:.80} is of the type {kind}")
+
     def tensors(self, files: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
         """Those of some of `weight_files`, by name."""
+        self.require_floats(files)
         for file in sorted({*files.values()}):
             with _opened(self.require(file)) as weights:
                 yield from ((name, weights.get_tensor(name)) for name in files if files[name] == file)
@@ -98,29 +129,66 @@ def read_json(path: Path, kind: type = dict) -> Any:
     return contents
 
 
-def _download(name: str, revision: str, file: str) -> Path | None:
-    """None only if the file is known to be absent. A broken connection must not pass for that."""
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+def _download(name: str, revision: str, file: str, has_substitute: bool) -> Path | None:
+    """None if the file is known to be absent. Neither a broken connection nor being offline shows that."""
+    from huggingface_hub import constants, errors, hf_hub_download
 
     try:
         return Path(hf_hub_download(name, file, revision=revision))
     except WRONG_CALL:
         raise
+    except errors.GatedRepoError:
+        raise AgrError(f"hf:{name} is gated. On its page, accept its terms. Then {_LOG_IN}.") from None
     except Exception as error:  # the HTTP library beneath, and so its errors, differ between versions
         answers = (getattr(each, "response", None) for each in (error, error.__cause__))
-        if any(getattr(answer, "status_code", None) == 404 for answer in answers):
-            return None
-        # Without a connection, the cache may remember that the file is absent. Offline, it is all there is.
-        if isinstance(error, FileNotFoundError) and (
-            constants.HF_HUB_OFFLINE or try_to_load_from_cache(name, file, revision=revision)
-        ):
-            return None
+        statuses = {getattr(answer, "status_code", None) for answer in answers}
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        start = f"Cannot get {file} of hf:{name}"
+        # The Hub answers alike for a private model and for one that does not exist.
+        if isinstance(error, errors.RepositoryNotFoundError) or statuses & {401, 403}:
+            raise Unreachable(
+                f"{start}: it is no folder, and the Hub does not show it ({cause}). "
+                f"Check the name, as in hf:{EXAMPLE}. If the model is private or gated, {_LOG_IN}."
+            ) from None
+        if 404 in statuses:
+            _note_absence(name, revision, file)
+            return None
+        if isinstance(error, FileNotFoundError) and _is_known_absent(name, revision, file):
+            return None
+        if not constants.HF_HUB_OFFLINE:
+            raise Unreachable(
+                f"{start}: it is no folder, and the download failed ({cause}). Check the network and the "
+                f"name, as in hf:{EXAMPLE}. HF_HUB_OFFLINE=1 uses what was downloaded before."
+            ) from None
+        if has_substitute:
+            return None
         raise Unreachable(
-            f"Cannot get {file} of hf:{name}: it is no folder, and the download failed ({cause}). "
-            f"Check the network and the name, as in hf:{EXAMPLE}. "
-            "HF_HUB_OFFLINE=1 uses what was downloaded before."
+            f"{start}: it was never downloaded, and the cache does not say whether the model has one. "
+            + _GO_ONLINE
         ) from None
+
+
+def _note_absence(name: str, revision: str, file: str) -> None:
+    """In the Hub's cache, as its library does, unless the answer comes from a mirror that names no commit."""
+    from huggingface_hub import constants, file_download
+
+    if file_download.REGEX_COMMIT_HASH.fullmatch(revision) and ".." not in file:  # a branch may gain the file
+        folder = file_download.repo_folder_name(repo_id=name, repo_type="model")
+        note = Path(constants.HF_HUB_CACHE, folder, ".no_exist", revision, *file.split("/"))
+        with suppress(OSError):
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
+
+
+def _is_known_absent(name: str, revision: str, file: str) -> bool:
+    """From an earlier answer, or from the list of files that `hf download` leaves in later versions."""
+    import huggingface_hub
+
+    with suppress(Exception):  # there is no such list, or an earlier version has no such function
+        return all(
+            each.path != file for each in huggingface_hub.get_cached_repo_tree(name, revision=revision)
+        )
+    return bool(huggingface_hub.try_to_load_from_cache(name, file, revision=revision))
 
 
 @contextmanager

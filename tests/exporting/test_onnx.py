@@ -69,7 +69,9 @@ def test_at_any_length_and_batch_size(tiny_model, tmp_path, finetune):
 
 @pytest.mark.slow
 def test_with_a_prompt_and_another_pooling(tmp_path):
-    encoder = write_sentence_model(tmp_path / "encoder", {"pooling_mode": "cls"}, "query: ")
+    encoder = write_sentence_model(
+        tmp_path / "encoder", {"pooling_mode": "cls", "include_prompt": False}, "query: "
+    )
     assert_agrees(fitted(encoder), tmp_path / "onnx")
 
 

@@ -133,6 +133,29 @@ def test_classes_keep_their_type_and_may_be_asked_for():
     assert found.evidence == [0, 1, -1.5] and type(found.label) is int
 
 
+class Knowing:
+    def __init__(self, *classes):
+        self.classes_, self.predict_proba = np.array(classes), summing
+
+
+@pytest.mark.parametrize(
+    "own, given, label",
+    [
+        (("bad", "good"), ["good", "bad"], "good"),
+        (("bad", "good"), ["no", "yes"], "yes"),
+        ((0.0, 1.0), [1, 0], 1),
+        ((0, 1), [1, 2], 2),
+    ],
+)
+def test_given_classes_never_take_the_column_of_another(own, given, label):
+    assert agr_jax.explain(Knowing(*own), ["so tasty"], classes=given)[0].label == label
+
+
+def test_classes_that_move_one_name_and_change_another_are_refused():
+    with pytest.raises(agr_jax.AgrError, match="'good' is the model's own name for another column"):
+        agr_jax.explain(Knowing("bad", "good"), ["so tasty"], classes=["good", "poor"])
+
+
 def test_a_pipeline_brings_its_classes():
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.linear_model import LogisticRegression

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.numpy import load_file, save_file
 
 import agr_jax
 from agr_jax.outside import through_transformers
 from agr_jax.outside.hub_classifier import hub_classifier
 from agr_jax.outside.language_model import LanguageModel
-from tests.encoders.models import PIECES, write_tokenizer
+from tests.encoders.models import PIECES, write_sentence_model, write_tokenizer
 
 TEXTS = ["The head is golden, and it isn't thin.", "very dull", "thin body", ""]
 NAMES = {0: "poor", 1: "fair", 2: "fine"}
@@ -46,7 +47,9 @@ def logits(model, tokenizer, text):
         return model(tokenizer(text, return_tensors="pt")["input_ids"]).logits[0]
 
 
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "gpt2"])
+@pytest.mark.parametrize(
+    "family", ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "mpnet", "gpt2"]
+)
 def test_a_classifier_agrees_with_transformers(family, tmp_path, monkeypatch):
     name, model, tokenizer = saved(tmp_path, family)
     if "bert" in family:
@@ -57,6 +60,28 @@ def test_a_classifier_agrees_with_transformers(family, tmp_path, monkeypatch):
     assert classes == [*NAMES.values()]
     long = "thin " * 400
     assert np.abs(np.diff(classify([long + "golden " * 30, long + "dull " * 30]), axis=0)).max() > 1e-4
+
+
+def test_a_classifier_is_not_read_as_the_sentence_model_that_it_came_from(tmp_path):
+    write_sentence_model(tmp_path, {"pooling_mode": "cls", "include_prompt": False}, "very dull: ")
+    _, model, tokenizer = saved(tmp_path, "bert")
+    theirs = logits(model, tokenizer, TEXTS[0]).softmax(0).numpy()
+    assert hub_classifier(str(tmp_path))[0](TEXTS[:1])[0] == pytest.approx(theirs, abs=1e-4)
+
+
+def test_a_models_labels_in_another_order_keep_their_columns(tmp_path):
+    name, model, tokenizer = saved(tmp_path, "bert")
+    (found,) = agr_jax.explain(name, TEXTS[:1], classes=["Fair", "Fine", "Poor"], calls=10)
+    assert found.label == NAMES[logits(model, tokenizer, TEXTS[0]).argmax().item()].title()
+
+
+@pytest.mark.parametrize("family", ["bert", "electra"])
+def test_a_quantized_classifier_is_refused(family, tmp_path):
+    name, *_ = saved(tmp_path, family)
+    weights = load_file(file := tmp_path / "model.safetensors")
+    save_file(weights | {key: np.int8(50 * x) for key, x in weights.items() if "query.weight" in key}, file)
+    with pytest.raises(agr_jax.AgrError, match="is quantized"):
+        agr_jax.explain(name, TEXTS)
 
 
 def test_one_label_of_a_multi_label_model_is_explained(tmp_path):
@@ -111,6 +136,43 @@ def test_an_answers_log_probability_is_that_of_transformers(family, template, tm
     assert read(contexts) == pytest.approx([read([each])[0] for each in contexts], abs=1e-4)
     with pytest.raises(agr_jax.AgrError, match=r"too long.* has 128"):
         agr_jax.cite(name, context * 14, question="the head?")
+
+
+def test_the_answer_is_the_likeliest_whatever_the_models_generation_config(tmp_path):
+    _, model, _ = saved(tmp_path, "gpt2", "CausalLM", CHAT)
+    plain = LanguageModel(str(tmp_path)).answer(TEXTS[0], None)
+    asked = {"repetition_penalty": 5.0, "no_repeat_ngram_size": 1, "do_sample": True, "num_beams": 2}
+    model.generation_config.update(**asked, num_return_sequences=2)
+    model.generation_config.save_pretrained(tmp_path)
+    assert LanguageModel(str(tmp_path)).answer(TEXTS[0], None) == plain
+
+
+@pytest.mark.parametrize(
+    ("opening", "unasked"),
+    [
+        ("{% if enable_thinking is false %}<think></think>{% endif %}", "<think>"),
+        ("<think>\n", ""),
+        ("", "<think>"),
+        ("", None),
+    ],
+)
+def test_a_thinking_model_answers_without_thinking(opening, unasked, tmp_path, monkeypatch):
+    _, _, tokenizer = saved(tmp_path, "gpt2", "CausalLM", CHAT + opening)
+    tokenizer.add_tokens(["<think>", "</think>"])
+    tokenizer.save_pretrained(tmp_path)
+    closing = tokenizer.convert_tokens_to_ids("</think>")
+
+    def generate(_, ids, max_new_tokens, **__):
+        """It thinks for longer than there is room, unless its thought is over."""
+        if unasked is None:  # briefly, and about this context only
+            text = "<think> very dull </think> golden" if PIECES.index("head") in ids else "thin"
+        else:
+            text = "golden" if ids[0, -1] == closing else unasked + " very dull" * 100
+        written = tokenizer(text, add_special_tokens=False).input_ids[:max_new_tokens]
+        return torch.cat([ids, torch.tensor([written])], dim=1)
+
+    monkeypatch.setattr(transformers.GPT2LMHeadModel, "generate", generate)
+    assert LanguageModel(str(tmp_path)).answer(TEXTS[0], None) == "golden"
 
 
 def test_a_context_cannot_end_the_users_turn(tmp_path):

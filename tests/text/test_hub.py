@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import ml_dtypes
 import numpy as np
 import pytest
 from huggingface_hub import constants
@@ -28,7 +29,7 @@ FIRST, SECOND = "1" * 40, "2" * 40
 
 @pytest.fixture
 def served(tmp_path, monkeypatch):
-    """Serves a/b at two commits. Change what a revision names, or give a file's name a status."""
+    """Serves a/b at two commits. Change what a revision names, or give a file a status and an error code."""
     names = {"main": SECOND, "v1": FIRST, FIRST: FIRST, SECOND: SECOND}
     models.write_model(tmp_path / FIRST)
     models.write_sentence_model(tmp_path / SECOND, {"pooling_mode": "cls"})
@@ -40,7 +41,9 @@ def served(tmp_path, monkeypatch):
             revision, _, file = self.path.removeprefix("/a/b/resolve/").partition("/")
             path = tmp_path / names.get(revision, "nowhere") / file
             content = path.read_bytes() if path.is_file() else b""
-            self.send_response(names.get(file, 200 if content else 404))
+            status, _, code = str(names.get(file, "200" if content else "404 EntryNotFound")).partition(" ")
+            self.send_response(int(status))
+            self.send_header("X-Error-Code", code)
             self.send_header("X-Repo-Commit", names.get(revision, ""))
             self.send_header("ETag", hashlib.sha1(content).hexdigest())
             self.send_header("Content-Length", str(len(content)))
@@ -104,11 +107,55 @@ def test_a_failed_download_does_not_pass_for_a_model_without_that_file(served):
         read_architecture("a/b")
 
 
-def test_offline_the_cache_serves(served, monkeypatch):
+@pytest.mark.parametrize("absent", ["404 EntryNotFound", "404"])  # from the Hub, and from a mirror
+def test_offline_the_cache_serves(served, monkeypatch, absent):
+    served["modules.json"] = absent
     shape = read_architecture("a/b@v1")
     served.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert read_architecture("a/b@v1") == shape
+
+
+@pytest.mark.parametrize("file", ["modules.json", "sentence_bert_config.json", "model.safetensors"])
+def test_offline_a_file_that_was_never_fetched_does_not_pass_for_absent(served, tmp_path, monkeypatch, file):
+    (tmp_path / SECOND / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    read_pretrained("a/b", read_architecture("a/b"))
+    hub.ModelFiles.of("a/b").require(file).unlink()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(AgrError, match=f"Cannot get {file}.*Run once without HF_HUB_OFFLINE"):
+        read_pretrained("a/b", read_architecture("a/b"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "remedy"),
+    [
+        ("401 GatedRepo", "accept its terms.*HF_TOKEN"),
+        ("403 GatedRepo", "accept its terms.*HF_TOKEN"),
+        ("401 RepoNotFound", "private.*HF_TOKEN"),
+        ("404 RepoNotFound", "private.*HF_TOKEN"),
+        ("403", "private.*HF_TOKEN"),
+    ],
+)
+def test_a_model_that_needs_a_login_says_so(served, answer, remedy):
+    served["config.json"] = served["tokenizer.json"] = answer
+    with pytest.raises(AgrError, match=remedy) as raised:
+        read_architecture("a/b")
+    assert "network" not in str(raised.value)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.float8_e4m3fn])
+def test_quantized_weights_are_refused(tmp_path, dtype):
+    models.write_model(tmp_path)
+    model, weights = str(tmp_path), load_file(tmp_path / "model.safetensors")
+    rounded = {name: (20 * x).astype(dtype) for name, x in weights.items() if x.ndim == 2}
+    save_file(weights | rounded, tmp_path / "model.safetensors")
+    with pytest.raises(AgrError, match="is quantized"):
+        read_pretrained(model, read_architecture(model))
+    with pytest.raises(AgrError, match="is quantized"):
+        model_vectors(model, Counter())
+    models.write_model(tmp_path, quantization_config={"quant_method": "compressed-tensors"})
+    with pytest.raises(AgrError, match="is quantized"):
+        read_architecture(model)
 
 
 @pytest.mark.slow

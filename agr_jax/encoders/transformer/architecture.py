@@ -33,6 +33,7 @@ class Architecture(NamedTuple):
     prompt: str = ""
     unpooled: int = 0  # the first pieces of a passage, which are its prompt's, where the pooling skips them
     commit: str = ""  # on the Hub
+    cls_position: int = 0  # the first that is pooled; a folder from before format 4 was fitted on 0
 
     @property
     def window(self) -> int:
@@ -42,16 +43,19 @@ class Architecture(NamedTuple):
     @property
     def pooled_positions(self) -> tuple[int, int]:
         """The first position of a passage that is pooled, and the end."""
-        return (0, 1) if self.pooling == "cls" else (self.unpooled, self.window)
+        if self.pooling == "cls":
+            return self.cls_position, self.cls_position + 1
+        return self.unpooled, self.window
 
 
-def read_architecture(model: str) -> Architecture:
-    """`model` is a folder, or a name on the Hub with or without @REVISION."""
+def read_architecture(model: str, reading: SentenceModel | None = None) -> Architecture:
+    """`model` is a folder, or a name on the Hub with or without @REVISION. `reading` overrides its own."""
     files = hub.ModelFiles.of(model)
     path = files.require("config.json")
-    given = _named_as_bert(hub.read_json(path))
+    given = _named_as_bert(files.config())
     _require_supported(model, given)
-    family, reading = given["model_type"], read_sentence_model(files)
+    family, reading = given["model_type"], reading or read_sentence_model(files)
+    unpooled = _unpooled(files, reading)
 
     def number(name: str, default: float | None = None) -> Any:
         if not isinstance(value := given.get(name, default), int | float):
@@ -71,13 +75,14 @@ def read_architecture(model: str) -> Architecture:
         kinds=0 if family == "distilbert" else int(number("type_vocab_size", 2)),
         pooling=reading.pooling,
         prompt=reading.prompt,
-        unpooled=_unpooled(files, reading),
+        unpooled=unpooled,
         commit=files.commit,
+        cls_position=unpooled,
     )
 
 
 def tokenizer_settings(files: hub.ModelFiles, reading: SentenceModel) -> hf_tokenizer.Settings:
-    settings = hf_tokenizer.read_settings(files)
+    settings = hf_tokenizer.read_settings(files, reading.tokenizer_arguments)
     if not reading.lowercases:
         return settings
     steps = [{"type": "Lowercase"}, *filter(None, [settings.get("normalizer")])]

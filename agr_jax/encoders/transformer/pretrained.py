@@ -15,7 +15,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.encoders.transformer.architecture import Architecture, tokenizer_settings
 from agr_jax.encoders.transformer.network import weight_shapes
 from agr_jax.encoders.transformer.pieces import Splitter, SplitTexts
-from agr_jax.encoders.transformer.sentence_model import read_sentence_model
+from agr_jax.encoders.transformer.sentence_model import SentenceModel, read_sentence_model
 from agr_jax.settings.groups import EncoderSettings
 from agr_jax.text import hub
 from agr_jax.text.texts import Texts
@@ -66,10 +66,12 @@ class Pretrained:
         return {"weights": self.weights, "tokenizer": self.tokenizer} | (rule if self.reads_raw_text else {})
 
 
-def read_pretrained(model: str, shape: Architecture) -> Pretrained:
+def read_pretrained(model: str, shape: Architecture, reading: SentenceModel | None = None) -> Pretrained:
     """From the commit that `shape` was read from. A head that the model was saved with is left out."""
     source = hub.ModelFiles.of(model, shape.commit)
-    settings = json.dumps(tokenizer_settings(source, read_sentence_model(source)), ensure_ascii=False)
+    settings = json.dumps(
+        tokenizer_settings(source, reading or read_sentence_model(source)), ensure_ascii=False
+    )
     files, shapes = source.weight_files(), weight_shapes(shape)
     weights = {
         path: np.empty(leaf.shape, np.float32) for path, leaf in traverse_util.flatten_dict(shapes).items()

@@ -1,5 +1,6 @@
 """What a sentence-transformers model says about how it is to be read."""
 
+import posixpath
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
@@ -7,6 +8,8 @@ from agr_jax.text import hub
 
 POOLINGS = ("mean", "cls", "max", "mean_sqrt_len_tokens")
 _FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}  # each after pooling_mode_
+# The first module's file is sentence_NAME_config.json, with the first of these names that the model has.
+_FILE_NAMES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 
 
 class SentenceModel(NamedTuple):
@@ -16,6 +19,7 @@ class SentenceModel(NamedTuple):
     prompt: str = ""
     pools_prompt: bool = True
     lowercases: bool = False
+    tokenizer_arguments: dict[str, Any] | None = None
 
 
 def read_sentence_model(files: hub.ModelFiles) -> SentenceModel:
@@ -32,8 +36,15 @@ def read_sentence_model(files: hub.ModelFiles) -> SentenceModel:
     modes = _modes(pooling)
     if len(modes) != 1 or modes[0] not in POOLINGS:
         raise _inapplicable(files, f"pools by {' and '.join(modes)}")
-    lowercases = bool(files.settings("sentence_bert_config.json").get("do_lower_case"))
-    return SentenceModel(modes[0], _prompt(files), bool(pooling.get("include_prompt", True)), lowercases)
+    paths = (posixpath.join(modules[0]["path"], f"sentence_{name}_config.json") for name in _FILE_NAMES)
+    first: dict[str, Any] = next(filter(None, map(files.settings, paths)), {})
+    return SentenceModel(
+        pooling=modes[0],
+        prompt=_prompt(files),
+        pools_prompt=bool(pooling.get("include_prompt", True)),
+        lowercases=bool(first.get("do_lower_case")),
+        tokenizer_arguments=first.get("processor_kwargs") or first.get("tokenizer_args"),
+    )
 
 
 def _modes(pooling: dict[str, Any]) -> list[str]:
