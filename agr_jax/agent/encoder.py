@@ -13,7 +13,7 @@ from agr_jax.agent.passages import Passage, padded, passages_of
 from agr_jax.agent.pieces import Encoded, Tokenizer
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
-from agr_jax.encoders.precision import product_dtype
+from agr_jax.encoders.precision import asked_precision, product_dtype, reading_precision
 from agr_jax.encoders.transformer import native, passages
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.encoder import kernel_path
@@ -32,29 +32,33 @@ class Program(NamedTuple):
     shape: Architecture
     window: int
     dtype: str
+    step_dtype: str  # where some layers are being tuned
     path: str  # the native kernel's instruction set, or ""
     is_exact: bool
+    precision: str | None  # of JAX's products, if the user has chosen one
 
     @classmethod
     def of(cls, settings: EncoderSettings) -> "Program":
         shape = Architecture(**settings.architecture)
         path = "" if shape.pooling == "max" else kernel_path(settings)
-        return cls(shape, settings.window, product_dtype(settings), path, settings.precision == "highest")
+        with reading_precision(settings):
+            dtype = product_dtype(settings)
+        step_dtype, is_exact = product_dtype(settings), settings.precision == "highest"
+        return cls(shape, settings.window, dtype, step_dtype, path, is_exact, asked_precision(settings))
 
     def sums(self, weights: dict[str, Any], pieces: Pieces, mask: Array | None = None) -> Array:
         """[R, F]: each passage's pooled states, undivided. `weights` have `frozen` or `tuned` layers."""
         stacks = tuple(
             (name, len(weights[name]["up"]["bias"])) for name in ("frozen", "tuned") if name in weights
         )
-        network, ones = (
-            Network(self.shape, stacks, jnp.dtype(self.dtype)),
-            jnp.ones(pieces.ids.shape, jnp.float32),
-        )
+        is_step = "tuned" in weights
+        network = Network(self.shape, stacks, jnp.dtype(self.step_dtype if is_step else self.dtype))
+        ones = jnp.ones(pieces.ids.shape, jnp.float32)
         shifts = jnp.zeros((len(ones), self.shape.width), jnp.float32)
         reading = passages.Reading(ones if mask is None else mask, 0 * ones, pieces, shifts, weights)
         if self.path:
             return native.sums(self.path, network, self.window, True, reading, rounded=not self.is_exact)
-        with jax.default_matmul_precision("highest" if self.is_exact else None):
+        with jax.default_matmul_precision(self.precision or (None if is_step else "highest")):
             return passages.sums(network, self.window, True, reading)
 
 

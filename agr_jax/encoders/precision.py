@@ -1,4 +1,6 @@
-"""The type of an encoder's products, which depends on the device in use and not on the one that trained."""
+"""How an encoder multiplies. Training steps may be rough, but a model reads alike on every device."""
+
+from contextlib import AbstractContextManager
 
 import jax
 
@@ -7,8 +9,19 @@ from agr_jax.settings.groups import EncoderSettings
 _AMPERE = 8  # the first compute capability for which XLA takes bfloat16 products
 
 
+def asked_precision(settings: EncoderSettings) -> str | None:
+    """By --precision, or else by JAX's own setting."""
+    return "highest" if settings.precision == "highest" else jax.config.values["jax_default_matmul_precision"]
+
+
+def reading_precision(settings: EncoderSettings) -> AbstractContextManager[None]:
+    """Within it, products are as on a CPU unless others were asked for. A GPU's own would be TF32."""
+    return jax.default_matmul_precision(asked_precision(settings) or "highest")
+
+
 def product_dtype(settings: EncoderSettings) -> str:
-    by_default = settings.dtype == "auto" and settings.pretrained_model and settings.precision != "highest"
+    """`auto` gives way to any precision that is set, and so to `reading_precision`."""
+    by_default = settings.dtype == "auto" and settings.pretrained_model and not asked_precision(settings)
     return "bfloat16" if (by_default or settings.dtype == "bfloat16") and _has_bfloat16() else "float32"
 
 

@@ -13,6 +13,7 @@ from agr_jax.config import Config
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Batch, Params, Sizes
 from agr_jax.encoders import devices_for, skips_padding
+from agr_jax.encoders.precision import reading_precision
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.framework.method import Method
 from agr_jax.scorers.features import Features
@@ -39,7 +40,7 @@ def _empty_rows(batch: Batch, first: int) -> None:
 def _run(
     job: Job, method: Method, sizes: Sizes, params: Params, config: Config, batch: Batch, *values: Any
 ) -> Any:
-    with config.chosen_precision():
+    with reading_precision(config):
         return job(method, method.bind(params, config, sizes, batch), *values)
 
 

@@ -98,12 +98,12 @@ class EncoderSettings(Group):
     dtype: str = setting(
         "float32",
         "Of the encoder's products. bfloat16 holds on a device that has it: a TPU, or a GPU from Ampere on. "
-        "hf: defaults to auto, which is bfloat16 unless --precision=highest.",
+        "hf: defaults to auto, which is bfloat16 in training steps only, and unless a precision is set.",
         choices=("float32", "bfloat16", "auto"),
     )
     precision: str = setting(
         "default",
-        "Of float32 products on an accelerator, whose default is TF32 on a GPU and bfloat16 on a TPU.",
+        "Of float32 products in training steps, whose default is TF32 on a GPU and bfloat16 on a TPU.",
         choices=("default", "highest"),
     )
 

@@ -76,16 +76,20 @@ def compiled_step(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Calla
     return jax.jit(each)
 
 
+def devices_used(members: int, batch_size: int, available: int) -> int:
+    """Those that share the members evenly, or else the batch of the only one."""
+    if members > 1:
+        return math.ceil(members / math.ceil(members / available))
+    return max(count for count in range(1, available + 1) if batch_size % count == 0)
+
+
 class Placement:
     """One run with its batch split over the devices, or several runs stacked and spread over them."""
 
     def __init__(self, members: int, batch_size: int, devices: Sequence[Any] | None = None) -> None:
         devices = devices or jax.devices()
         self.members, self.stacked = members, members > 1
-        if self.stacked:
-            used = math.ceil(members / math.ceil(members / len(devices)))
-        else:
-            used = max(count for count in range(1, len(devices) + 1) if batch_size % count == 0)
+        used = devices_used(members, batch_size, len(devices))
         self._spare = -members % used  # places that copies of the last member fill, so that devices are even
         axis = _MEMBER_AXIS if self.stacked else DATA_AXIS
         self.mesh = Mesh(np.array(devices[:used]), (axis,), axis_types=(AxisType.Auto,))

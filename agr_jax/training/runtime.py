@@ -17,7 +17,9 @@ import jax
 from agr_jax.core import program_cache
 from agr_jax.core.cache import cache_dir
 from agr_jax.encoders import devices_for, encoder_class
+from agr_jax.encoders.precision import product_dtype
 from agr_jax.settings.groups import Settings
+from agr_jax.training.devices import devices_used
 
 log = logging.getLogger("agr_jax")
 
@@ -72,11 +74,13 @@ def configure() -> None:
         program_cache.use(cache_dir() / "compiled")
 
 
-def announce(config: Settings) -> None:
+def announce(config: Settings, members: int = 1) -> None:
     """Logs what trains. A failed CUDA install, or a missing compiler, would else be slow in silence."""
     kernel, warning = encoder_class(config).kernel(config)
-    used = devices_for(config, jax.devices())
-    log.info("Device: %d x %s. Kernel: %s.", len(used), used[0].device_kind, kernel)
+    usable = devices_for(config, jax.devices())
+    count = 1 if config.method == "agent" else devices_used(members, config.batch_size or 1, len(usable))
+    rough = " Steps multiply in bfloat16." * (product_dtype(config) == "bfloat16")
+    log.info("Device: %d x %s. Kernel: %s.%s", count, usable[0].device_kind, kernel, rough)
     if warning:
         _warn_once(warning)
 

@@ -2,20 +2,28 @@
 
 import re
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
+import agr_jax
 from agr_jax import Config
+from agr_jax.agent import encoder as agent_encoder
+from agr_jax.agent.encoder import Program
 from agr_jax.core.documents import Document
 from agr_jax.encoders import with_encoder
 from agr_jax.encoders.precision import product_dtype
 from agr_jax.encoders.transformer import passages
+from agr_jax.scorers import runner
+from agr_jax.training import runtime
 from tests.encoders import models
 from tests.encoders.reader import Reader, batch_of
 from tests.methods.specimens import Specimen
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def pretend(monkeypatch, backend, **device):
@@ -111,3 +119,77 @@ def test_segments_that_do_not_fit_are_not_left_out_in_silence(tiny_model, monkey
     pretend(monkeypatch, "gpu")
     prepared = reader.encoder.prepare(reader.weights, batch, None)
     assert np.isnan(jax.jit(reader.encoder.encode)(prepared, batch.valid, batch.valid)).all()
+
+
+def products(traced):
+    """The type and the precision of each product, as lowered for a GPU."""
+    module = traced.lower(lowering_platforms=("cuda",)).as_text()
+    lines = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
+    return {
+        ("bf16" if "xbf16>" in x else "f32", "".join(re.findall(r"precision = \[(\w+)", x))) for x in lines
+    }
+
+
+@pytest.mark.parametrize(
+    ("own", "settings", "expected"),
+    [
+        (None, {}, {("f32", "HIGHEST")}),
+        ("tensorfloat32", {}, {("f32", "HIGH")}),
+        ("tensorfloat32", {"precision": "highest"}, {("f32", "HIGHEST")}),
+    ],
+)
+def test_the_default_model_reads_in_float32_or_as_the_user_set(
+    own, settings, expected, tiny_model, monkeypatch
+):
+    reader = Reader(tiny_model, **settings)
+    weights = {
+        "embeddings": reader.pretrained.weights["embeddings"],
+        "frozen": reader.pretrained.weights["layers"],
+    }
+    pieces, directions = reader.batch("head", width=16).inputs._replace(phrases=None), np.ones((1, 32), "f")
+    pretend(monkeypatch, "gpu", compute_capability="9.0")
+    with jax.default_matmul_precision(own):
+        slopes = agent_encoder._slopes.trace(Program.of(reader.config), weights, pieces, directions)
+    assert products(slopes) == expected
+
+
+def test_only_training_steps_are_bfloat16_unasked(tiny_model, monkeypatch):
+    config = with_encoder(Config(encoder=tiny_model))
+    pretend(monkeypatch, "gpu", compute_capability="9.0")
+    assert (Program.of(config).step_dtype, Program.of(config).dtype) == ("bfloat16", "float32")
+    assert Program.of(config.replace(dtype="bfloat16")).dtype == "bfloat16"
+    with jax.default_matmul_precision("highest"):
+        assert Program.of(config).step_dtype == product_dtype(config) == "float32"
+
+
+@pytest.mark.parametrize("own, expected", [(None, "HIGHEST"), ("tensorfloat32", "HIGH")])
+@pytest.mark.parametrize("name", ["format_3", "format_2_transformer"])
+def test_trained_players_read_in_float32_or_as_the_user_set(name, own, expected, monkeypatch):
+    model, found, run = agr_jax.load(FIXTURES / name / "run"), set(), runner._run
+
+    class Lowered(Exception):
+        pass
+
+    def lowering(*arguments):
+        with monkeypatch.context() as patch:
+            pretend(patch, "gpu", compute_capability="9.0")
+            found.update(products(jax.jit(partial(run.__wrapped__, *arguments[:3])).trace(*arguments[3:])))
+        raise Lowered
+
+    monkeypatch.setattr(runner, "_run", lowering)
+    with jax.default_matmul_precision(own), pytest.raises(Lowered):
+        model.predict(["the head is golden"])
+    assert found == {("f32", expected)}
+
+
+@pytest.mark.parametrize(
+    ("settings", "members", "count"),
+    [({"method": "agent"}, 1, 1), ({"batch_size": 12}, 1, 6), ({"batch_size": 12}, 2, 2)],
+)
+def test_the_log_counts_the_devices_that_train(settings, members, count, tiny_model, monkeypatch, caplog):
+    config = with_encoder(Config(encoder=tiny_model, **{"method": "agr"} | settings))
+    pretend(monkeypatch, "gpu", compute_capability="9.0")
+    monkeypatch.setattr(jax, "devices", lambda: [SimpleNamespace(device_kind="H100")] * 8)
+    caplog.set_level("INFO", "agr_jax")
+    runtime.announce(config, members)
+    assert f"Device: {count} x H100. Kernel: xla. Steps multiply in bfloat16." in caplog.text
