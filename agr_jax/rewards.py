@@ -6,6 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from agr_jax.core import causal
 from agr_jax.core.errors import AgrError
 
 __all__ = ["causal_attribution", "causal_reward"]
@@ -21,12 +22,11 @@ def _log_probability(logits: jax.Array, target: jax.Array) -> jax.Array:
 def _attribution(full: jax.Array, before: jax.Array, after: jax.Array, target: jax.Array) -> jax.Array:
     chex.assert_type(target, int)
     chex.assert_equal_shape([full, before, after])
-    weight = jnp.exp(_log_probability(full, target))
-    return weight * (_log_probability(after, target) - _log_probability(before, target))
+    return causal.attribution(*(_log_probability(each, target) for each in (full, before, after)))
 
 
 def _reward(full: jax.Array, before: jax.Array, after: jax.Array, target: jax.Array) -> jax.Array:
-    return _attribution(full, before, after, target) + jnp.where(jnp.argmax(after) == target, 1.0, -1.0)
+    return causal.reward(_attribution(full, before, after, target), jnp.argmax(after) == target)
 
 
 def _for_each_example(function: Callable[..., jax.Array], *arguments: jax.Array) -> jax.Array:

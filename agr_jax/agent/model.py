@@ -74,6 +74,6 @@ class AgentParts:
 
     @property
     def references(self) -> dict[str, Scorer]:
-        """Its own n-grams stand for TF-IDF, which would have to store the training texts' words."""
+        """The baseline is its own n-grams, since TF-IDF would have to store the training texts' words."""
         of_pairs = {"query_baseline": self._query_baseline} if self.facts.sizes.paired else {}
         return {"baseline": self._baseline, **of_pairs}

@@ -11,7 +11,7 @@ from agr_jax.agent.head import fit_of, side_by_side
 from agr_jax.agent.pieces import Encoded, Tokenizer, of_tokens
 from agr_jax.inference.protocol import Documents, Masks
 
-# Hundreds of pairs of pieces share a bucket, so no phrase of the training texts can be read from a model.
+# Hundreds of pairs of pieces share a bucket. Still, a phrase that several texts have can be read back.
 BUCKETS = 2**22
 PRIME, MIXER = 2**31 - 1, 1_000_003
 EDGE = -1  # stands before and after each text

@@ -18,6 +18,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
 from agr_jax.core.lists import documents_from_list, masks_from_list
 from agr_jax.encoders.kernel.library import portable
+from agr_jax.encoders.precision import reading_precision
 from agr_jax.inference.blend import Blend
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.explanation import Explanations
@@ -48,7 +49,7 @@ class Agent:
 
 
 def _agent_logits(runner: Runner, params: Params, batch: Batch, mask: Array | None = None) -> Array:
-    with portable(), runner.config.chosen_precision():
+    with portable(), reading_precision(runner.config):
         return agent.predict(agent.JUDGE.bind(params, runner.config, runner.sizes, batch), mask)
 
 
@@ -286,7 +287,7 @@ class Rationalizer:
     ) -> Batch | AgentBatch:
         """B texts as padded arrays for `agent`. `tokens` are [B, T] ids, and `valid` is 1 on real ones."""
         place = _of_one(self._explainer.with_options(target=target), "batches")
-        seen = map(self._explainer.ignored.hidden, self._documents(texts, queries))
+        seen = map(self._explainer.redaction.seen, self._documents(texts, queries))
         documents = self._explainer.checked([*seen])
         if isinstance(runner := self._networks, PureAgent):
             return runner.batch(documents, place)

@@ -11,6 +11,7 @@ import numpy as np
 from agr_jax.auditing.meaning import Meaning
 from agr_jax.auditing.phrases import Index, Phrase
 from agr_jax.core.documents import Document
+from agr_jax.core.wording import as_words
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 
@@ -48,6 +49,14 @@ class _Trial(NamedTuple):
     rows: np.ndarray  # of any class, that have it
     added: Callable[[Document], Document]
     removed: Callable[[int], Document]
+
+
+def _is_own_name(phrase: str, about: Class) -> bool:
+    """Whether it has only words of the class's name, or their plurals. Those are good reasons for it."""
+    ours, theirs = (
+        {word.removesuffix("s") for word in as_words(x).lower().split()} for x in (phrase, about.name)
+    )
+    return bool(ours) and ours <= theirs
 
 
 def _rewritten(document: Document, text: str) -> Document:
@@ -140,6 +149,8 @@ class Tester:
         if phrase is None:
             return True
         if effect < _DECISIVE or len(own) < max(_FEWEST_ROWS, _LEAST_SHARE * about.own.sum()):
+            return False
+        if _is_own_name(shown, about):
             return False
         if self._meaning is None:
             return None

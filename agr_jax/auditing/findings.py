@@ -5,24 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.auditing import duplicates, shortcuts, wrong_labels
+from agr_jax.auditing import shortcuts, wrong_labels
 from agr_jax.auditing.held_out import HeldOut, held_out
 from agr_jax.config import Config
+from agr_jax.core.copies import copies_of
 from agr_jax.core.documents import Document
-from agr_jax.core.ignoring import Ignored
 from agr_jax.core.masks import spans_of
+from agr_jax.core.redaction import Redaction, on_own_tokens
 from agr_jax.data.corpus import Corpus
 from agr_jax.data.labels import checked_classes
 from agr_jax.inference.evidence import evidence_of
 from agr_jax.inference.protocol import Documents
-from agr_jax.inference.spans import by_evidence
-from agr_jax.inference.sufficient import first_mask
+from agr_jax.inference.spans import by_evidence, shapes_of
+from agr_jax.inference.sufficient import Order
 from agr_jax.runs.agent_start import checked_agent
 from agr_jax.training.progress import working
 
 Found = dict[str, Any]
 
-_LISTED, _FEWEST_LISTED = 0.1, 50  # of the labels; and a count
+_LISTED = 0.1  # The list of doubtful labels has room for this share of all labels.
+_FEWEST_LISTED = 50  # In a small file it has room for this many.
+_BEYOND_ESTIMATE = (
+    1.5  # It has room for more than the estimated count too, since right labels are among them.
+)
 _OF_EVIDENCE = 0.06  # of the budget. Further down the list, the evidence is the n-grams' alone
 
 
@@ -37,22 +42,31 @@ def _evidence(
     for explainer, part in ((found.explainer, slice(count)), (found.linear, slice(count, None))):
         if documents := Documents([*found.documents.take(rows[part])]):
             evidence = evidence_of(explainer.scorer, documents, targets[part], directions[part])
-            yield from (first_mask(each.priorities()) for each in by_evidence(documents, targets, evidence))
+            each = by_evidence(documents, targets, evidence), evidence, documents.prepared(shapes_of)
+            for ranking, own, shape in zip(*each, strict=True):
+                yield Order.of(ranking.priorities(), own, shape, by_sentence=False).first_mask()
 
 
 def _label_issues(
-    found: HeldOut, doubts: wrong_labels.Doubts, examples: Sequence[tuple[int, Document]], ignored: Ignored
+    found: HeldOut,
+    doubts: wrong_labels.Doubts,
+    examples: Sequence[tuple[int, Document]],
+    redaction: Redaction,
 ) -> Iterator[Found]:
     rows, targets = np.nonzero(doubts.predicted != found.labels)
     columns = 1 if found.explainer.multi_label else found.labels.shape[1]
     order = np.argsort(-doubts.scores[rows, targets], kind="stable")
-    order = order[: max(_FEWEST_LISTED, int(_LISTED * columns * len(examples)))]
+    most = max(_FEWEST_LISTED, _LISTED * columns * len(examples), _BEYOND_ESTIMATE * doubts.scores.sum())
+    order = order[: int(most)]
     rows, targets = rows[order], targets[order]
     masks = _evidence(found, rows, targets, doubts.suggested[rows, targets])
     for row, target, mask in zip(rows.tolist(), targets.tolist(), masks, strict=True):
         (number, document), (name, classes, *_) = examples[row], found.explainer.targets[target]
-        whole, text, offsets = ignored.kept(document.tokens), document.text, document.offsets
-        whole[whole] = mask
+        whole, text, offsets = (
+            on_own_tokens(mask, redaction.mapped(document)[1]),
+            document.text,
+            document.offsets,
+        )
         places = [(offsets[start][0], offsets[end - 1][1]) for start, end in spans_of(whole)]
         yield {
             "row": number,
@@ -88,7 +102,10 @@ def _duplicates(
     examples: Sequence[Document], others: Sequence[Document], splits: Sequence[str]
 ) -> list[Found]:
     every, found = [*examples, *others], []
-    for places in duplicates.groups(every):
+    groups: dict[int, list[int]] = {}
+    for place, number in enumerate(copies_of(every).tolist()):
+        groups.setdefault(number, []).extend([place] if every[place].tokens else [])
+    for places in (places for places in groups.values() if len(places) > 1):
         if rows := [place for place in places if place < len(examples)]:
             members = [
                 {
@@ -112,16 +129,16 @@ def audited(
     config: Config, name: str, examples: Sequence[Document], others: Sequence[Document], splits: Sequence[str]
 ) -> Found:
     """`others` are the rows of other files, which are only looked through for copies. Both have `splits`."""
-    ignored = Ignored(checked_agent(config).ignore)
+    redaction = Redaction.of(checked_agent(config))
     seen = {
-        row: own for row, own in enumerate(map(ignored.hidden, examples)) if own.tokens and own.is_labelled
+        row: own for row, own in enumerate(map(redaction.seen, examples)) if own.tokens and own.is_labelled
     }
     rows = [*seen.values()]
     found = held_out(config, Corpus(name, False, rows, [], [], checked_classes(rows, name), {}, ""))
     with working("Ranking the labels"):
         doubts = wrong_labels.doubts(found)
-        issues = [*_label_issues(found, doubts, [(row, examples[row]) for row in seen], ignored)]
+        issues = [*_label_issues(found, doubts, [(row, examples[row]) for row in seen], redaction)]
     with working("Trying the phrases, and looking for copies"):
         cues, copies = shortcuts.of_data(found), _duplicates(examples, others, splits)
-    about = {"examples": len(examples), "label_issues": issues, "confused": [*_confused(found, doubts)]}
-    return about | {"cues": cues, "duplicates": copies}
+    about = {"examples": len(examples), "estimated_wrong": round(doubts.scores.sum()), "label_issues": issues}
+    return about | {"confused": [*_confused(found, doubts)], "cues": cues, "duplicates": copies}

@@ -74,8 +74,8 @@ class HeldOut(NamedTuple):
 
 def _folds(rows: Rows) -> np.ndarray:
     """Dealt out class by class. Copies of a text stay together, and a class's only text is in no fold."""
-    _, first, copies = np.unique(text_keys(rows.documents), return_index=True, return_inverse=True)
-    folds = 1 + np.argsort(np.lexsort(rows.labels[first].T))[copies] % FOLDS
+    copies = rows.places(rows.train)
+    folds = 1 + copies % FOLDS
     for fold in range(1, 1 + FOLDS):
         for column in rows.labels.T:
             last = ~np.isin(column, [-1, *np.unique(column[folds != fold])])

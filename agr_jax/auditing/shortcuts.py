@@ -110,7 +110,7 @@ def _encoder_of(explainer: Explainer) -> Encoder | None:
 def of_run(explainer: Explainer, examples: Sequence[Document]) -> dict[str, list[Cue]]:
     """The phrases are found in these labelled texts, and tested on the run's own model."""
     distinct = {(each.tokens, each.query): each for each in examples if each.is_labelled}.values()
-    seen = [each for each in map(explainer.ignored.hidden, distinct) if each.tokens]
+    seen = [each for each in map(explainer.redaction.seen, distinct) if each.tokens]
     documents = [seen[row] for row in _some(seen, np.arange(len(seen)), _COUNTED // 3)]
     if not documents:
         return {}

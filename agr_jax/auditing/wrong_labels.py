@@ -5,6 +5,7 @@ class like it. Weights and shares are fitted together, so the wrong labels do no
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from agr_jax.agent.head import unit
 from agr_jax.auditing.held_out import HeldOut
 from agr_jax.inference.calibration import log_softmax
 
-_USUAL = np.array([94.0, 3.0, 3.0])  # rows' worth of belief in the shares of the three kinds of label
+# So many imagined rows are of each kind of label. More would hide that a file has many wrong ones.
+_USUAL = np.array([6.0, 0.5, 0.5])
 _MOSTLY = 2  # likeness counts only if it explains this many times as much as chance. Some is always there
-_TO_FIT, _ROUNDS = 2_000_000, 4  # the first is in logits
+_STARTS = ((0.3, (94, 3, 3)), (1.0, (60, 35, 5)))  # The fit starts from few wrong labels, and from many.
+_TO_FIT = 2_000_000  # It reads this many logits at most.
 _NEAREST, _OF_A_CLASS, _COPY = 3, 400, 0.9999
 _FEWEST_CONFUSED, _LEAST_CONFUSED, _MOST_PAIRS = 3, 0.02, 10  # rows, and a share of a class
 
@@ -90,23 +93,29 @@ def _ways(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _fitted(opinions: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights of [P, N, C] opinions, and the shares of [3, N, C] chances of each row's label."""
-    weights, shares = np.full(len(opinions), 0.3), _USUAL / _USUAL.sum()
+    """The weights of [P, N, C] opinions, and the shares of [3, N, C] chances of each row's label.
 
-    def cost(weights: np.ndarray, of_label: np.ndarray) -> tuple[float, np.ndarray]:
-        classes = np.exp(log_softmax(np.tensordot(weights, opinions, 1)))
-        likelihood = (classes * of_label).sum(axis=1, keepdims=True)
-        slope = np.tensordot(opinions, classes - classes * of_label / likelihood, 2)
-        return weights @ weights / 4 - np.log(likelihood).sum(), weights / 2 + slope
+    Unsure opinions with few wrong labels explain the data almost as well as sure ones with many. Fitted in
+    turns, the two would hardly move, so they are fitted at once.
+    """
+    count = len(opinions)
 
-    for _ in range(_ROUNDS):
-        of_label = np.tensordot(shares, chances, 1)
-        weights = minimize(cost, weights, (of_label,), jac=True, bounds=[(0, 30)] * len(weights), tol=1e-5).x
-        kinds = (chances * np.exp(log_softmax(np.tensordot(weights, opinions, 1)))).sum(axis=2)
-        for _ in range(20):
-            shares = (shares * (kinds / (shares @ kinds)).sum(axis=1) + _USUAL) / (
-                kinds.shape[1] + _USUAL.sum()
-            )
+    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, log_shares = point[:count], log_softmax(point[count:])
+        classes, shares = np.exp(log_softmax(np.tensordot(weights, opinions, 1))), np.exp(log_shares)
+        joint = classes * np.tensordot(shares, chances, 1)
+        likelihood = joint.sum(axis=1, keepdims=True)
+        of_weights = weights / 2 + np.tensordot(opinions, classes - joint / likelihood, 2)
+        rows = shares * np.tensordot(chances, classes / likelihood, 2) + _USUAL
+        surprise = weights @ weights / 4 - np.log(likelihood).sum() - _USUAL @ log_shares
+        return surprise, np.r_[of_weights, shares * rows.sum() - rows]
+
+    bounds = [(0, 30)] * count + [(-10, 10)] * 3
+    starts = (np.r_[np.full(count, weight), np.log(shares)] for weight, shares in _STARTS)
+    best = min(
+        (minimize(cost, x, jac=True, bounds=bounds, tol=1e-7) for x in starts), key=attrgetter("fun")
+    ).x
+    weights, shares = best[:count], np.exp(log_softmax(best[count:]))
     return weights, shares if shares[2] > _MOSTLY * shares[1] else np.array([shares[0], shares[1:].sum(), 0])
 
 

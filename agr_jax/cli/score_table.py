@@ -6,12 +6,13 @@ from typing import Any
 from tabulate import tabulate
 
 from agr_jax.core.wording import printable
+from agr_jax.inference.history import baseline_name
 
 _ROWS = {
     "accuracy": "Accuracy",
-    "baseline_accuracy": "  TF-IDF, from the whole text",
+    "baseline_accuracy": "  {baseline}, from the whole text",
     "full_text_accuracy": "  a full-text classifier",
-    "query_only_accuracy": "  TF-IDF, from the query alone",
+    "query_only_accuracy": "  {baseline}, from the query alone",
     "coverage": "Share of the texts answered",
     "answered_accuracy": "  accuracy on those",
     "calibration_error": "Calibration error",
@@ -26,9 +27,9 @@ _ROWS = {
 }
 _COLUMNS = {
     "accuracy": "Accuracy",
-    "baseline_accuracy": "TF-IDF's",
+    "baseline_accuracy": "… {baseline}",
     "label_f1": "Label F1",
-    "baseline_label_f1": "TF-IDF's",
+    "baseline_label_f1": "… {baseline}",
     "sparsity": "Tokens",
     "f1": "Token F1",
 }
@@ -40,7 +41,8 @@ def _by_target(scores: Mapping[str, Any]) -> str:
         [printable(name), *(None if own.get(key) is None else 100 * own[key] for key in keys)]
         for name, own in (*scores["targets"].items(), ("(mean)", scores))
     ]
-    return tabulate(rows, ["Target", *map(_COLUMNS.__getitem__, keys)], floatfmt=".1f")
+    titles = [_COLUMNS[key].format(baseline=baseline_name(scores["method"])) for key in keys]
+    return tabulate(rows, ["Target", *titles], floatfmt=".1f")
 
 
 def score_table(scores: Mapping[str, Any]) -> str:
@@ -50,9 +52,15 @@ def score_table(scores: Mapping[str, Any]) -> str:
         return f"{printable(heading)}\n{_by_target(scores)}"
     own = "full_text_accuracy" if scores["method"] == "agent" else ""  # it is that classifier
     rows = [
-        (name, 100 * scores[key]) for key, name in _ROWS.items() if scores.get(key) is not None and key != own
+        (name.format(baseline=baseline_name(scores["method"])), 100 * scores[key])
+        for key, name in _ROWS.items()
+        if scores.get(key) is not None and key != own
     ]
     tables = [tabulate(rows, floatfmt=".1f", preserve_whitespace=True)]
+    if count := scores.get("no_evidence"):
+        tables.append(
+            f"In {count:,} texts nothing pointed to another class. The probes and token F1 leave them out."
+        )
     if steps := [each for each in scores.get("accuracy_by_coverage", ()) if each["accuracy"] is not None]:
         names = {"asked": "--coverage", "coverage": "Answered", "accuracy": "Accuracy"}
         lines = [[name, *(100 * each[key] for each in steps)] for key, name in names.items()]

@@ -69,6 +69,7 @@ def _resolved(given: Mapping[str, Any], method: Method | None) -> dict[str, Any]
     values = {name: each.default for name, each in SETTINGS.items()}
     values["decode"] = given.get("decode") or _usual_decoding(given)
     values["max_length"] = {"sufficient": 1024, "share": 256}.get(values["decode"])
+    values["redact"] = not given.get("dataset")  # A benchmark is read as its papers read it.
     values |= _OF_CORPORA.get(given.get("dataset", "").strip().lower(), {})
     if method is None:
         return values | dict(given)

@@ -10,7 +10,7 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
     *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
-    *("agent_from", "ignore", "label_types"),
+    *("agent_from", "ignore", "redact", "label_types"),
 }
 # An agent can be read by share too, but to train with a share is to ask for a model that selects first.
 _OF_SHARES = {"sparsity", "target_sparsity"}

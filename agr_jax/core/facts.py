@@ -61,6 +61,7 @@ class DataFacts:
     sources: dict[str, str]  # path -> sha256
     marks_hash: str = ""  # of the training rows' human rationales, under --supervise
     dev_was_replaced: bool = False  # as a Corpus has it
+    groups_copies: bool = True  # likewise
 
     @property
     def multi_label(self) -> bool:

@@ -30,3 +30,8 @@ def matching(names: Sequence[str], wanted: str) -> list[str]:
         return [wanted]
     key = normal(wanted).replace("_", "")
     return [name for name in names if key and normal(name).replace("_", "") == key]
+
+
+def as_words(name: str) -> str:
+    """A name such as `card_arrival` or `CardArrival`, with spaces between its words."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name)

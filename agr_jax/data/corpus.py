@@ -3,8 +3,10 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import is_not
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
-from agr_jax.core.ignoring import Ignored
+from agr_jax.core.redaction import Redaction
 from agr_jax.core.wording import printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
@@ -43,6 +45,11 @@ class Corpus:
     dev_was_replaced: bool = False  # in part, by training rows, since it had too many of them
     dev_is_spare: bool = False  # it was split from train, so a model may be fitted on it in the end
     overlapping: "Corpus | None" = None  # as it was given, where train and dev had texts in common
+    groups_copies: bool = True  # whether near-copies are all in train or all in dev. Older runs' are not
+    divide: "Callable[[bool], Corpus] | None" = None  # makes a corpus from lists again, with `groups_copies`
+
+    def divided(self, groups_copies: bool) -> "Corpus":
+        return self.divide(groups_copies) if self.divide and groups_copies != self.groups_copies else self
 
     def as_recorded(self, fingerprint: str) -> "Corpus":
         """A run that began with those texts in both goes on with them."""
@@ -62,10 +69,10 @@ class Corpus:
         return self.train[0].query is not None
 
 
-def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
+def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool = True) -> Corpus:
     """Training texts that are also in the test set or in --dev_file are removed, unless `keep_overlap`."""
     spec = spec.resolved()
-    train, dev = _train_dev(spec)
+    train, dev = _train_dev(spec, groups_copies)
     classes = checked_classes(train, spec.train_file or spec.dataset)
     _require_dev_labels(dev, classes, spec.dev_file or "the dev set")
     paths = training_paths(spec)
@@ -89,7 +96,9 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False) -> Corpus:
         train = without_overlap(train, test, keep_overlap)
     sources = {as_typed(path): sha256(path) for path in dict.fromkeys(paths)}
     corpus = Corpus(name, spec.dataset == "demo", train, dev, test, classes, sources, "", test_is_dev)
-    corpus = replace(corpus, dev_is_spare=bool(spec.train_file and not spec.dev_file))
+    corpus = replace(
+        corpus, dev_is_spare=bool(spec.train_file and not spec.dev_file), groups_copies=groups_copies
+    )
     return _set_apart(corpus, keep_overlap) if spec.dev_file else _finished(corpus)
 
 
@@ -100,30 +109,36 @@ def _finished(corpus: Corpus) -> Corpus:
 
 def _set_apart(given: Corpus, keep_overlap: bool) -> Corpus:
     """`_finished`, for a dev set that the user chose."""
-    train, dev = without_dev_overlap(given.train, given.dev, keep_overlap, given.name)
+    train, dev = without_dev_overlap(given.train, given.dev, keep_overlap, given.name, given.groups_copies)
     if train is given.train:
         return _finished(given)
     corpus = replace(given, train=train, dev=dev, test=dev if given.test_is_dev else given.test)
     return replace(_finished(corpus), overlapping=_finished(given), dev_was_replaced=dev is not given.dev)
 
 
-def without_words(corpus: Corpus, ignored: Ignored) -> Corpus:
-    """Train and dev as a model with --ignore sees them. A text of nothing else is left out."""
-    if not ignored:
+def redacted(corpus: Corpus, redaction: Redaction) -> Corpus:
+    """Train and dev as the model sees them. A text of nothing but ignored words is left out."""
+    train, dev = ([*map(redaction.seen, each)] for each in (corpus.train, corpus.dev))
+    changed = sum(map(is_not, train, corpus.train))
+    if redaction.ignores and not any(map(redaction.has_ignored, corpus.train)):
+        log.warning("No training text has a word of --ignore. It matches whole words.")
+    if not (changed or any(map(is_not, dev, corpus.dev))):
         return corpus
-    train, dev = ([x for x in map(ignored.hidden, each) if x.tokens] for each in (corpus.train, corpus.dev))
+    log.info("The model does not see the ignored words or the secrets in %s training texts.", f"{changed:,}")
+    train, dev = ([example for example in each if example.tokens] for each in (train, dev))
     for name, after, before in (("training", train, corpus.train), ("dev", dev, corpus.dev)):
         lost = {each for x in before for each in x.classes} - {each for x in after for each in x.classes}
         if (lost and name == "training") or not after:
             raise AgrError(f"--ignore leaves no {name} text of the class {min(lost)[1]!r:.40}. Ignore less.")
-    if not (hidden := sum(len(x.tokens) for x in corpus.train) - sum(len(x.tokens) for x in train)):
-        log.warning("No training text has a word of --ignore. It matches whole words.")
-    log.info("--ignore hides %s tokens of the training texts.", f"{hidden:,}")
     return replace(corpus, train=train, dev=dev, fingerprint=_fingerprint(train, dev), overlapping=None)
 
 
 def load_test(
-    spec: DataSpec, classes: Classes, test_file: str = "", dev_was_replaced: bool = False
+    spec: DataSpec,
+    classes: Classes,
+    test_file: str = "",
+    dev_was_replaced: bool = False,
+    groups_copies: bool = True,
 ) -> list[Document]:
     """The test set that `spec` records, or else `test_file`, with its labels spelled as in `classes`."""
     spec = replace(spec, test_file=test_file or spec.test_file).with_defaults()
@@ -133,9 +148,10 @@ def load_test(
         dev = _read(spec.dev_file, spec, classes, "dev")
         if dev_was_replaced:
             train = _read(spec.train_file, spec, classes, "train")
-            _, dev = without_dev_overlap(train, dev, False, spec.train_file)
+            _, dev = without_dev_overlap(train, dev, False, spec.train_file, groups_copies)
         return _dev_as_test(dev)
-    return _dev_as_test(split_dev(_read(spec.train_file, spec, classes, "train"), spec.train_file)[1])
+    rows = _read(spec.train_file, spec, classes, "train")
+    return _dev_as_test(split_dev(rows, spec.train_file, groups_copies)[1])
 
 
 def file_of_test_set(spec: DataSpec) -> Path | None:
@@ -168,38 +184,48 @@ def corpus_from_lists(
         raise AgrError("dev_texts and dev_labels go together. Give both, or neither.")
     if (dev_queries is not None) != (queries is not None and dev_texts is not None):
         raise AgrError("dev_queries go with queries and dev_texts. Give all three, or leave dev_queries out.")
-    if dev_texts is None:
-        train, dev = split_dev(train, "texts")
-    else:
+    dev = None
+    if dev_texts is not None:
         dev = examples_from_lists("dev_texts", dev_texts, dev_labels, None, classes, queries=dev_queries)
+    divide = partial(_of_examples, train, dev, keep_overlap)
+    return replace(divide(True), divide=divide)
+
+
+def _of_examples(
+    rows: list[Document], given_dev: list[Document] | None, keep_overlap: bool, groups_copies: bool
+) -> Corpus:
+    train, dev = split_dev(rows, "texts", groups_copies) if given_dev is None else (rows, given_dev)
     classes = checked_classes(train, "labels")
     _require_dev_labels(dev, classes, "dev_labels")
     _log_counts("lists", DataSpec(), classes, (train, dev, dev))
-    corpus = Corpus("lists", False, train, dev, dev, classes, {}, "", True, dev_is_spare=dev_texts is None)
-    return _finished(corpus) if dev_texts is None else _set_apart(corpus, keep_overlap)
+    corpus = Corpus("lists", False, train, dev, dev, classes, {}, "", True)
+    corpus = replace(corpus, dev_is_spare=given_dev is None, groups_copies=groups_copies)
+    return _finished(corpus) if given_dev is None else _set_apart(corpus, keep_overlap)
 
 
-def _train_dev(spec: DataSpec) -> tuple[list[Document], list[Document]]:
+def _train_dev(spec: DataSpec, groups_copies: bool) -> tuple[list[Document], list[Document]]:
     if spec.dataset == "demo":
         return demo.generate("train", spec.aspect), demo.generate("dev", spec.aspect)
     paths = train_dev_paths(spec)
     if spec.dataset.startswith("beer"):
         train, dev = beer.read_train_dev(spec.dataset, spec.aspect, paths)
     elif spec.dataset in eraser.CORPORA:
-        train, dev = _read_eraser(spec, *paths)
+        train, dev = _read_eraser(spec, groups_copies, *paths)
     elif spec.dataset == "hotel":
         train, dev = (_read_hotel(path) for path in paths)
     else:
         train = _read(spec.train_file, spec, None, "train")
         classes = checked_classes(train, spec.train_file)
         if not spec.dev_file:
-            return split_dev(train, spec.train_file)
+            return split_dev(train, spec.train_file, groups_copies)
         return train, _read(spec.dev_file, _as_trained(spec, train), classes, "dev")
     checked_classes(train, paths[0])
     return train, dev
 
 
-def _read_eraser(spec: DataSpec, train_path: Path, dev_path: Path) -> tuple[list[Document], list[Document]]:
+def _read_eraser(
+    spec: DataSpec, groups_copies: bool, train_path: Path, dev_path: Path
+) -> tuple[list[Document], list[Document]]:
     dev = with_queries(eraser.read_split(dev_path, "dev"), spec)
     is_packed = binary_kind(train_path) == TAR
     if (
@@ -210,7 +236,7 @@ def _read_eraser(spec: DataSpec, train_path: Path, dev_path: Path) -> tuple[list
         log.warning(
             "This copy of FEVER has no train.jsonl, so training is on val.jsonl, less a tenth for dev."
         )
-        return split_dev(dev, dev_path)
+        return split_dev(dev, dev_path, groups_copies)
     train = with_queries(eraser.read_split(train_path, "train"), spec, varying=True)
     return train, with_queries(dev, _as_trained(spec, train))
 

@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
+from agr_jax.core.copies import split_keys
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.data.notes import log
@@ -12,13 +14,26 @@ def _classes(examples: Iterable[Document]) -> set[tuple[str, str]]:
     return {each for example in examples for each in example.classes}
 
 
-def split_dev(examples: Sequence[Document], source: object) -> tuple[list[Document], list[Document]]:
-    """Holds out a tenth of each class, chosen by the hash of the text, so by no seed and no row order."""
+def _keys(examples: Sequence[Document], groups_copies: bool) -> list[bytes]:
+    return split_keys(examples) if groups_copies else [example.key for example in examples]
+
+
+def split_dev(
+    examples: Sequence[Document], source: object, groups_copies: bool = True
+) -> tuple[list[Document], list[Document]]:
+    """Holds out a tenth of each class, chosen by the hash of the text, so by no seed and no row order.
+
+    Without `groups_copies`, only the exact copies within a class stay together, as in older run folders.
+    """
     classes: dict[object, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
     counts = Counter(each for example in examples for each in example.classes)
-    for row, example in enumerate(examples):
-        rarest = min(((counts[each], each) for each in example.classes), default=None)
-        classes[rarest][example.key].append(row)
+    rarest = [min(((counts[each], each) for each in example.classes), default=()) for example in examples]
+    keys = _keys(examples, groups_copies)
+    if groups_copies:  # Copies with different labels all go with the rarest.
+        of_key = dict(sorted(zip(keys, rarest, strict=True), key=itemgetter(1), reverse=True))
+        rarest = [*map(of_key.__getitem__, keys)]
+    for row, key in enumerate(keys):
+        classes[rarest[row]][key].append(row)
     held: set[int] = set()
     for texts in classes.values():
         groups = [texts[key] for key in sorted(texts)]
@@ -33,6 +48,8 @@ def split_dev(examples: Sequence[Document], source: object) -> tuple[list[Docume
             held.update(smallest if len(groups) > 1 else smallest[:quota])
     kept = _classes(example for row, example in enumerate(examples) if row not in held)
     held = {row for row in held if kept.issuperset(examples[row].classes)}  # a row may have two rare ones
+    if not held and groups_copies:  # The texts are so alike that no group of them can be spared.
+        return split_dev(examples, source, False)
     if not held:
         raise AgrError(f"{source}: each class has only one example. Add rows, or check --label_column.")
     train = [example for row, example in enumerate(examples) if row not in held]
@@ -55,17 +72,21 @@ def without_overlap(train: list[Document], test: Sequence[Document], keep: bool)
 
 
 def without_dev_overlap(
-    train: list[Document], dev: list[Document], keep: bool, source: object
+    train: list[Document], dev: list[Document], keep: bool, source: object, groups_copies: bool = True
 ) -> tuple[list[Document], list[Document]]:
-    """Train without the texts that are also in dev, unless asked to keep them.
+    """Train without the copies and near-copies of dev texts, unless asked to keep them.
 
     Where that would cost a class, or most of train, those texts leave dev instead and a tenth is held out.
     """
-    dev_keys = {example.key for example in dev}
-    rest = [example for example in train if example.key not in dev_keys]
+    keys = _keys([*train, *dev], groups_copies)
+    train_keys, dev_keys = keys[: len(train)], keys[len(train) :]
+    shared = {*train_keys} & {*dev_keys}
+    rest = [example for example, key in zip(train, train_keys, strict=True) if key not in shared]
     if len(rest) == len(train):
         return train, dev
-    found = f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the dev set"
+    found = (
+        f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the dev set, or nearly so"
+    )
     if keep:
         log.warning(
             "%s. They are kept as asked, so dev scores and probabilities will flatter the model.", found
@@ -75,9 +96,8 @@ def without_dev_overlap(
         log.warning("%s; this overlap is removed from train (--keep_overlap keeps it).", found)
         return rest, dev
     log.warning("%s; this overlap is removed from dev, and a tenth of train is held out in its place.", found)
-    train_keys = {example.key for example in train}
-    train, held = split_dev(train, source)
-    return train, [example for example in dev if example.key not in train_keys] + held
+    train, held = split_dev(train, source, groups_copies)
+    return train, [example for example, key in zip(dev, dev_keys, strict=True) if key not in shared] + held
 
 
 def without_test_rationales(train: list[Document], test: Sequence[Document]) -> list[Document]:

@@ -32,6 +32,17 @@ def scores(choices: np.ndarray, labels: np.ndarray, multi_label: bool = False) -
     }
 
 
+def of_guessing(labels: np.ndarray) -> dict[str, float]:
+    """What the commonest class gets, and the balanced accuracy that luck seldom passes on these rows."""
+    counts = np.unique(labels, return_counts=True)[1]
+    chance = 1 / len(counts)
+    error = chance * np.sqrt(np.sum(chance * (1 - chance) / counts))
+    return {
+        "commonest_accuracy": float(counts.max() / len(labels)),
+        "lucky_accuracy": float(chance + 2 * error),
+    }
+
+
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """How far the likeliest class's probability is from the share of such cases in which it is right."""
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels

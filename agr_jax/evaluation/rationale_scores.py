@@ -26,12 +26,19 @@ def _nearest_to_query(prediction: Prediction) -> np.ndarray:
     return best_sentence(overlap(document.tokens, breaks, document.query_tokens)[1], breaks, words)
 
 
+def _scored(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """Those that somebody marked. A verdict that rests on no word has no rationale to score."""
+    return [each for each in predictions if each.document.rationale is not None and not each.no_evidence]
+
+
 def of(predictions: Sequence[Prediction]) -> dict[str, Any]:
     found = {
         "sparsity": _share([each.mask for each in predictions]),
         "spans_per_text": float(np.mean([len(spans_of(each.mask)) for each in predictions])),
     }
-    if not (marked := [each for each in predictions if each.document.rationale is not None]):
+    if predictions[0].findings:
+        found["no_evidence"] = sum(each.no_evidence for each in predictions)
+    if not (marked := _scored(predictions)):
         return found
     masks, scores, gold = zip(*((each.mask, each.scores, each.gold) for each in marked), strict=True)
     low, high = metrics.f1_interval(masks, gold)
@@ -45,7 +52,7 @@ def of(predictions: Sequence[Prediction]) -> dict[str, Any]:
 def f1_by_class(predictions: Sequence[Prediction]) -> dict[str, float]:
     """The token F1 of each class's marked rows."""
     marked = defaultdict(list)
-    for each in predictions:
-        if each.document.label is not None and each.document.rationale is not None:
+    for each in _scored(predictions):
+        if each.document.label is not None:
             marked[each.document.label].append((each.mask, each.gold))
     return {name: metrics.token_scores(*zip(*own, strict=True))["f1"] for name, own in marked.items()}

@@ -55,7 +55,8 @@ def read(explainer: Explainer, examples: Sequence[Document]) -> list[Result]:
     """The results that `explain` gives. A dev text is read with what was fitted without it."""
     if not examples:
         raise AgrError("There are no examples to score. Give at least one.")
-    seen = in_folds([*map(explainer.ignored.hidden, examples)], explainer.calibration.dev_keys)
+    fitted = explainer.calibration
+    seen = in_folds([*map(explainer.redaction.seen, examples)], fitted.dev_keys, fitted.dev_folds)
     placed = [
         replace(each, fold=own.fold) if own.fold else each for each, own in zip(examples, seen, strict=True)
     ]
@@ -115,7 +116,10 @@ class _Scoring:
             found |= rationale_scores.of(predictions)
             found |= metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
             if not self.explainer.finds_labels_first:
-                found |= mask_probe.scores(masks, np.array([each.choice for each in predictions]))
+                probed = [each for each in predictions if not each.no_evidence]
+                found |= mask_probe.scores(
+                    [x.mask for x in probed], np.array([x.choice for x in probed], int)
+                )
         found |= self._of_labels(target, scored[self.labels[scored, target] >= 0], predictions)
         if "labelled" in found and judged is not None and not self.explainer.finds_labels_first:
             found |= {} if self.explainer.decoder.reads_whole else self._with_gaps_closed(target, rows, masks)
@@ -165,7 +169,7 @@ class _Scoring:
         return {f"closed_{key}": found[key] for key in ("accuracy", "balanced_accuracy")}
 
     def _of_readers(self, target: int, rows: np.ndarray, masks: Masks, judged: np.ndarray) -> Scores:
-        """What the judge and TF-IDF get right from the text, the rationale, and as many random words."""
+        """What the judge and the baseline get right from the text, the rationale and as many random words."""
         random, labels, found = np.random.default_rng(0), self.labels[rows, target], {}
         shuffled = [random.permutation(mask) for mask in masks]
         for name in (name for name in ("judge", "baseline") if name in self.references):
@@ -214,5 +218,7 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
     for key in _AVERAGED:
         if values := [own[key] for own in each.values() if own.get(key) is not None]:
             found[key] = statistics.fmean(values)
+    if explainer.decoder.reads_whole:
+        found["no_evidence"] = sum(own.get("no_evidence", 0) for own in each.values())
     found["targets"] = each
     return found | {"warnings": shortfalls.of_scores(explainer, None, found)}

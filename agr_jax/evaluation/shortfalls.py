@@ -6,11 +6,14 @@ from typing import Any
 from agr_jax.core.facts import Target
 from agr_jax.evaluation import degeneration
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.history import baseline_name
 
 _MOST_GAP = 0.02
 _RIVALS = {
-    "accuracy": {"baseline_accuracy": "TF-IDF", "full_text_accuracy": "a full-text classifier"},
-    "label_f1": {"baseline_label_f1": "TF-IDF"},  # for multi-label data, where "no" is nearly always right
+    "accuracy": {"baseline_accuracy": "{baseline}", "full_text_accuracy": "a full-text classifier"},
+    "label_f1": {
+        "baseline_label_f1": "{baseline}"
+    },  # for multi-label data, where "no" is nearly always right
 }
 _HARDLY = 0.25  # of the times that a class occurs
 _ENOUGH_ROWS = 3  # fewer may all be missed by chance, so then only a rare class is named
@@ -61,15 +64,31 @@ def of_accuracy(
     scores: Mapping[str, Any], config: Any, decode: str, cut: bool, measure: str = "accuracy"
 ) -> list[str]:
     """`scores` has the keys of `agr evaluate`."""
-    ours = scores.get(measure)
+    ours, baseline = scores.get(measure), baseline_name(config.method)
     ahead = [
-        f"{100 * (theirs - ours):.1f} points below {name} ({theirs:.1%})"
+        f"{100 * (theirs - ours):.1f} points below {name.format(baseline=baseline)} ({theirs:.1%})"
         for key, name in _RIVALS[measure].items()
         if ours is not None and (theirs := scores.get(key)) and round(theirs - ours, 9) > _MOST_GAP
     ]
     if not ahead:
         return []
     return [f"Its {measure} of {ours:.1%} is {' and '.join(ahead)}. {_remedy(config, decode, cut)}"]
+
+
+def of_guessing(held_out: Mapping[str, float], config: Any) -> list[str]:
+    """`held_out` has one target's last scores in training. Older runs did not record what guessing gets."""
+    if "dev_commonest_accuracy" not in held_out:
+        return []
+    ours, commonest = held_out["dev_accuracy"], held_out["dev_commonest_accuracy"]
+    # A model that weighs its classes equally gives up accuracy on purpose.
+    is_behind = ours <= commonest and not config.class_weight
+    if not is_behind and held_out["dev_balanced_accuracy"] >= min(1, held_out["dev_lucky_accuracy"]):
+        return []
+    luck = "" if is_behind else ", and the difference may be luck"
+    return [
+        f"It is no better than always giving the commonest class: on held-out texts it gets {ours:.1%} right "
+        f"and that gets {commonest:.1%}{luck}. Add labelled rows, and check the labels with `agr audit`."
+    ]
 
 
 def of_judge(signs: Mapping[str, float], config: Any) -> list[str]:
@@ -100,6 +119,9 @@ def of_scores(explainer: Explainer, target: int | None, scores: Mapping[str, Any
         on_dev = history.neglected.get(targets[a].name, ()) if history else ()
         found[targets[a].name] = neglected(targets[a], *counts) if "classes" in own else on_dev
     warnings = of_classes(explainer, found)
+    if history and target is not None and not explainer.multi_label:
+        line = history.last_scores
+        warnings[:0] = of_guessing(line.get("targets", {}).get(targets[target].name, line), history.config)
     if history:
         measure = "label_f1" if explainer.multi_label else "accuracy"
         warnings += of_accuracy(scores, history.config, explainer.decode, bool(scores.get("cut")), measure)

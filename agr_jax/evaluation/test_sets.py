@@ -41,7 +41,8 @@ def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = Fa
         with_train = history.facts.dev_was_replaced and not spec.test_file
         for path in (recorded, *map(fetched, [spec.train_file] * with_train)):
             _check_recorded_file(history, spec, path, to_share)
-    examples = load_test(spec, classes_of(explainer), test_file, history.facts.dev_was_replaced)
+    facts = history.facts
+    examples = load_test(spec, classes_of(explainer), test_file, facts.dev_was_replaced, facts.groups_copies)
     if not examples:
         raise AgrError(f"{history.facts.name} has no test examples. Give --test_file.")
     is_benchmark = spec.dataset not in ("", "demo") and not (test_file or spec.test_file)

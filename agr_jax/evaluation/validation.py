@@ -32,7 +32,8 @@ def _scores(logits: np.ndarray, choices: np.ndarray, labels: np.ndarray, multi_l
     found = label_scores.scores(choices, labels, multi_label)
     keys = "accuracy", "balanced_accuracy", *["label_f1"] * multi_label
     loss = label_scores.balanced_loss(logits, labels)
-    return {"dev_loss": loss} | {f"dev_{key}": found[key] for key in keys}
+    guessing = {f"dev_{key}": value for key, value in label_scores.of_guessing(labels).items()}
+    return {"dev_loss": loss} | {f"dev_{key}": found[key] for key in keys} | guessing
 
 
 def of_classifier(network: Scorer, dev: Dev, targets: Sequence[Target]) -> Scores:

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from agr_jax import __version__
 from agr_jax.core.errors import AgrError
+from agr_jax.core.secrets import PATTERNS
 from agr_jax.exporting.graph import OPSET
 from agr_jax.exporting.model import ModelGraph
 from agr_jax.inference.explainer import Explainer
@@ -54,6 +55,15 @@ def _require_ours(path: Path) -> None:
     raise AgrError(f"{path} has files that are not of an ONNX export of ours. Choose another folder.")
 
 
+def _redacting(normalizer: dict[str, Any] | None) -> dict[str, Any]:
+    """The tokenizer's normalizer, after steps that replace each secret by its kind as the library does."""
+    steps = [
+        {"type": "Replace", "pattern": {"Regex": pattern}, "content": kind}
+        for kind, pattern in PATTERNS.items()
+    ]
+    return {"type": "Sequence", "normalizers": [*steps, *filter(None, [normalizer])]}
+
+
 def save(explainer: Explainer, arrays: Any, folder: str | os.PathLike[str]) -> None:
     """`arrays` are those of the explainer's Snapshot."""
     if reason := _obstacle(explainer, arrays):
@@ -83,6 +93,8 @@ def save(explainer: Explainer, arrays: Any, folder: str | os.PathLike[str]) -> N
         "truncation": None,
         "padding": padding | {"pad_token": pieces[0], "pad_to_multiple_of": None},
     }
+    if explainer.history and explainer.history.config.redact:
+        settings["normalizer"] = _redacting(settings.get("normalizer"))
     files = {
         _GRAPH: model.SerializeToString(),
         _TOKENIZER: json.dumps(settings, ensure_ascii=False).encode(),

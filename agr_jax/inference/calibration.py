@@ -4,7 +4,7 @@ All that is fitted has a first axis of folds. Fold 0 is fitted on every dev text
 other fold is fitted without the dev texts that are in it, so that their scores do not flatter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,14 +21,23 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return lowered - np.log(np.exp(lowered).sum(axis=-1, keepdims=True))
 
 
+def as_numbers(keys: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(key[:8] for key in keys), "<u8")
+
+
 def text_keys(documents: Sequence[Document]) -> np.ndarray:
-    return np.frombuffer(b"".join(document.key[:8] for document in documents), "<u8")
+    return as_numbers(document.key for document in documents)
 
 
-def in_folds(documents: Sequence[Document], dev_keys: np.ndarray) -> list[Document]:
-    """Those that are dev texts get their fold, from 1. Copies of a text share one."""
-    keys = text_keys(documents)
-    folds = np.where(np.isin(keys, dev_keys), 1 + keys % FOLDS, 0).tolist()
+def folds_of(keys: np.ndarray) -> np.ndarray:
+    """The fold of a dev text, from 1, by a hash that its copies share."""
+    return (1 + keys % FOLDS).astype(int)
+
+
+def in_folds(documents: Sequence[Document], dev_keys: np.ndarray, dev_folds: np.ndarray) -> list[Document]:
+    """Those that are dev texts get their fold."""
+    known = dict(zip(dev_keys.tolist(), dev_folds.tolist(), strict=False))
+    folds = [known.get(key, 0) for key in text_keys(documents).tolist()]
     return [replace(each, fold=fold) if fold else each for each, fold in zip(documents, folds, strict=True)]
 
 
@@ -40,6 +49,7 @@ class Calibration(NamedTuple):
     shifts: np.ndarray  # added for the verdict, so that 0 is the label's threshold
     dev_keys: np.ndarray  # the `text_keys` of the dev texts
     typicalities: np.ndarray = np.zeros(0)  # `familiarity.reference_of` the held-out texts, if it is known
+    dev_folds: np.ndarray = np.zeros(0, int)  # the fold of each dev text
 
     @classmethod
     def neutral(cls, targets: int) -> "Calibration":

@@ -10,10 +10,12 @@ import numpy as np
 from agr_jax.core.facts import log_frequencies
 from agr_jax.core.levels import LEVELS
 from agr_jax.inference import sufficient
+from agr_jax.inference.absence import without_absences
 from agr_jax.inference.protocol import Documents, Masks, Ranking
 from agr_jax.inference.removals import Removal
 from agr_jax.inference.shares import ShareTable
 from agr_jax.inference.spans import shapes_of
+from agr_jax.inference.sufficient import Order
 
 if TYPE_CHECKING:
     from agr_jax.inference.explainer import Explainer
@@ -94,7 +96,7 @@ class Sufficient:
     """Takes a good part of the evidence for the whole text's verdict, and more until it alone gets that.
 
     Attributes:
-        start: selects tokens that a rationale has in any case.
+        start: selects tokens that a rationale has in any case, since people would mark them.
     """
 
     unit: str = "token"
@@ -111,18 +113,32 @@ class Sufficient:
         evidence, tried = explainer.evidence(documents, targets, whole, classes)
         rankings = in_units(self.unit, documents, explainer.ranker(documents, targets, evidence))
         priorities = [ranking.priorities() for ranking in rankings]
-        firsts = [*map(sufficient.first_mask, priorities)]
+        shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
+        orders = [
+            Order.of(*each, self.unit == "sentence")
+            for each in zip(priorities, evidence, shapes, strict=True)
+        ]
+        firsts = [order.first_mask() for order in orders]
         if self.start:
-            each = zip(
-                firsts, priorities, replace(self.start, unit=self.unit).thresholds(targets), strict=True
+            thresholds = replace(self.start, unit=self.unit).thresholds(targets)
+            for mask, own, threshold in zip(firsts, priorities, thresholds, strict=True):
+                mask |= own >= threshold
+        logits_of, every = partial(explainer.logits_for, documents, targets), np.arange(len(targets))
+        reads = explainer.budget.shares(documents).growth if explainer.budget else np.full(len(every), np.inf)
+        is_verdict = (whole + shifts).argmax(axis=1) == classes
+        begun = sufficient.Begun(firsts, logits_of(every, firsts), np.flatnonzero(is_verdict), reads)
+        if not self.start:
+            begun = without_absences(
+                logits_of, begun, whole, shifts, is_contrast=explainer.versus is not None
             )
-            firsts = [mask | (own >= threshold) for mask, own, threshold in each]
-        # Evidence must also hold with the classes weighed equally, or any word would do for a common class.
+        # A model that has learned how common a class is gives that class to almost any word. So a rationale
+        # must also get its class once that knowledge is taken away.
         corrections = np.stack([shifts, shifts - log_frequencies(explainer.targets)[targets]])
-        logits_of = partial(explainer.logits_for, documents, targets)
-        reads = explainer.budget.shares(documents).growth if explainer.budget else np.inf
-        masks, found = sufficient.grown(logits_of, whole, classes, corrections, priorities, firsts, reads)
-        return Selections([ranking.levels for ranking in rankings], masks, found, evidence, tried)
+        masks, found = sufficient.grown(logits_of, whole, classes, corrections, orders, begun)
+        levels = [
+            sufficient.parted(ranking.levels, mask) for ranking, mask in zip(rankings, masks, strict=True)
+        ]
+        return Selections(levels, masks, found, evidence, tried)
 
 
 Decoder = Share | Sufficient

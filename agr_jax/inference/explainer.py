@@ -10,9 +10,9 @@ import numpy as np
 from agr_jax.core.documents import YES, Document
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
-from agr_jax.core.ignoring import Ignored
 from agr_jax.core.levels import from_levels
 from agr_jax.core.overlapping import overlapped
+from agr_jax.core.redaction import Redaction, seen_mask
 from agr_jax.core.wording import listing, matching
 from agr_jax.inference.budget import Budget
 from agr_jax.inference.calibration import Calibration, log_softmax
@@ -50,7 +50,7 @@ class Explainer:
         label, versus: the class to explain in place of the verdict, and the one class to set it against.
         keywords: gives each word's share in a short text's meaning. The evidence then goes by those too.
         budget: for a scorer that can only be asked, whose evidence is then searched for.
-        ignored: the words that it never sees.
+        redaction: what it sees of a text.
         finds_flips: whether a result has `flip`, which no score needs.
     """
 
@@ -71,7 +71,7 @@ class Explainer:
     versus: int | None = None
     keywords: Callable[[Documents], Iterable[np.ndarray]] | None = None
     budget: Budget | None = None
-    ignored: Ignored = field(default_factory=Ignored)
+    redaction: Redaction = field(default_factory=Redaction)
     finds_flips: bool = True
     # In place of a history:
     name: str = ""
@@ -202,10 +202,10 @@ class Explainer:
 
     @cached_property
     def _hiding(self) -> Hiding:
-        return Hiding(self.ignored)
+        return Hiding(self.redaction)
 
     def _seen(self, documents: Documents) -> Documents:
-        return self._hiding(documents)[0] if self.ignored else documents
+        return self._hiding(documents)[0] if self.redaction else documents
 
     @cached_property
     def _has_class(self) -> np.ndarray:
@@ -221,9 +221,9 @@ class Explainer:
         """
         if not len(documents):
             return np.zeros((0, *self._has_class.shape))
-        if self.ignored:
-            documents, kept = self._hiding(documents)
-            masks = masks and [np.asarray(mask)[own] for mask, own in zip(masks, kept, strict=True)]
+        if self.redaction:
+            documents, places = self._hiding(documents)
+            masks = masks and [*map(seen_mask, masks, places)]
         return self.normalised((by or self.scorer)(documents, masks or documents.whole()), documents)
 
     def normalised(self, logits: np.ndarray, documents: Documents) -> np.ndarray:
@@ -280,9 +280,9 @@ class Explainer:
 
     def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
         """For selecting by share. Without a generator, they go by the evidence for the verdict."""
-        if self.ignored:
-            seen, kept = self._hiding(documents)
-            return [*map(whole_ranking, replace(self, ignored=Ignored()).rankings(seen, targets), kept)]
+        if self.redaction:
+            seen, places = self._hiding(documents)
+            return [*map(whole_ranking, replace(self, redaction=Redaction()).rankings(seen, targets), places)]
         if self.selects_first:
             return self.ranker(documents, targets, None)
         logits, own = self.logits(documents), (np.arange(len(targets)), targets)
@@ -291,9 +291,11 @@ class Explainer:
 
     def results(self, documents: Documents, wanted: np.ndarray) -> list[Result]:
         """With a rationale wherever the [N, A] `wanted` is true, and for each label that is found present."""
-        if self.ignored:
-            seen, kept = self._hiding(documents)
-            plain = zip(replace(self, ignored=Ignored()).results(seen, wanted), documents, kept, strict=True)
+        if self.redaction:
+            seen, places = self._hiding(documents)
+            plain = zip(
+                replace(self, redaction=Redaction()).results(seen, wanted), documents, places, strict=True
+            )
             return [
                 x._replace(explainer=self, document=whole, rationales=whole_rationales(x, own))
                 for x, whole, own in plain
@@ -349,7 +351,7 @@ class Explainer:
         if self.calibrates_on_input:
             asked = ((chunk, np.nonzero(where)) for chunk, where in chunks() if where.any())
             parts = ((self._seen(c).take(r), a) for c, (r, a) in asked)
-            ready = replace(self, share=self.share.fitted_on(replace(self, ignored=Ignored()), parts))
+            ready = replace(self, share=self.share.fitted_on(replace(self, redaction=Redaction()), parts))
         for results in (overlapped if overlap else map)(lambda each: ready.results(*each), chunks()):
             yield from results
 

@@ -50,10 +50,12 @@ class Explanation(dict[str, Any]):
             yield name if "labels" in self else f"{name}: {own['label']}" if name else str(own["label"]), own
 
     def _remark(self, own: Mapping[str, Any] | None, abstention: bool = True) -> str:
-        """The runner-up of a verdict, and whether the model abstains."""
+        """Whether the model abstains, a verdict's runner-up, and why it has no rationale."""
         found = ["abstains"] if abstention and self.get("abstain") else []
         if own and "runner_up" in own and "labels" not in self:
             found.append(f"next: {own['runner_up']['label']} {own['runner_up']['probability']:.2f}")
+        if own and "no_evidence" in own and not own["spans"]:
+            found.append("nothing pointed to another class" if own["no_evidence"] else "no word supports it")
         return f"  ({'; '.join(found)})" if found else ""
 
     def highlighted(self, colour: bool = False) -> str:

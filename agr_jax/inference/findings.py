@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from agr_jax.inference.decoders import Selections
+from agr_jax.inference.evidence import log_odds
 from agr_jax.inference.protocol import Documents
-from agr_jax.inference.removals import Removal, flips
+from agr_jax.inference.removals import Removal, flips, tried
 from agr_jax.inference.spans import main_against, shapes_of
 from agr_jax.inference.sufficient import margins
 
@@ -28,6 +29,43 @@ class Findings(NamedTuple):
     alone: np.ndarray  # [C] probabilities from the rationale
     without: np.ndarray  # [C] and from all the rest
     flip: Flip | None
+
+
+def _against(
+    explainer: "Explainer",
+    documents: Documents,
+    targets: np.ndarray,
+    whole: np.ndarray,
+    found: Selections,
+    classes: np.ndarray,
+    is_wanted: np.ndarray,
+) -> list[np.ndarray]:
+    """The mask of each text's spans against its class. A span counts only if the class gains without it."""
+    shapes, masks = documents.prepared(shapes_of), [np.zeros_like(mask) for mask in found.masks]
+    spans = [
+        (row, span)
+        for row in np.flatnonzero(is_wanted).tolist()
+        for span in main_against(found.evidence[row], found.masks[row], shapes[documents.rows[row]])
+    ]
+    known = {
+        (row, each.mask.tobytes()): each.logits for row, own in enumerate(found.removals) for each in own
+    }
+    # An outside model's calls are spent. Its evidence is made of its own answers, and is no estimate.
+    new = (
+        [] if explainer.budget else [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
+    )
+    for row, own in enumerate(tried(partial(explainer.logits_for, documents, targets), len(masks), new)):
+        known |= {(row, each.mask.tobytes()): each.logits for each in own}
+    for row, span in spans:
+        if (logits := known.get((row, span.tobytes()))) is not None:
+            scale = explainer.calibration.scales[documents.folds[row], targets[row]]
+            before, after = log_odds(
+                scale * np.stack([whole[row], logits]), classes[[row, row]], explainer.versus
+            )
+            if after <= before:
+                continue
+        masks[row] |= span
+    return masks
 
 
 def findings_of(
@@ -56,8 +94,14 @@ def findings_of(
         changing = flips(
             logits_of, lambda row, each: choice(row, each) != verdicts[row], leads, support, seen
         )
-    flipped = [each and Flip(each.mask, choice(row, each)) for row, each in enumerate(changing)]
-    shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
-    against = map(main_against, found.evidence, found.masks, shapes)
+    # A verdict that rests on no word shows none, whether for it or against.
+    has_reasons = (explainer.explained_classes(verdicts) != verdicts) | [mask.any() for mask in found.masks]
+    flipped = [
+        Flip(each.mask, choice(row, each)) if each and has_reasons[row] else None
+        for row, each in enumerate(changing)
+    ]
+    against = _against(
+        explainer, documents, targets, whole, found, explainer.explained_classes(verdicts), has_reasons
+    )
     alone, without = (calibration.probabilities(each, *at) for each in (found.logits, rest))
     return [*map(Findings, found.evidence, against, alone, without, flipped)]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agr_jax.core.copies import split_keys
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import Target, labels_of
 from agr_jax.inference import estimates
 from agr_jax.inference.blend import Blend
-from agr_jax.inference.calibration import FOLDS, Calibration, in_folds, text_keys
+from agr_jax.inference.calibration import FOLDS, Calibration, as_numbers, folds_of, text_keys
 from agr_jax.inference.decoders import UNITS, Selections, in_units
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.familiarity import reference_of, typicality_of
@@ -34,6 +35,12 @@ def row_weights(documents: Sequence[Document], labels: np.ndarray, balanced: boo
     return weights
 
 
+def dealt(documents: Sequence[Document]) -> list[Document]:
+    """Held-out texts, each in its fold. Copies and near-copies share one."""
+    folds = folds_of(as_numbers(split_keys(documents))).tolist()
+    return [replace(each, fold=fold) for each, fold in zip(documents, folds, strict=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class Dev:
     """The dev texts, each in its fold."""
@@ -41,16 +48,19 @@ class Dev:
     documents: Documents
     labels: np.ndarray  # [N, A]
     weights: np.ndarray  # [N, A]
-    keys: np.ndarray  # their `text_keys`, from before they were cut
+    keys: np.ndarray  # the `text_keys` of the first so many, which are remembered as dev texts
 
     @classmethod
     def of(
         cls, documents: Sequence[Document], targets: Sequence[Target], balanced: bool, limit: int
     ) -> "Dev":
         """`limit` is the most tokens of a text that are read."""
-        keys, labels = text_keys(documents), labels_of(documents, targets)
-        cut = Documents([each.cut(limit) for each in in_folds(documents, keys)])
-        return cls(cut, labels, row_weights(documents, labels, balanced), keys)
+        labels, cut = labels_of(documents, targets), Documents([each.cut(limit) for each in dealt(documents)])
+        return cls(cut, labels, row_weights(documents, labels, balanced), text_keys(documents))
+
+    def neutral_calibration(self) -> Calibration:
+        folds = self.documents.folds[: len(self.keys)]
+        return Calibration.neutral(self.labels.shape[1])._replace(dev_keys=self.keys, dev_folds=folds)
 
     def counted(self, rows: np.ndarray, targets: np.ndarray | int) -> np.ndarray:
         """[folds, rows]: what each row counts for its target in each fold's fit."""
@@ -163,8 +173,7 @@ def with_blend(
     blend = replace(explainer.scorer, weights=dict(zip(parts, weights, strict=True)))
     logits = explainer.normalised(blend.summed(parts, dev.documents.folds), dev.documents)
     # The weights are a temperature already.
-    plain = Calibration.neutral(len(sizes))._replace(dev_keys=dev.keys)
-    calibration = _of_labels(logits, dev) if explainer.multi_label else plain
+    calibration = _of_labels(logits, dev) if explainer.multi_label else dev.neutral_calibration()
     return replace(explainer, scorer=blend, calibration=calibration), logits
 
 
@@ -191,7 +200,7 @@ def _calibration(explainer: Explainer, logits: np.ndarray, dev: Dev) -> Calibrat
 
 def _of_columns(targets: Sequence[Target], logits: np.ndarray, dev: Dev) -> Calibration:
     """A temperature for each."""
-    calibration = Calibration.neutral(len(targets))._replace(dev_keys=dev.keys)
+    calibration = dev.neutral_calibration()
     for target, (_, classes, *_) in enumerate(targets):
         rows, _ = dev.known([target])
         given = dev.labels[rows, target], dev.counted(rows, target)
@@ -205,4 +214,4 @@ def _of_labels(logits: np.ndarray, dev: Dev) -> Calibration:
     lines = [estimates.likeliest_line(*each) for each in dev.of_each_label(logits)]
     shifts = [estimates.best_shift(*each) for each in dev.of_each_label(logits)]
     scales, offsets = np.transpose(lines)
-    return Calibration(scales, offsets, np.transpose(shifts), dev.keys)
+    return dev.neutral_calibration()._replace(scales=scales, offsets=offsets, shifts=np.transpose(shifts))

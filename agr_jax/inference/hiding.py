@@ -1,48 +1,49 @@
-"""Between whole documents and what a model with --ignore sees of them."""
+"""Between a user's texts and what a model sees of them, as `core.redaction` has it."""
 
+from operator import is_
 from typing import NamedTuple
 
 import numpy as np
 
-from agr_jax.core.ignoring import Ignored
 from agr_jax.core.levels import from_levels
+from agr_jax.core.redaction import Redaction, on_own_tokens
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.results import Rationale, Result
 
+Places = np.ndarray | None  # as `Redaction.mapped` gives them
+
 
 class Hiding(NamedTuple):
-    ignored: Ignored
+    redaction: Redaction
 
-    def _of_all(self, documents: Documents) -> tuple[Documents, list[np.ndarray]]:
-        kept = [self.ignored.kept(each.tokens) for each in documents]
-        return Documents([*map(self.ignored.hidden, documents)]), kept
+    def _of_all(self, documents: Documents) -> tuple[Documents, list[Places]]:
+        each = [*map(self.redaction.mapped, documents)]
+        seen = [own for own, _ in each]
+        # Where nothing is hidden, all that was prepared for these documents serves again.
+        return documents if all(map(is_, seen, documents)) else Documents(seen), [own for _, own in each]
 
-    def __call__(self, documents: Documents) -> tuple[Documents, list[np.ndarray]]:
-        """What is seen, and the mask of it in each document."""
-        seen, kept = documents.prepared(self._of_all)
-        return seen.take(documents.rows), [kept[row] for row in documents.rows]
-
-
-def _spread(values: np.ndarray, kept: np.ndarray, elsewhere: object = 0) -> np.ndarray:
-    found = np.full(len(kept), elsewhere, values.dtype)
-    found[kept] = values
-    return found
+    def __call__(self, documents: Documents) -> tuple[Documents, list[Places]]:
+        """What is seen, and where each document's tokens are in it."""
+        seen, places = documents.prepared(self._of_all)
+        return seen.take(documents.rows), [places[row] for row in documents.rows]
 
 
-def whole_ranking(ranking: Ranking, kept: np.ndarray) -> Ranking:
-    return Ranking(_spread(ranking.levels, kept), _spread(ranking.best, kept))
+def whole_ranking(ranking: Ranking, places: Places) -> Ranking:
+    return Ranking(on_own_tokens(ranking.levels, places), on_own_tokens(ranking.best, places))
 
 
-def whole_rationales(result: Result, kept: np.ndarray) -> dict[int, Rationale]:
-    """An ignored token has no evidence and the lowest score, and is in no span."""
-    found = {}
+def whole_rationales(result: Result, places: Places) -> dict[int, Rationale]:
+    """An ignored token has no evidence and the lowest score. The tokens of a secret share its evidence."""
+    if places is None:
+        return dict(result.rationales)
+    found, sizes = {}, np.bincount(places + 1)[places + 1]
     for target, (mask, scores, own) in result.rationales.items():
         if own:
-            flip = own.flip and own.flip._replace(mask=_spread(own.flip.mask, kept))
             own = own._replace(
-                evidence=_spread(own.evidence, kept), against=_spread(own.against, kept), flip=flip
+                evidence=on_own_tokens(own.evidence, places) / sizes,
+                against=on_own_tokens(own.against, places),
+                flip=own.flip and own.flip._replace(mask=on_own_tokens(own.flip.mask, places)),
             )
-        found[target] = Rationale(
-            _spread(mask, kept), _spread(scores, kept, from_levels(np.zeros(1, int))[0]), own
-        )
+        lowest = from_levels(np.zeros(1, int))[0]
+        found[target] = Rationale(on_own_tokens(mask, places), on_own_tokens(scores, places, lowest), own)
     return found

@@ -11,11 +11,17 @@ from agr_jax.settings.groups import FileSettings
 
 _HELD_OUT = {
     "dev_accuracy": "Accuracy",
-    "dev_baseline_accuracy": "… TF-IDF",
+    "dev_baseline_accuracy": "… {baseline}",
+    "dev_commonest_accuracy": "… the commonest class",
     "dev_balanced_accuracy": "Balanced accuracy",
     "dev_label_f1": "Label F1",
     "dev_calibration_error": "Calibration error",
 }
+
+
+def baseline_name(method: str) -> str:
+    """What `baseline_accuracy` is of. The default model stores no TF-IDF, which would list its words."""
+    return "its n-grams alone" if method == "agent" else "TF-IDF"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +44,29 @@ class History:
     def from_lists(self) -> bool:
         return not (self.config.dataset or self.config.train_file)
 
+    @property
+    def baseline_name(self) -> str:
+        return baseline_name(self.config.method)
+
+    @property
+    def last_scores(self) -> Mapping[str, Any]:
+        """The last line that training logged with scores on held-out texts. It is empty if there is none."""
+        lines = (line for line in self.lines if "dev_accuracy" in line and line["step"] <= self.step)
+        return [{}, *lines][-1]
+
     def held_out(self, target: str | None) -> dict[str, dict[str, float]]:
         """The last scores that training logged: of one target, or a row for each and one for all."""
-        lines = (
-            line for line in reversed(self.lines) if "dev_accuracy" in line and line["step"] <= self.step
-        )
-        if (last := next(lines, None)) is None:
+        if not (last := self.last_scores):
             return {}
         each = last.get("targets", {})
         rows = (
             {**each, "(mean)": last} if target is None else {"All classes": {**last, **each.get(target, {})}}
         )
         return {
-            name: {title: own[key] for key, title in _HELD_OUT.items() if key in own}
+            name: {
+                title.format(baseline=self.baseline_name): own[key]
+                for key, title in _HELD_OUT.items()
+                if key in own
+            }
             for name, own in rows.items()
         }

@@ -26,7 +26,7 @@ def _mask(length: int, places: Sequence[int] | np.ndarray) -> np.ndarray:
     return mask
 
 
-def _tried(logits_of: LogitsOf, count: int, asked: Sequence[tuple[int, np.ndarray]]) -> list[list[Removal]]:
+def tried(logits_of: LogitsOf, count: int, asked: Sequence[tuple[int, np.ndarray]]) -> list[list[Removal]]:
     found: list[list[Removal]] = [[] for _ in range(count)]
     if asked:
         logits = logits_of(np.array([row for row, _ in asked]), [~mask for _, mask in asked])
@@ -45,7 +45,7 @@ def of_strongest(
         strongest = np.argsort(-np.abs(own), kind="stable")[: 2 * CHECKED].tolist()
         places = [place for place in strongest if tokens.count(tokens[place]) == 1][:CHECKED]
         asked += [(row, _mask(len(own), [place])) for place in places]
-    return _tried(logits_of, len(estimates), asked)
+    return tried(logits_of, len(estimates), asked)
 
 
 def flips(
@@ -65,8 +65,8 @@ def flips(
     """
     limits = [min(max(_FEW, int(_SHARE * len(own))), MOST_REMOVED, len(own) - 1) for own in support]
 
-    def smallest(row: int, tried: Sequence[Removal]) -> Removal | None:
-        found = (each for each in tried if each.mask.sum() <= limits[row] and changes(row, each))
+    def smallest(row: int, removals: Sequence[Removal]) -> Removal | None:
+        found = (each for each in removals if each.mask.sum() <= limits[row] and changes(row, each))
         return min(found, key=lambda each: int(each.mask.sum()), default=None)
 
     asked = []
@@ -78,5 +78,5 @@ def flips(
         if most >= least and held[-1] >= _HOPELESS * leads[row]:
             size = np.clip(1 + np.searchsorted(held, _AMPLY * leads[row]), least, most)
             asked.append((row, _mask(len(own), order[:size])))
-    more = _tried(logits_of, len(support), asked)
+    more = tried(logits_of, len(support), asked)
     return [smallest(row, [*own, *seen[row]]) for row, own in enumerate(more)]

@@ -53,6 +53,11 @@ class Prediction(NamedTuple):
         return _rounded(self.probabilities[self.choice])
 
     @property
+    def no_evidence(self) -> bool:
+        """Whether the verdict has no rationale, because it rests on nothing pointing to another class."""
+        return self.findings is not None and self.predicted in (None, self.choice) and not self.mask.any()
+
+    @property
     def runner_up(self) -> tuple[str, float]:
         """The likeliest other class, and its probability."""
         place = int(np.argmax(np.where(np.arange(len(self.classes)) == self.choice, -1, self.probabilities)))
@@ -87,6 +92,7 @@ class Prediction(NamedTuple):
         return found | {
             "evidence": (evidence.astype(float).round(4) + 0.0).tolist(),
             "against": self._spans(against),
+            "no_evidence": self.no_evidence,
             "runner_up": dict(zip(("label", "probability"), self.runner_up, strict=True)),
             "alone": _rounded(alone[self.choice]),
             "without": _rounded(without[self.choice]),
@@ -106,7 +112,7 @@ class Result(NamedTuple):
 
     @property
     def has_word(self) -> bool:
-        return any(map(is_word, self.explainer.ignored.hidden(self.document).tokens))
+        return any(map(is_word, self.explainer.redaction.seen(self.document).tokens))
 
     @property
     def abstains(self) -> bool:

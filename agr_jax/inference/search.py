@@ -12,6 +12,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from agr_jax.core import causal
+
 _Result = TypeVar("_Result")
 # It yields masks over the parts, and is sent the model's value for each.
 Asking = Generator[list[np.ndarray], Sequence[float], _Result]
@@ -22,7 +24,6 @@ _LATER_PASSES = (_REMOVING, _ADDING, _REMOVING) * 3
 _LEAST, _FEW_CAUSES = 16, 4  # a later pass gets half of the questions that are left, or so many; parts
 _FIRST_WEIGHT, _TURNS = 3, 4  # of the first pass in the mean; in which the passes fill each other's gaps
 _NOTHING, _UNSEEN, _OF_SIZE = 1e-6, 0.3, 0.3  # of a span's promise
-_SPANS_AT_ONCE = 256  # one shape, so one compilation
 
 
 class Found(NamedTuple):
@@ -54,12 +55,8 @@ class _Pass(NamedTuple):
 
 def _attributions(whole: float, spans: Sequence[_Span]) -> np.ndarray:
     """Eq. 5 for each span, where the values are a class's log-odds."""
-    from agr_jax.rewards import causal_attribution  # here, since predicting needs none of its imports
-
-    logits = np.zeros((3, -(-len(spans) // _SPANS_AT_ONCE) * _SPANS_AT_ONCE, 2), np.float32)
-    logits[:, : len(spans), 1] = np.transpose([(whole, span.before, span.after) for span in spans])
-    each = np.split(logits, logits.shape[1] // _SPANS_AT_ONCE, axis=1)
-    return np.concatenate([causal_attribution(*own, 1) for own in each])[: len(spans)]
+    log_odds = np.transpose([(whole, span.before, span.after) for span in spans])
+    return causal.attribution(*-np.logaddexp(0, -log_odds))  # type: ignore[no-any-return]
 
 
 class _Search:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agr_jax.core.levels import LEVELS, to_levels
-from agr_jax.core.masks import spans_of
+from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.sentences import sentence_ends
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.protocol import Documents, Ranking
@@ -16,7 +16,9 @@ _MOST_DECAY, _HALF_LENGTH, _REACH = 0.92, 10, 24  # the last two are in tokens
 _CLITICS = frozenset(
     each.replace("'", mark) for each in ["n't", "'s", "'m", "'d", "'re", "'ve", "'ll"] for mark in "'’`´"
 )
-_MAIN, _LEAST_AGAINST = 0.3, 0.1  # of the strongest evidence; in log-odds
+_MAIN = 0.3  # Evidence against is shown from this share of the strongest evidence on.
+_LEAST_AGAINST = 0.1  # A span against has at least this much, in log-odds.
+_SPANS_AGAINST = 2  # Each is checked by another reading of the text, so they are few.
 
 
 class Shape(NamedTuple):
@@ -73,12 +75,13 @@ def by_evidence(documents: Documents, _: np.ndarray, evidence: Sequence[np.ndarr
     return [ranking_of(spread(standardised(own), shape), shape) for own, shape in each]
 
 
-def main_against(evidence: np.ndarray, rationale: np.ndarray, shape: Shape) -> np.ndarray:
-    """The mask of the main evidence against. It has two tokens at most, or as many as the rationale."""
+def main_against(evidence: np.ndarray, rationale: np.ndarray, shape: Shape) -> list[np.ndarray]:
+    """The masks of the strongest spans against. They have two tokens at most, or as many as the rationale."""
     scores = spread(evidence, shape)
-    mask = (scores < -_MAIN * np.abs(scores).max(initial=0)) & ~rationale
+    mask = (scores < -_MAIN * np.abs(scores).max(initial=0)) & (evidence < 0) & ~rationale
     if mask.sum() > (most := max(2, rationale.sum())):
         mask &= scores < np.sort(scores[mask])[most]
-    for start, end in spans_of(mask):
-        mask[start:end] = evidence[start:end].sum() < -_LEAST_AGAINST and shape.words[start:end].any()
-    return mask
+    spans = sorted(
+        (evidence[slice(*each)].sum(), each) for each in spans_of(mask) if shape.words[slice(*each)].any()
+    )
+    return [mask_of([span], len(mask)) for total, span in spans[:_SPANS_AGAINST] if total < -_LEAST_AGAINST]

@@ -1,26 +1,83 @@
 """A rationale that holds a good part of the evidence, and is then grown until it gives the label alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from agr_jax.core import program_cache
+from agr_jax.core import causal
+from agr_jax.inference.calibration import log_softmax
 from agr_jax.inference.protocol import Masks
 from agr_jax.inference.removals import LogitsOf
+from agr_jax.inference.spans import Shape, spread
 
-_SPANS_TRIED, _FIRST_STEP, _FASTER = 3, 0.25, 1.5  # a step is a share of the rationale, and rises
-_REWARDS_AT_ONCE = 256  # one shape, so one compilation
+_SPANS_TRIED = 3  # So many spans compete in each round of growth.
+_FIRST_STEP = 0.25  # In the first round, a span is this share of the rationale.
+_FASTER = 1.5  # The share rises by this factor, so that a long text needs few rounds.
+_SLIGHT = 0.05  # Evidence below this share of the strongest is within the error of its estimate.
+_NOTHING = 1e-6  # A smaller change in log-odds is rounding.
 
 
-def first_mask(priorities: np.ndarray) -> np.ndarray:
-    """The best tokens: 3 of 12, 5 of 25, 17 of 150, 62 of 800.
+class Order(NamedTuple):
+    """The order in which one text's tokens join its rationale."""
 
-    The number does not go by the evidence. That is more scattered for some labels than for others, and a
-    rationale's size alone would then tell its label.
-    """
-    if not (count := len(priorities)):
-        return np.zeros(0, bool)
-    return priorities >= np.sort(priorities)[-max(1, round(max(count**0.7 / 2, count / 13)))]
+    ranks: np.ndarray  # [T] The highest comes first. Only tokens that belong together share one.
+    may_show: np.ndarray  # [T] Whether each token may be shown as a reason. The others come last.
+
+    @classmethod
+    def of(cls, priorities: np.ndarray, evidence: np.ndarray, shape: Shape, by_sentence: bool) -> "Order":
+        """A token is no reason if its evidence is against the class, or if nothing near it has any."""
+        units = shape.sentences if by_sentence else shape.units
+        own = np.bincount(units, evidence)[units] if by_sentence and len(units) else evidence
+        strongest = own.max(initial=0)
+        has_support = strongest > max(_NOTHING, -_SLIGHT * own.min(initial=0))
+        is_near_some = spread(np.abs(own), shape) > _NOTHING
+        may_show = has_support & is_near_some & (own >= -_SLIGHT * strongest)
+        keys = np.stack([-units, priorities, may_show])
+        order, ranks = np.lexsort(keys), np.zeros(len(units), int)
+        ranks[order[1:]] = np.diff(keys[:, order]).any(axis=0).cumsum()
+        return cls(ranks, may_show)
+
+    def first_mask(self) -> np.ndarray:
+        """The best tokens: 3 of 12, 5 of 25, 17 of 150, 62 of 800.
+
+        The number does not go by the evidence. That is more scattered for some labels than for others, and a
+        rationale's size alone would then tell its label.
+        """
+        count = len(self.ranks)
+        return self._best(self.may_show, max(1, round(max(count**0.7 / 2, count / 13))))
+
+    def _best(self, among: np.ndarray, size: int) -> np.ndarray:
+        if not among.any():
+            return among.copy()
+        return among & (self.ranks >= np.sort(self.ranks[among])[-min(size, among.sum())])
+
+    def next_masks(self, mask: np.ndarray, step: float, reads: float) -> list[np.ndarray]:
+        """The mask with each of the next best few sets of tokens.
+
+        With few `reads` left it tries one set, and hurries so as to end with all that may be shown. With
+        none left it gives the whole text, whose answer is known.
+        """
+        if not reads:
+            return [np.ones_like(mask)]
+        left = self.may_show & ~mask if (self.may_show & ~mask).any() else ~mask
+        taken, count = max(mask.sum(), 1), _SPANS_TRIED if reads > 2 * _SPANS_TRIED else 1
+        hurried = ((mask | left).sum() / taken) ** (1 / reads) - 1
+        size = len(mask) if reads == 1 else max(1, round(taken * max(step, hurried)))
+        found: list[np.ndarray] = []
+        while left.any() and len(found) < count:
+            found.append(mask | (span := self._best(left, size)))
+            left &= ~span
+        return found
+
+
+class Begun(NamedTuple):
+    """The rationales that growth starts from."""
+
+    masks: Masks
+    logits: np.ndarray  # [N, C], from each alone
+    rows: np.ndarray  # Only these may grow.
+    reads: np.ndarray  # [N] Each may try this many more masks.
 
 
 def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -29,37 +86,9 @@ def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return logits[..., own] - np.where(own, -np.inf, logits).max(axis=-1)
 
 
-def _next_spans(priorities: np.ndarray, mask: np.ndarray, step: float, reads: float) -> list[np.ndarray]:
-    """The mask with each of the next best few sets of tokens. Equal priorities stay together.
-
-    With few `reads` left, it tries one set, and hurries so as to end at the whole text, which is known.
-    """
-    if not reads:
-        return [np.ones_like(mask)]
-    found: list[np.ndarray] = []
-    left, count = ~mask, _SPANS_TRIED if reads > 2 * _SPANS_TRIED else 1
-    size = max(1, round(mask.sum() * max(step, mask.mean() ** (-1 / (reads + 1)) - 1)))
-    while left.any() and len(found) < count:
-        span = left & (priorities >= np.sort(priorities[left])[-min(size, left.sum())])
-        found.append(mask | span)
-        left &= ~span
-    return found
-
-
-def _rewards(*arguments: np.ndarray) -> np.ndarray:
-    from agr_jax.rewards import causal_reward  # here, since predicting needs none of its imports
-
-    count, found = len(arguments[0]), []
-    with program_cache.borrowed():
-        for start in range(0, count, _REWARDS_AT_ONCE):
-            rows = np.minimum(np.arange(start, start + _REWARDS_AT_ONCE), count - 1)
-            found.append(causal_reward(*(each[rows] for each in arguments)))  # type: ignore[arg-type]
-    return np.concatenate(found)[:count]
-
-
-def compile_reward(classes: int) -> None:
-    """Or the first rationale that has to grow waits for that."""
-    _rewards(*np.zeros((3, 1, classes)), np.zeros(1, int))
+def _rewards(whole: np.ndarray, before: np.ndarray, after: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    of_class = (log_softmax(each)[np.arange(len(classes)), classes] for each in (whole, before, after))
+    return causal.reward(causal.attribution(*of_class), after.argmax(axis=1) == classes)  # type: ignore[no-any-return]
 
 
 def grown(
@@ -67,32 +96,31 @@ def grown(
     whole: np.ndarray,
     classes: np.ndarray,
     corrections: np.ndarray,
-    priorities: Sequence[np.ndarray],
-    firsts: Masks,
-    reads: np.ndarray | float = np.inf,
+    orders: Sequence[Order],
+    begun: Begun,
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each text's rationale, and the [N, C] logits from it alone.
 
     While a rationale does not get its class, a few spans are tried and the one of the highest reward (Eq. 7)
-    joins it. The whole text is always enough. A class that the whole text does not get is not grown for.
+    joins it. The whole text is always enough.
 
     Args:
         whole: [N, C] logits of the whole texts.
-        corrections: [L, N, C], each added to the logits in turn. The first decides the verdict, and a
-            rationale must get its class under every one that leaves the whole text that class.
-        priorities: each text's spans are tried from the highest down.
-        firsts: the masks to start from.
-        reads: [N] the most masks to try beyond those.
+        corrections: [L, N, C], each added to the logits in turn. The first decides the verdict. While it has
+            tokens left that may be shown, a rationale must also get its class under every other one that
+            leaves the whole text that class.
+        orders: in which each text's spans are tried.
     """
     holds = margins(whole + corrections, classes) >= 0
-    masks, rows, step = [*firsts], np.arange(len(whole)), _FIRST_STEP
-    logits, left = logits_of(rows, masks), np.zeros(len(rows)) + reads
-    while True:
+    masks, logits, rows = [*begun.masks], begun.logits.copy(), begun.rows
+    left, step = begun.reads.astype(float), _FIRST_STEP
+    while len(rows):
         lacking = (margins(logits[rows] + corrections[:, rows], classes[rows]) <= 0) & holds[:, rows]
+        lacking[1:] &= np.array([(orders[row].may_show & ~masks[row]).any() for row in rows], bool)
         rows = rows[lacking.any(axis=0) & holds[0, rows] & [not masks[row].all() for row in rows]]
         if not len(rows):
-            return masks, logits
-        tried = [_next_spans(priorities[row], masks[row], step, left[row]) for row in rows]
+            break
+        tried = [orders[row].next_masks(masks[row], step, left[row]) for row in rows]
         left[rows] -= [*map(len, tried)]
         owners, candidates = np.repeat(rows, [*map(len, tried)]), [mask for each in tried for mask in each]
         found, shift = logits_of(owners, candidates), corrections[0, owners]
@@ -100,3 +128,13 @@ def grown(
         for index in np.argsort(rewards, kind="stable"):  # a row's best comes last
             masks[owners[index]], logits[owners[index]] = candidates[index], found[index]
         step *= _FASTER
+    return masks, logits
+
+
+def parted(levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The levels, with those outside the mask lowered so that a threshold gives the mask."""
+    if mask.all() or not mask.any():
+        return levels
+    levels = levels.clip(1)
+    overlap = max(0, 1 + levels[~mask].max() - levels[mask].min())
+    return np.where(mask, levels, (levels - overlap).clip(0))

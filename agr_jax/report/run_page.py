@@ -109,7 +109,7 @@ def _worst_first(found: Mapping[str, Any]) -> list[str]:
 def _settings(config: Any) -> dict[str, Any]:
     """A page gets passed around, so it tells nothing of its author's folders."""
     settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {}, ())}
-    settings |= {"ignore": ",".join(config.ignore)} if config.ignore else {}
+    settings |= {"ignore": f"a list of {len(config.ignore)}"} if config.ignore else {}
     for name in ("architecture", *(of_players_alone(settings) if config.method == "agent" else ["finetune"])):
         settings.pop(name, None)
     if isabs(config.pretrained_model):
@@ -146,7 +146,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
     lines = history.lines if history else []
     lines = [{**line, **line.get("targets", {}).get(name, {})} for line in lines]
     checks, stages = _curves([line for line in lines if line["stage"] != "held_out"])
-    plain = [each for each in shown.values() if explainer.ignored.hidden(each.document) is each.document]
+    plain = [each for each in shown.values() if explainer.redaction.seen(each.document) is each.document]
     steps = [] if target is None else guidance.steps(explainer, [each.of(target) for each in plain], target)
     tradeoff = {} if target is None else f1_by_sparsity(explainer, results, target)
     return render(

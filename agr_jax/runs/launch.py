@@ -18,6 +18,7 @@ from agr_jax.core.addresses import path_of
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.extras import require_extra
 from agr_jax.core.facts import DataFacts
+from agr_jax.core.redaction import digests_of
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.vector_files import locate
 from agr_jax.encoders import with_encoder
@@ -39,10 +40,16 @@ from agr_jax.training.loop import train_together
 log = logging.getLogger("agr_jax")
 
 
+def _with_digests(asked: Config, source: Config | None) -> Config:
+    """The words of --ignore as they are stored, with those that the source of --agent_from ignores."""
+    ignored = digests_of([*asked.ignore, *(source.ignore if source else ())])
+    return asked.replace(ignore=ignored) if ignored else asked
+
+
 def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> tuple[Config, Method]:
     """What the user asked for, resolved for its method: `own`, or else the one that the config names."""
     source = settings_of_source(asked)
-    asked = asked.with_defaults({"ignore": source.ignore} if source and source.ignore else {})
+    asked = _with_digests(asked, source)
     usual = (
         usual_method(asked.given, from_lists, source.method if source else "")
         if jax.process_count() == 1
@@ -80,6 +87,7 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
     if (name := method.name if method else named) not in ("", stored.method):
         raise _differs(folder, "method", stored.method, name)
     method = described.method(method)
+    asked = _with_digests(asked, settings_of_source(asked)) if asked.ignore else asked
     asked, stored = asked.for_method(method), stored.for_method(method)
     for name in asked.given:
         was, value = getattr(stored, name), getattr(asked, name)
@@ -99,6 +107,8 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
 
 
 def _differs(folder: Path, flag: str, was: object, value: object) -> AgrError:
+    if flag == "ignore":  # Its digests would tell a reader nothing.
+        was, value = "(its list)", "(this list)"
     return AgrError(
         f"{folder} holds a run with --{flag}={was}, which differs from --{flag}={value}. "
         "Give the same settings to resume it, or choose another --workdir."
@@ -201,8 +211,6 @@ def opened(
                 if devices.is_writer():
                     _describe(run, facts)
             starting.close()
-            if not run.finished:
-                runtime.announce(run.config)
             if isinstance(run, SavedRun):
                 complete(run, loader.shares_judge)
         yield run
@@ -210,6 +218,8 @@ def opened(
 
 def train_alike(runs: Sequence[SavedRun | AgentRun]) -> None:
     """Runs of the same data and static settings, to the end. Trained players are one program."""
+    if unfinished := [run for run in runs if not run.finished]:
+        runtime.announce(unfinished[0].config, len(unfinished))
     for run in runs:
         if isinstance(run, AgentRun):
             run.train()

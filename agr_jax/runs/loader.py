@@ -9,8 +9,8 @@ from typing import Any
 from agr_jax.config import Config
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
-from agr_jax.core.ignoring import Ignored
-from agr_jax.data.corpus import Corpus, load_corpus, without_words
+from agr_jax.core.redaction import Redaction
+from agr_jax.data.corpus import Corpus, load_corpus, redacted
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.vector_files import locate
 from agr_jax.data.vocabularies import build_vocabulary
@@ -49,7 +49,7 @@ class Loader:
             require_same_data(corpus.fingerprint, vectors_hash, folder, remedy)
         sizes = config.max_length, config.dev_examples, config.embedding_size, config.encoder, config.window
         marks = config.supervise and (DataSpec.of(config), config.keep_overlap)
-        key = corpus.fingerprint, vectors_hash, sizes, config.architecture, marks
+        key = corpus.fingerprint, corpus.groups_copies, vectors_hash, sizes, config.architecture, marks
         data, home = self._dataset.get(key, (None, folder.path))
         if data is None or (folder.exists() and not _same_start(home, folder.path)):
             vectors = vectors_hash if config.vectors.startswith("hf:") else config.vectors
@@ -71,12 +71,14 @@ class Loader:
         self._dataset.clear()
 
     def corpus(self, config: Config, folder: RunFolder) -> Corpus:
-        key = DataSpec.of(config), config.keep_overlap, config.ignore
+        recorded = folder.description().facts if folder.exists() else None
+        groups_copies = recorded.groups_copies if recorded else True
+        key = DataSpec.of(config), config.keep_overlap, groups_copies, config.ignore, config.redact
         if key not in self._corpus:
             self._corpus.clear()  # first, so that two corpora are never in memory
-            self._corpus[key] = without_words(self.given or load_corpus(*key[:2]), Ignored(config.ignore))
-        recorded = folder.description().facts.fingerprint if folder.exists() else ""
-        return self._corpus[key].as_recorded(recorded)
+            corpus = self.given.divided(groups_copies) if self.given else load_corpus(*key[:3])
+            self._corpus[key] = redacted(corpus, Redaction.of(config))
+        return self._corpus[key].as_recorded(recorded.fingerprint if recorded else "")
 
     def _vectors_hash(self, vectors: str, folder: RunFolder) -> str:
         """Of a model on the Hub, its name and commit. A folder keeps the one that it began with."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from agr_jax.core.documents import Document
 from agr_jax.encoders.transformer import passages
-from agr_jax.inference import sufficient
 from agr_jax.inference.explainer import Explainer
 from agr_jax.text.texts import width_for
 
@@ -37,4 +36,3 @@ def warm_up(explainer: Explainer) -> None:
     for count, width in _shapes(explainer):
         documents = [Document.of("a " * max(width - _FRAME, 2), "a" if explainer.paired else None)] * count
         list(explainer.stream(documents.copy))
-    sufficient.compile_reward(max(len(target.classes) for target in explainer.targets))

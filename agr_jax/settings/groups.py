@@ -62,6 +62,10 @@ class TextSettings(Group):
 
     keep_overlap: bool = setting(False, "Keep training texts that are also in the dev or the test set.")
     ignore: tuple = setting((), "WORD,WORD: words or phrases that the model never sees, in any letter case.")
+    redact: bool = setting(
+        None,
+        "Show the model only the kind of an e-mail address, key or long number. Default: on your own data.",
+    )
     vectors: str = source("A word-vector file, or hf:<model>. Without it, embeddings are learned.")
     max_length: int = setting(
         None,

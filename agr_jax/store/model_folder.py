@@ -16,10 +16,10 @@ from flax import traverse_util
 from agr_jax.core.addresses import is_address
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
+from agr_jax.store import upgrade
 from agr_jax.store.checkpoints import flattened
 from agr_jax.store.description import CONFIG_FILE, PACKING, damaged
 from agr_jax.store.folder import MODEL_FILES, RunFolder
-from agr_jax.store.upgrade import FORMAT_VERSION
 from agr_jax.text import hub
 from agr_jax.text.vocabulary import WORDS_FILE
 
@@ -45,7 +45,8 @@ def _without_folders(source: str) -> str:
 
 def _described(description: Mapping[str, Any]) -> dict[str, Any]:
     """With each file by its name alone."""
-    found, facts = dict(description), dict(description["data"])
+    found = upgrade.settings(description)
+    facts = dict(found["data"])
     found |= {name: _file_name(found[name]) for name in _PATHS} | {"data_dir": ""}
     found |= {name: _without_folders(found[name]) for name in ("encoder", "vectors")}
     found["options"] = {
@@ -53,7 +54,7 @@ def _described(description: Mapping[str, Any]) -> dict[str, Any]:
     }
     facts["sources"] = {_file_name(path): digest for path, digest in facts["sources"].items()}
     return found | {
-        "format_version": FORMAT_VERSION,
+        "format_version": upgrade.FORMAT_VERSION,
         "data": facts | {"vectors_hash": _without_folders(facts["vectors_hash"])},
     }
 
@@ -65,7 +66,7 @@ def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, 
     parts = {"weights": snapshot["weights"], "dev": snapshot["dev"], "arrays": kept}
     arrays = flattened(parts | {"vectors": words.pop("vectors", None)})
     # Without the dev texts' hashes, nothing reads what was fitted without those texts.
-    arrays["dev.calibration.dev_keys"] = np.zeros(0, np.uint64)
+    arrays |= {f"dev.calibration.{name}": np.zeros(0, np.uint64) for name in ("dev_keys", "dev_folds")}
     arrays |= {key: arrays[key][:1] for key in _WITH_FITS if is_agent}
     files = {_TOKENIZER: arrays.pop(_TOKENIZER_KEY).tobytes()} if _TOKENIZER_KEY in arrays else {}
     files |= {WORDS_FILE: json.dumps(words).encode()} if words else {}

@@ -15,7 +15,7 @@ from agr_jax.config import Config
 from agr_jax.core.arrays import Params
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import DataFacts, columns_of
-from agr_jax.core.ignoring import Ignored
+from agr_jax.core.redaction import Redaction
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
 from agr_jax.inference.protocol import Scorer
@@ -50,11 +50,12 @@ class Snapshot:
         """`own` is the run's method, unless that is built in."""
         described = Description.from_json(self.description, Path(self.path))
         method, facts = described.method(own), described.facts
-        config, ignored = described.config.for_method(method), Ignored(described.config.ignore)
+        config, redaction = described.config.for_method(method), Redaction.of(described.config)
+        dev = upgrade.with_dev_folds(self.dev)
         if method is agent_alone.METHOD:
             alone = AgentParts(config, facts, self.arrays)
             history = self.history(config, facts, lambda: alone.references)
-            return replace(with_dev_arrays(alone.explainer(), self.dev), history=history, ignored=ignored)
+            return replace(with_dev_arrays(alone.explainer(), dev), history=history, redaction=redaction)
         parts = FixedParts(config.fixed(), method, facts, Vocabulary(**self.vocabulary), self.arrays)
 
         @cache
@@ -68,8 +69,8 @@ class Snapshot:
             return parts.references
 
         history = self.history(config, facts, references)
-        explainer = with_dev_arrays(parts.explainer(self.weights), self.dev)
-        return replace(explainer, history=history, coverage=config.coverage, ignored=ignored)
+        explainer = with_dev_arrays(parts.explainer(self.weights), dev)
+        return replace(explainer, history=history, coverage=config.coverage, redaction=redaction)
 
     def history(
         self, config: Config, facts: DataFacts, references: Callable[[], Mapping[str, Scorer]]

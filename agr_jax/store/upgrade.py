@@ -18,7 +18,8 @@ import numpy as np
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import labels_of
-from agr_jax.inference.calibration import FOLDS, Calibration
+from agr_jax.core.redaction import digests_of
+from agr_jax.inference.calibration import FOLDS, Calibration, folds_of
 from agr_jax.inference.history import History
 from agr_jax.methods import METHODS
 from agr_jax.scorers.tfidf import Tfidf
@@ -26,12 +27,15 @@ from agr_jax.settings.groups import NO_QUERY
 
 log = logging.getLogger("agr_jax")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
     """Of config.json. A setting that came later is as it was without it, whatever a preset makes it now."""
-    found = {"query_column": NO_QUERY, "balanced_epochs": False, "adjust": False, **recorded}
+    found = {"query_column": NO_QUERY, "balanced_epochs": False, "adjust": False, "redact": False, **recorded}
+    found["ignore"] = digests_of(found.get("ignore", ()))  # Format 3 has the words themselves.
+    # Before format 4, a split kept only exact copies together.
+    found["data"] = {"groups_copies": False, **found["data"]}
     if found.get("preset") and not found.get("method_source") and found["method"] in METHODS:
         found["options"] = {**METHODS[found["method"]].options, **found.get("options", {})}
     return found
@@ -76,6 +80,12 @@ def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any] | 
     }
 
 
+def with_dev_folds(dev: Mapping[str, Any]) -> dict[str, Any]:
+    """Before format 4, a dev text's fold went by its own hash, and was not stored."""
+    calibration = dev["calibration"]
+    return {**dev, "calibration": {"dev_folds": folds_of(calibration["dev_keys"]), **calibration}}
+
+
 def arrays(name: str, stored: dict[str, Any]) -> dict[str, Any]:
     """Of an .npz file. In format 2, the sections of a single label count no target."""
     return stored | {"targets": max(int(stored["targets"]), 1)} if name == "sections" else stored
@@ -97,7 +107,8 @@ def baseline(history: History) -> Tfidf | None:
     try:
         spec = DataSpec.of(history.files).resolved()
         if not history.from_lists and {*map(sha256, training_paths(spec))} <= {*facts.sources.values()}:
-            train = load_corpus(spec, history.config.keep_overlap).as_recorded(facts.fingerprint).train
+            corpus = load_corpus(spec, history.config.keep_overlap, facts.groups_copies)
+            train = corpus.as_recorded(facts.fingerprint).train
             labels = labels_of(train, facts.targets)
             if np.bincount(labels[labels >= 0]).tolist() == facts.targets[0].counts:
                 return Tfidf.fit((each.tokens for each in train), labels, np.ones(labels.shape))

@@ -107,7 +107,7 @@ def facts_of(corpus: Corpus, vectors_hash: str = "", marks_hash: str = "") -> Da
         targets=classes if targets[0].name else (),
     )
     origin = corpus.fingerprint, vectors_hash, corpus.sources, marks_hash, corpus.dev_was_replaced
-    return DataFacts(corpus.name, corpus.synthetic, targets, sizes, *origin)
+    return DataFacts(corpus.name, corpus.synthetic, targets, sizes, *origin, corpus.groups_copies)
 
 
 def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vectors_hash: str) -> Dataset:

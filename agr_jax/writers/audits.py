@@ -31,8 +31,8 @@ def _evidence(issue: Mapping[str, Any]) -> str:
 
 def summary(found: Mapping[str, Any]) -> Iterator[str]:
     issues, groups = found["label_issues"], found["duplicates"]
-    likely = sum(issue["score"] > 0.5 for issue in issues)
-    yield f"Labels: {len(issues):,} to check in {found['examples']:,} rows; {likely:,} are probably wrong."
+    wrong = found["estimated_wrong"]
+    yield f"Labels: {len(issues):,} to check in {found['examples']:,} rows; about {wrong:,} are wrong."
     for issue in issues[:_SHOWN]:
         change = f"{_short(_of(issue, 'label'), 40)} -> {_short(issue['suggested'], 40)}"
         yield f"  line {issue['line']}: {change} ({issue['score']:.2f}), for: {_short(_evidence(issue), 50)}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agr_jax import __version__
-from agr_jax.core.wording import listing, printable
+from agr_jax.core.wording import printable
 from agr_jax.evaluation import shortfalls
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
@@ -36,13 +36,20 @@ def _limits(explainer: Explainer, history: History) -> Iterator[str]:
         yield f"It abstains on about {1 - explainer.coverage:.0%} of such texts, and on stranger ones."
     yield "A rationale is what the model goes by, which need not be what a person would mark."
     if history.config.ignore:
-        yield f"It never sees: {_text(listing(history.config.ignore, 50))}."
+        yield f"It ignores a list of {len(history.config.ignore)} words or phrases, which it holds as hashes."
     if history.facts.synthetic:
         yield "It was trained on synthetic texts."
     if history.config.supervise:
         yield "Its rationales were supervised by people's marks."
-    words = ", but its vocabulary lists their words" * (explainer.selects_first)
-    yield f"It holds no training text{words}. Like any fitted model it reflects its data."
+    if history.config.redact:
+        yield "It never saw an e-mail address, a key or a long number, but only the kind of each."
+    else:
+        yield "It read any e-mail address, key or long number in its training texts, and may give them away."
+    held = "Its vocabulary lists" if explainer.selects_first else "Its weights can give away"
+    yield (
+        f"It holds no whole training text. {held} words of those texts, names too, and whoever guesses a "
+        "phrase can test whether it goes with a class."
+    )
 
 
 def model_card(explainer: Explainer) -> str:

@@ -85,7 +85,7 @@ def test_it_stores_no_text_and_no_vector_of_one(fit, tickets):
 def test_evaluate_scores_dev_rows_by_a_fit_without_them(fit, agr, tiny_model, tmp_path):
     """The labels are noise, which a fit on all rows learns by heart."""
     random = np.random.default_rng(0)
-    rows = [(" ".join(map(str, random.integers(1000, 9999, 4))), "ab"[n % 2]) for n in range(600)]
+    rows = [(", ".join(map(str, random.integers(1000, 9999, 4))), "ab"[n % 2]) for n in range(600)]
     with (tmp_path / "noise.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "label"), *rows])
     flags = f"--train_file={tmp_path / 'noise.csv'}", f"--encoder={tiny_model}"

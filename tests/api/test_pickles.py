@@ -35,7 +35,15 @@ def test_an_estimator_keeps_its_own_model(tmp_path, fate):
 
 @pytest.mark.parametrize(
     "name",
-    ["format_1", "format_2_columns", "format_2_tags", "format_2_transformer", "format_3", "format_3_agent"],
+    [
+        "format_1",
+        "format_2_columns",
+        "format_2_tags",
+        "format_2_transformer",
+        "format_3",
+        "format_3_agent",
+        "format_4_agent",
+    ],
 )
 def test_a_loaded_model_explains_scores_and_reports_as_before(name, tmp_path):
     folder = shutil.copytree(FIXTURES / name / "run", tmp_path / "run")

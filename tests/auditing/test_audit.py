@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import agr_jax
-from agr_jax.auditing import duplicates, wrong_labels
-from agr_jax.core.documents import Document
+from agr_jax.auditing import wrong_labels
 from experiments import planted
 from tests.report.test_browser import CHROMIUM, opened
 
@@ -162,20 +161,22 @@ def test_only_what_its_meaning_does_not_explain_is_suspect(agr, tiny, tmp_path):
         )
 
 
-def test_near_copies_and_only_those():
-    text = "my card has not arrived and it has been two whole weeks now"
-    texts = [
-        text,
-        "another thing entirely",
-        text.replace("weeks", "weekz"),
-        ":)",
-        ":(",
-        "",
-        "",
-        ": )",
-        text[:30],
-    ]
-    assert duplicates.groups([*map(Document.of, texts)]) == [[0, 2], [3, 7]]
+def test_many_wrong_labels_are_counted_and_all_listed(tiny_model):
+    (texts, labels), random = tickets(), np.random.default_rng(1)
+    flips = {*random.permutation(300)[:90].tolist()}
+    given = [random.choice(sorted({*THINGS} - {x})) if n in flips else x for n, x in enumerate(labels)]
+    found = agr_jax.audit(texts, given, encoder=tiny_model)
+    assert found["estimated_wrong"] == pytest.approx(90, rel=0.2)
+    assert len(flips & {each["row"] for each in found["label_issues"]}) >= 81
+    assert agr_jax.audit(texts, labels, encoder=tiny_model)["estimated_wrong"] <= 3
+
+
+def test_a_class_s_own_name_is_no_suspect(tiny_model):
+    texts, labels = tickets()
+    texts = [f"{texts[n - 1 + n % 12 // 3]} zorvex" if n % 6 == 1 else text for n, text in enumerate(texts)]
+    for name, is_suspect in (("login", True), ("Zorvex_questions", False)):
+        cues = agr_jax.audit(texts, [x.replace("login", name) for x in labels], encoder=tiny_model)["cues"]
+        assert [cue["suspect"] for cue in cues[name] if cue["phrase"] == "zorvex"] == [is_suspect]
 
 
 def test_a_pair_is_confused_only_if_both_ways():

@@ -8,7 +8,7 @@ import pytest
 
 import agr_jax
 from agr_jax.core.documents import Document
-from agr_jax.core.ignoring import Ignored
+from agr_jax.core.redaction import Redaction
 from experiments import planted
 from tests.auditing.test_audit import tickets
 
@@ -18,9 +18,9 @@ ADDED = ["ZORVEX my parcel zorvex is late. Refund it! Sent zorvex from, me", "pa
 
 
 def test_phrases_match_whole_tokens_and_spans_move():
-    hidden = Ignored(["b c", "E"]).hidden(Document(tuple("abcdebf"), rationale=((2, 6),), query="e x"))
+    hidden = Redaction(["b c", "E"]).seen(Document(tuple("abcdebf"), rationale=((2, 6),), query="e x"))
     assert (hidden.tokens, hidden.rationale, hidden.query) == (tuple("adbf"), ((1, 3),), "x")
-    assert Ignored(["art"]).kept(["party", "Art"]).tolist() == [True, False]
+    assert Redaction(["art"]).seen(Document.of("party Art")).text == "party"
     assert agr_jax.Config(ignore='zorvex, "sent from, me",') == agr_jax.Config(
         ignore=["sent from, me", "zorvex"]
     )
@@ -41,7 +41,9 @@ def test_the_words_are_never_seen(way, tiny_model, tiny_settings, tmp_path):
     for model in (pickle.loads(pickle.dumps(trained)), agr_jax.load(tmp_path / "saved")):
         np.testing.assert_array_equal(model.predict_proba(ADDED), clean.predict_proba(PLAIN))
     for ours, theirs in zip(trained.explain(ADDED), clean.explain(PLAIN), strict=True):
-        kept = Ignored(IGNORE).kept(ours["tokens"])
+        kept = np.array(
+            [x.lower() not in ("zorvex", "sent", "from", ",", "me") for x in ours["tokens"]], bool
+        )
         for key in {"mask", "evidence"} & ours.keys():
             assert np.array(ours[key])[kept].tolist() == theirs[key] and not np.array(ours[key])[~kept].any()
         assert [ours.get(key) for key in ("abstain", "familiarity")] == [
@@ -55,6 +57,8 @@ def test_the_words_are_never_seen(way, tiny_model, tiny_settings, tmp_path):
     assert trained.evaluate(dirty, labels)["accuracy"] == clean.evaluate(texts, labels)["accuracy"]
     trained.report(tmp_path / "report.html", ADDED)
     assert "zorvex" not in json.dumps(trained._stored[0].vocabulary.get("words", ()))
+    for file in (file for file in tmp_path.glob("[rs]*/**/*") if file.is_file()):
+        assert b"zorvex" not in file.read_bytes().lower(), file
     if way == "agent":
         with pytest.raises(agr_jax.AgrError, match="it has --ignore"):
             trained.save(tmp_path / "onnx", "onnx")
@@ -62,6 +66,10 @@ def test_the_words_are_never_seen(way, tiny_model, tiny_settings, tmp_path):
             agr_jax.Config(agent_from=tmp_path / "saved"), dirty, labels, workdir=tmp_path / "later"
         )
         assert later.config.ignore == trained.config.ignore
+        more = agr_jax.Config(agent_from=tmp_path / "saved", ignore="parcel")
+        for _ in ("trained", "resumed"):
+            later = agr_jax.train(more, dirty, labels, workdir=tmp_path / "more")
+        np.testing.assert_array_equal(*later.predict_proba(["zorvex late parcel", "late"]))
 
 
 def test_the_flag_cannot_change_or_empty_a_class(agr, tiny_model, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import agr_jax
+from tests.core.test_redaction import NO_SECRETS, SECRETS
 from tests.encoders.models import write_sentence_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -78,6 +79,12 @@ def test_with_a_prompt_and_another_pooling(tmp_path):
 @pytest.mark.slow
 def test_with_the_published_encoder(tmp_path):
     assert_agrees(fitted("hf:sentence-transformers/all-MiniLM-L6-v2"), tmp_path)
+
+
+def test_the_tokenizer_hides_secrets_as_the_library_does(tiny_model, tmp_path):
+    model, texts = fitted(tiny_model), [f"my parcel {each}, error 5012" for each in (*SECRETS, *NO_SECRETS)]
+    model.save(tmp_path, "onnx")
+    np.testing.assert_allclose(answers(tmp_path, texts)[0], model.predict_proba(texts), atol=1e-4)
 
 
 def test_several_targets(tiny_model, tmp_path):

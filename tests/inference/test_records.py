@@ -54,7 +54,7 @@ def test_both_halves_of_a_word_are_shown():
 
 def test_a_terminal_and_a_notebook_show_it_without_colour():
     found = record("tasty fresh tasty . pricey")
-    assert found.highlighted() == "positive (0.95): [[tasty fresh tasty]] . ~~pricey~~  (next: negative 0.05)"
+    assert found.highlighted() == "positive (0.95): [[tasty fresh]] tasty . ~~pricey~~  (next: negative 0.05)"
     assert "\x1b[4m~~pricey~~\x1b[0m" in found.highlighted(colour=True)
     assert (
         '<s title="evidence against">pricey</s>' in found._repr_html_()

@@ -31,9 +31,9 @@ def grown(evidence, counts=(1, 1), asked=None):
     whole = logits(rows, [np.ones(len(each), bool) for each in evidence])
     classes = whole.argmax(axis=1) if asked is None else np.full(len(rows), asked)
     leanings = np.multiply.outer([0, -1], np.tile(np.log(counts), (len(rows), 1)))
-    masks, found = sufficient.grown(
-        logits, whole, classes, leanings, priorities, [own == 0 for own in priorities]
-    )
+    firsts, orders = [own == 0 for own in priorities], [sufficient.Order(own, own <= 0) for own in priorities]
+    begun = sufficient.Begun(firsts, logits(rows, firsts), rows, np.full(len(rows), np.inf))
+    masks, found = sufficient.grown(logits, whole, classes, leanings, orders, begun)
     assert found == pytest.approx(logits(rows, masks))
     return [np.flatnonzero(mask).tolist() for mask in masks]
 
@@ -60,7 +60,8 @@ def test_a_long_text_tries_few_sizes():
 
 
 def test_the_first_size_goes_by_the_length_alone():
-    sizes = [sufficient.first_mask(-np.arange(length)).sum() for length in (0, 1, 12, 25, 150, 800)]
+    orders = (sufficient.Order(-np.arange(n), np.ones(n, bool)) for n in (0, 1, 12, 25, 150, 800))
+    sizes = [order.first_mask().sum() for order in orders]
     assert sizes == [0, 1, 3, 5, 17, 62]
 
 

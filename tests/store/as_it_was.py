@@ -13,7 +13,9 @@ from agr_jax.store.folder import RunFolder
 
 def _assert_same(found, was, key=""):
     if isinstance(was, dict):
-        for name in was:
+        # Format 3 gave arbitrary reasons for a label that rests on none.
+        is_emptied = found.get("no_evidence") and "no_evidence" not in was
+        for name in was.keys() - ({"mask", "spans", "alone", "without"} if is_emptied else set()):
             _assert_same(found[name], was[name], name)
     elif isinstance(was, float) or key in ("scores", "evidence"):
         assert found == pytest.approx(

@@ -11,6 +11,10 @@ from agr_jax.scorers.linear_machine import fit_machine
 
 _MOST_WEIGHTS, _MOST_TOKENS = 4_000_000, 6_000_000
 _SHORT_PIECE = 2.2  # letters. Where the mean one has fewer, words are spelled out, and need longer runs
+_TEXTS_OF_A_RUN = 3  # A run of pieces in fewer texts gets no weight, or a rare name could be spelled out.
+_ROWS_TO_TRUST = (
+    15  # A machine is as sure of a few rows as of many, so with this many its weights are halved.
+)
 
 
 def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
@@ -26,11 +30,14 @@ def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) ->
     longest = _longest(tokenizer, encoded.texts)
     inputs, trials = presence(encoded, longest), rows.trials(among, folds)
     seen = inputs[np.searchsorted(every, np.unique(np.concatenate(trials)))].getnnz(axis=0)
+    singles = [
+        bucket_of(side, np.arange(len(tokenizer.splitter.spellings))) for side in range(1 + tokenizer.paired)
+    ]
     common = np.flatnonzero(seen > 1)
+    common = common[(seen[common] >= _TEXTS_OF_A_RUN) | np.isin(common, singles)]
     common = np.sort(common[np.argsort(-seen[common], kind="stable")[: _MOST_WEIGHTS // rows.size]])
     model = Ngrams(np.append(common, BUCKETS).astype(np.int32), np.zeros(0), np.zeros(0), np.array(longest))
-    inputs, pieces = known(inputs, model)[:, :-1], np.arange(len(tokenizer.splitter.spellings))
-    is_single = np.isin(common, [bucket_of(side, pieces) for side in range(1 + tokenizer.paired)])
+    inputs, is_single = known(inputs, model)[:, :-1], np.isin(common, singles)
     weights, bias = [], []
     for trial in trials:
         own = inputs[np.searchsorted(every, trial)]
@@ -43,6 +50,8 @@ def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) ->
             weights[-1][used], bias[-1][:] = (
                 np.concatenate(part, axis=-1) for part in zip(*each, strict=True)
             )
+            for own in (weights[-1], bias[-1]):
+                own *= len(trial) / (len(trial) + _ROWS_TO_TRUST)
     logits = [
         inputs[np.searchsorted(every, fold)] @ weights[n][:-1] + bias[n] for n, fold in enumerate(folds)
     ]

@@ -1,7 +1,6 @@
 """The order of an agent's fit, and what it decides from the data."""
 
 import logging
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from agr_jax.agent.encoder import Encoder
 from agr_jax.agent.fitting.linear import fit_ngrams
+from agr_jax.agent.fitting.rare import rare_gains
 from agr_jax.agent.fitting.ridge import fit_head, loss_of
 from agr_jax.agent.fitting.rows import Rows
 from agr_jax.agent.fitting.tuning import LONG, State, Tuning
@@ -22,8 +22,9 @@ from agr_jax.agent.ngrams import Ngrams
 from agr_jax.config import Config
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, columns_of
-from agr_jax.core.ignoring import Ignored
 from agr_jax.core.masks import mask_of
+from agr_jax.core.redaction import Redaction
+from agr_jax.core.wording import as_words
 from agr_jax.inference import fitting
 from agr_jax.inference.blend import Frequencies
 from agr_jax.inference.estimates import best_shift
@@ -108,9 +109,9 @@ class Recipe:
         (name, classes, *_), labels = self.rows.targets[0], self.rows.labels[among, 0]
         if name or self.facts.sizes.paired:
             return sums[:0]
-        words = (re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", each[:200]) for each in classes)
+        words = (as_words(each[:200]) for each in classes)
         names = self.encoder.sums(
-            self.encoder.tokenizer([*map(Ignored(self.config.ignore).hidden, map(Document.of, words))])
+            self.encoder.tokenizer([*map(Redaction.of(self.config).seen, map(Document.of, words))])
         )
         means = np.zeros_like(names)
         np.add.at(means, labels, unit(sums[among]))
@@ -133,7 +134,10 @@ class Recipe:
         with self.working("Encoding the dev texts"):
             sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
         ngrams, linear = self._ngrams(rows, [rows.dev])
-        logits = {"head": unit(sums) @ head.weights[0] + head.bias[0], "ngrams": linear}
+        scores = unit(sums) @ head.weights[0] + head.bias[0]
+        gains = rare_gains(scores, head.bend, rows, rows.dev)
+        head = head._replace(weights=gains * head.weights, bias=gains * head.bias)
+        logits = {"head": gains * scores, "ngrams": linear}
         return Trial(rows, rows.dev, encoder, head, sums, logits, ngrams, is_tuned=True)
 
     def _may_pay(self) -> bool:
@@ -171,6 +175,10 @@ class Recipe:
                 if ours < theirs:
                     return tuned
                 log.info("Fine-tuning did not lower the loss on the dev texts, so it is undone.")
+        if unused := [name for name in ("epochs", "batch_size") if getattr(self.config, name)]:
+            log.info(
+                "The encoder stays frozen, so --%s has no effect. See --finetune.", " or --".join(unused)
+            )
         return self.frozen(rows, rows.sample(rows.train, self.costs, self.budget))
 
     @property

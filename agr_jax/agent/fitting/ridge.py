@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from agr_jax.agent.fitting.rare import rare_gains
 from agr_jax.agent.fitting.rows import Rows
 from agr_jax.agent.head import STRAIGHT, Head, bent, unit
 from agr_jax.core.facts import columns_of, log_frequencies
@@ -17,6 +18,7 @@ _SCALE = 8.0  # from a regression's scores to about the size of logits
 _OF_PROJECTIONS = 1.2  # their length, where the vector's is 1
 _PROJECTIONS, _FOR_EACH_CLASS, _MOST_WEIGHTS = (2048, 16384), 256, 4_000_000
 _BLOCK = 11_000  # rows. More are fitted in blocks and averaged, so that the time is linear
+_TO_LEAN = 100  # With fewer rows, neither the axes of the vectors nor a bend can be told from chance.
 _AT_ONCE = 4096  # features
 
 
@@ -27,8 +29,10 @@ class Features:
         centre = vectors.mean(axis=0)
         self.centred = unit(vectors - centre)
         spreads, axes = np.linalg.eigh(self.centred.T @ self.centred)
-        # Of a few vectors, all the axes would give the vectors away.
-        minor = slice(0, max(0, len(spreads) - len(vectors) // 4))
+        # Of a few vectors, all the axes would give the vectors away. Of very few, even the main axes are
+        # chance: new texts do not lie along them, and would all be pushed towards one class.
+        major = len(vectors) // 4 if len(vectors) >= _TO_LEAN else 0
+        minor = slice(0, max(0, len(spreads) - major))
         spreads[minor] = spreads[minor].mean() if minor.stop else 0
         mixing = axes * spreads.clip(1e-9) ** 0.25 @ axes.T
         count = np.clip(min(max(4096, _FOR_EACH_CLASS * classes), _MOST_WEIGHTS // classes), *_PROJECTIONS)
@@ -134,7 +138,7 @@ def fit_head(
     every, held = np.union1d(among, rows.dev), np.concatenate(folds)
     features = Features(unit(np.concatenate([sums[every], names])), rows.size, seed)
     labels = np.concatenate([rows.labels[every], np.indices((len(names), len(rows.targets)))[0]])
-    weights = np.concatenate([rows.weights[every], np.ones((len(names), len(rows.targets)))])
+    weights = np.concatenate([(rows.weights * rows.boosts)[every], np.ones((len(names), len(rows.targets)))])
     named, sizes = np.arange(len(every), len(labels)), [len(target.classes) for target in rows.targets]
     apart = [np.searchsorted(every, fold) for fold in folds]
     trials = [np.r_[np.searchsorted(every, trial), named] for trial in rows.trials(among, folds)]
@@ -155,5 +159,8 @@ def fit_head(
         scores = scores + block.scores(apart, duals) / count
         kept = rows.kept(duals + [block.duals(trial, ridges[0]) for trial in trials[len(folds) :]])
         fits = fits + np.concatenate([part.T @ kept for part in features.parts(places)], axis=1) / count
-    bend = np.float32(min(_BENDS, key=lambda bend: loss_of(bent(scores, bend), rows, held)))
+    bends = _BENDS if len(held) >= _TO_LEAN else [STRAIGHT]
+    bend = np.float32(min(bends, key=lambda bend: loss_of(bent(scores, bend), rows, held)))
+    gains = rare_gains(scores, bend, rows, held)
+    fits, scores = gains * fits, gains * scores
     return features.head._replace(weights=fits, bias=-features.means @ fits, bend=bend), bent(scores, bend)

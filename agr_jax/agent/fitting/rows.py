@@ -7,15 +7,19 @@ from typing import Self
 
 import numpy as np
 
-from agr_jax.core.documents import Document
+from agr_jax.core.copies import split_keys
+from agr_jax.core.documents import Document, Present
 from agr_jax.core.facts import Target, labels_of
-from agr_jax.inference.calibration import in_folds, text_keys
-from agr_jax.inference.fitting import Dev, row_weights
+from agr_jax.inference.calibration import as_numbers, text_keys
+from agr_jax.inference.fitting import Dev, dealt, row_weights
 from agr_jax.inference.protocol import Documents
 
 _FOLDS = 9  # of the training rows, so each is as large as a dev set that was split from them
 _ENOUGH_HELD_OUT = 1000  # for a calibration, and for the share on which it abstains
 _FEW_LOGITS = 1_000_000
+_RARE = 0.05  # A class is rare below this share of the commonest, and its rows are counted up to that share.
+_MOST_BOOST = 20  # A row that counted for more would decide too much alone.
+_OF_A_RARE_CLASS = 10  # A sample has this many rows of a rare class, if there are as many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,23 +61,41 @@ class Rows:
         """The classes of all targets."""
         return sum(len(target.classes) for target in self.targets)
 
+    @cached_property
+    def boosts(self) -> np.ndarray:
+        """[N, A]: how many times each row is counted in a head's fit, which would pass over a rare class."""
+        found = np.ones(self.labels.shape)
+        if isinstance(self.documents[0].labels, Present):  # Each of these labels has a threshold of its own.
+            return found
+        for boosts, labels, weights in zip(found.T, self.labels.T, self.weights.T, strict=True):
+            known = labels >= 0
+            masses = np.bincount(labels[known], weights[known])
+            boosts[known] = np.clip(_RARE * masses.max() / masses[labels[known]], 1, _MOST_BOOST)
+        return found
+
     def listed(self, rows: np.ndarray) -> list[Document]:
         return [self.documents[row] for row in rows.tolist()]
 
     def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float) -> np.ndarray:
-        """The first of a fixed order that the budget pays for, and a row of every class."""
+        """The first of a fixed order that the budget pays for, a row of each class, more of a rare one."""
         order = np.random.default_rng(0).permutation(rows)
         firsts = [order[np.unique(column, return_index=True)[1]] for column in self.labels[order].T]
+        for labels, boosts in zip(self.labels[order].T, self.boosts[order].T, strict=True):
+            firsts += [order[labels == label][:_OF_A_RARE_CLASS] for label in np.unique(labels[boosts > 1])]
         return np.union1d(order[costs[order].cumsum() <= budget], np.concatenate(firsts))
+
+    def places(self, among: np.ndarray) -> np.ndarray:
+        """Each row's place in an order by class, from which folds are dealt. Copies share a place."""
+        keys = as_numbers(split_keys(self.listed(among)))
+        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+        return np.argsort(np.lexsort(self.labels[among[first]].T))[copies]
 
     def folds(self, among: np.ndarray) -> list[np.ndarray]:
         """The dev rows, and if those are few, folds of these training rows."""
         wanted, found = min(_ENOUGH_HELD_OUT, _FEW_LOGITS // self.size), [self.dev]
         if len(self.dev) >= wanted:
             return found
-        _, first, copies = np.unique(text_keys(self.listed(among)), return_index=True, return_inverse=True)
-        # Dealt out class by class. Copies of a text stay together.
-        places = np.argsort(np.lexsort(self.labels[among[first]].T))[copies] % _FOLDS
+        places = self.places(among) % _FOLDS
         for fold in range(_FOLDS):
             held = places == fold
             for column in self.labels[among].T:
@@ -92,9 +114,8 @@ class Rows:
         return np.stack([each[-1], each[0]] if self.refits else each[:1])
 
     def held_out(self, rows: np.ndarray) -> Dev:
-        """Only the dev texts are remembered as such, since the others are all fitted on."""
-        documents = self.listed(rows)
-        placed = Documents(in_folds(documents, text_keys(documents)))
+        """The dev rows come first. Only they are remembered as such, since the others are all fitted on."""
+        placed = Documents(dealt(self.listed(rows)))
         return Dev(placed, self.labels[rows], self.weights[rows], text_keys(self.listed(self.dev)))
 
     def without_refit(self) -> "Rows":

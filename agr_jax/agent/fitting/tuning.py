@@ -102,6 +102,8 @@ class Tuning:
         budget = np.inf if config.epochs else _MOST_PIECES
         costs = np.minimum(rows.lengths, config.window)
         among = self._rehearsed(costs) if self._is_brief else rows.sample(rows.train, costs, budget)
+        if not self._is_brief:  # A few rows of a rare class would hardly move the head.
+            among = np.repeat(among, rows.boosts[among].max(axis=1).round().astype(int))
         found: list[list[Passage]] = [[] for _ in among]
         for passage in self.encoder.passages(self.encoder.tokenizer(rows.listed(among))):
             found[passage.row].append(passage)
@@ -139,7 +141,9 @@ class Tuning:
         network, columns = {"embeddings": self.encoder.weights["embeddings"]}, columns_of(self.rows.targets)
         network |= {"frozen": self._layers(slice(self._frozen))} if self._frozen else {}
         priors = log_frequencies(self.rows.targets)
-        if self._is_brief:  # or the head would learn how often the sample has each class
+        if (
+            self._is_brief or self.rows.boosts.max() > 1
+        ):  # or the head would learn how often the sample has each class
             drawn = self._passages[0]
             for own, labels, weights in zip(
                 priors, self.rows.labels[drawn].T, self.rows.weights[drawn].T, strict=True
