@@ -1,6 +1,9 @@
 """Hugging Face models, set beside transformers. All but the slow tests' are tiny, with random weights."""
 
 import json
+import os
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -196,3 +199,21 @@ def test_with_a_real_language_model():
     context = "The museum opened in 1962. Its roof is green. The director is Ana Brandt. It shuts on Mondays."
     found = agr_jax.cite("hf:google/flan-t5-small", context, question="Who is the director?")
     assert "Brandt" in found.answer and found.mask == [0, 0, 1, 0]
+
+
+@pytest.mark.slow
+def test_jax_takes_no_device_from_a_model_that_it_does_not_run(tmp_path):
+    """Starting a backend fails in this process, where it would take most of a GPU's memory."""
+    classifier = saved(tmp_path / "classifier", "electra")[0]
+    writer = saved(tmp_path / "writer", "gpt2", "CausalLM")[0]
+    program = f"""
+import agr_jax
+from sklearn import feature_extraction, linear_model, pipeline
+texts = ["The head is golden. It is thick.", "very dull"]
+fitted = pipeline.make_pipeline(feature_extraction.text.CountVectorizer(), linear_model.LogisticRegression())
+for model in (fitted.fit(texts, [0, 1]), fitted.predict_proba, {classifier!r}):
+    for unit in ("token", "sentence"):
+        agr_jax.explain(model, texts, calls=20, unit=unit)
+agr_jax.cite({writer!r}, texts[0], answer="golden")
+"""
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"JAX_PLATFORMS": "absent"}, check=True)
