@@ -36,7 +36,9 @@ def _for_each_example(function: Callable[..., jax.Array], *arguments: jax.Array)
             "The logits have a single class, and the reward needs two or more on the last axis. For a binary "
             "classifier with one logit z of shape [..., 1], pass jnp.concatenate([0 * z, z], axis=-1)."
         )
-    return jnp.vectorize(function, signature="(c),(c),(c),()->()")(*arguments)
+    *logits, target = arguments
+    target = target.astype(int) if target.dtype == bool else target
+    return jnp.vectorize(function, signature="(c),(c),(c),()->()")(*logits, target)
 
 
 @jax.jit

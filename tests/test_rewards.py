@@ -65,3 +65,8 @@ def test_logits_of_a_single_class_are_refused_with_the_remedy(function, shape):
     logits = jnp.ones(shape)
     with pytest.raises(AgrError, match=r"single class.*concatenate"):
         function(logits, logits, logits, 0)
+
+
+def test_a_boolean_target_is_class_0_or_1():
+    logits = [jnp.eye(2)] * 3
+    assert rewards.causal_reward(*logits, jnp.array([False, False])).tolist() == [1, -1]

@@ -56,6 +56,9 @@ class LabelTypes:
     def record(self, record: Explanation, target: str) -> Explanation:
         for name, own in record.get("targets", {target: record}).items():
             retype(own, self.classes[name])
+        if "labels" in record:
+            record["labels"] = self.answer(record["labels"], target)
+            record["targets"] = {self.targets[name]: own for name, own in record["targets"].items()}
         return record
 
 

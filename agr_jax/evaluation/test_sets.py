@@ -66,7 +66,7 @@ def training_rows(explainer: Explainer) -> list[Document]:
 
 def _check_recorded_file(history: History, spec: DataSpec, path: Path, to_share: bool) -> None:
     """Somebody else's config.json may name any file on this machine."""
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise AgrError(f"The run's test rows were in {path}, which is gone. Give --test_file.")
     if sha256(path) in history.facts.sources.values():
         if to_share and follows_links(path, spec):

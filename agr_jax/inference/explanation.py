@@ -47,7 +47,8 @@ class Explanation(dict[str, Any]):
     def _verdicts(self) -> Iterator[tuple[str, Mapping[str, Any]]]:
         """Each verdict in words, with its part of the record."""
         for name, own in self.get("targets", {"": self}).items():
-            yield name if "labels" in self else f"{name}: {own['label']}" if name else str(own["label"]), own
+            verdict = name if "labels" in self else f"{name}: {own['label']}" if name else own["label"]
+            yield str(verdict), own
 
     def _remark(self, own: Mapping[str, Any] | None, abstention: bool = True) -> str:
         """Whether the model abstains, a verdict's runner-up, and why it has no rationale."""

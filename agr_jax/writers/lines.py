@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TextIO
@@ -12,13 +11,12 @@ import numpy as np
 from agr_jax.core.documents import NO, YES, Document
 from agr_jax.core.masks import spans_of
 from agr_jax.core.wording import printable
+from agr_jax.data.formats.own_tables import inert
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.explanation import Explanation
 from agr_jax.inference.results import Prediction, Result
 
 _ADDED_COLUMNS = ("predicted_label", "probability", "reasons")
-_FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
-_NUMBER = re.compile(r"\s*[-+]\d*[.,]?\d+([eE][-+]?\d+)?%?\s*")
 
 _json = json.JSONEncoder(check_circular=False).encode  # ASCII only, so no control code reaches a terminal
 
@@ -71,11 +69,6 @@ def _by_document(result: Prediction, name: str) -> Iterator[dict[str, Any]]:
             "hard_rationale_predictions": [{"start_token": start, "end_token": end} for start, end in spans],
             "soft_rationale_predictions": result.scores[first:last].tolist(),
         }
-
-
-def inert(cell: str) -> str:
-    """With an apostrophe in front if a spreadsheet would run it as a formula. `-1` is just a number."""
-    return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def our_columns(explainer: Explainer) -> dict[str, str]:

@@ -60,3 +60,5 @@ def test_multi_label_data(reopened, by_estimator):
     assert model.predict(TEXTS[:3]) == labels
     assert model.targets == (*model.thresholds,) == (3, 7, 20)
     assert model.predict(TEXTS[:3], target=20) == ["no", "yes", "no"]
+    (record,) = model.explain(TEXTS[1:2])
+    assert record.labels == sorted(record.targets) == [3, 20] and "<b>20</b>" in record._repr_html_()

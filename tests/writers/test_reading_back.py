@@ -53,9 +53,12 @@ def test_a_users_own_file_keeps_its_apostrophes(tmp_path):
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet"])
 def test_an_explained_table_reads_back(agr, agent_run, tmp_path, ending):
-    given, output = written(tmp_path / "in.csv", [("text", "label"), *ROWS]), tmp_path / f"out.{ending}"
+    given, output = (
+        written(tmp_path / "in.csv", [("text", "label"), *ROWS, *QUOTED]),
+        tmp_path / f"out.{ending}",
+    )
     assert agr("explain", f"--workdir={agent_run}", f"--input_file={given}", f"--output={output}").code == 0
-    assert read(output) == ROWS
+    assert read(output) == ROWS + QUOTED
 
 
 @pytest.mark.parametrize("run", ["format_3_agent", "format_3_tags"])

@@ -98,3 +98,11 @@ def test_a_table_below_a_few_other_lines_is_still_one(write):
 def test_a_count_is_not_the_text_where_every_title_is_empty(write):
     with pytest.raises(AgrError, match="'selftext' may be the body"):
         read_inputs(write("a.csv", "title,selftext,num_comments\n,it has not come,4\n,send it back,17\n"))
+
+
+def test_a_run_on_a_folder_is_scored_on_its_held_out_files(agr, write, tiny_model, tmp_path):
+    for number in range(20):
+        write(f"mail/{['spam', 'work'][number % 2]}/{number}", f"letter {'x' * number}")
+    run = f"--workdir={tmp_path / 'run'}"
+    assert agr("train", run, f"--train_file={tmp_path / 'mail'}", f"--encoder={tiny_model}").code == 0
+    assert agr("evaluate", run).code == agr("report", run).code == 0
