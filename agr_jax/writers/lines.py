@@ -87,7 +87,8 @@ def our_columns(explainer: Explainer) -> dict[str, str]:
         }
         prefixes = [f"{name}_" for name in targets] or [""]
         more = [prefix + name for prefix in prefixes for name in ("reasons_against", "runner_up")]
-    return found | (dict.fromkeys([*more, "abstain"], "string") if explainer.decoder.reads_whole else {})
+    last = [f"{name}_no_evidence" for name in targets if not explainer.multi_label] or ["no_evidence"]
+    return found | dict.fromkeys([*more, "abstain", *last] if explainer.decoder.reads_whole else [], "string")
 
 
 def added_names(taken: Sequence[str], ours: Iterable[str]) -> list[str]:
@@ -122,10 +123,14 @@ def added_cells(result: Result) -> list[str | float]:
             "\n".join(f"{name}: {_reasons(own)}" for name, own in each.items()),
         ]
         more = ["\n".join(f"{name}: {own}" for name, own in against.items() if own)]
+        last = ["; ".join(name for name, own in each.items() if own.no_evidence)]
     else:
         cells = [cell for own in each.values() for cell in (own.label, own.probability, _reasons(own))]
         more = [cell for name, own in against.items() for cell in (own, each[name].runner_up[0])]
-    return [*cells, *more, YES if result.abstains else NO] if result.explainer.decoder.reads_whole else cells
+        last = [YES if own.no_evidence else NO for own in each.values()]
+    if not result.explainer.decoder.reads_whole:
+        return cells
+    return [*cells, *more, YES if result.abstains else NO, *last]
 
 
 def write_csv(

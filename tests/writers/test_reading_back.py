@@ -78,3 +78,14 @@ def test_our_columns_are_known_in_any_spelling(tmp_path):
         tmp_path / "in.csv", [("Text", "Label", "Audit Score"), ("'+1", "a", ""), ("'+ b", "b", "")]
     )
     assert read(path) == [("'+1", "a"), ("+ b", "b")]
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet", "doccano", "label_studio"])
+def test_a_label_without_evidence_is_written_and_reads_back(agr, agent_run, tmp_path, kind):
+    texts, output = ["", "I was charged twice"], tmp_path / "out"
+    flags = [f"--workdir={agent_run}", *(f"--text={text}" for text in texts), f"--format={kind}"]
+    assert agr("explain", *flags, f"--output={output}").code == 0
+    rows = [*read_inputs(output)]
+    assert [row.text for row in rows] == texts and not rows[0].rationale
+    if kind in ("csv", "xlsx", "parquet"):
+        assert [[*row.cells.items()][-1] for row in rows] == [("no_evidence", "yes"), ("no_evidence", "no")]
