@@ -31,7 +31,7 @@ _CHECKS = {
     },
     "Accuracy on dev": {
         "dev_accuracy": "the predictor",
-        "dev_baseline_accuracy": "TF-IDF",
+        "dev_baseline_accuracy": "{baseline}",
         "dev_full_text_accuracy": "a full-text classifier",
     },
     "Share of dev texts": {"empty_share": "one token or none", "full_share": "whole text"},
@@ -52,14 +52,19 @@ def _series(lines: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> cha
     return {name: points for name, points in found.items() if points}
 
 
-def _curves(lines: Sequence[Mapping[str, Any]]) -> tuple[list[charts.Chart], dict[str, list[charts.Chart]]]:
+def _curves(
+    lines: Sequence[Mapping[str, Any]], baseline: str
+) -> tuple[list[charts.Chart], dict[str, list[charts.Chart]]]:
     """The last stage's checks, and each stage's other curves, the last stage first."""
     checks: list[charts.Chart] = []
     stages = {}
     for stage in dict.fromkeys(line["stage"] for line in reversed(lines)):
         own, hidden = [line for line in lines if line["stage"] == stage], {"stage", "step", "time", "targets"}
         if stage == lines[-1]["stage"]:
-            grouped = {title: _series(own, names) for title, names in _CHECKS.items()}
+            grouped = {
+                title: _series(own, {key: name.format(baseline=baseline) for key, name in names.items()})
+                for title, names in _CHECKS.items()
+            }
             checks = [charts.lines(title, found, "step", True) for title, found in grouped.items() if found]
             hidden.update(*_CHECKS.values(), ("judge_text", "judge_chance"))
         keys = {key for line in own for key in line} - hidden
@@ -71,7 +76,9 @@ def _curves(lines: Sequence[Mapping[str, Any]]) -> tuple[list[charts.Chart], dic
 def f1_by_sparsity(explainer: Explainer, results: Sequence[Result], target: int) -> charts.Series:
     """Micro F1 and its baselines on the marked texts, as the threshold falls."""
     each = (result.of(target) for result in results)
-    marked = [(own.document, marks) for own in each if (marks := own.gold) is not None]
+    marked = [
+        (own.document, marks) for own in each if (marks := own.gold) is not None and not own.no_evidence
+    ]
     if not marked:
         return {}
     documents, gold = Documents([document for document, _ in marked]), [gold for _, gold in marked]
@@ -143,9 +150,9 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
     shown = {place + 1: texts[place] for place in sampling.by_outcome(texts, request.most_texts)}
     health = degeneration.health(explainer, target) if explainer.selects_first else {}
     name = "" if target is None else explainer.targets[target].name
-    lines = history.lines if history else []
+    lines, baseline = (history.lines, history.baseline_name) if history else ([], "")
     lines = [{**line, **line.get("targets", {}).get(name, {})} for line in lines]
-    checks, stages = _curves([line for line in lines if line["stage"] != "held_out"])
+    checks, stages = _curves([line for line in lines if line["stage"] != "held_out"], baseline)
     plain = [each for each in shown.values() if explainer.redaction.seen(each.document) is each.document]
     steps = [] if target is None else guidance.steps(explainer, [each.of(target) for each in plain], target)
     tradeoff = {} if target is None else f1_by_sparsity(explainer, results, target)
@@ -156,6 +163,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
         config=history and history.config,
         model_name=Path(explainer.name).name or "A model",
         target_name=name,
+        baseline=baseline,
         request=request,
         scores=found,
         held_out=history.held_out(None if target is None else name) if history else {},

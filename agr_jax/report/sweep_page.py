@@ -10,6 +10,7 @@ from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.evaluation import scores, test_sets
 from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.history import baseline_name
 from agr_jax.inference.results import Result
 from agr_jax.report import charts, sampling, text_views
 from agr_jax.report.page import Request, render
@@ -32,7 +33,7 @@ _TABLES = {
     "Without reference rationales": {
         "sparsity": "Sparsity",
         "accuracy": "Accuracy",
-        "baseline_accuracy": "TF-IDF",
+        "baseline_accuracy": "Baseline",
         "full_text_accuracy": "Full text",
         "balanced_accuracy": "Balanced accuracy",
         "sufficiency": "Sufficiency (lower is better)",
@@ -129,6 +130,7 @@ def sweep_page(
         request=request,
         runs=list(scored.values()),
         calibrations=sorted({asked[folder] for folder in scored}),
+        baselines={each["method"]: baseline_name(each["method"]) for each in scored.values()},
         cells=cells,
         tables=tables,
         left_out=left_out,

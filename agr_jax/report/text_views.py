@@ -26,6 +26,7 @@ class Verdict(NamedTuple):
     probability: float
     f1: float | None
     runner_up: tuple[str, float] | None
+    no_evidence: bool
 
     @property
     def wrong(self) -> bool:
@@ -80,7 +81,7 @@ def class_of(prediction: Prediction) -> str | None:
 
 
 def _verdict(prediction: Prediction) -> Verdict:
-    gold = prediction.gold
+    gold = None if prediction.no_evidence else prediction.gold  # as in the scores
     f1 = None if gold is None else metrics.token_scores([prediction.mask], [gold])["f1"]
     return Verdict(
         class_of(prediction),
@@ -88,6 +89,7 @@ def _verdict(prediction: Prediction) -> Verdict:
         prediction.probability,
         f1,
         prediction.runner_up if prediction.findings else None,
+        prediction.no_evidence,
     )
 
 

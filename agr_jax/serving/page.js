@@ -90,6 +90,8 @@ function showWords(record) {
     point += [...token].length;
   });
   byId("words").replaceChildren(...nodes);
+  const noReasons = record.no_evidence ? "Nothing pointed to another class." : "No word supports this class.";
+  byId("no-reasons").textContent = record.spans.length || !record.evidence ? "" : noReasons;
   byId("case").hidden = false;
 }
 

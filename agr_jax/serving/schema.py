@@ -61,6 +61,9 @@ class Reasons(Verdict):
     predicted: str | None = None
     evidence: list[float] | None = None
     against: list[Span] | None = None
+    no_evidence: bool | None = Field(
+        None, description="Nothing pointed to another class. The label rests on that, so `spans` is empty."
+    )
     alone: float | None = None
     without: float | None = None
     flip: Flip | None = None

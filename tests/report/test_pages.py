@@ -20,7 +20,7 @@ from agr_jax.report.page import Request
 from agr_jax.report.phrases import top_phrases
 from agr_jax.report.run_page import f1_by_sparsity
 from agr_jax.report.run_page import run_page as page_of
-from tests.inference.stand_ins import explainer_in, made
+from tests.inference.stand_ins import POLARITY, explainer_in, made, word_scorer
 
 
 def words(page):
@@ -183,11 +183,31 @@ def test_guidance_tries_spans_from_outside_the_rationale(demo_run):
     assert guidance.steps(replace(run, ranker=replace(run.ranker, runner=unguided)), results, 0) == []
 
 
+def test_a_label_without_evidence_is_said_and_counted_and_has_no_f1():
+    texts = {"tasty food": "positive", "some food": "negative"}
+    examples = [replace(Document.of(text), label=label, rationale=((0, 1),)) for text, label in texts.items()]
+    page = page_of(Explainer.of(word_scorer({"tasty": 3}), [POLARITY]), Request(), examples)
+    top, tasty, plain = map(words, page.split("<article"))
+    assert "For 1 text, nothing pointed to another class" in top and "Against 1 human" in top
+    assert "F1 100.0" in tasty and "Nothing pointed" not in tasty
+    assert "Nothing pointed to another class." in plain and "F1" not in plain.partition("some food")[0]
+
+
+def test_the_default_model_s_n_grams_are_not_called_tf_idf(agr, agent_run, run_page, sweep_page, tmp_path):
+    shutil.copytree(agent_run, tmp_path / "seed=0")
+    for folder in (tmp_path / "seed=0", tmp_path):
+        assert agr("report", f"--workdir={folder}", "--max_texts=2").code == 0
+        page = (folder / "report.html").read_text("utf-8")
+        assert "its n-grams alone" in page and "TF-IDF" not in page
+    assert all("TF-IDF" in page.read_text("utf-8") for page in (run_page, sweep_page))
+
+
 def test_an_audit_s_page_says_what_a_score_is_and_what_to_do():
     issue = {"line": 2, "text": "late", "label": "bill", "suggested": "card", "spans": []}
     issues = [issue | {"score": score} for score in (0.9999, 0.62)]
-    found = {"examples": 9, "label_issues": issues, "confused": [], "cues": {}, "duplicates": []}
-    page = words(audit_page("rows.csv", found))
+    found = {"examples": 9, "estimated_wrong": 2, "label_issues": issues}
+    page = words(audit_page("rows.csv", found | {"confused": [], "cues": {}, "duplicates": []}))
+    assert "Estimated number of wrong labels: 2." in page
     assert "score is the estimated chance that its label is wrong" in page and "--output=checked.csv" in page
     assert re.findall(r"· ([^·]*) likely to be mislabelled", page) == ["over 99%", "62%"]
 

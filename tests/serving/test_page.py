@@ -136,3 +136,14 @@ def test_it_works_under_a_proxy_s_path_without_a_closing_slash(opened):
     page.goto(f"{page.url}models/food")
     ask(page, "tasty")
     expect(page.locator("#verdict")).to_contain_text("positive (0.95)")
+
+
+def test_it_says_why_no_word_is_highlighted(opened):
+    page = opened(EXPLAINER)
+    ask(page, "some food")
+    expect(page.locator("#no-reasons")).to_have_text("Nothing pointed to another class.")
+    page.locator("#class").select_option("positive")
+    expect(page.locator("#no-reasons")).to_have_text("No word supports this class.")
+    assert not page.locator("#words .for").count()
+    ask(page, "tasty food")
+    expect(page.locator("#no-reasons")).to_be_empty()
