@@ -108,7 +108,13 @@ def _of_rationales(explainer: Explainer, examples: list[Document]) -> dict[str, 
     by_class = {
         f"f1_{name}": own["rationale_f1"] for name, own in found["classes"].items() if "rationale_f1" in own
     }
-    return {key: found[key] for key in kept if key in found} | by_class | same
+    misleads = [
+        (x.findings.evidence[x.mask] < -0.05 * x.findings.evidence.max(initial=0)).any()
+        for x in each
+        if x.findings
+    ]
+    shares = {"no_evidence": found["no_evidence"] / len(each), "against_shown": np.mean(misleads)}
+    return {key: found[key] for key in kept if key in found} | by_class | same | shares
 
 
 def main(unused: list[str]) -> None:

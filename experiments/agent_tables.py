@@ -117,6 +117,8 @@ def ways() -> str:
 
 def rationales() -> str:
     columns = {
+        "no_evidence": "No evidence",
+        "against_shown": "Shows a word against",
         "sparsity": "Tokens",
         "f1": "Token F1",
         "mask_probe": "Mask probe",

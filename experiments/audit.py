@@ -11,6 +11,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,23 @@ def _labels() -> dict[str, Any]:
     }
 
 
+def _counts() -> dict[str, Any]:
+    """Of 600 queries: the flips, the estimate, the rows listed and the flips listed."""
+    rows, random, found = [*zip(*_banking(), strict=True)], np.random.default_rng(7), {}
+    intents = random.permutation(sorted({label for _, label in rows})).tolist()
+    for classes, share in product((5, 10, 77), (0, 0.1, 0.3)):
+        own = [row for row in rows if row[1] in intents[:classes]]
+        texts, labels = map(list, zip(*(own[n] for n in random.permutation(len(own))[:600]), strict=True))
+        flips = random.permutation(len(labels))[: round(share * len(labels))].tolist()
+        for row in flips:
+            labels[row] = random.choice([name for name in intents[:classes] if name != labels[row]]).item()
+        audit = agr_jax.audit(texts, labels)
+        listed = {each["row"] for each in audit["label_issues"]}
+        counts = len(flips), audit["estimated_wrong"], len(listed), len(listed & {*flips})
+        found[f"{classes} intents, {share:.0%} flipped"] = counts
+    return found
+
+
 def _suspects(rows: Rows) -> list[str]:
     cues = agr_jax.audit(*rows)["cues"]
     return [name for name, own in cues.items() if any(cue["suspect"] for cue in own)]
@@ -154,6 +172,7 @@ def _time() -> dict[str, Any]:
 
 _PARTS: dict[str, Callable[[], dict[str, Any]]] = {
     "labels": _labels,
+    "counts": _counts,
     "cues": _cues,
     "ignore": _ignoring,
     "time": _time,
@@ -171,6 +190,11 @@ def labels_table() -> str:
         for kind, shares in zip(("at random", "to the most similar class"), both, strict=True)
     ]
     return table(["", "Flipped", "Ours", "cleanlab", "cleanlab, by margin", "cleanlab on TF-IDF"], rows)
+
+
+def counts_table() -> str:
+    rows = [[name, *map(str, counts)] for name, counts in _read("counts").items()]
+    return table(["600 queries", "Flips", "`estimated_wrong`", "Rows listed", "Flips listed"], rows)
 
 
 def cues_table() -> str:

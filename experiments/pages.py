@@ -35,6 +35,7 @@ TABLES = tables.SUMMARIES | {
     "agent_abstention": lambda results: agent_tables.abstention(),
     "serving": lambda results: serving.rendered(),
     "audit_labels": lambda results: audit.labels_table(),
+    "audit_counts": lambda results: audit.counts_table(),
     "audit_cues": lambda results: audit.cues_table(),
     "audit_ignore": lambda results: audit.ignore_table(),
     "audit_time": lambda results: audit.time_table(),

@@ -10,7 +10,7 @@ import numpy as np
 from agr_jax.core.facts import log_frequencies
 from agr_jax.core.levels import LEVELS
 from agr_jax.inference import sufficient
-from agr_jax.inference.absence import without_absences
+from agr_jax.inference.absence import Absence
 from agr_jax.inference.protocol import Documents, Masks, Ranking
 from agr_jax.inference.removals import Removal
 from agr_jax.inference.shares import ShareTable
@@ -127,14 +127,16 @@ class Sufficient:
         reads = explainer.budget.shares(documents).growth if explainer.budget else np.full(len(every), np.inf)
         is_verdict = (whole + shifts).argmax(axis=1) == classes
         begun = sufficient.Begun(firsts, logits_of(every, firsts), np.flatnonzero(is_verdict), reads)
-        if not self.start:
-            begun = without_absences(
-                logits_of, begun, whole, shifts, is_contrast=explainer.versus is not None
-            )
         # A model that has learned how common a class is gives that class to almost any word. So a rationale
         # must also get its class once that knowledge is taken away.
         corrections = np.stack([shifts, shifts - log_frequencies(explainer.targets)[targets]])
-        masks, found = sufficient.grown(logits_of, whole, classes, corrections, orders, begun)
+        grow = partial(sufficient.grown, logits_of, whole, classes, corrections, orders)
+        if self.start:  # People mark words for every class, so a model that learned from them does too.
+            masks, found = grow(begun)
+        else:
+            absence = Absence(whole, logits_of(every, [np.zeros_like(mask) for mask in firsts]), shifts)
+            begun = absence.before_growth(logits_of, begun, is_contrast=explainer.versus is not None)
+            masks, found = absence.after_growth(*grow(begun), orders)
         levels = [
             sufficient.parted(ranking.levels, mask) for ranking, mask in zip(rankings, masks, strict=True)
         ]

@@ -14,7 +14,7 @@ from agr_jax.core.errors import AgrError
 
 _TEXTS_A_CALL, _CHARACTERS_A_CALL = 1024, 2**21
 _REMEMBERED_BYTES, _BYTES_AN_ANSWER = 2**25, 250
-_FLOOR = 1e-9  # a probability of 0 must still have log-odds
+_LEAST_LOG = np.log(1e-9)  # Below this, log-probabilities are squeezed together, so that 0 has one too.
 _LOWEST_LOG = -1e4
 _ROUNDING = 0.02  # by which a row of probabilities may miss 1
 
@@ -110,7 +110,8 @@ class Probabilities:
             "For one label of multi-label data, return [1 - p, p]."
         )
         _refuse(texts, found, np.abs(found.sum(axis=1) - 1) > _ROUNDING, cause)
-        return np.log(found.clip(_FLOOR))
+        logs = np.log(found.clip(np.finfo(float).tiny))
+        return logs.clip(_LEAST_LOG) - np.log1p((_LEAST_LOG - logs).clip(0))  # type: ignore[no-any-return]
 
 
 def log_probabilities(texts: list[str], answer: Any) -> np.ndarray:

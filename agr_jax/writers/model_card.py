@@ -42,7 +42,7 @@ def _limits(explainer: Explainer, history: History) -> Iterator[str]:
     if history.config.supervise:
         yield "Its rationales were supervised by people's marks."
     if history.config.redact:
-        yield "It never saw an e-mail address, a key or a long number, but only the kind of each."
+        yield "Of an e-mail address, a key or a long number, it reads only the kind."
     else:
         yield "It read any e-mail address, key or long number in its training texts, and may give them away."
     held = "Its vocabulary lists" if explainer.selects_first else "Its weights can give away"

@@ -83,6 +83,14 @@ def test_where_no_word_does_anything_none_is_shown(rule):
     assert not other.spans and not other.no_evidence and "no word supports it" in other.highlighted()
 
 
+def test_support_is_found_among_tiny_probabilities():
+    def sure(texts):
+        return [[1, 1e-12 if "refund" in text else 1e-20] for text in texts]
+
+    (record,) = agr_jax.explain(sure, [f"{LONG}. Refund it, or a refund. {LONG}"], label=1)
+    assert "refund" in " ".join(shown(record)) and sum(record.mask) < 8
+
+
 def test_ties_do_not_highlight_the_whole_text():
     (fired,) = agr_jax.explain(keyword_rule, [f"{LONG}. A refund. {LONG}"])
     assert "refund" in shown(fired)[0] and sum(fired.mask) <= 3
