@@ -76,6 +76,7 @@ class Guidance(NamedTuple):
     attribution: Array  # [B, K]
     reward: Array  # [B, K]
     after: Any = None  # [B, K, C] the referee's logits for each Z̃
+    helped: Any = True  # [B, K] whether each may be taught to the generator
 
 
 def own_groups(config: AgrSettings) -> tuple[str, ...]:
@@ -183,9 +184,16 @@ def guide(
         raise AgrError(
             f"The reward has the shape {earned.shape}. Give one for each draw: {log_policy.shape}."
         )
-    if not config.causal and reward is rewards.causal_reward:
-        earned = jnp.round(earned - attribution)
-    return Guidance(added, log_policy, attribution, earned, after)
+    if not config.causal:
+        earned = jnp.round(earned - attribution) if reward is rewards.causal_reward else earned
+        return Guidance(added, log_policy, attribution, earned, after)
+    helped = attribution > 0 if reward is rewards.causal_reward else _no_harm(earned, reward, *arguments)
+    return Guidance(added, log_policy, attribution, earned, after, helped)
+
+
+def _no_harm(earned: Array, reward: Reward, full: Array, before: Array, after: Array, target: Array) -> Array:
+    """Whether a user's reward pays each span as much as adding nothing, for which it may give NaN."""
+    return ~(earned < reward(full, before, before, target))
 
 
 def referee(model: Model) -> Callable[[Array], Array]:
@@ -195,13 +203,12 @@ def referee(model: Model) -> Callable[[Array], Array]:
     return lambda mask: model.apply("head", model.pool("encoder", mask))
 
 
-def teaching_loss(logits: Array, guidance: Guidance, advantage: Array, causal: bool) -> Array:
-    """Makes the generator select the spans that beat the other draws and helped the referee."""
+def teaching_loss(logits: Array, guidance: Guidance, advantage: Array) -> Array:
+    """Makes the generator select the spans that helped, and that beat the other draws."""
     chex.assert_shape(guidance.spans, (*advantage.shape, logits.shape[1]))
-    helped = guidance.attribution > 0 if causal else True
     surprise = jax.nn.softplus(-logits)[:, None] * guidance.spans
     mean_surprise = surprise.sum(axis=-1) / jnp.maximum(guidance.spans.sum(axis=-1), 1)
-    return jnp.mean(helped * jax.nn.relu(advantage) * mean_surprise)
+    return jnp.mean(guidance.helped * jax.nn.relu(advantage) * mean_surprise)
 
 
 def episode(
@@ -220,7 +227,7 @@ def guidance_terms(config: AgrSettings, logits: Array, guidance: Guidance) -> di
     advantage *= guidance.spans.any(axis=-1)  # where Z is the whole text there is no action
     return {
         "policy_loss": losses.reinforce_loss(guidance.log_policy, advantage),
-        "teaching_loss": config.teaching_weight * teaching_loss(logits, guidance, advantage, config.causal),
+        "teaching_loss": config.teaching_weight * teaching_loss(logits, guidance, advantage),
     }
 
 
@@ -302,6 +309,8 @@ def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = No
         name: what logs, reports and config.json call it.
         reward: `reward(full_logits, before_logits, after_logits, target)`, as `rewards.causal_reward`. It
             runs in the compiled step, on three [B, K, C] arrays and [B, K] classes, and returns [B, K].
+            The generator is taught the spans that it pays more than the other draws, and no less than adding
+            nothing. To learn the latter, it is also called with `before_logits` in place of `after_logits`.
         policy: a linen module, or its class, called as `policy(features, context, starts, ends, allowed)`.
             `features` are [B, T, ...] and `context` is [B, ...]. Token t stands for the span from `starts` to
             `ends`, and can be drawn where `allowed` is 1; all three are [B, T]. It returns [B, T] scores.
@@ -310,8 +319,10 @@ def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = No
     module = policy() if isinstance(policy, type) else Policy() if policy is None else policy
     if not isinstance(module, nn.Module):
         raise AgrError(f"The policy must be a linen module, not {policy!r}. Config(policy=...) takes a name.")
-    rewarded_loss = partial(loss, reward=reward)
-    usual = {"ablations": _ABLATIONS, "token_budget": 5_000_000, "trace": partial(trace, reward=reward)}
+    # A pickle would hold a copy of the built-in reward, which `guide` would take for a user's own.
+    given = {} if reward is rewards.causal_reward else {"reward": reward}
+    rewarded_loss = partial(loss, **given)
+    usual = {"ablations": _ABLATIONS, "token_budget": 5_000_000, "trace": partial(trace, **given)}
     return agent.joint_method(
         name,
         partial(networks, policy=module),

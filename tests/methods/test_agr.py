@@ -1,5 +1,7 @@
 """What makes AGR itself: that the causal reward guides the generator, and what each term may move."""
 
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -65,14 +67,51 @@ def test_the_causal_attribution_changes_the_generators_gradient(default, specime
 
 def test_a_span_that_hurts_the_agent_is_never_taught():
     """The three spans of one text: helps and leads, hurts but leads, helps but trails."""
-    guidance = agr.Guidance(
-        jnp.repeat(jnp.eye(3), 2, axis=1)[None], None, jnp.array([[0.5, -0.1, 0.2]]), None
-    )
+    drawn, helped = jnp.repeat(jnp.eye(3), 2, axis=1)[None], jnp.array([[True, False, True]])
+    guidance = agr.Guidance(drawn, None, None, None, helped=helped)
     value, gradient = jax.value_and_grad(agr.teaching_loss)(
-        jnp.zeros((1, 6)), guidance, jnp.array([[0.6, 2.0, -1.0]]), True
+        jnp.zeros((1, 6)), guidance, jnp.array([[0.6, 2.0, -1.0]])
     )
     assert value == pytest.approx(0.6 * np.log(2) / 3)
     np.testing.assert_allclose(gradient, [[-0.05, -0.05, 0, 0, 0, 0]], atol=1e-7)
+
+
+def taught(run, reward):
+    """The guidance from a fixed Z, and whether the teaching term raises the logits of each [B, K] span."""
+    model, valid = run.model(), run.batch.valid
+    guidance = agr.trace(model, jnp.asarray(valid * (np.arange(12) % 4 == 1)), reward)
+
+    def teaching(logits):
+        return agr.guidance_terms(agr.AgrSettings.of(run.config), logits, guidance)["teaching_loss"]
+
+    raised = jax.grad(teaching)(jnp.zeros_like(valid)) < 0
+    return guidance, np.all(raised[:, None] | (guidance.spans == 0), axis=-1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("offset", [0, 5])
+def test_a_custom_reward_alone_decides_which_spans_are_taught(default, sign, offset):
+    guidance, found = taught(default, lambda *logits: offset + sign * rewards.causal_attribution(*logits))
+    gain = sign * guidance.attribution
+    leads, trails = gain > gain[:, ::-1], gain < gain[:, ::-1]
+    assert (leads & (gain > 0)).any()
+    np.testing.assert_array_equal(found[leads], gain[leads] > 0)
+    assert not found[trails].any()
+
+
+def test_a_custom_reward_need_not_be_defined_for_adding_nothing(default):
+    def sign_of_harm(*logits):
+        attribution = rewards.causal_attribution(*logits)
+        return -attribution / jnp.abs(attribution)
+
+    guidance, _ = taught(default, sign_of_harm)
+    assert guidance.helped.all()
+
+
+def test_a_pickled_agr_keeps_the_built_in_reward(specimen):
+    run = specimen("agr", span_length=3, ablation="causal")
+    guidance = pickle.loads(pickle.dumps(agr.make_agr("copy"))).trace(run.model(), 0 * run.batch.valid)
+    assert np.isin(guidance.reward, [-1, 1]).all()
 
 
 def test_actions_lie_outside_z_and_the_agent_rewards_them(default):
@@ -84,6 +123,7 @@ def test_actions_lie_outside_z_and_the_agent_rewards_them(default):
     before, after = agent.predict(model, mask), agent.predict(model, mask + guidance.spans[:, 1])
     expected = rewards.causal_reward(full, before, after, full.argmax(axis=-1))
     np.testing.assert_allclose(guidance.reward[:, 1], expected, atol=1e-6)
+    np.testing.assert_array_equal(guidance.helped, guidance.attribution > 0)
 
 
 def test_each_action_in_a_row_starts_from_the_last_ones_state(specimen):
