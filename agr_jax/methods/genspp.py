@@ -57,6 +57,19 @@ def _states(model: Model) -> Array:
     return stop_gradient(model.read("generator", segments=model.batch.breaks))
 
 
+def words_alone(model: Model) -> Array:
+    """[B, T, F]: each word's features, which tell nothing of the others.
+
+    A GRU does not read the token that ends a segment. So the words take turns: half are read, and each is
+    followed by a hidden one that ends its segment.
+    """
+    valid = model.batch.valid
+    odd = valid * (jnp.arange(valid.shape[1]) % 2)
+    return sum(
+        turn[..., None] * model.read("generator", turn, segments=valid - turn) for turn in (odd, valid - odd)
+    )
+
+
 def score(model: Model) -> Array:
     return model.head("selector", _states(model))[..., 0]
 
@@ -104,7 +117,7 @@ def next_generation(key: Array, genes: Array, cost: Array, noise: float) -> Arra
 def loss(model: Model) -> Outcome:
     """The gradient trains only the run's own predictor, on the fittest generator's masks."""
     config, valid, before = model.config, model.batch.valid, stop_gradient(model.params["population"])
-    logits, words = stop_gradient((score(model), model.read("generator", segments=valid)))  # each word alone
+    logits, words = stop_gradient((score(model), words_alone(model)))
     # The words are centred and not the texts, so that an empty rationale says nothing.
     words -= words.mean(axis=(0, 1), where=valid[..., None] > 0)
     trial = jax.vmap(partial(_trial, model, logits, _states(model), words))
