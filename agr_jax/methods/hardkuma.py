@@ -1,11 +1,12 @@
 """HardKuma (Bastings et al., 2019): differentiable gates, with Lagrange multipliers in place of Ω.
 
-The loss is CE(f(Z), Y) + w·(μ0·c0 + μ1·c1). c0 is the expected share of open gates less s, and c1 that of
-transitions less 0.02. Each μ grows while its constraint is broken.
+With C classes, the loss is CE(f(Z), Y) + w·log2(C)·(μ0·c0 + μ1·c1). c0 is the expected share of open gates
+less s, and c1 that of transitions less their allowance. Each μ grows while its constraint is broken.
 
 Paper: https://arxiv.org/abs/1905.08160
 """
 
+import math
 from typing import Any
 
 import chex
@@ -21,7 +22,8 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
 from agr_jax.settings.groups import Settings
 
-TRANSITIONS = 0.02  # allowed for each token
+_TRANSITIONS = 0.02  # allowed for each token, as the authors allow on Beer
+_FEWEST_TRANSITIONS = 2  # allowed for each text: without room for one span, every gate closes
 _MULTIPLIER_RATE = 0.05
 _MULTIPLIER_LIMIT = 5.0  # times the weight of the task loss
 _MEAN_DECAY = 0.5
@@ -55,9 +57,10 @@ def constraints(model: Model, is_open: Array) -> dict[str, Array]:
     """c0 and c1, from each gate's probability of being open."""
     chex.assert_equal_shape([is_open, model.batch.valid])
     valid, left, right = model.batch.valid, is_open[:, :-1], is_open[:, 1:]
+    allowed = jnp.clip(_FEWEST_TRANSITIONS * len(valid) / valid[:, 1:].sum().clip(1), _TRANSITIONS, 1)
     return {
         "sparsity": masked_mean(is_open, valid) - backbone.mean_sparsity(model),
-        "continuity": masked_mean(left * (1 - right) + (1 - left) * right, valid[:, 1:]) - TRANSITIONS,
+        "continuity": masked_mean(left * (1 - right) + (1 - left) * right, valid[:, 1:]) - allowed,
     }
 
 
@@ -66,9 +69,11 @@ def lagrangian(
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The terms μ·c, and the next state: each μ grows while its constraint is broken."""
     terms, state, limit = {}, {}, _MULTIPLIER_LIMIT * task_weight
+    # CE at chance is log C. A fixed weight loses to it with many classes, and every gate opens for good.
+    bits = math.log2(model.sizes.classes)
     for name, violation in violations.items():
         multiplier, mean = model.state[f"{name}_multiplier"], model.state[f"{name}_mean"]
-        terms[f"{name}_loss"] = multiplier * violation
+        terms[f"{name}_loss"] = bits * multiplier * violation
         state[f"{name}_mean"] = mean = _MEAN_DECAY * mean + (1 - _MEAN_DECAY) * violation
         state[f"{name}_multiplier"] = jnp.clip(multiplier * jnp.exp(_MULTIPLIER_RATE * mean), 1e-12, limit)
     return terms, state

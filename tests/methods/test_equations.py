@@ -81,8 +81,22 @@ def test_hardkuma_constraints_count_open_gates_and_transitions(specimen):
     first_two = np.tile(np.float32([1, 1] + [0] * 10), (6, 1))
     found = hardkuma.constraints(model, first_two)
     assert found["sparsity"] == approx(11 / 37 - 0.2, abs=1e-6)  # the shortest text has one token
-    assert found["continuity"] == approx(4 / 31 - 0.02, abs=1e-6)
-    assert hardkuma.constraints(model, first_two * 0 + 0.5)["continuity"] == approx(0.5 - 0.02)
+    assert found["continuity"] == approx(4 / 31 - 12 / 31, abs=1e-6)  # six texts may have two each
+    assert hardkuma.constraints(model, first_two * 0 + 0.5)["continuity"] == approx(0.5 - 12 / 31)
+
+
+@pytest.mark.parametrize("length, spare", [(11, 0), (101, 0), (201, 0.01)])
+def test_hardkuma_allows_one_span_in_a_short_text_and_more_in_a_long_one(specimen, length, spare):
+    subject, one_span = specimen("hardkuma"), np.float32([np.arange(length) == 5])
+    model = subject.model(subject.batch._replace(valid=np.ones_like(one_span)))
+    assert hardkuma.constraints(model, one_span)["continuity"] == approx(-spare, abs=1e-6)
+
+
+@pytest.mark.parametrize("classes, weight", [(2, 1), (64, 6)])
+def test_hardkuma_constraints_weigh_more_with_more_classes(specimen, classes, weight):
+    model = specimen("hardkuma").model()
+    model.sizes = model.sizes._replace(classes=classes)
+    assert hardkuma.lagrangian(model, {"sparsity": 0.4})[0] == {"sparsity_loss": approx(weight * 0.4)}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +106,7 @@ def test_hardkuma_constraints_count_open_gates_and_transitions(specimen):
 def test_hardkuma_multiplier_follows_its_constraint(specimen, multiplier, violation, then):
     model = specimen("hardkuma").model(state={"sparsity_multiplier": multiplier, "sparsity_mean": 0.0})
     terms, state = hardkuma.lagrangian(model, {"sparsity": violation})
-    assert terms == {"sparsity_loss": approx(multiplier * violation)}
+    assert terms == {"sparsity_loss": approx(np.log2(3) * multiplier * violation)}
     assert state["sparsity_multiplier"] == approx(then)
 
 
