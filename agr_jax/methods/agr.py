@@ -320,7 +320,7 @@ def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = No
     if not isinstance(module, nn.Module):
         raise AgrError(f"The policy must be a linen module, not {policy!r}. Config(policy=...) takes a name.")
     # A pickle would hold a copy of the built-in reward, which `guide` would take for a user's own.
-    given = {} if reward is rewards.causal_reward else {"reward": reward}
+    given: dict[str, Any] = {} if reward is rewards.causal_reward else {"reward": reward}
     rewarded_loss = partial(loss, **given)
     usual = {"ablations": _ABLATIONS, "token_budget": 5_000_000, "trace": partial(trace, **given)}
     return agent.joint_method(

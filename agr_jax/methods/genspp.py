@@ -65,9 +65,10 @@ def words_alone(model: Model) -> Array:
     """
     valid = model.batch.valid
     odd = valid * (jnp.arange(valid.shape[1]) % 2)
-    return sum(
+    first, second = (
         turn[..., None] * model.read("generator", turn, segments=valid - turn) for turn in (odd, valid - odd)
     )
+    return first + second
 
 
 def score(model: Model) -> Array:
