@@ -3,7 +3,6 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test,lint,tensorboard
 BIN := $(VENV)/bin
-KERNEL := $(shell find agr_jax/encoders/kernel/source -type f)
 
 .PHONY: demo test test-slow lint
 
@@ -22,15 +21,14 @@ lint: $(VENV)/.installed-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(KERNEL) tests/encoders/*.cc
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml requirements.txt setup.py $(KERNEL) | $(BIN)/pip
+$(VENV)/.installed: pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-tools: pyproject.toml requirements.txt setup.py $(KERNEL) | $(BIN)/pip
+$(VENV)/.installed-tools: pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@

@@ -21,7 +21,6 @@ from agr_jax.core.documents import Document
 from agr_jax.core.facts import labels_of
 from agr_jax.data.corpus import load_corpus
 from agr_jax.data.spec import DataSpec, data_folder
-from agr_jax.encoders.kernel import library
 from agr_jax.evaluation import label_scores, scores, test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.store.folder import RunFolder
@@ -29,7 +28,7 @@ from agr_jax.store.snapshot import read_snapshot
 from agr_jax.training import runtime
 from experiments import agent_tables
 from experiments.agent_tables import FOLDER, SETUPS, Setup
-from experiments.commands import finished
+from experiments.commands import finished, processor
 from experiments.jobs import write_result
 from experiments.samples import write_files
 
@@ -69,7 +68,7 @@ def _cost(setup: Setup, seed: int, folder: Path) -> dict[str, Any]:
         timing = {
             "seconds": ended.seconds,
             "cores": len(runtime.cores()),
-            "vectors": library.instruction_set("float32"),
+            "processor": processor(),
         }
         write_result(record, {"flags": given, "peak": ended.peak} | (timing if _TIMED.value else {}))
     return json.loads(record.read_text())  # type: ignore[no-any-return]

@@ -8,7 +8,6 @@ import importlib.util
 import json
 import os
 import platform
-import re
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -20,14 +19,17 @@ from typing import Any
 
 from absl import app, flags
 
-from agr_jax.encoders.kernel import library
 from agr_jax.training import runtime
 from experiments import commands, speed_tables, timings
 from experiments.pages import ROOT
 
 _ROUNDS = 5
 _PRODUCTS = "Large products"
-_CUDA = {"AGR_KERNEL": "cuda"}
+# XLA's library of products ignores its limit on instructions, so the older one is used, which has its own.
+_AVX2_ALONE = {
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 _MINILM, _BERT, _BANKING = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "google-bert/bert-base-uncased",
@@ -117,20 +119,6 @@ def in_turns(plans: Mapping[str, Mapping[str, Any]]) -> dict[str, timings.Figure
     return {name: timing.figures() for name, timing in started.items()}
 
 
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return named[1] if named else platform.machine()
-
-
-def _cuda_kernel_runs() -> bool:
-    """Or XLA's time would stand under the kernel's name."""
-    found = Timing("cuda_kernel", environment=_CUDA).figures()
-    if found["notice"]:
-        print(found["notice"], file=sys.stderr)
-    return found["runs"]
-
-
 def _plans(on_cpu: bool, baseline: Path | None) -> dict[str, dict[str, Any]]:
     ours: dict[str, dict[str, Any]] = {
         name: {"timing": "jax_training", "name": name.lower()} for name in ("FR", "AGR")
@@ -145,11 +133,9 @@ def _plans(on_cpu: bool, baseline: Path | None) -> dict[str, dict[str, Any]]:
         }
     plans |= {_PRODUCTS: {"timing": "matrix_products"}} | ours
     if on_cpu:
-        plans["FR, `AGR_KERNEL=xla`"] = ours["FR"] | {"environment": {"AGR_KERNEL": "xla"}}
-        if "avx2" in library.load().instruction_sets[1:]:
-            plans["FR, held to AVX2"] = ours["FR"] | {"environment": {"AGR_INSTRUCTION_SET": "avx2"}}
-    elif _cuda_kernel_runs():
-        plans |= {f"{name}, `AGR_KERNEL=cuda`": plan | {"environment": _CUDA} for name, plan in ours.items()}
+        plans["FR, through the library"] = ours["FR"] | {"library": True}
+        if platform.machine() == "x86_64":
+            plans["FR, held to AVX2"] = ours["FR"] | {"environment": _AVX2_ALONE}
     if _BFLOAT16.value:
         plans["FR, bfloat16"] = ours["FR"] | {"dtype": "bfloat16"}
     if _SEEDS.value:
@@ -160,9 +146,9 @@ def _plans(on_cpu: bool, baseline: Path | None) -> dict[str, dict[str, Any]]:
 
 
 def _machine(device: str, *packages: str) -> str:
-    device = f"the {library.instruction_set('float32') or 'XLA'} kernel" if device == "cpu" else device
+    device = f"{device}, " * (device != "cpu")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
-    return f"{len(runtime.cores())} cores of {processor()}, with {device}, {versions}"
+    return f"{len(runtime.cores())} cores of {commands.processor()}, with {device}{versions}"
 
 
 def _fine_tuning() -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import re
 import resource
 import statistics
 import subprocess
@@ -34,6 +36,12 @@ class Finished(NamedTuple):
     seconds: float
     peak: int  # bytes
     last_line: bytes
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return named[1] if named else platform.machine()
 
 
 def peak_bytes(usage: resource.struct_rusage) -> int:

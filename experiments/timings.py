@@ -6,34 +6,34 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from agr_jax import methods
+from agr_jax.agent.encoder import Encoder
+from agr_jax.agent.fitting.rows import Rows
+from agr_jax.agent.fitting.tuning import TUNING, Tuning
+from agr_jax.agent.pieces import Tokenizer
 from agr_jax.config import Config
 from agr_jax.config.for_data import completed
-from agr_jax.core.arrays import Batch
 from agr_jax.data.corpus import load_corpus
 from agr_jax.data.spec import DATASETS, DataSpec, data_folder
 from agr_jax.data.vocabularies import build_vocabulary
-from agr_jax.encoders import devices_for, skips_padding, with_encoder
-from agr_jax.encoders.kernel import cuda
+from agr_jax.encoders import devices_for, with_encoder
 from agr_jax.encoders.transformer.encoder import Transformer
 from agr_jax.training import dataset, runtime
-from agr_jax.training.devices import Placement
-from agr_jax.training.run import compiled_begin
+from agr_jax.training.devices import STEPS_A_CALL, Placement
+from agr_jax.training.run import Run
 from agr_jax.training.sampler import Sampler
-from agr_jax.training.step import begin_stage
 from experiments.commands import peak_bytes
 
 BATCH_SIZE, WIDTH, VECTOR_SIZE, HIDDEN_SIZE = 128, 256, 100, 100
-_SETTLING_SECONDS = 10.0
 
 # For each real token, in both directions and three gates: the input product and its weight gradient,
-# then two passes of the recurrent product with both of its gradients. The kernel makes the first two only
-# once for each distinct word.
+# then two passes of the recurrent product with both of its gradients.
 FR_FLOPS_A_TOKEN = 2 * 2 * 3 * HIDDEN_SIZE * (2 * VECTOR_SIZE + 2 * 3 * HIDDEN_SIZE)
 
 Figures = dict[str, Any]
@@ -46,15 +46,8 @@ def _beer() -> tuple[dataset.Dataset, np.ndarray]:
     return data, np.random.default_rng(0).normal(0, 0.5, (len(data.vocabulary), VECTOR_SIZE)).astype("f")
 
 
-def _sampler(data: dataset.Dataset, cheap_padding: bool = False) -> Sampler:
-    return Sampler(
-        data.train,
-        data.sampling_weights(supervised=False),
-        BATCH_SIZE,
-        0,
-        0,
-        cheap_padding,
-    )
+def _sampler(data: dataset.Dataset, batch_size: int = BATCH_SIZE, devices: int = 1) -> Sampler:
+    return Sampler(data.train, data.sampling_weights(supervised=False), batch_size, 0, 0, devices)
 
 
 def _median_round(seconds: Callable[[], float]) -> float:
@@ -67,97 +60,98 @@ def _median_round(seconds: Callable[[], float]) -> float:
     return statistics.median(rounds)
 
 
-def _timed(step: Callable[[Batch], Any], wait: Callable[[Any], Any], batches: Sequence[Batch]) -> Figures:
-    """`compile_seconds` is what the first step of each width takes beyond its second."""
+def _timed(
+    step: Callable[[Any], Any], wait: Callable[[Any], Any], batches: Sequence[Any], size: int
+) -> Figures:
+    """`size` is the texts of a call. `compile_seconds` is what the first call takes beyond the second."""
 
-    def seconds(some: Sequence[Batch]) -> float:
+    def seconds(some: Sequence[Any]) -> float:
         start = time.perf_counter()
         wait([step(batch) for batch in some][-1])
         return time.perf_counter() - start
 
-    one_of_each = list({batch.tokens.shape: batch for batch in batches}.values())
-    compiling = seconds(one_of_each) - seconds(one_of_each)
-    # The heap takes some seconds to settle, and until then a step pays for fresh pages.
-    settling = _SETTLING_SECONDS if jax.default_backend() == "cpu" else 0
-    while settling > 0:
-        settling -= seconds(batches)
+    compiling = seconds(batches[:1]) - seconds(batches[:1])
+    seconds(batches)
     median = _median_round(lambda: seconds(batches))
-    return {
-        "examples_a_second": sum(len(batch.valid) for batch in batches) / median,
-        "tokens_a_second": sum(float(batch.valid.sum()) for batch in batches) / median,
-        "compile_seconds": max(compiling, 0),
-    }
+    return {"examples_a_second": size * len(batches) / median, "compile_seconds": max(compiling, 0)}
 
 
 def torch_training(steps: int, padded: bool) -> Figures:
+    """Unless `padded`, the same texts are sorted by length, and each batch is as wide as its longest."""
     from experiments.torch_fr import trainer
 
     data, vectors = _beer()
-    rows = map(_sampler(data).rows, range(steps))
-    batches = [data.train.padded(chosen, WIDTH if padded else width) for chosen, width in rows]
+    rows, lengths = np.concatenate([*map(_sampler(data).strata.rows, range(steps))]), data.train.lengths
+    each = np.split(rows if padded else rows[np.argsort(lengths[rows])], steps)
+    batches = [data.train.padded(own, WIDTH if padded else lengths[own].max()) for own in each]
     step = trainer(vectors)
-    figures = _timed(lambda batch: step(batch.tokens, batch.valid, batch.label), float, batches)
+    figures = _timed(lambda batch: step(batch.tokens, batch.valid, batch.label), float, batches, BATCH_SIZE)
     return figures | {"compile_seconds": None}
 
 
-def jax_training(steps: int, name: str, seeds: int = 1, dtype: str = "float32") -> Figures:
-    """The joint step as `agr train` runs it, or as a vmapped `agr sweep` does."""
-    runtime.configure()
+def _trained(run: Run, stage: int, constants: Any, steps: int, seeds: int = 1) -> Figures:
+    """The run's steps, as the trainer's loop calls them."""
+    config, sizes = run.config, run.data.facts.sizes
+    placement = Placement(seeds, config.batch_size, devices_for(config, jax.devices()))
+    state, shared = placement.each([run.state_for(stage)] * seeds), placement.shared(constants)
+    configs = placement.each([run.fixed_config.replace(seed=seed) for seed in range(seeds)])
+
+    def call(batches: Sequence[Any]) -> Any:
+        nonlocal state
+        state, logged = placement.steps(run.method, sizes, stage, state, configs, batches, *shared)
+        return logged
+
+    draw, count = (
+        run.data.batches(config, run.stages[stage], True, placement.shares),
+        min(steps, STEPS_A_CALL),
+    )
+    calls = [[[draw(first + n)] * seeds for n in range(count)] for first in range(0, steps, count)]
+    return _timed(call, jax.block_until_ready, calls, count * seeds * config.batch_size)
+
+
+def jax_training(
+    steps: int, name: str, seeds: int = 1, dtype: str = "float32", library: bool = False
+) -> Figures:
+    """The joint step as `agr train` runs it, as a vmapped `agr sweep` does, or as `agr_jax.train` does."""
+    if not library:
+        runtime.configure()
     jax.config.update("jax_enable_compilation_cache", False)
     (data, vectors), method = _beer(), methods.find(name)
     config = completed(Config(method=name, batch_size=BATCH_SIZE, dtype=dtype), method, data.train.lengths)
-    sizes, joint = data.facts.sizes._replace(learned_words=0), len(method.stages(config)) - 1
-    placement, begin = Placement(seeds, BATCH_SIZE), jax.jit(begin_stage, static_argnums=(0, 1, 2))
-    members = [config.replace(seed=seed) for seed in range(seeds)]
-    state = placement.each([begin(method, sizes, joint, member, None) for member in members])
-    configs, table = placement.each(members), placement.shared(vectors)
-
-    def step(batch: Batch) -> Any:
-        nonlocal state
-        placed = placement.batches([batch] * seeds)
-        state, logged = placement.step(method, sizes, joint, state, configs, placed, table)
-        return logged
-
-    sampler = _sampler(data, skips_padding(config))
-    figures = _timed(step, jax.block_until_ready, [sampler.batch(number) for number in range(steps)])
-    return figures | {rate: seeds * figures[rate] for rate in ("examples_a_second", "tokens_a_second")}
+    data = replace(data, facts=replace(data.facts, sizes=data.facts.sizes._replace(learned_words=0)))
+    run = Run(config, method, data)
+    figures = _trained(run, len(run.stages) - 1, (vectors, None), steps, seeds)
+    mean_length = np.average(data.train.lengths, weights=data.sampling_weights(supervised=False))
+    return figures | {"tokens_a_second": figures["examples_a_second"] * mean_length}
 
 
 def fine_tuning(steps: int, model: str, corpus: str, batch_size: int, trainer: str) -> Figures:
-    """All layers train. `trainer` is "torch", our "agent", which does the same, or AGR's "joint" step."""
+    """All layers train. `trainer` is "torch", the default model's "agent", or AGR's "joint" step."""
     runtime.configure()
     jax.config.update("jax_enable_compilation_cache", False)
     spec = DataSpec(corpus) if corpus in DATASETS else DataSpec(train_file=str(data_folder() / corpus))
     texts, method = load_corpus(spec), methods.find("agr")
-    settings = {"frozen_layers": 0, "agent_hiding": 0.0, "batch_size": batch_size, "decode": "share"}
+    settings = {"frozen_layers": 0, "batch_size": batch_size, "decode": "share", "window": WIDTH}
     config = with_encoder(Config(encoder=f"hf:{model}", **settings))
     pretrained = Transformer.fetch(config)
-    data = dataset.encoded(texts, build_vocabulary(texts, ""), config, "").starting_from(pretrained, config)
-    sampler = Sampler(data.train, data.sampling_weights(False), batch_size, 0, 0, True)
-    batches, sizes = [sampler.batch(number) for number in range(steps)], data.facts.sizes
-    if trainer == "torch":
-        from experiments import torch_fine_tuning
-
-        return _timed(torch_fine_tuning.trainer(model, sizes.classes), float, batches) | {
-            "compile_seconds": None
-        }
-    config, stage = completed(config, method, data.train.lengths), ("agent", "joint").index(trainer)
-    placement = Placement(1, batch_size, devices_for(config, jax.devices()))
-    state = placement.each([compiled_begin(method, sizes, stage)(config, None)])
-    configs, weights = placement.each([config]), placement.shared(pretrained.weights)
-
-    def step(batch: Batch) -> Any:
-        nonlocal state
-        state, logged = placement.step(
-            method, sizes, stage, state, configs, placement.batches([batch]), None, weights
+    if trainer == "joint":
+        data = dataset.encoded(texts, build_vocabulary(texts, ""), config, "").starting_from(
+            pretrained, config
         )
-        return jax.block_until_ready(logged) if jax.default_backend() == "cpu" else logged
+        run = Run(completed(config, method, data.train.lengths), method, data)
+        return _trained(run, len(run.stages) - 1, data.constants, steps)
+    facts = dataset.facts_of(texts)
+    encoder = Encoder(pretrained.weights, Tokenizer(pretrained.splitter, False), config)
+    tuning = Tuning(encoder, Rows.of(texts.train, [], facts.targets, False, False), config, facts)
+    run = Run(tuning.step_config, TUNING, tuning)
+    if trainer == "agent":
+        return _trained(run, 0, tuning.constants, steps)
+    from experiments import torch_fine_tuning
 
-    return _timed(step, jax.block_until_ready, batches)
-
-
-def cuda_kernel() -> Figures:
-    return {"runs": cuda.runs(HIDDEN_SIZE), "notice": cuda.slow_path_notice(HIDDEN_SIZE)}
+    batches = [*map(tuning.batches(run.config, run.stages[0], True, 1), range(steps))]
+    del encoder, pretrained, run, tuning  # or our weights would count as its memory
+    step = torch_fine_tuning.trainer(model, facts.sizes.classes)
+    return _timed(step, float, batches, batch_size) | {"compile_seconds": None}
 
 
 def matrix_products(steps: int = 0) -> Figures:

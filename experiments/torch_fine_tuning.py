@@ -1,17 +1,16 @@
 """Fine-tuning with the `transformers` library: what the benchmark times our transformer against."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from torch import nn
 
-from agr_jax.core.arrays import Batch
 
-
-def trainer(name: str, classes: int) -> Callable[[Batch], torch.Tensor]:
-    """One step on whole texts, as the agent takes it: frozen embeddings, no dropout, clipping and AdamW."""
+def trainer(name: str, classes: int) -> Callable[[Any], torch.Tensor]:
+    """One step on a batch of the default model's, and as that takes it: frozen embeddings and no dropout."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False).to(device).eval()
     model.embeddings.requires_grad_(False)
@@ -19,11 +18,9 @@ def trainer(name: str, classes: int) -> Callable[[Batch], torch.Tensor]:
     weights = [each for each in (*model.parameters(), *head.parameters()) if each.requires_grad]
     adam = torch.optim.AdamW(weights, lr=1e-5, fused=True)
 
-    def step(batch: Batch) -> torch.Tensor:
-        assert batch.inputs
+    def step(batch: Any) -> torch.Tensor:
         rows = [
-            torch.tensor([frame[0], *ids[owners >= 0], frame[1]])
-            for ids, owners, frame in zip(*batch.inputs[:3], strict=True)
+            torch.tensor(batch.rows.ids[batch.rows.passages == text]) for text in range(len(batch.labels))
         ]
         ids = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(device)  # to the batch's longest
         real = (ids != 0).float()
@@ -31,7 +28,7 @@ def trainer(name: str, classes: int) -> Callable[[Batch], torch.Tensor]:
             states = model(input_ids=ids, attention_mask=real).last_hidden_state.float()
         logits = head((states * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True))
         loss = nn.functional.cross_entropy(
-            logits, torch.as_tensor(batch.label.astype(np.int64), device=device)
+            logits, torch.as_tensor(batch.labels[:, 0].astype(np.int64), device=device)
         )
         adam.zero_grad()
         loss.backward()

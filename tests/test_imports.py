@@ -94,7 +94,7 @@ def test_importing_changes_no_jax_setting_and_starts_no_backend():
         "    return jax.config.values | {k: v for k, v in os.environ.items() if k[:3] in ('JAX', 'XLA')}\n"
         "before = settings()\n"
         "for module in pkgutil.walk_packages(agr_jax.__path__, 'agr_jax.'):\n"
-        "    if module.name.split('.')[-1] not in ('__main__', '_native'):\n"
+        "    if module.name.split('.')[-1] != '__main__':\n"
         "        importlib.import_module(module.name)\n"
         "after = settings()\n"
         "assert not [k for k in after if (k in before or k.isupper()) and after[k] != before.get(k)]\n"

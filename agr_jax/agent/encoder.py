@@ -9,67 +9,52 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agr_jax.agent.passages import Passage, padded, passages_of
+from agr_jax.agent.passages import Passage, laid, passages_of
 from agr_jax.agent.pieces import Encoded, Tokenizer
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
-from agr_jax.encoders.precision import asked_precision, product_dtype, reading_precision
-from agr_jax.encoders.transformer import native, passages
+from agr_jax.core.packing import batch_size_for, packed, starts_of
+from agr_jax.encoders.precision import bulk_dtype, reading_precision
 from agr_jax.encoders.transformer.architecture import Architecture
-from agr_jax.encoders.transformer.encoder import kernel_path
-from agr_jax.encoders.transformer.network import Network
-from agr_jax.encoders.transformer.pieces import Pieces
+from agr_jax.encoders.transformer.network import Network, Rows, pooled_by
 from agr_jax.settings.groups import EncoderSettings
-from agr_jax.text.texts import width_for
 
-_ROWS_ON_A_CPU, _PIECES_ON_A_CPU = 128, 768  # padding is free there, and so few pieces stay in the cache
-_PIECES_ELSEWHERE = 2048, 32768
-
-
-class Program(NamedTuple):
-    """How the network runs on this machine."""
-
-    shape: Architecture
-    window: int
-    dtype: str
-    step_dtype: str  # where some layers are being tuned
-    path: str  # the native kernel's instruction set, or ""
-    is_exact: bool
-    precision: str | None  # of JAX's products, if the user has chosen one
-
-    @classmethod
-    def of(cls, settings: EncoderSettings) -> "Program":
-        shape = Architecture(**settings.architecture)
-        path = "" if shape.pooling == "max" else kernel_path(settings)
-        with reading_precision(settings):
-            dtype = product_dtype(settings)
-        step_dtype, is_exact = product_dtype(settings), settings.precision == "highest"
-        return cls(shape, settings.window, dtype, step_dtype, path, is_exact, asked_precision(settings))
-
-    def sums(self, weights: dict[str, Any], pieces: Pieces, mask: Array | None = None) -> Array:
-        """[R, F]: each passage's pooled states, undivided. `weights` have `frozen` or `tuned` layers."""
-        stacks = tuple(
-            (name, len(weights[name]["up"]["bias"])) for name in ("frozen", "tuned") if name in weights
-        )
-        is_step = "tuned" in weights
-        network = Network(self.shape, stacks, jnp.dtype(self.step_dtype if is_step else self.dtype))
-        ones = jnp.ones(pieces.ids.shape, jnp.float32)
-        shifts = jnp.zeros((len(ones), self.shape.width), jnp.float32)
-        reading = passages.Reading(ones if mask is None else mask, 0 * ones, pieces, shifts, weights)
-        if self.path:
-            return native.sums(self.path, network, self.window, True, reading, rounded=not self.is_exact)
-        with jax.default_matmul_precision(self.precision or (None if is_step else "highest")):
-            return passages.sums(network, self.window, True, reading)
+_WIDTHS = (64, 256)  # of the rows, beside the window. Attention costs more in a wider row.
+_SLOTS_ON_A_CPU, _SLOTS_ELSEWHERE = (64, 256, 1024), (2048, 8192, 32768)  # that a batch may have
+_SLOTS_A_PASSAGE = 4  # A batch has results for a passage in so many slots.
 
 
-_sums = jax.jit(Program.sums, static_argnums=0)
+def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -> Network:
+    """The one that those weights are of. They have `frozen` layers, `tuned` ones, or both."""
+    stacks = tuple(
+        (name, len(weights[name]["up"]["bias"])) for name in ("frozen", "tuned") if name in weights
+    )
+    return Network(Architecture(**settings.architecture), stacks, dtype)
 
 
-@partial(jax.jit, static_argnums=0)
-def _slopes(program: Program, weights: dict[str, Any], pieces: Pieces, directions: Array) -> Array:
-    """[R, W]: the gradient of each passage's sum along its direction, with respect to the mask."""
-    shown = jnp.ones(pieces.ids.shape, jnp.float32)
-    return jax.vjp(partial(program.sums, weights, pieces), shown)[1](directions)[0]
+def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: Rows) -> Array:
+    """[count, F]: each passage's pooled states, undivided."""
+    states: Any = network.apply({"params": weights}, rows)
+    return pooled_by(network.shape, rows, states, rows.passages, count)
+
+
+_sums = jax.jit(passage_sums, static_argnums=(0, 1))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _slopes(network: Network, count: int, weights: dict[str, Any], rows: Rows, directions: Array) -> Array:
+    """For each slot: the gradient of its passage's sum along its direction, with respect to its weight."""
+
+    def along(shown: Array) -> Array:
+        return jnp.sum(passage_sums(network, count, weights, rows._replace(weights=shown)) * directions)
+
+    return jax.grad(along)(rows.weights).ravel()  # type: ignore[no-any-return]
+
+
+class _Batch(NamedTuple):
+    passages: Sequence[Passage]
+    starts: np.ndarray  # the slot at which each begins
+    shape: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,48 +74,53 @@ class Encoder:
         """[N, F]. Their directions are the texts' vectors."""
         found = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32)
         for batch, sums in self._map(_sums, encoded):
-            np.add.at(found, [passage.row for passage in batch], sums[: len(batch)])
+            np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
         return found
 
     def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
         """For each piece: how fast its text's sum falls along the [N, F] `directions`, as the piece fades."""
         found = [np.zeros(len(ids)) for ids in encoded.texts]
         for batch, slopes in self._map(_slopes, encoded, directions.astype(np.float32)):
-            for (row, places, *_), own in zip(batch, slopes, strict=False):
-                found[row][places] = own[: len(places)]
+            for (row, places, _, frame), start in zip(batch.passages, batch.starts, strict=True):
+                found[row][places] = slopes[start + len(frame) - 1 :][: len(places)]
         return found
+
+    @property
+    def network(self) -> Network:
+        return network_of(self.settings, self.placed, bulk_dtype(self.settings))
 
     def _map(
         self, function: Callable[..., Array], encoded: Encoded, *values: np.ndarray
-    ) -> Iterator[tuple[Sequence[Passage], np.ndarray]]:
+    ) -> Iterator[tuple[_Batch, np.ndarray]]:
         """Each batch with its result. The next one runs meanwhile. `values` have a row for each text."""
-        program, running = Program.of(self.settings), []
-        with program_cache.borrowed():
-            for batch, rows, width in _batches(self.passages(encoded), program.window):
-                own = (each[np.resize([passage.row for passage in batch], rows)] for each in values)
-                pieces = padded(batch, rows, width, self.tokenizer)
-                running.append((batch, function(program, self.placed, pieces, *own)))
+        network, running = self.network, []
+        with program_cache.borrowed(), reading_precision(self.settings):
+            for batch in _batches(self.passages(encoded), self.settings.window):
+                rows = laid(*batch, self.tokenizer)
+                count = rows.ids.size // _SLOTS_A_PASSAGE
+                own = (each[np.resize([passage.row for passage in batch.passages], count)] for each in values)
+                running.append((batch, function(network, count, self.placed, rows, *own)))
                 if len(running) > 2:
                     batch, result = running.pop(0)
                     yield batch, np.asarray(result)
         yield from ((batch, np.asarray(result)) for batch, result in running)
 
 
-def _batches(every: Sequence[Passage], window: int) -> Iterator[tuple[Sequence[Passage], int, int]]:
-    """Each with the rows and the width that it is padded to. There are few shapes, since each is compiled."""
-    if passages.is_packed():
-        start = filled = 0
-        for end, passage in enumerate(every):
-            if end > start and (filled + passage.size > _PIECES_ON_A_CPU or end - start == _ROWS_ON_A_CPU):
-                yield every[start:end], _ROWS_ON_A_CPU, window
-                start, filled = end, 0
-            filled += passage.size
-        yield from [(every[start:], _ROWS_ON_A_CPU, window)] if every else ()
-        return
-    widths = [min(width_for(passage.size), window) for passage in every]
-    for width in sorted({*widths}):
-        alike = [passage for passage, own in zip(every, widths, strict=True) if own == width]
-        few, many = (max(1, pieces // width) for pieces in _PIECES_ELSEWHERE)
-        for start in range(0, len(alike), many):
-            batch = alike[start : start + many]
-            yield batch, few if len(batch) <= few else many, width
+def row_counts(window: int) -> dict[int, list[int]]:
+    """For each width, the numbers of rows that a batch may have. They are few, since each is compiled."""
+    slots = _SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE
+    widths = sorted({*_WIDTHS, max(window, _WIDTHS[-1])})
+    return {width: sorted({max(1, each // width) for each in slots}) for width in widths}
+
+
+def _batches(every: Sequence[Passage], window: int) -> Iterator[_Batch]:
+    """The passages lie end to end in rows."""
+    sizes, counts = np.array([passage.size for passage in every], int), row_counts(window)
+    widths = np.array([*counts])[np.searchsorted([*counts], sizes)]
+    for width in np.unique(widths).tolist():
+        members = np.flatnonzero(widths == width)
+        rows = packed(sizes[members], width, gap=0, most=width // _SLOTS_A_PASSAGE)
+        count = batch_size_for(len(rows), counts[width])
+        for some in (rows[start : start + count] for start in range(0, len(rows), count)):
+            own = members[np.concatenate(some)]
+            yield _Batch([every[n] for n in own], starts_of(some, sizes[own], width), (count, width))

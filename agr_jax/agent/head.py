@@ -16,11 +16,12 @@ from agr_jax.agent.encoder import Encoder
 from agr_jax.agent.pieces import of_tokens
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
+from agr_jax.core.packing import batch_size_for
 from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.inference.words import words_of
 
 STRAIGHT = 1e-4
-_ROWS_AT_ONCE = 32  # one shape, so one compilation
+_ROWS_AT_ONCE = (8, 128)  # Each is compiled. With few rows, the time goes to reading the weights.
 UNBENT = 4.0  # the score that stays as it is
 UNSHARED = 0.05  # of a text's meaning, so that words which are all far from it get little
 # Fitted to real removals in dev queries, tweets and reviews.
@@ -118,8 +119,9 @@ class HeadScorer:
         order = np.argsort(fits, kind="stable")
         for fit, head in enumerate(self.placed):
             own = np.flatnonzero(fits == fit)
-            for rows in (own[start : start + _ROWS_AT_ONCE] for start in range(0, len(own), _ROWS_AT_ONCE)):
-                filled = np.resize(rows, _ROWS_AT_ONCE)
+            size = batch_size_for(len(own), _ROWS_AT_ONCE)
+            for rows in (own[start : start + size] for start in range(0, len(own), size)):
+                filled = np.resize(rows, size)
                 parts.append(np.asarray(function(head, *(each[filled] for each in values)))[: len(rows)])
         return np.concatenate(parts)[np.argsort(order)]
 

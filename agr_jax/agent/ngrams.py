@@ -25,17 +25,37 @@ class Ngrams(NamedTuple):
     bias: np.ndarray  # [fits, K]
     longest: Any  # run of pieces
 
-    def places(self, buckets: np.ndarray) -> np.ndarray:
-        found = np.searchsorted(self.buckets, buckets)
-        return np.where(self.buckets[found] == buckets, found, len(self.buckets) - 1)
+    def places(self, buckets: Any) -> Any:
+        """Of those buckets among the weights. It takes NumPy's arrays or JAX's."""
+        arrays = buckets.__array_namespace__()
+        found = arrays.searchsorted(self.buckets, buckets)
+        return arrays.where(self.buckets[found] == buckets, found, len(self.buckets) - 1)
 
 
-def bucket_of(side: int, *ids: np.ndarray) -> np.ndarray:
-    """Of runs of pieces. `side` is 0 in a text and 1 in a query."""
-    mixed = np.array([1 + side], np.int64)
+def _reduced(values: Any) -> Any:
+    return values % np.uint32(PRIME)
+
+
+def _mixed(values: Any) -> Any:
+    """values · MIXER % PRIME, in the 32 bits that JAX has. Modulo PRIME, a shift is a rotation of 31 bits."""
+    total = 0 * values
+    for shift in (0, 11, 22):
+        part = (values >> shift & 2047) * MIXER
+        total = _reduced(total + ((part << shift & PRIME) | part >> (31 - shift)))
+    return total
+
+
+def bucket_of(side: int, *ids: Any) -> Any:
+    """Of runs of pieces, in NumPy's arrays or JAX's. `side` is 0 in a text and 1 in a query."""
+    mixed: Any = np.uint32(1 + side)
     for each in ids:
-        mixed = (mixed + each + 2) * MIXER % PRIME
-    return (mixed * MIXER % PRIME % BUCKETS).astype(np.int32)
+        mixed = _mixed(_reduced((each + 2).astype(np.uint32) + mixed))
+    return (_mixed(mixed) % BUCKETS).astype(np.int32)
+
+
+def length_factor(pieces: Any) -> Any:
+    """A run counts less in a longer text."""
+    return (pieces + 1) ** -0.5
 
 
 class Runs(NamedTuple):
@@ -69,9 +89,7 @@ def presence(encoded: Encoded, longest: int) -> Any:
         if texts is not None:
             rows, _, buckets = map(np.concatenate, zip(*runs_of(joined(texts), longest, side), strict=True))
             found = sparse.csr_matrix((np.ones(len(rows), bool), (rows, buckets)), (len(texts), BUCKETS))
-            scales = np.repeat(
-                np.array([len(text) + 1 for text in texts], np.float32) ** -0.5, np.diff(found.indptr)
-            )
+            scales = np.repeat(length_factor(np.array([*map(len, texts)], np.float32)), np.diff(found.indptr))
             found = sparse.csr_matrix((scales, found.indices, found.indptr), found.shape)
             total = found if total is None else total + found
     return total
@@ -122,6 +140,6 @@ class NgramScorer:
         found[firsts] -= worth(rows, bucket_of(0, ids[firsts - 1], ids[following]))
         each = np.split(found[places], encoded.lengths.cumsum()[:-1])
         return [
-            of_tokens(own / np.sqrt(len(own) + 1), whose, len(document.tokens))
+            of_tokens(own * length_factor(len(own)), whose, len(document.tokens))
             for own, whose, document in zip(each, owners, documents, strict=True)
         ]

@@ -8,7 +8,8 @@ import numpy as np
 
 from agr_jax.agent.pieces import Encoded, Tokenizer
 from agr_jax.core.errors import AgrError
-from agr_jax.encoders.transformer.pieces import Pieces
+from agr_jax.core.packing import ranges
+from agr_jax.encoders.transformer.network import Rows
 
 _LONGEST_SENTENCE = 64  # pieces
 
@@ -61,16 +62,17 @@ def _nearest(
     return np.sort(np.argsort(-scores[sentences], kind="stable")[:room])
 
 
-def padded(passages: Sequence[Passage], rows: int, width: int, tokenizer: Tokenizer) -> Pieces:
-    """Each piece is a word of its own. The rows after the passages are empty."""
-    ids, (owners, frames) = np.zeros((rows, width), np.int32), np.full((2, rows, width), -1, np.int32)
-    places = np.arange(width)
-    for row, (_, _, own, frame) in enumerate(passages):
-        ids[row, : len(own)], owners[row, : len(own)], frames[row, : len(frame)] = (
-            own,
-            places[: len(own)],
-            frame,
-        )
-    splitter = tokenizer.splitter
-    ids[ids >= splitter.size] = frames[frames >= splitter.size] = splitter.unknown
-    return Pieces(ids, owners, frames, np.full(rows, splitter.second_kind * tokenizer.paired, np.int32))
+def laid(
+    passages: Sequence[Passage], starts: np.ndarray, shape: tuple[int, int], tokenizer: Tokenizer
+) -> Rows:
+    """Rows of that shape, in which each passage lies in its frame from its start on."""
+    parts = [part for each in passages for part in (each.frame[:-1], each.ids, each.frame[-1:])]
+    sizes, before = np.array([(each.size, len(each.frame) - 1) for each in passages]).T
+    slots, splitter = ranges(starts, sizes), tokenizer.splitter
+    ids, positions, kinds, owners = np.zeros((4, math.prod(shape)), np.int32)
+    ids[slots], positions[slots] = np.concatenate(parts), ranges(0 * sizes, sizes)
+    ids[ids >= splitter.size] = splitter.unknown
+    kinds[slots] = splitter.second_kind * tokenizer.paired * (positions[slots] >= np.repeat(before, sizes))
+    owners[slots] = np.repeat(np.arange(1, len(passages) + 1), sizes)
+    arrays = ids, positions, kinds, owners - 1, np.ones(len(ids), np.float32)
+    return Rows._make(each.reshape(shape) for each in arrays)

@@ -17,7 +17,6 @@ from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
 from agr_jax.core.lists import documents_from_list, masks_from_list
-from agr_jax.encoders.kernel.library import portable
 from agr_jax.encoders.precision import reading_precision
 from agr_jax.inference.blend import Blend
 from agr_jax.inference.explainer import Explainer
@@ -49,7 +48,7 @@ class Agent:
 
 
 def _agent_logits(runner: Runner, params: Params, batch: Batch, mask: Array | None = None) -> Array:
-    with portable(), reading_precision(runner.config):
+    with reading_precision(runner.config):
         return agent.predict(agent.JUDGE.bind(params, runner.config, runner.sizes, batch), mask)
 
 

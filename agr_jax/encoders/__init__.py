@@ -35,7 +35,3 @@ def devices_for(config: Settings, devices: Sequence[Any]) -> Sequence[Any]:
     on_one_cpu = jax.default_backend() == "cpu" and jax.process_count() == 1
     alone = on_one_cpu and encoder_class(config).fills_the_cpu()
     return devices[:1] if alone else devices
-
-
-def skips_padding(config: Settings) -> bool:
-    return encoder_class(config).skips_padding(config)

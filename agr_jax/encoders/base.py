@@ -123,13 +123,3 @@ class Encoder(ABC):
     def fills_the_cpu(cls) -> bool:
         """If so, it uses every core from one device, and each more would only copy it."""
         return False
-
-    @classmethod
-    def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:
-        """For the log: the name of the code that runs, and a warning if it is needlessly slow."""
-        return "xla", ""
-
-    @classmethod
-    def skips_padding(cls, settings: EncoderSettings) -> bool:
-        """If so, batches are padded to fewer widths, and fewer programs are compiled."""
-        return False

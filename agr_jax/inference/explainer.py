@@ -33,6 +33,7 @@ from agr_jax.settings.groups import DecoderSettings, FileSettings, MethodSetting
 _IMPOSSIBLE = -1e9  # finite, so that differences are
 # A stream holds three chunks at most.
 _CHUNK_TOKENS, _CHUNK_TEXTS, _CHUNK_LOGITS = 200_000, 8192, 2**21
+_FIRST_SHARE = 1 / 128  # of a chunk, so that a command prints its first records at once
 _SEARCHED_TEXTS = 32
 
 
@@ -343,7 +344,7 @@ class Explainer:
         def chunks() -> Iterator[tuple[Documents, np.ndarray]]:
             usual, done = np.zeros(len(self.targets), bool), 0
             usual[self.read_targets] = not self.finds_labels_first
-            for chunk in self._chunks(read()):
+            for chunk in self._chunks(read(), _FIRST_SHARE if overlap else 1):
                 start, done = done, done + len(chunk)
                 yield chunk, np.tile(usual, (len(chunk), 1)) if wanted is None else wanted[start:done]
 
@@ -365,15 +366,16 @@ class Explainer:
             each = zip(chunk, *self.verdicts(chunk, logits), self._familiarity(chunk, logits), strict=True)
             yield from (Result(self, text, choices, chances, {}, own) for text, choices, chances, own in each)
 
-    def _chunks(self, documents: Iterable[Document]) -> Iterator[Documents]:
+    def _chunks(self, documents: Iterable[Document], share: float = 1) -> Iterator[Documents]:
+        """The first is that share of a full one, and they grow from there."""
         chunk, tokens = [], 0
         most = _SEARCHED_TEXTS if self.budget else min(_CHUNK_TEXTS, _CHUNK_LOGITS // self._has_class.size)
         for document in documents:
             chunk.append(document)
             tokens += len(document.tokens)
-            if tokens >= _CHUNK_TOKENS or len(chunk) >= most:
+            if tokens >= share * _CHUNK_TOKENS or len(chunk) >= share * most:
                 yield self.checked(chunk)
-                chunk, tokens = [], 0
+                chunk, tokens, share = [], 0, min(1, 2 * share)
         if chunk:
             yield self.checked(chunk)
 

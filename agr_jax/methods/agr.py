@@ -176,7 +176,7 @@ def guide(
     full = verdict(model) if config.pretrained_agent else sure_of_the_label
     target = model.task.predicted(full)
     added, log_policy = act(model, features, mask, encoding, target)
-    after = stop_gradient(jnp.stack([referee(model)(mask + span) for span in added.swapaxes(0, 1)], axis=1))
+    after = stop_gradient(jax.vmap(referee(model), 1, 1)(mask[:, None] + added))
     logits = jnp.broadcast_arrays(full[:, None], before[:, None], after)
     arguments = *logits, jnp.broadcast_to(target[:, None], log_policy.shape)
     attribution, earned = rewards.causal_attribution(*arguments), jnp.asarray(reward(*arguments), jnp.float32)

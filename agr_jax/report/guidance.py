@@ -17,7 +17,6 @@ from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.model import Model
 from agr_jax.report.text_views import Piece, class_of, pieces_of
 from agr_jax.scorers.networks import Generator
-from agr_jax.text.texts import width_for
 
 _TEXTS_TRIED, _STEPS_SHOWN = 32, 3
 
@@ -61,8 +60,7 @@ def steps(explainer: Explainer, results: Sequence[Prediction], target: int) -> l
         [replace(each, label=x, labels={name: x}) for each, x in zip(cut, labels, strict=True)]
     )
     masks, targets = [result.mask[:limit] for result in chosen], np.full(len(chosen), target)
-    width = width_for(runner.texts(documents, targets).extents.max(initial=1))  # one, so one compilation
-    traces = replace(runner, widths=(width,)).map(_trace, documents, masks, targets, with_labels=True)
+    traces = runner.map(_trace, documents, masks, targets, with_labels=True)
     order = np.argsort([-np.abs(guidance.attribution).max() for guidance in traces], kind="stable")
     return [
         Step(

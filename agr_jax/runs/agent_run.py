@@ -1,34 +1,29 @@
 """A run of `--method=agent` in its folder. It is fitted in one go, and only fine-tuning has checkpoints."""
 
 import logging
+import shutil
 import time
-from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
 from agr_jax.agent.fitting.recipe import Fit, Recipe
 from agr_jax.agent.fitting.rows import Rows
-from agr_jax.agent.fitting.tuning import State, Tuning
+from agr_jax.agent.fitting.tuning import TUNING, Tuning
 from agr_jax.agent.head import Head
 from agr_jax.config import Config
 from agr_jax.core import program_cache
-from agr_jax.core.errors import AgrError
+from agr_jax.core.arrays import Params
 from agr_jax.core.facts import DataFacts
 from agr_jax.core.wording import printable
 from agr_jax.evaluation import shortfalls, validation
 from agr_jax.inference.fitting import Fitted
 from agr_jax.methods import agent_alone
+from agr_jax.runs.folder_run import FolderRun, announce
 from agr_jax.scorers.trained import dev_arrays
-from agr_jax.store import tensorboard
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.snapshot import Snapshot, agent_arrays, read_snapshot
-from agr_jax.training.progress import progress, working
-from agr_jax.training.signals import Interrupted, stop_requests
+from agr_jax.training.loop import train_together
+from agr_jax.training.progress import working
 
 log = logging.getLogger("agr_jax")
 
@@ -83,56 +78,28 @@ class AgentRun:
             folder.write_metrics(self._lines)
             folder.arrays("agent").write(agent_arrays(fit.parts.arrays, dev, notes))
             folder.arrays("tuning").path.unlink(missing_ok=True)
+            shutil.rmtree(folder.checkpoints.directory, ignore_errors=True)
         about = str(self), folder.description().as_json(), self._lines, notes
         self._snapshot, self._start = Snapshot(*about, {}, {}, dev, dict(fit.parts.arrays)), None
         self._announce(fit, self._lines[-1])
 
-    def _tuned(self, tuning: Tuning) -> State:
-        file, state, steps = self.folder.arrays("tuning"), tuning.begun(), tuning.steps
-        if file.exists():
-            saved = file.read()
-            if saved.pop("steps", None) != steps or jax.tree.map(np.shape, saved) != jax.tree.map(
-                np.shape, state
-            ):
-                raise AgrError(f"{file.path} is of other settings. Give those, or delete it to start anew.")
-            state = jax.tree.map(jnp.array, saved)
-            log.info("%s resumes at fine-tuning step %d.", self, saved["step"])
-        first, losses = int(state["step"]), []
-        self._lines = [
-            line for line in self.folder.read_metrics() if "loss" in line and line["step"] <= first
-        ]
-        with stop_requests() as signals, closing(progress(range(first, steps), "fine-tuning", steps)) as bar:
-            for step in bar:
-                state, loss = tuning.stepped(state, step)
-                losses.append(loss)
-                jax.block_until_ready(losses[-2:][0])
-                if signals or (step + 1) % self.config.eval_every == 0 or step + 1 == steps:
-                    self._save(state | {"steps": steps}, step + 1, losses)
-                    losses = []
-                    if signals:
-                        raise Interrupted(signals[0])
-        return state
-
-    def _save(self, state: State, step: int, losses: Sequence[Any]) -> None:
-        if not np.isfinite(loss := float(np.mean(jax.device_get(losses)))):
-            raise AgrError(
-                f"The loss is not finite at step {step}. Lower --encoder_learning_rate, in a new folder."
-            )
-        self._lines.append({"stage": "tuning", "step": step, "loss": loss, "time": time.time()})
+    def _tuned(self, tuning: Tuning) -> Params:
         with self.folder.writing():
-            self.folder.write_metrics(self._lines)
-            self.folder.arrays("tuning").write(state)
-        self._log(self._lines[-1], ["loss"])
-
-    def _log(self, line: dict[str, Any], keys: Sequence[str]) -> None:
-        figures = ", ".join(f"{key} {line[key]:.3f}" for key in keys if key in line)
-        log.info("%s step %d: %s", f"{self.label} {line['stage']}".lstrip(), line["step"], figures)
-        if self.config.tensorboard:
-            tensorboard.write(self.folder.path, line)
+            run = FolderRun(self.folder, tuning.step_config, TUNING, tuning)
+        run.label = self.label
+        if run.step:
+            log.info("%s resumes at fine-tuning step %d.", self, run.step)
+        train_together([run])
+        if run.error:
+            raise run.error
+        self._lines = run.lines
+        return run.weights() or {}
 
     def _announce(self, fit: Fit, line: dict[str, Any]) -> None:
         """Also warns as `agr evaluate` would."""
-        self._log(line, _ANNOUNCED[: None if self.facts.multi_label else 2])
+        announce(
+            self.folder, self.config, self.label, line, _ANNOUNCED[: None if self.facts.multi_label else 2]
+        )
         explainer = replace(fit.explainer, history=self.snapshot().history(self.config, self.facts, dict))
         scores = {key.removeprefix("dev_"): value for key, value in line.items() if key != "targets"}
         for warning in shortfalls.of_scores(explainer, explainer.only_target, scores):

@@ -45,7 +45,7 @@ def checked_agent(config: Config) -> Config:
             "Give --encoder=hf:MODEL, or --method=agr."
         )
     if jax.process_count() > 1:
-        raise AgrError("--method=agent is fitted on one device. Run it on one host, or give --method=agr.")
+        raise AgrError("--method=agent is fitted on one host. Run it there, or give --method=agr.")
     return config
 
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import jax
@@ -12,7 +13,8 @@ import numpy as np
 from agr_jax.config import Config
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Batch, Params, Sizes
-from agr_jax.encoders import devices_for, skips_padding
+from agr_jax.core.packing import GAP, batch_size_for, packed, token_slots
+from agr_jax.encoders import devices_for
 from agr_jax.encoders.precision import reading_precision
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.framework.method import Method
@@ -21,10 +23,15 @@ from agr_jax.text.texts import Texts, width_for
 
 Job = Callable[..., Any]  # of a Method, a Model, [B, T] numbers for the tokens, and any for the texts
 
-_TOKENS_ON_A_CPU, _TOKENS_ELSEWHERE = 4096, 65536  # small enough for the cache; an accelerator wants many
-_FEWER_ROWS = 8  # on an accelerator, each smaller batch has this many times fewer
-# For an encoder that skips padding: few widths, and enough rows for its products.
-_FIXED_WIDTHS, _LEAST_ROWS, _MOST_TOKENS = (64, 256, 512), 32, 65536
+_WIDTHS = (
+    64,
+    256,
+    512,
+)  # Short texts share a lane, so few widths serve. A longer text has a lane of its own.
+_TEXTS_A_LANE = 3  # A batch has rows for as many, and each row costs a little even where it is empty.
+_LANES_ON_A_CPU = 32  # enough for fast products, and few enough to stay in the cache
+_MOST_TOKENS = 65536
+_FEWER_LANES = 8  # A call with few texts gets a batch that is this many times smaller.
 
 
 def _empty_rows(batch: Batch, first: int) -> None:
@@ -44,15 +51,28 @@ def _run(
         return job(method, method.bind(params, config, sizes, batch), *values)
 
 
-def batch_sizes(count: int, width: int, on_cpu: bool, skips: bool) -> Iterator[int]:
-    """The rows of each batch, for that many texts of one width. `skips` is whether padding is skipped."""
-    full = max(1, (_TOKENS_ON_A_CPU if on_cpu else _TOKENS_ELSEWHERE) // width)
-    full = max(full, min(_LEAST_ROWS, _MOST_TOKENS // width)) if skips else full
-    for left in range(count, 0, -full):
-        size = full
-        while not on_cpu and size > 1 and -(-size // _FEWER_ROWS) >= left:
-            size = -(-size // _FEWER_ROWS)
-        yield size
+def lane_counts(width: int) -> list[int]:
+    """Those that a batch of this width may have, rising."""
+    most = max(1, _MOST_TOKENS // width)
+    if jax.default_backend() == "cpu":
+        most = min(most, _LANES_ON_A_CPU)
+        return [max(1, most // _FEWER_LANES), most]
+    return [max(1, most // _FEWER_LANES**power) for power in (2, 1, 0)]
+
+
+def widths_for(extents: np.ndarray) -> np.ndarray:
+    distinct, places = np.unique(extents, return_inverse=True)
+    widths = [next((width for width in _WIDTHS if width >= n), 0) or width_for(n) for n in distinct]
+    return np.array(widths, int)[places]  # type: ignore[no-any-return]
+
+
+def _widths(extents: np.ndarray) -> np.ndarray:
+    """Of each text's batch. A few short texts join many longer ones, which saves compiling their width."""
+    widths = widths_for(extents)
+    for narrow, wide in pairwise(_WIDTHS):
+        if np.sum(widths == narrow) <= np.sum(widths == wide):
+            widths[widths == narrow] = wide
+    return widths
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +83,6 @@ class Runner:
     config: Config
     params: Params
     features: Features
-    widths: Sequence[int] = ()  # to pad to, where the texts are known
 
     @property
     def sizes(self) -> Sizes:
@@ -73,10 +92,6 @@ class Runner:
     def _replicas(self) -> list[tuple[Params, Config]]:
         devices = devices_for(self.config, jax.local_devices())
         return [jax.device_put((self.params, self.config), device) for device in devices]
-
-    @cached_property
-    def _skips_padding(self) -> bool:
-        return skips_padding(self.config)
 
     def texts(self, documents: Documents, targets: np.ndarray | None) -> Texts:
         """`targets` are those that the rows are read for. The networks of a single label take none."""
@@ -115,16 +130,14 @@ class Runner:
             for row, own in zip(rows.tolist(), zip(*leaves, strict=True), strict=False):
                 results[row] = jax.tree.unflatten(structure, own)
 
-        for turn, (rows, size, width) in enumerate(self._batches(texts)):
-            batch, padded = texts.padded(np.resize(rows, size), width), np.zeros((size, width), np.float32)
+        for turn, (rows, batch) in enumerate(_batches(texts)):
+            padded = np.zeros_like(batch.valid)
             for line, row in zip(padded, rows.tolist() if values else (), strict=False):
                 line[: len(values[row])] = values[row]  # type: ignore[index]
-            if self._skips_padding:
-                _empty_rows(batch, len(rows))
             if not (with_labels or self.config.gold_label):
                 batch.label[:] = -1
             arguments = *replicas[turn % len(replicas)], self.with_vectors(batch), padded
-            more = () if of_texts is None else (of_texts[np.resize(rows, size)],)
+            more = () if of_texts is None else (of_texts[np.resize(rows, len(padded))],)
             running.append((rows, _run(job, self.method, self.sizes, *arguments, *more)))
             if len(running) > 4 * len(replicas):
                 collect()
@@ -132,14 +145,18 @@ class Runner:
             collect()
         return results
 
-    def _batches(self, texts: Texts) -> Iterator[tuple[np.ndarray, int, int]]:
-        """The rows of each batch, the number that it is filled up to, and its width."""
-        fixed = self.widths or (_FIXED_WIDTHS if self._skips_padding else ())
-        extents, places = np.unique(texts.extents, return_inverse=True)
-        widths = np.array([next((w for w in fixed if w >= n), 0) or width_for(n) for n in extents])[places]
-        by_length = np.argsort(texts.lengths, kind="stable")  # texts that end together are read faster
-        for width in np.unique(widths).tolist():
-            members = by_length[widths[by_length] == width]
-            for size in batch_sizes(len(members), width, jax.default_backend() == "cpu", self._skips_padding):
-                yield members[:size], size, width
-                members = members[size:]
+
+def _batches(texts: Texts) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Each batch, with the texts that its first rows are."""
+    extents = texts.extents
+    widths = _widths(extents)
+    for width in np.unique(widths).tolist():
+        members, most = np.flatnonzero(widths == width), _TEXTS_A_LANE if width in _WIDTHS else 1
+        every = packed(extents[members], width, GAP, most)
+        count = batch_size_for(len(every), lane_counts(width))
+        for lanes in (every[start : start + count] for start in range(0, len(every), count)):
+            rows = members[np.concatenate(lanes)]
+            batch = texts.padded(np.resize(rows, count * most), width)
+            _empty_rows(batch, len(rows))
+            in_order = [range(*ends) for ends in pairwise([0, *accumulate(map(len, lanes))])]
+            yield rows, batch._replace(lanes=token_slots(in_order, extents[rows], count, width))

@@ -1,6 +1,6 @@
 """A run's arrays, put together as an explainer and as the scorers that it is set beside."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -66,13 +66,13 @@ class FixedParts:
         stored = self.arrays.get("ngrams")
         return NgramScorer(Ngrams(**stored), self.features) if stored else None
 
-    def runner(self, method: Method, weights: Params, widths: Sequence[int] = ()) -> Runner:
+    def runner(self, method: Method, weights: Params) -> Runner:
         shared = {PRETRAINED: self.features.start.weights} if self.features.start else {}
-        return Runner(method, self.config, weights | shared, self.features, widths)
+        return Runner(method, self.config, weights | shared, self.features)
 
-    def explainer(self, weights: Params, widths: Sequence[int] = ()) -> Explainer:
+    def explainer(self, weights: Params) -> Explainer:
         """With nothing fitted on dev yet."""
-        config, runner, targets = self.config, self.runner(self.method, weights, widths), self.targets
+        config, runner, targets = self.config, self.runner(self.method, weights), self.targets
         parts: dict[str, Scorer] = {"network": Network(runner)}
         if self._ngrams:
             parts |= {"agent": Network(runner, of_agent)} if weights.keys() >= {*agent.GROUPS} else {}
@@ -93,9 +93,9 @@ class FixedParts:
             paired=self.facts.sizes.paired,
         )
 
-    def judge(self, widths: Sequence[int] = ()) -> Network:
+    def judge(self) -> Network:
         features = Features(self.facts, self.vocabulary)
-        return Network(Runner(agent.JUDGE, judge_config(self.config), self.arrays["judge"], features, widths))
+        return Network(Runner(agent.JUDGE, judge_config(self.config), self.arrays["judge"], features))
 
     def baseline(self, name: str = "baseline") -> TfidfScorer:
         return TfidfScorer(Tfidf(**self.arrays[name]), self.targets, reads_text=name == "baseline")

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from agr_jax.agent import encoder
 from agr_jax.core.documents import Document
-from agr_jax.encoders.transformer import passages
 from agr_jax.inference.explainer import Explainer
-from agr_jax.text.texts import width_for
+from agr_jax.scorers import runner
 
 _WIDEST_FOR_PLAYERS = 1024  # tokens. They read a text whole, so their widths have no end
+_MANY = 32  # short texts, which get the head's larger batch
 _FRAME = 8  # of a batch's width, the room left for special pieces, a prompt and a query
-_LARGEST_BATCH = 8192  # tokens with their padding. More than this get an accelerator's largest shape
 
 
 def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
@@ -17,17 +19,15 @@ def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
     if explainer.history is None:  # an outside model, which compiles nothing of ours
         yield 1, 0
         return
-    on_a_cpu = passages.is_packed()
-    if on_a_cpu and not explainer.selects_first:  # the default model then has one shape
-        yield 1, 0
-        return
-    widest = _WIDEST_FOR_PLAYERS if explainer.selects_first else explainer.history.config.window
-    for width in sorted({min(width_for(length), widest) for length in range(1, widest)}):
-        count = 1
-        yield count, width
-        while not on_a_cpu and count * width <= _LARGEST_BATCH:
-            count *= 2
-            yield count, width
+    if explainer.selects_first:
+        widths = np.unique(runner.widths_for(np.arange(_WIDEST_FOR_PLAYERS)))
+        shapes = {width: runner.lane_counts(width) for width in widths.tolist()}
+    else:
+        shapes = encoder.row_counts(explainer.history.config.window)
+    yield _MANY, 0
+    for width, counts in shapes.items():
+        # A size of batch serves up to twice its lanes, so one more calls for the next size.
+        yield from ((2 * smaller + 1, width) for smaller in [0, *counts[:-1]])
 
 
 def warm_up(explainer: Explainer) -> None:

@@ -101,8 +101,8 @@ class EncoderSettings(Group):
     dropout: float = setting(0.2, "Dropout before each linear head.", RATE)
     dtype: str = setting(
         "float32",
-        "Of the encoder's products. bfloat16 holds on a device that has it: a TPU, or a GPU from Ampere on. "
-        "hf: defaults to auto, which is bfloat16 in training steps only, and unless a precision is set.",
+        "Of the encoder's products. bfloat16 holds only on a device that has it. hf: defaults to auto, which "
+        "is bfloat16 in an accelerator's training steps, and where the default model reads on a CPU.",
         choices=("float32", "bfloat16", "auto"),
     )
     precision: str = setting(

@@ -6,9 +6,10 @@ So each function goes by what it finds, and leaves today's form as it is.
 
 import io
 import logging
+import re
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,12 @@ from agr_jax.settings.groups import NO_QUERY
 log = logging.getLogger("agr_jax")
 
 FORMAT_VERSION = 4
+_OF_TUNING = {
+    r"^(params|average)\.": "weights.",
+    r".*\.mu\.": "means.",
+    r".*\.nu\.": "squares.",
+    r".*\.count$": "step",
+}
 
 
 def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,8 +49,19 @@ def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def state_key(key: str, stored: Mapping[str, Any]) -> str:
-    """Format 1 has no `frozen` in a checkpoint: it kept every group under `params` and `average`."""
+    """Format 1 has no `frozen` in a checkpoint: it kept every group under `params` and `average`.
+
+    The default model's fine-tuning in format 3 has tuning.npz, with names of its own.
+    """
+    for pattern, name in _OF_TUNING.items() if "means.head" in stored else ():
+        key = re.sub(pattern, name, key)
     return key if key in stored else key.replace("frozen.", "average.", 1)
+
+
+def tuning_notes(stored: Mapping[str, Any], lines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What a checkpoint would say of itself, for format 3's tuning.npz and the lines of its metrics."""
+    count = sum("loss" in line and line["step"] <= stored["step"] for line in lines)
+    return {"stage_index": 0, "sums": {}, "summed_steps": 0, "metrics_lines": int(count)}
 
 
 def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any] | None:

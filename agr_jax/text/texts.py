@@ -10,14 +10,11 @@ import numpy as np
 
 from agr_jax.core.arrays import Batch, BatchTargets, Pair
 from agr_jax.core.documents import Document
+from agr_jax.core.packing import ranges
 from agr_jax.core.sentences import sentence_ends
 from agr_jax.core.tokenizer import is_word
 from agr_jax.text.overlap import overlap
 from agr_jax.text.vocabulary import Vocabulary
-
-MOST_BUCKETS = 5  # each costs a compilation
-_WORTHWHILE_SAVING = 0.05
-_WORTHWHILE_SAVING_OF_CHEAP_PADDING = 0.4
 
 
 class EncoderInputs(Protocol):
@@ -116,7 +113,7 @@ class Texts:
     def packed(self) -> "Texts":
         """Without the tokens of the rows that `take` left out."""
         starts = np.cumsum(self.lengths) - self.lengths
-        at = np.arange(self.lengths.sum()) + np.repeat(self.starts - starts, self.lengths)
+        at = ranges(self.starts, self.lengths)
         names = "form_ids", "tokens", "breaks", "words", "marks", "shared", "overlap", "sections"
         kept = {name: values[at] for name in names if (values := getattr(self, name)) is not None}
         return replace(self, starts=starts, **kept)
@@ -167,24 +164,3 @@ def width_for(length: int) -> int:
     """16, 32, 64, 96, 128, 192, 256, 384, ...: it depends on the text alone, and so does its result."""
     power = max(16, 1 << (int(length) - 1).bit_length())
     return power * 3 // 4 if power >= 128 and length <= power * 3 // 4 else power
-
-
-def bucket_widths(lengths: np.ndarray, batch_size: int, cheap_padding: bool = False) -> tuple[int, ...]:
-    """A few multiples of 16, each added for the padding that it saves, and each with a batch of texts.
-
-    With `cheap_padding` they are some of those without: often the widest alone.
-    """
-    saving = _WORTHWHILE_SAVING_OF_CHEAP_PADDING if cheap_padding else _WORTHWHILE_SAVING
-    candidates, counts = np.unique(-(-np.maximum(lengths, 1) // 16) * 16, return_counts=True)
-
-    def padded_tokens(widths: list[int]) -> float:
-        sizes = np.bincount(np.searchsorted(widths, candidates), counts)
-        return float(sizes @ widths) if sizes.min() >= batch_size else np.inf
-
-    widths = [int(candidates[-1])]
-    while len(widths) < MOST_BUCKETS:
-        best = min((sorted({*widths, int(width)}) for width in candidates), key=padded_tokens)
-        if padded_tokens(best) >= (1 - saving) * padded_tokens(widths):
-            break
-        widths = best
-    return tuple(widths)

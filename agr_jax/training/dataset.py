@@ -2,22 +2,27 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from agr_jax.core.arrays import Sizes
+from agr_jax.config import Config
+from agr_jax.core.arrays import Batch, Sizes
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, Target, labels_of
 from agr_jax.core.masks import mask_of
+from agr_jax.core.sampling import name_code
 from agr_jax.data.corpus import Corpus
 from agr_jax.encoders.base import Start
+from agr_jax.methods.framework.method import Stage
 from agr_jax.settings.groups import EncoderSettings, TextSettings
 from agr_jax.text.texts import Texts
 from agr_jax.text.vocabulary import Vocabulary
 from agr_jax.training.draws import TargetDraws
+from agr_jax.training.sampler import Sampler
 
 log = logging.getLogger("agr_jax")
 
@@ -34,6 +39,8 @@ class Dataset:
     max_length: int
     start: Start | None = None  # of a pretrained encoder
 
+    first_weights = None
+
     def starting_from(self, start: Start | None, settings: EncoderSettings) -> "Dataset":
         inputs = start.inputs(self.train_examples, self.train, settings) if start else None
         train = replace(self.train, inputs=inputs)
@@ -42,6 +49,18 @@ class Dataset:
                 "%d of %d training texts are read in windows of %d pieces.", long, len(train), settings.window
             )
         return replace(self, train=train, start=start)
+
+    @property
+    def constants(self) -> tuple[Any, Any]:
+        vectors = self.vocabulary.vectors
+        return None if vectors is None else vectors[
+            : self.vocabulary.trained
+        ], self.start and self.start.weights
+
+    def batches(self, config: Config, stage: Stage, is_last: bool, devices: int) -> Callable[[int], Batch]:
+        weights = self.sampling_weights(supervised=bool(config.supervise) and is_last)
+        drawing = config.seed, name_code(stage.name), devices, TargetDraws(self.facts.targets)
+        return Sampler(self.train, weights, config.batch_size, *drawing).batch
 
     def sampling_weights(self, supervised: bool) -> np.ndarray:
         """How often each training text is drawn. Where few are marked, they come often enough to teach."""

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
@@ -17,6 +18,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.methods.framework.method import Method
 from agr_jax.training.step import train_step
 
+STEPS_A_CALL = 8  # at most
 _MEMBER_AXIS = "member"
 
 
@@ -59,13 +61,8 @@ def fitting_batch_size(least: int) -> int:
     return least if jax.process_count() == 1 else least + -least % jax.device_count()
 
 
-@cache
-def compiled_step(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Callable[..., Any]:
-    """The new state lies as the old one did, so each bucket compiles once."""
-    step = partial(train_step, method, sizes, index)
-    if _MEMBER_AXIS not in mesh.axis_names:
-        return jax.jit(step, out_shardings=NamedSharding(mesh, PartitionSpec()))
-    # Mapped by hand, since XLA cannot split a native kernel's call.
+def _for_each_member(step: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+    """Mapped by hand, so that no device ever waits for another."""
     members = PartitionSpec(_MEMBER_AXIS)
 
     def each(state: Any, config: Any, batch: Any, *shared: Any) -> Any:
@@ -73,7 +70,33 @@ def compiled_step(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Calla
         mapped = jax.vmap(lambda own, shared: step(*own, *shared), (0, None))
         return jax.shard_map(mapped, mesh=mesh, check_vma=False, **specs)((state, config, batch), shared)
 
-    return jax.jit(each)
+    return each
+
+
+@cache
+def compiled_steps(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Callable[..., Any]:
+    """Takes a step on each of the first `count` batches. What they log is stacked along a last axis.
+
+    A call costs a transfer on an accelerator, and on a CPU fresh pages for all of the step's scratch memory.
+    """
+    is_stacked, one = _MEMBER_AXIS in mesh.axis_names, partial(train_step, method, sizes, index)
+    step = jax.jit(_for_each_member(one, mesh) if is_stacked else one)  # so that it is traced once
+
+    def steps(state: Any, config: Any, batches: Any, count: Any, *shared: Any) -> Any:
+        def taken(number: Any, state: Any) -> Any:
+            return step(state, config, jax.tree.map(lambda each: each[number], batches), *shared)
+
+        def turn(number: Any, carried: Any) -> Any:
+            state, logged = taken(number, carried[0])
+            return state, jax.tree.map(lambda old, new: old.at[..., number].set(new), carried[1], logged)
+
+        logged = jax.eval_shape(taken, 0, state)[1]
+        empty = jax.tree.map(lambda each: jnp.zeros((*each.shape, STEPS_A_CALL), each.dtype), logged)
+        return jax.lax.fori_loop(0, count, turn, (state, empty))
+
+    # The new state lies as the old one did, so a stage compiles once.
+    placed = NamedSharding(mesh, PartitionSpec(_MEMBER_AXIS) if is_stacked else PartitionSpec())
+    return jax.jit(steps, donate_argnums=0, out_shardings=placed)
 
 
 def devices_used(members: int, batch_size: int, available: int) -> int:
@@ -90,6 +113,7 @@ class Placement:
         devices = devices or jax.devices()
         self.members, self.stacked = members, members > 1
         used = devices_used(members, batch_size, len(devices))
+        self.shares = 1 if self.stacked else used  # the parts that a batch is split in
         self._spare = -members % used  # places that copies of the last member fill, so that devices are even
         axis = _MEMBER_AXIS if self.stacked else DATA_AXIS
         self.mesh = Mesh(np.array(devices[:used]), (axis,), axis_types=(AxisType.Auto,))
@@ -101,13 +125,10 @@ class Placement:
 
     def each(self, trees: Sequence[Any]) -> Any:
         """From one state or config for each member."""
-        return self.batches(trees) if self.stacked else self.shared(trees[0])
+        return _put(self._joined(trees), self._split if self.stacked else self._copied)
 
-    def batches(self, trees: Sequence[Any]) -> Any:
-        """From one global batch for each member. Each host keeps its slice."""
-        if not self.stacked:
-            return _put(trees[0], self._split)
-        return _put(jax.tree.map(lambda *x: np.stack(x), *trees, *[trees[-1]] * self._spare), self._split)
+    def _joined(self, trees: Sequence[Any]) -> Any:
+        return _stacked(trees, len(trees) + self._spare) if self.stacked else trees[0]
 
     def fetch(self, tree: Any) -> list[Any]:
         """A host copy for each member."""
@@ -116,9 +137,29 @@ class Placement:
             return [tree]
         return [jax.tree.map(lambda x, member=member: x[member], tree) for member in range(self.members)]
 
-    def step(self, method: Method, sizes: Sizes, index: int, state: Any, *inputs: Any) -> Any:
+    def steps(
+        self,
+        method: Method,
+        sizes: Sizes,
+        index: int,
+        state: Any,
+        configs: Any,
+        batches: Sequence[Any],
+        *shared: Any,
+    ) -> Any:
+        """`batches` has a global batch for each member, for each of up to STEPS_A_CALL steps."""
+        by_step = NamedSharding(self.mesh, PartitionSpec(None, *self.mesh.axis_names))
+        placed = _put(
+            _stacked([*map(self._joined, batches)], STEPS_A_CALL), by_step
+        )  # Each host keeps its slice.
         with jax.set_mesh(self.mesh):
-            return compiled_step(method, sizes, index, self.mesh)(state, *inputs)
+            call = compiled_steps(method, sizes, index, self.mesh)
+            return call(state, configs, placed, self.shared(len(batches)), *shared)
+
+
+def _stacked(trees: Sequence[Any], count: int) -> Any:
+    """Copies of the last fill it up."""
+    return jax.tree.map(lambda *each: np.stack(each), *trees, *[trees[-1]] * (count - len(trees)))
 
 
 def _put(tree: Any, sharding: NamedSharding) -> Any:

@@ -1,9 +1,9 @@
 """One run in progress, in memory. runs/ puts a folder and a judge around it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -11,10 +11,28 @@ import numpy as np
 from agr_jax.config import Config
 from agr_jax.core.arrays import Params, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.methods.framework.method import Method
+from agr_jax.core.facts import DataFacts
+from agr_jax.methods.framework.method import Method, Stage
 from agr_jax.methods.framework.skew import stages_of
-from agr_jax.training.dataset import Dataset
 from agr_jax.training.step import TrainState, begin_stage
+
+
+class TrainingData(Protocol):
+    """What the loop needs of the texts that it trains on."""
+
+    @property
+    def facts(self) -> DataFacts: ...
+
+    @property
+    def constants(self) -> tuple[Any, Any]:
+        """What no step changes: the word vectors, and a pretrained model's weights. Either may be None."""
+
+    @property
+    def first_weights(self) -> Params | None:
+        """Those that the first stage starts from, in place of random ones."""
+
+    def batches(self, config: Config, stage: Stage, is_last: bool, devices: int) -> Callable[[int], Any]:
+        """From a step's number to its batch, which that many devices share."""
 
 
 @cache
@@ -25,13 +43,13 @@ def compiled_begin(method: Method, sizes: Sizes, index: int) -> Any:
 class Run:
     """Where a run stands. `loop.train_together` moves it on. Its config has no value left to the data."""
 
-    def __init__(self, config: Config, method: Method, data: Dataset) -> None:
+    def __init__(self, config: Config, method: Method, data: TrainingData) -> None:
         self.config, self.method, self.data = config, method, data
         self.stages = stages_of(method, config)
         self.fixed_config = config.fixed()
         self.state: TrainState | None = None  # on the host, as last recorded
         self.stage_index = 0
-        self.first_weights: Params | None = None  # groups that come from another run
+        self.first_weights = data.first_weights  # or groups that come from another run
         self.error: AgrError | None = None
         self.lines: list[dict[str, Any]] = []  # one for each evaluation
         self.sums: dict[str, float] = {}  # of what was logged since the last line
@@ -79,10 +97,10 @@ class Run:
         if not (
             math.isfinite(self.sums["loss"]) and all(np.isfinite(x).all() for x in jax.tree.leaves(state))
         ):
+            rate = "encoder_" if stage == "tuning" else "" if self.in_last_stage else "agent_"
             raise AgrError(
                 f"The loss became non-finite (NaN or infinity) by {stage} step {state.step} in {self}. The "
-                "earlier checkpoints are whole. Train in a new folder with a lower "
-                f"--{'' if self.in_last_stage else 'agent_'}learning_rate."
+                f"earlier checkpoints are whole. Train in a new folder with a lower --{rate}learning_rate."
             )
         self.state = state
         if evaluate:

@@ -113,7 +113,7 @@ def train_step(
             optimizers[-1] = _with_moments(optimizers[-1], moments, phase)
         params = params | {
             group: _moved(
-                networks[group], params[group], way, rate, outcome.rates.get(group, 1), config, progress
+                networks.get(group), params[group], way, rate, outcome.rates.get(group, 1), config, progress
             )
             for group, way in directions.items()
         }

@@ -75,7 +75,7 @@ def test_of_a_pair_the_encoder_reads_the_sentences_nearest_to_the_query(fit):
     assert "query_only_accuracy" in model.evaluate(texts, ["yes", "no"] * 10, queries="head")
     batch = model.batch(texts[:2], queries="head")
     assert jax.nn.softmax(model.agent(batch)) == pytest.approx(
-        model.predict_proba(texts[:2], queries="head"), abs=2e-3
+        model.predict_proba(texts[:2], queries="head"), abs=1e-5
     )
 
 
@@ -143,7 +143,12 @@ def test_the_agent_is_a_pure_function_for_the_rewards(model, tickets):
     batch, agent = model.batch(texts), model.agent
     priors = explainer.scorer.weights["frequencies"][0, 0] * log_frequencies(explainer.targets)[0]
     assert jax.nn.softmax(agent(batch) + priors)[:4] == pytest.approx(
-        model.predict_proba(texts)[:4], abs=2e-3
+        model.predict_proba(texts)[:4], abs=1e-5
+    )
+    hidden = np.random.default_rng(0).random(batch.valid.shape) < 0.4
+    masks = [~own[: int(length)] for own, length in zip(hidden, batch.valid.sum(axis=1), strict=True)]
+    assert jax.nn.softmax(agent(batch, 1.0 - hidden) + priors)[:4] == pytest.approx(
+        model.predict_proba(texts, masks)[:4], abs=1e-5
     )
     halves = (
         np.stack([np.arange(batch.valid.shape[1]) < 6, np.arange(batch.valid.shape[1]) >= 6])[:, None]

@@ -9,7 +9,6 @@ from agr_jax.agent import encoder
 from agr_jax.agent.ngrams import BUCKETS, Ngrams, NgramScorer
 from agr_jax.agent.pieces import of_tokens
 from agr_jax.api.model import Rationalizer
-from agr_jax.encoders.transformer import passages
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from tests.inference.stand_ins import POLARITY
@@ -86,16 +85,13 @@ def test_tokens_that_have_no_piece_of_their_own_share_one():
     assert of_tokens(np.array([4.0, 1, 2]), np.array([1, 3, 3]), 4) == pytest.approx([4 / 3, 4 / 3, 4 / 3, 3])
 
 
-@pytest.mark.parametrize("on_accelerator", [False, True])
-def test_xla_gives_what_the_kernel_does(agent_run, model, tickets, monkeypatch, on_accelerator):
+def test_an_accelerators_batches_give_what_a_cpus_do(agent_run, model, tickets, monkeypatch):
     texts = [*tickets[0][:6], "a", ""]
-    native = model.explain(texts)
-    monkeypatch.setenv("AGR_KERNEL", "xla")
-    monkeypatch.setattr(passages, "is_packed", lambda: not on_accelerator)
-    monkeypatch.setattr(encoder, "_PIECES_ELSEWHERE", (256, 512))
-    for ours, theirs in zip(agr_jax.load(agent_run).explain(texts), native, strict=True):
-        assert ours.probability == pytest.approx(theirs.probability, abs=1e-3)
-        assert ours.evidence == pytest.approx(theirs.evidence, abs=0.01 * np.abs([1, *ours.evidence]).max())
+    of_a_cpu = model.explain(texts)
+    monkeypatch.setattr(encoder, "_SLOTS_ON_A_CPU", encoder._SLOTS_ELSEWHERE)
+    for ours, theirs in zip(agr_jax.load(agent_run).explain(texts), of_a_cpu, strict=True):
+        assert ours.probability == pytest.approx(theirs.probability, abs=1e-5)
+        assert ours.evidence == pytest.approx(theirs.evidence, abs=2e-4)
 
 
 @pytest.mark.slow

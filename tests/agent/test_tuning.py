@@ -3,7 +3,9 @@
 import csv
 import os
 import random
+import shutil
 import signal
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -11,7 +13,11 @@ import pytest
 
 import agr_jax
 from agr_jax.agent.fitting import recipe
-from agr_jax.agent.fitting.tuning import Tuning
+from agr_jax.core.strata import Strata
+from agr_jax.store.folder import RunFolder
+from agr_jax.training.run import Run
+from tests.encoders.models import write_model
+from tests.runs.helpers import ended, started
 
 SETTINGS = {"encoder_learning_rate": 3e-3, "frozen_layers": 0}
 
@@ -62,10 +68,10 @@ def test_it_resumes_to_the_same_model(agr, tiny_model, tmp_path, monkeypatch):
         return agr("train", f"--workdir={tmp_path / name}", *flags, *more)
 
     assert trained("whole").code == 0
-    batch = Tuning._batch
+    rows = Strata.rows
     with monkeypatch.context() as patch:
         stop = lambda step: step == 11 and os.kill(os.getpid(), signal.SIGTERM)  # noqa: E731
-        patch.setattr(Tuning, "_batch", lambda self, step: stop(step) or batch(self, step))
+        patch.setattr(Strata, "rows", lambda self, step: stop(step) or rows(self, step))
         assert trained("stopped").code == 128 + signal.SIGTERM
     assert "has not finished" in agr("explain", f"--workdir={tmp_path / 'stopped'}", "--text=a").err
     assert "--epochs" in trained("stopped", "--epochs=9").err
@@ -74,10 +80,46 @@ def test_it_resumes_to_the_same_model(agr, tiny_model, tmp_path, monkeypatch):
     assert jax.tree.all(
         jax.tree.map(np.array_equal, (whole.arrays, whole.dev), (stopped.arrays, stopped.dev))
     )
-    assert not (tmp_path / "stopped" / "tuning.npz").exists()
+    assert not (tmp_path / "stopped" / "checkpoints").exists()
     with (tmp_path / "rows.csv").open("a") as file:
         file.write("golden dull,False\n")
     assert "differ from those" in trained("whole").err
+
+
+def test_a_fine_tuning_that_format_3_stopped_resumes_with_its_weights_and_moments(agr, tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format_3_tuning", tmp_path / "copy")
+    write_model(folder / "model")
+    config, states, state_for = folder / "run" / "config.json", [], Run.state_for
+    config.write_text(config.read_text().replace("FOLDER", folder.as_posix()))
+    stored = RunFolder(folder / "run").arrays("tuning").read()
+    monkeypatch.setattr(Run, "state_for", lambda *given: states.append(state_for(*given)) or states[-1])
+    finished = agr("train", f"--workdir={folder / 'run'}")
+    assert finished.code == 0 and "resumes at fine-tuning step 12" in finished.err, finished.err
+    assert jax.tree.all(jax.tree.map(np.array_equal, states[0].params, stored["weights"]))
+    for group, chain in states[0].optimizers[0].inner_states.items():
+        adam = chain.inner_state[1]
+        ours, theirs = (adam.mu[group], adam.nu[group]), (stored["means"][group], stored["squares"][group])
+        assert adam.count == 12 and jax.tree.all(jax.tree.map(np.array_equal, ours, theirs))
+    assert [line["step"] for line in RunFolder(folder / "run").read_metrics()] == [12, 30, 30]
+    assert is_tuned(agr_jax.load(folder / "run")) and not (folder / "run" / "tuning.npz").exists()
+
+
+@pytest.mark.slow
+def test_devices_that_share_each_batch_tune_as_one_does(agr, tiny_model, tmp_path):
+    with (tmp_path / "rows.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *zip(*far_apart(100), strict=True)])
+    flags = f"--train_file={tmp_path / 'rows.csv'}", f"--encoder={tiny_model}", "--finetune=yes"
+    script = (
+        "import sys; from agr_jax.cli.main import main; from agr_jax.encoders import Transformer\n"
+        "Transformer.fills_the_cpu = classmethod(lambda cls: False); main(sys.argv[1:])"
+    )
+    with started(
+        "-c", script, "train", f"--workdir={tmp_path / 'two'}", *flags, JAX_NUM_CPU_DEVICES="2"
+    ) as child:
+        ended(child)
+    assert agr("train", f"--workdir={tmp_path / 'one'}", *flags).code == 0
+    one, two = (RunFolder(tmp_path / name).read_metrics()[0]["loss"] for name in ("one", "two"))
+    assert one == pytest.approx(two, abs=1e-5)
 
 
 def test_a_loss_that_is_not_finite_is_an_error(fit):

@@ -71,11 +71,13 @@ def test_a_result_depends_on_no_other_text_and_on_no_chunk(explain, monkeypatch)
     assert explain("in.txt", "\n".join(REVIEWS), *flags) == calibrated
 
 
-def test_the_stream_reads_one_chunk_ahead(monkeypatch):
+@pytest.mark.parametrize(("first_share", "read"), [(1, 4 + 4), (1 / 4, 1 + 2)])
+def test_the_stream_starts_with_small_chunks_and_reads_one_ahead(first_share, read, monkeypatch):
     monkeypatch.setattr(explainer, "_CHUNK_TEXTS", 4)
+    monkeypatch.setattr(explainer, "_FIRST_SHARE", first_share)
     records = map(Document.of, REVIEWS)
     next(explainer.Explainer.of(word_scorer({}), [POLARITY]).stream(lambda: records, overlap=True))
-    assert len(list(records)) == len(REVIEWS) - 8
+    assert len(list(records)) == len(REVIEWS) - read
 
 
 def test_csv_keeps_every_column_and_row(explain):

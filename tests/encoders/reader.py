@@ -1,6 +1,5 @@
 """An untrained transformer over one text at a time."""
 
-import contextlib
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,7 +10,6 @@ from agr_jax import Config
 from agr_jax.core.arrays import PRETRAINED, Sizes
 from agr_jax.core.documents import Document
 from agr_jax.encoders import with_encoder
-from agr_jax.encoders.kernel import library
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.pretrained import Pretrained, read_pretrained
 from agr_jax.methods import backbone
@@ -35,24 +33,19 @@ def batch_of(documents, splitter, window=64, width=None):
 class Reader:
     """A text is raw, or a list of tokens."""
 
-    def __init__(self, encoder, path="as chosen", **settings):
+    def __init__(self, encoder, **settings):
         self.config = with_encoder(Config(encoder=encoder, **{"frozen_layers": 1} | settings))
         self.shape = Architecture(**self.config.architecture)
         self.pretrained = read_pretrained(self.config.pretrained_model, self.shape)
         self.encoder = encoder = backbone.encoder(self.config, Sizes(2, 1, 4, 0))
         self.weights = encoder.initial(jax.random.key(0)) | {PRETRAINED: self.pretrained.weights}
 
-        def chosen_path():
-            return library.portable() if path == "xla" else contextlib.nullcontext()
-
         def read(weights, batch, mask, segments):
-            with chosen_path():
-                prepared = encoder.prepare(weights, batch, None)
-                return encoder.pool(prepared, mask, batch.valid), encoder.encode(prepared, mask, segments)
+            prepared = encoder.prepare(weights, batch, None)
+            return encoder.pool(prepared, mask, batch.valid), encoder.encode(prepared, mask, segments)
 
         def vectors(weights, batch):
-            with chosen_path():
-                return encoder.raw_pool(encoder.prepare(weights, batch, None), batch.valid, batch.valid)
+            return encoder.raw_pool(encoder.prepare(weights, batch, None), batch.valid, batch.valid)
 
         self._read, self._vectors = jax.jit(read), jax.jit(vectors)
 

@@ -12,10 +12,11 @@ import pytest
 import agr_jax
 from agr_jax import Config
 from agr_jax.agent import encoder as agent_encoder
-from agr_jax.agent.encoder import Program
+from agr_jax.agent.pieces import Tokenizer
 from agr_jax.core.documents import Document
-from agr_jax.encoders import with_encoder
-from agr_jax.encoders.precision import product_dtype
+from agr_jax.core.packing import GAP, packed, token_slots
+from agr_jax.encoders import precision, with_encoder
+from agr_jax.encoders.precision import bulk_dtype, product_dtype
 from agr_jax.encoders.transformer import passages
 from agr_jax.scorers import runner
 from agr_jax.training import runtime
@@ -81,7 +82,7 @@ def test_a_step_lowers_with_no_loop_or_branch_that_waits_for_a_value(
     monkeypatch.setattr(passages, "_FIXED_AT_ONCE", 40)  # several chunks
     module = jax.export.export(jax.jit(subject.step), platforms=[platform])(subject.start).mlir_module()
     assert bool(re.search("xbf16>|precision_type = bf16", module)) == (capability != "7.5")
-    assert not re.search(r"agr_transformer|callback|stablehlo\.(case|if)\b", module)
+    assert not re.search(r"callback|stablehlo\.(case|if)\b", module)
     assert {*loops_are_fixed(module)} == {True}
 
 
@@ -104,11 +105,14 @@ def test_rows_of_a_fixed_number_give_what_packed_ones_do(words, query, tiny_mode
     batch = batch_of([*map(partial(Document.of, query=query), texts)], reader.pretrained.splitter, 16)
     mask = batch.valid * np.float32(random.uniform(-0.5, 2, batch.valid.shape).clip(0, 1).round(1))
     mask[1] = batch.valid[1]
-    packed = sums_and_slopes(reader, batch, mask)
+    of_a_cpu, width = sums_and_slopes(reader, batch, mask), mask.shape[1]
+    extents = np.array([width, width, 14, 10])  # The last two share a lane, if the width allows.
+    lanes = packed(extents.clip(0, width), width, GAP)
+    batch = batch._replace(lanes=token_slots(lanes, extents.clip(0, width), len(lanes) + 1, width))
     pretend(monkeypatch, "gpu")
     monkeypatch.setattr(passages, "_FIXED_AT_ONCE", 400)
     for ours, theirs in zip(
-        *map(jax.tree.leaves, (sums_and_slopes(reader, batch, mask), packed)), strict=True
+        *map(jax.tree.leaves, (sums_and_slopes(reader, batch, mask), of_a_cpu)), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, atol=2e-4 * max(1, np.abs(theirs).max()), equal_nan=False)
 
@@ -142,24 +146,40 @@ def test_the_default_model_reads_in_float32_or_as_the_user_set(
     own, settings, expected, tiny_model, monkeypatch
 ):
     reader = Reader(tiny_model, **settings)
-    weights = {
-        "embeddings": reader.pretrained.weights["embeddings"],
-        "frozen": reader.pretrained.weights["layers"],
-    }
-    pieces, directions = reader.batch("head", width=16).inputs._replace(phrases=None), np.ones((1, 32), "f")
+    encoder = agent_encoder.Encoder(
+        reader.pretrained.weights, Tokenizer(reader.pretrained.splitter, False), reader.config
+    )
+    encoded, found, slopes = encoder.tokenizer([Document.of("head")]), set(), agent_encoder._slopes
+
+    def lowering(*arguments):
+        found.update(products(slopes.trace(*arguments)))
+        return np.zeros(arguments[3].ids.size)
+
     pretend(monkeypatch, "gpu", compute_capability="9.0")
+    monkeypatch.setattr(agent_encoder, "_slopes", lowering)
     with jax.default_matmul_precision(own):
-        slopes = agent_encoder._slopes.trace(Program.of(reader.config), weights, pieces, directions)
-    assert products(slopes) == expected
+        encoder.slopes(encoded, np.ones((1, 32)))
+    assert found == expected
 
 
-def test_only_training_steps_are_bfloat16_unasked(tiny_model, monkeypatch):
+def test_on_an_accelerator_only_training_steps_are_bfloat16_unasked(tiny_model, monkeypatch):
     config = with_encoder(Config(encoder=tiny_model))
     pretend(monkeypatch, "gpu", compute_capability="9.0")
-    assert (Program.of(config).step_dtype, Program.of(config).dtype) == ("bfloat16", "float32")
-    assert Program.of(config.replace(dtype="bfloat16")).dtype == "bfloat16"
+    assert (product_dtype(config), bulk_dtype(config)) == ("bfloat16", "float32")
+    assert bulk_dtype(config.replace(dtype="bfloat16")) == "bfloat16"
     with jax.default_matmul_precision("highest"):
-        assert Program.of(config).step_dtype == product_dtype(config) == "float32"
+        assert product_dtype(config) == "float32"
+
+
+@pytest.mark.parametrize("has_it", [False, True])
+def test_a_cpu_reads_in_bfloat16_if_it_has_it_and_nothing_else_was_asked(has_it, tiny_model, monkeypatch):
+    narrow = with_encoder(Config(encoder=tiny_model))
+    wide = narrow.replace(architecture={**narrow.architecture, "width": 384})
+    pretend(monkeypatch, "cpu")
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_it)
+    assert bulk_dtype(wide) == ("bfloat16" if has_it else "float32")
+    others = narrow, wide.replace(dtype="float32"), wide.replace(precision="highest")
+    assert {*map(bulk_dtype, others), product_dtype(wide)} == {"float32"}
 
 
 @pytest.mark.parametrize("own, expected", [(None, "HIGHEST"), ("tensorfloat32", "HIGH")])
@@ -192,4 +212,4 @@ def test_the_log_counts_the_devices_that_train(settings, members, count, tiny_mo
     monkeypatch.setattr(jax, "devices", lambda: [SimpleNamespace(device_kind="H100")] * 8)
     caplog.set_level("INFO", "agr_jax")
     runtime.announce(config, members)
-    assert f"Device: {count} x H100. Kernel: xla. Steps multiply in bfloat16." in caplog.text
+    assert f"Device: {count} x H100. Steps multiply in bfloat16." in caplog.text

@@ -1,102 +1,208 @@
-"""Both kernels against linen's GRUCell."""
+"""The packed GRU against linen's GRUCell, which reads each text by itself and is differentiated by JAX."""
+
+from functools import cache, partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from agr_jax.encoders.gru import scan, states
-from agr_jax.methods.framework.head import Head
+from agr_jax.core.arrays import Batch, Sizes
+from agr_jax.core.packing import GAP, packed, token_slots
+from agr_jax.encoders import precision
+from agr_jax.encoders.base import EMBEDDING_GAIN
+from agr_jax.encoders.gru.encoder import Gru
+from agr_jax.settings.groups import EncoderSettings
 
-B, T, D, H = 3, 6, 4, 5
-LENGTHS = np.array([6, 1, 4])
-VALID = (np.arange(T) < LENGTHS[:, None]).astype(np.float32)
+SHAPES = [(1, 1, 1, 2), (7, 9, 17, 16), (19, 23, 8, 17)]  # B, T, D, H
+
+
+def drawn(seed, shape, learned=False, tags=0):
+    """An encoder, and what it reads. Texts may be empty, and padding holds real words."""
+    (texts, width, size, hidden), random = shape, np.random.default_rng(seed)
+    encoder = Gru(EncoderSettings(hidden_size=hidden), Sizes(2, 1, size, 11 if learned else 0), tags)
+    weights = {
+        name: random.normal(0, 0.03 if name == "embedding" else 0.3, each.shape).astype("f")
+        for name, each in jax.eval_shape(encoder.initial, jax.random.key(0)).items()
+    }
+    lengths = random.choice([0, 1, width, *random.integers(width + 1, size=5)], texts)
+    valid = (np.arange(width) < lengths[:, None]).astype("f")
+    vectors = None if learned else random.normal(size=(texts, width, size)).astype("f")
+    tokens, breaks = random.integers(11, size=valid.shape), random.random(valid.shape) < 0.2
+    lanes = token_slots(packed(lengths, width, GAP), lengths, texts, width)
+    batch = Batch(tokens, valid, breaks, None, None, vectors, lanes=lanes)
+    mask = random.uniform(-0.3, 1.5, valid.shape).clip(0, 1).astype("f")
+    return encoder, weights, batch, mask, random.integers(tags, size=texts) if tags else None
+
+
+def ours(encoder, weights, batch, mask, tag=None):
+    prepared = encoder.prepare(weights, batch, tag)
+    of_tokens = encoder.encode(prepared, mask, batch.breaks) * batch.valid[..., None]
+    return of_tokens, encoder.pool(prepared, mask, batch.valid), encoder.raw_pool(prepared, mask, batch.valid)
+
+
+def linen(encoder, weights, batch, mask, tag=None):
+    words = EMBEDDING_GAIN * weights["embedding"][batch.tokens] if "embedding" in weights else batch.vectors
+    inputs, kernel, real = words * mask[..., None], weights["input"], batch.valid[..., None] > 0
+    if tag is not None:
+        told = jnp.repeat(jax.nn.one_hot(tag, encoder.tags)[:, None], mask.shape[1], axis=1)
+        inputs, kernel = (
+            jnp.concatenate([inputs, told], 2),
+            jnp.concatenate([kernel, weights["tag_input"]], 2),
+        )
+
+    def side(kept, way):
+        gates, bias, hidden = [*enumerate("rzn")], weights["bias"][way], kernel.shape[-1]
+        cell = {f"i{gate}": {"kernel": kernel[way, n], "bias": bias[n]} for n, gate in gates}
+        cell |= {f"h{gate}": {"kernel": weights["recurrent"][way, n]} for n, gate in gates}
+        cell["hn"]["bias"] = bias[3]
+
+        def step(state, token):
+            state = token[1][:, None] * nn.GRUCell(hidden).apply({"params": cell}, state, token[0])[0]
+            return state, state
+
+        first = jnp.zeros((len(mask), hidden))
+        return jax.lax.scan(step, first, (inputs.swapaxes(0, 1), kept.T), reverse=bool(way))[1].swapaxes(0, 1)
+
+    def normed(states):
+        return jax.nn.standardize(states, epsilon=1e-5) * weights["scale"] + weights["shift"]
+
+    def highest(values, otherwise):
+        best = jnp.where(real, values, -jnp.inf).argmax(axis=1, keepdims=True)
+        return jnp.where(real.any(axis=1), jnp.take_along_axis(values, best, axis=1)[:, 0], otherwise)
+
+    apart, whole = (
+        jnp.concatenate([side(kept, 0), side(kept, 1)], axis=-1)
+        for kept in (batch.valid * (1 - batch.breaks), batch.valid)
+    )
+    return normed(apart) * real, highest(normed(whole), 0), highest(whole, -1)
+
+
+def loss(read, encoder, weights, batch, mask, tag=None):
+    with jax.default_matmul_precision("highest"):
+        parts = read(encoder, weights, batch, mask, tag)
+    return sum(jnp.sum(jnp.sin(part + jnp.arange(part.size).reshape(part.shape) % 7)) for part in parts)
+
+
+@cache
+def values_and_gradients(read, encoder):
+    def both(weights, batch, mask, tag):
+        def of(weights, vectors, mask):
+            return loss(read, encoder, weights, batch._replace(vectors=vectors), mask, tag)
+
+        with jax.default_matmul_precision("highest"):
+            values = read(encoder, weights, batch, mask, tag)
+        return values, jax.grad(of, (0, 1, 2))(weights, batch.vectors, mask)
+
+    return jax.jit(both)
+
+
+def assert_close(found, expected, tolerance=2e-4):
+    """Relative to each array's largest entry, since sums over tokens cancel."""
+    for (path, one), other in zip(jax.tree.leaves_with_path(found), jax.tree.leaves(expected), strict=True):
+        limit = tolerance * max(1, np.abs(other).max(initial=0))
+        np.testing.assert_allclose(one, other, rtol=0, atol=limit, equal_nan=False, err_msg=str(path))
+
+
+@pytest.mark.parametrize(("number", "shape"), list(enumerate(SHAPES)))
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 2**32))
+def test_values_and_all_gradients_are_linens(number, shape, seed):
+    encoder, *inputs = drawn(seed, shape, learned=number == 2, tags=3 * (number == 1))
+    assert_close(values_and_gradients(ours, encoder)(*inputs), values_and_gradients(linen, encoder)(*inputs))
 
 
 @pytest.fixture(scope="module")
-def inputs():
-    random = np.random.default_rng(0)
-    shapes = (2, 3, D, H), (2, 3, H, H), (2, 4, H), (B, T, D)
-    return *(random.normal(0, 0.5, shape).astype(np.float32) for shape in shapes), random.random((B, T), "f")
+def small():
+    encoder, weights, batch, mask, _ = drawn(3, (6, 7, 5, 3))
+    assert (batch.lanes[-1] < 0).all() and batch.valid.sum() > 7  # Some texts share a lane.
+    return encoder, weights, batch, mask
 
 
-def linen(kernel, recurrent, bias, words, mask):
-    def cell(side):
-        weights = {
-            f"i{gate}": {"kernel": kernel[side, i], "bias": bias[side, i]} for i, gate in enumerate("rzn")
-        }
-        weights |= {f"h{gate}": {"kernel": recurrent[side, i]} for i, gate in enumerate("rzn")}
-        weights["hn"]["bias"] = bias[side, 3]
-        return {"cell": weights}
-
-    both = nn.Bidirectional(nn.RNN(nn.GRUCell(H)), nn.RNN(nn.GRUCell(H)))
-    params = {"params": {"forward_rnn": cell(0), "backward_rnn": cell(1)}}
-    return both.apply(params, words * mask[..., None], seq_lengths=LENGTHS) * VALID[..., None]
+def assert_same_as_linen(transformed, encoder, *arguments):
+    found, expected = (
+        jax.jit(transformed(partial(loss, read, encoder)))(*arguments) for read in (ours, linen)
+    )
+    assert_close(found, expected)
 
 
-def ours(kernel, recurrent, bias, words, mask, dtype=jnp.float32):
-    weights = scan.Weights(kernel, recurrent, jnp.repeat(bias[:, :, None], B, axis=2))
-    return jnp.concatenate(scan.bidirectional(weights, words, dtype)(mask, VALID), axis=-1).swapaxes(0, 1)
+@pytest.mark.slow
+def test_nested_vmaps_over_masks_and_weights(small):
+    encoder, weights, batch, mask = small
+
+    def mapped(function):
+        return jax.vmap(jax.vmap(jax.value_and_grad(function, (0, 2)), (None, None, 0)), (0, None, None))
+
+    stacked = jax.tree.map(lambda x: np.stack([x, -x]), weights)
+    assert_same_as_linen(mapped, encoder, stacked, batch, np.stack([mask, 1 - mask, mask * mask]))
 
 
-def with_gradients(function, inputs):
-    def both(*inputs):
-        output, backward = jax.vjp(function, *inputs)
-        return output, *backward(jnp.cos(jnp.arange(output.size)).reshape(output.shape))
-
-    with jax.default_matmul_precision("highest"):
-        return jax.jit(both)(*inputs)
+@pytest.mark.slow
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives(small, outer):
+    assert_same_as_linen(lambda function: outer(jax.grad(function, 2), 2), *small)
 
 
-@pytest.mark.parametrize("cpu_kernel", [True, False])
-def test_states_and_gradients_equal_linens(inputs, monkeypatch, cpu_kernel):
-    monkeypatch.setattr(scan, "uses_cpu_kernel", lambda dtype: cpu_kernel)
-    for found, expected in zip(with_gradients(ours, inputs), with_gradients(linen, inputs), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+def test_within_a_callers_shard_map(small):
+    encoder, weights, batch, mask = small
+    rows, mesh = jax.P("rows"), jax.make_mesh((1,), ("rows",), axis_types=(jax.sharding.AxisType.Auto,))
+    total = jax.shard_map(
+        lambda *shard: jax.lax.psum(loss(ours, encoder, *shard), "rows"),
+        mesh=mesh,
+        in_specs=(jax.P(), rows, rows),
+        out_specs=jax.P(),
+    )
+    inputs = weights, batch._replace(lanes=None), mask
+    expected = values_and_gradients(ours, encoder)(weights, batch, mask, None)[1]
+    assert_close(jax.jit(jax.grad(total, (0, 2)))(*inputs), expected[::2])
 
 
-def test_bfloat16_is_near_float32_and_returns_float32(inputs):
-    rough = with_gradients(lambda *inputs: ours(*inputs, jnp.bfloat16), inputs)
-    for found, expected in zip(rough, with_gradients(ours, inputs), strict=True):
-        assert found.dtype == jnp.float32
-        assert 0 < np.abs(found - expected).max() < 0.05
+def test_a_texts_features_depend_on_neither_its_batch_nor_its_lane():
+    encoder, weights, batch, mask, _ = drawn(1, SHAPES[2])
+    reading = jax.jit(partial(ours, encoder))
+    together = reading(weights, batch, mask)
+    for row in range(len(mask)):
+        alone = jax.tree.map(
+            lambda x, row=row: np.pad(x[row : row + 1], [(0, 0), (0, 5), (0, 0)][: x.ndim]),
+            (batch._replace(lanes=None), mask),
+        )
+        tokens, pooled, _ = reading(weights, *alone)
+        assert_close((tokens[0, :-5], pooled[0]), (together[0][row], together[1][row]), 1e-5)
 
 
-def test_layer_norm_equals_the_automatic_one(inputs):
-    expected = with_gradients(lambda x: jax.nn.standardize(x, epsilon=1e-5), inputs[3:4])
-    np.testing.assert_allclose(with_gradients(states._standardized, inputs[3:4]), expected, atol=1e-4)
+def test_a_nan_stays_in_its_text_and_a_huge_input_saturates(small):
+    encoder, weights, batch, mask = small
+    reading = jax.jit(partial(ours, encoder))
+    assert np.isfinite(reading(weights, batch._replace(vectors=1e30 * batch.vectors), mask)[1]).all()
+    for row in np.flatnonzero(batch.valid[:, 0]):
+        spoilt = batch.vectors.copy()
+        spoilt[row, 0, 0] = np.nan
+        pooled = reading(weights, batch._replace(vectors=spoilt), batch.valid)[1]
+        assert np.flatnonzero(np.isnan(pooled).all(axis=1)).tolist() == [row]
 
 
-def test_dropout_has_its_rate_and_keeps_the_mean():
-    kept = Head(7, 1, dropout=0.2)._kept(jax.random.key(0), (10_000, 7))
-    assert np.mean(kept == 0) == pytest.approx(0.2, abs=0.01)
-    assert np.mean(kept) == pytest.approx(1, abs=0.01)
+def test_a_batch_without_texts(small):
+    encoder, weights, batch, mask = small
+    empty = jax.tree.map(lambda x: x[:0], (batch._replace(lanes=None), mask))
+    assert [each.shape for each in jax.jit(partial(ours, encoder))(weights, *empty)] == [
+        (0, 7, 6),
+        (0, 6),
+        (0, 6),
+    ]
 
 
-def test_dropout_treats_features_and_tokens_independently():
-    kept = Head(50, 1, dropout=0.2)._kept(jax.random.key(0), (2000, 10, 50))
-    between_features = np.corrcoef(kept.reshape(-1, 50).T)[np.triu_indices(50, 1)]
-    between_tokens = np.corrcoef(kept.swapaxes(0, 1).reshape(10, -1))[np.triu_indices(10, 1)]
-    assert np.abs(between_features).mean() < 0.01
-    assert np.abs(between_tokens).max() < 0.02
+def test_bfloat16_is_near_float32_and_returns_float32(small, monkeypatch):
+    def of_tokens(*arguments):
+        """Rounding may move a maximum to another token, and its gradient with it."""
+        return ours(*arguments)[:1]
 
-
-@pytest.mark.parametrize("backend", ["cpu", "gpu"])
-def test_pooling_equals_layer_norm_then_a_maximum(monkeypatch, backend):
-    """Large enough for XLA to fuse the scaling into the maximum, where it may round otherwise."""
-    random = np.random.default_rng(0)
-    inputs = [random.normal(size=shape).astype(np.float32) for shape in ((2, 16, 64, 16), 32, 32)]
-    valid = (np.arange(16) < np.arange(64)[:, None] % 17).astype(np.float32)  # some texts are empty
-
-    def plain(sides, scale, shift):
-        features = jax.nn.standardize(jnp.concatenate(sides, axis=-1), epsilon=1e-5) * scale + shift
-        best = jnp.where(valid.T[..., None] > 0, features, -jnp.inf).argmax(axis=0, keepdims=True)
-        return jnp.take_along_axis(features, best, axis=0)[0] * valid[:, :1]
-
-    def fused(sides, scale, shift):
-        return states.States(list(sides), scale, shift).pooled(valid)
-
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    for found, expected in zip(with_gradients(fused, inputs), with_gradients(plain, inputs), strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+    encoder, *inputs = small
+    monkeypatch.setattr(precision, "_accelerator_has_bfloat16", lambda: True)
+    rough = Gru(EncoderSettings(hidden_size=3, dtype="bfloat16"), encoder.sizes)
+    found, expected = (values_and_gradients(of_tokens, each)(*inputs, None) for each in (rough, encoder))
+    assert {each.dtype.name for each in jax.tree.leaves(found)} == {"float32"}
+    assert not np.array_equal(found[0][0], expected[0][0])
+    assert_close(found, expected, 0.05)

@@ -134,10 +134,9 @@ def test_a_text_is_cut_before_it_is_split():
     assert [*map(tokenizer_of("word piece").id_to_token, found)] == ["head", "w", "##o"]
 
 
-@pytest.mark.parametrize("path", ["as chosen", "xla"])
-def test_tokens_that_share_a_piece_share_its_features_and_its_gradient(tiny_model, path):
+def test_tokens_that_share_a_piece_share_its_features_and_its_gradient(tiny_model):
     reader, document = (
-        Reader(tiny_model, path),
+        Reader(tiny_model),
         Document(("thin", "gol", "den", "body"), raw="thin golden body"),
     )
     batch = batch_of([document], reader.pretrained.splitter)

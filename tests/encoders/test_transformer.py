@@ -16,13 +16,12 @@ from tests.encoders import models
 from tests.encoders.reader import Reader
 from tests.methods.specimens import Specimen
 
-PATHS = pytest.mark.parametrize("path", ["as chosen", "xla"])
 TEXT, QUERY = ["The", "head", "is", "unbelievably", "golden", ",", "Zoë", "!"], "is the body thin"
 
 
 @pytest.fixture(scope="module")
 def reader(tiny_model):
-    return cache(lambda path, **settings: Reader(tiny_model, path, window=32, **settings))
+    return cache(lambda **settings: Reader(tiny_model, window=32, **settings))
 
 
 def assert_reads_as(reader, reference, inputs, words, query=None):
@@ -102,53 +101,49 @@ def test_a_published_model_reads_a_pair_as_transformers_does(name):
 WORD = st.sampled_from([*models.WORDS, ".", "[SEP]", "\x00"]) | st.text("abcé😀", min_size=1, max_size=5)
 
 
-@PATHS
 @settings(max_examples=40, deadline=None)
 @given(st.lists(st.tuples(st.booleans(), WORD, WORD), max_size=24), st.none() | st.just(QUERY))
-def test_no_hidden_word_has_any_effect(reader, path, words, query):
+def test_no_hidden_word_has_any_effect(reader, words, query):
     """Not through its pieces, their number, or its being there at all."""
     mask = [shown for shown, _, _ in words]
-    alone, of_shown = reader(path)([word for shown, word, _ in words if shown], query)
+    alone, of_shown = reader()([word for shown, word, _ in words if shown], query)
     for text in ([word for _, word, _ in words], [word if shown else other for shown, word, other in words]):
-        pooled, each = reader(path)(text, query, mask)
+        pooled, each = reader()(text, query, mask)
         np.testing.assert_array_equal(pooled, alone)
         np.testing.assert_array_equal(each[np.array(mask, bool)], of_shown)
         assert not each[~np.array(mask, bool)].any()
 
 
-@PATHS
-def test_a_long_text_is_read_in_even_windows_each_with_the_query(reader, path):
+def test_a_long_text_is_read_in_even_windows_each_with_the_query(reader):
     text = np.random.default_rng(0).choice(models.WORDS, 60).tolist()  # 25 pieces fit beside the query
-    pooled, each = reader(path)(text, QUERY)
-    windows = [reader(path)(text[start : start + 20], QUERY)[1] for start in (0, 20, 40)]
+    pooled, each = reader()(text, QUERY)
+    windows = [reader()(text[start : start + 20], QUERY)[1] for start in (0, 20, 40)]
     np.testing.assert_allclose(each, np.concatenate(windows), atol=1e-5)
-    assert np.abs(pooled - reader(path)([*text[:-1], "x"], QUERY)[0]).max() > 1e-3
-    assert np.abs(pooled - reader(path)(text, "is the body thick")[0]).max() > 1e-3
+    assert np.abs(pooled - reader()([*text[:-1], "x"], QUERY)[0]).max() > 1e-3
+    assert np.abs(pooled - reader()(text, "is the body thick")[0]).max() > 1e-3
 
 
-@PATHS
-def test_a_word_may_be_longer_than_the_window(reader, path):
-    assert np.abs(reader(path)(["a" * 90])[1] - reader(path)(["a" * 89 + "b"])[1]).max() > 1e-3
+def test_a_word_may_be_longer_than_the_window(reader):
+    assert np.abs(reader()(["a" * 90])[1] - reader()(["a" * 89 + "b"])[1]).max() > 1e-3
 
 
-@PATHS
-def test_sentences_are_read_apart(reader, path):
+def test_sentences_are_read_apart(reader):
     first, second = ["golden", "head", "."], ["a", "thin", "body"]
-    apart = np.concatenate([reader(path)(part, QUERY)[1] for part in (first, second)])
-    np.testing.assert_allclose(reader(path)(first + second, QUERY)[1], apart, atol=1e-5)
-    whole = reader(path, sentences_apart=False)
+    apart = np.concatenate([reader()(part, QUERY)[1] for part in (first, second)])
+    np.testing.assert_allclose(reader()(first + second, QUERY)[1], apart, atol=1e-5)
+    whole = reader(sentences_apart=False)
     np.testing.assert_allclose(whole(first + second, QUERY, by_sentence=True)[1], apart, atol=1e-5)
     assert np.abs(whole(first + second, QUERY)[1] - apart).max() > 0.01
 
 
 def test_a_word_that_spells_a_special_piece_is_text(reader):
-    pieces = reader("xla").batch("[SEP]").inputs
+    pieces = reader().batch("[SEP]").inputs
     assert pieces.ids[pieces.owners >= 0].tolist() == [models.PIECES.index("[UNK]")]
 
 
 def test_a_query_that_would_crowd_out_the_text_is_refused(reader):
     with pytest.raises(AgrError, match="takes 23 pieces, over half of the 32"):
-        reader("xla").batch(TEXT, "x" * 20)
+        reader().batch(TEXT, "x" * 20)
 
 
 @pytest.mark.slow

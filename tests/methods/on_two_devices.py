@@ -16,12 +16,11 @@ def two_steps(subject, configs):
     placement, batch = Placement(len(configs), len(subject.batch.label)), subject.batch
     assert placement.mesh.size == 2
     state = placement.each([subject.start] * len(configs))
-    inputs = placement.each(configs), placement.batches([batch] * len(configs)), None
-    inputs += (placement.shared(subject.pretrained),)
-    for _ in range(2):
-        state, logged = placement.step(subject.method, subject.sizes, len(subject.stages) - 1, state, *inputs)
+    inputs = placement.each(configs), [[batch] * len(configs)] * 2, None, placement.shared(subject.pretrained)
+    state, logged = placement.steps(subject.method, subject.sizes, len(subject.stages) - 1, state, *inputs)
     return [
-        values | {key: moment for key, moment in flattened(state).items() if ".mu." in key}
+        {name: each[1] for name, each in values.items()}
+        | {key: moment for key, moment in flattened(state).items() if ".mu." in key}
         for state, values in placement.fetch((state, logged))
     ]
 

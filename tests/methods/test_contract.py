@@ -140,7 +140,9 @@ def test_whole_sentences_are_shown_in_training(specimen, name, monkeypatch):
 
     def spy(model, group, how, mask, tag, last, whole):
         if mask is not None and (how == "pool" or whole):  # AGR's generator has single words hidden
-            masks.append(np.broadcast_to(mask, subject.batch.valid.shape))
+            jax.debug.callback(
+                lambda each: masks.append(np.broadcast_to(each, subject.batch.valid.shape)), mask
+            )
         return encoded(model, group, how, mask, tag, last, whole)
 
     monkeypatch.setattr(Model, "_encoded", spy)

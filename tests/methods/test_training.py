@@ -42,16 +42,16 @@ def test_trains_resumes_and_finds_the_planted_rationales(agr, tiny, demo_run, tm
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "kernel"), [*((name, "") for name in METHODS), ("agr", "hf"), ("fr", "hf on xla")]
+    ("name", "pretrained"), [*((name, False) for name in METHODS), ("agr", True), ("fr", True)]
 )
-def test_a_split_batch_and_vmapped_runs_agree(name, kernel, tiny_model):
-    settings = {"encoder": tiny_model, "frozen_layers": 1, "encoder_learning_rate": 1e-6} if kernel else {}
+def test_a_split_batch_and_vmapped_runs_agree(name, pretrained, tiny_model):
+    settings = (
+        {"encoder": tiny_model, "frozen_layers": 1, "encoder_learning_rate": 1e-6} if pretrained else {}
+    )
     finished = subprocess.run(
         [sys.executable, "-m", "tests.methods.on_two_devices", name, json.dumps(settings)],
         cwd=Path(__file__).parents[2],
-        env=os.environ
-        | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
-        | ({"AGR_KERNEL": "xla"} if "xla" in kernel else {}),
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"},
         capture_output=True,
         text=True,
     )

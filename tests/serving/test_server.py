@@ -20,7 +20,6 @@ import pytest
 import agr_jax
 from agr_jax.agent import encoder
 from agr_jax.core.documents import Document
-from agr_jax.encoders.transformer import passages
 from agr_jax.inference.explainer import Explainer
 from agr_jax.outside.classifier import explainer_of
 from agr_jax.serving import batching, gate, schema, server, warming
@@ -62,7 +61,12 @@ def test_an_answer_does_not_depend_on_its_neighbours(serve, agent_run):
     asked = [([f"{TEXTS[n % 2]} {'now ' * n * n}"], how[n % 3]) for n in range(24)]
     with ThreadPoolExecutor(12) as threads:
         found = [*threads.map(lambda each: results(client, "/explain", each[0], **each[1]), asked)]
-    assert found == [model.explain(texts, **options) for texts, options in asked]
+    for (together,), (texts, options) in zip(found, asked, strict=True):
+        (alone,) = model.explain(texts, **options)
+        ours, structure = jax.tree.flatten(together)
+        assert structure == jax.tree.structure(dict(alone))
+        assert ours == pytest.approx(jax.tree.leaves(dict(alone)), abs=2e-4)  # Evidence is rounded to 1e-4.
+        assert together["probability"] == pytest.approx(alone.probability, abs=1e-5)
 
 
 def test_waiting_requests_are_read_together_fail_alone_and_are_limited(monkeypatch):
@@ -322,10 +326,7 @@ def test_schemathesis_finds_nothing(serve, agent_run, tmp_path):
 def test_nothing_is_compiled_after_the_warm_up(request, run, on_accelerator, serve, caplog, monkeypatch):
     explainer = agr_jax.load(request.getfixturevalue(run))._explainer
     if on_accelerator:  # its shapes, with batches that a CPU can afford
-        monkeypatch.setenv("AGR_KERNEL", "xla")
-        monkeypatch.setattr(passages, "is_packed", lambda: False)
-        monkeypatch.setattr(encoder, "_PIECES_ELSEWHERE", [size // 8 for size in encoder._PIECES_ELSEWHERE])
-        monkeypatch.setattr(warming, "_LARGEST_BATCH", warming._LARGEST_BATCH // 8)
+        monkeypatch.setattr(encoder, "_SLOTS_ON_A_CPU", [size // 8 for size in encoder._SLOTS_ELSEWHERE])
     jax.clear_caches()
     warming.warm_up(explainer)
     client = serve(explainer)

@@ -11,15 +11,15 @@ import agr_jax
 from agr_jax.store.folder import RunFolder
 
 
-def _assert_same(found, was, key=""):
+def _assert_same(found, was, key="", tolerance=1e-4):
     if isinstance(was, dict):
         # Format 3 gave arbitrary reasons for a label that rests on none.
         is_emptied = found.get("no_evidence") and "no_evidence" not in was
         for name in was.keys() - ({"mask", "spans", "alone", "without"} if is_emptied else set()):
-            _assert_same(found[name], was[name], name)
+            _assert_same(found[name], was[name], name, tolerance)
     elif isinstance(was, float) or key in ("scores", "evidence"):
         assert found == pytest.approx(
-            was, abs=1e-4 if isinstance(was, float) and key != "familiarity" else 0.01
+            was, abs=tolerance if isinstance(was, float) and key != "familiarity" else 0.01
         )
     else:
         assert found == was
@@ -47,7 +47,8 @@ def assert_explains_as_it_did(folder, file):
                 assert record.tokens == was["tokens"] and "familiarity" not in record
                 assert all("evidence" in own for own in record.get("targets", {"": record}).values())
             else:
-                _assert_same(record, was)
+                # Format 3's default model printed these from products that it had rounded to 16 bits.
+                _assert_same(record, was, tolerance=3e-4 if file.parent.name == "format_3_agent" else 1e-4)
         for name, each in expected.get("by_share", {}).items():  # which checks the generator
             found = model.explain(expected["texts"], decode="share", target=name or None)
             for record, was in zip(found, each, strict=True):

@@ -41,13 +41,13 @@ def sweep(agr, tiny, tmp_path):
 
 @pytest.fixture
 def stack_sizes(monkeypatch):
-    sizes, step = [], devices.Placement.step
+    sizes, step = [], devices.Placement.steps
 
     def counted(placement, *arguments):
         sizes.append(placement.members)
         return step(placement, *arguments)
 
-    monkeypatch.setattr(devices.Placement, "step", counted)
+    monkeypatch.setattr(devices.Placement, "steps", counted)
     return sizes
 
 

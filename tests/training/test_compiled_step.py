@@ -9,11 +9,9 @@ import pytest
 import agr_jax
 from agr_jax.data.corpus import load_corpus
 from agr_jax.data.spec import DataSpec
-from agr_jax.encoders import skips_padding
 from agr_jax.evaluation import validation
 from agr_jax.inference.fitting import Dev, fitted
 from agr_jax.methods import METHODS, Phase
-from agr_jax.text.texts import bucket_widths
 from agr_jax.training import dataset
 from tests.inference.stand_ins import explainer_in
 
@@ -46,7 +44,7 @@ def test_a_reloaded_checkpoint_repeats_the_logged_score(demo_run, checkpoint):
     assert scores == pytest.approx({name: logged[name] for name in scores}, abs=1e-5)
 
 
-def test_the_step_is_traced_once_for_each_bucket(demo_run, tiny_settings, tmp_path):
+def test_the_step_is_traced_once_whatever_the_lengths(demo_run, tiny_settings, tmp_path):
     widths = []
 
     def stages(config):
@@ -60,7 +58,5 @@ def test_the_step_is_traced_once_for_each_bucket(demo_run, tiny_settings, tmp_pa
 
     config = agr_jax.Config(**tiny_settings | {"steps": 30, "eval_every": 10, "agent_from": demo_run})
     agr_jax.train(config, workdir=tmp_path / "run", method=replace(METHODS["agr"], stages=stages))
-    run = explainer_in(demo_run)
-    lengths, size = data_of(run).train.lengths, run.history.config.batch_size
-    assert len(bucket_widths(lengths, size)) > 1
-    assert tuple(sorted(widths)) == bucket_widths(lengths, size, skips_padding(run.history.config))
+    lengths = data_of(explainer_in(demo_run)).train.lengths
+    assert widths == [lengths.max() + -lengths.max() % 16] and lengths.min() <= widths[0] - 16

@@ -10,9 +10,9 @@ import pytest
 
 from agr_jax import Config, methods
 from agr_jax.core.arrays import Batch, Sizes
-from agr_jax.encoders.gru import scan
 from agr_jax.training import devices, loop
 from agr_jax.training.step import begin_stage, train_step
+from experiments.waits import waits
 from tests.runs import helpers as runs
 from tests.runs.helpers import SHORT
 
@@ -113,14 +113,16 @@ def test_nothing_comes_back_to_the_host_between_evaluations(agr, tiny, short_run
 
         return call
 
-    def counted(function, log, entry):
-        return lambda *arguments: (log.append(entry()), function(*arguments))[1]
+    def counted(function, log, entries):
+        return lambda *arguments: (log.extend(entries(*arguments)), function(*arguments))[1]
 
     monkeypatch.setattr(loop, "_train_steps", guarded)
     for owner, name in ((loop, "_record"), (devices.Placement, "fetch"), (loop.Run, "state_for")):
         monkeypatch.setattr(owner, name, allowed(getattr(owner, name)))
-    monkeypatch.setattr(devices.Placement, "step", counted(devices.Placement.step, steps, lambda: None))
-    monkeypatch.setattr(jax, "device_get", counted(get, fetched_at, lambda: len(steps)))
+    monkeypatch.setattr(
+        devices.Placement, "steps", counted(devices.Placement.steps, steps, lambda *given: given[6])
+    )
+    monkeypatch.setattr(jax, "device_get", counted(get, fetched_at, lambda *_: [len(steps)]))
     finished = agr("train", f"--workdir={tmp_path}", *tiny(**SHORT))
     assert finished.code == 0, finished.err
     assert sorted(set(fetched_at)) == [0, 2, 4, 5, 5 + 2, 5 + 4, 5 + 5]
@@ -130,11 +132,8 @@ def test_nothing_comes_back_to_the_host_between_evaluations(agr, tiny, short_run
     ("dtype", "precision"),
     [("float32", "highest"), pytest.param("bfloat16", "default", marks=pytest.mark.slow)],
 )
-def test_the_agr_step_lowers_for_cuda_and_tpu_with_the_accelerator_kernel(dtype, precision, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # what the scan and the pooling both ask
-    monkeypatch.setenv("AGR_KERNEL", "xla")
-    monkeypatch.setattr(scan.scan_cpu, "both_directions", None)
-    monkeypatch.setattr(jax.lax, "fori_loop", None)  # the CPU's pooling
+def test_the_agr_step_lowers_for_cuda_and_tpu_with_few_fixed_loops(dtype, precision, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     method, sizes = methods.find("agr"), Sizes(classes=2, environments=1, vector_size=100, learned_words=0)
     lengths = {"steps": 10, "schedule_steps": 10, "agent_steps": 10, "switch_cost": 1.0, "span_length": 24}
     config = Config(dtype=dtype, precision=precision, **lengths)
@@ -145,14 +144,15 @@ def test_the_agr_step_lowers_for_cuda_and_tpu_with_the_accelerator_kernel(dtype,
         np.ones((128, 256), np.float32),
         np.zeros(128, np.int32),
     )
-    inputs = Batch(tokens, real, real, rows, rows), np.zeros((1000, 100), np.float32)
+    inputs = Batch(tokens, real, real, rows, rows, lanes=tokens[:70]), np.zeros((1000, 100), np.float32)
 
     step = jax.jit(partial(train_step, method, sizes, index))
     exported = jax.export.export(step, platforms=["cuda", "tpu"])(state, config, *inputs)
 
     text = exported.mlir_module()
     assert exported.platforms == ("cuda", "tpu")
-    assert "stablehlo.while" in text and "callback" not in text
+    # Five readings and three backward passes, each over 256 tokens, four at a turn.
+    assert waits(step.trace(state, config, *inputs).jaxpr) == {"turns": 8 * 64, "transfers": 0}
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert {"HIGHEST" in line for line in products} == {precision == "highest"}
     assert ("xbf16>" in text) == (dtype == "bfloat16")

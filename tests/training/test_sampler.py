@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from agr_jax.core.facts import Target
-from agr_jax.text.texts import Texts, bucket_widths
+from agr_jax.core.strata import Strata
+from agr_jax.text.texts import Texts
 from agr_jax.training.draws import TargetDraws
 from agr_jax.training.sampler import Sampler
 
@@ -30,33 +31,42 @@ def texts():
     )
 
 
-def test_few_buckets_hold_every_text(texts):
-    widths = bucket_widths(texts.lengths, 32)
-    assert 2 <= len(widths) <= 5
-    assert widths[-1] >= texts.lengths.max()
-
-
 def test_classes_are_balanced_and_no_row_is_discarded(texts):
-    sampler = Sampler(texts, weights(texts), 32, 0, 0)
-    rows = np.concatenate([sampler.rows(step)[0] for step in range(600)])
+    strata = Strata(texts.lengths, weights(texts), 32, (0,))
+    rows = np.array([strata.rows(step) for step in range(600)])
     assert texts.labels[rows].mean() == pytest.approx(0.5, abs=0.02)
-    assert len(set(rows)) == len(texts)
+    assert len(np.unique(rows)) == len(texts)
+    assert (texts.lengths[rows] <= strata.bounds).all()
 
 
-def test_a_batch_depends_on_the_step_alone_and_its_width_not_on_the_seed(texts):
+def test_a_pass_has_each_text_once_where_all_weigh_the_same(texts):
+    strata = Strata(texts.lengths, np.ones(len(texts)), 40, (0,))
+    first, second = np.array([strata.rows(step) for step in range(50)]).reshape(2, -1)
+    assert sorted(first) == sorted(second) == [*range(1000)] and first.tolist() != second.tolist()
+
+
+def test_fewer_texts_than_rows_and_a_text_without_weight():
+    strata = Strata(np.array([3, 90, 5]), np.array([1.0, 0, 3]), 8, (0,))
+    assert np.bincount(strata.rows(7)).tolist() == [2, 0, 6]
+
+
+def test_a_batch_depends_on_the_step_alone_and_its_shape_not_on_the_seed(texts):
     walked = Sampler(texts, weights(texts), 32, 0, 0)
-    rows, width = [walked.rows(step) for step in range(100)][-1]
-    assert Sampler(texts, weights(texts), 32, 0, 0).rows(99)[0].tolist() == rows.tolist()
-    other_rows, other_width = Sampler(texts, weights(texts), 32, 1, 0).rows(99)
-    assert other_width == width
-    assert other_rows.tolist() != rows.tolist()
+    rows = [walked.strata.rows(step) for step in range(100)][-1]
+    assert Sampler(texts, weights(texts), 32, 0, 0, devices=4).strata.rows(99).tolist() == rows.tolist()
+    other = Sampler(texts, weights(texts), 32, 1, 0)
+    assert other.strata.rows(99).tolist() != rows.tolist()
+    np.testing.assert_array_equal(other.batch(3).lanes, walked.batch(99).lanes)
     tokens, valid, *_ = walked.batch(99)
     np.testing.assert_array_equal(tokens, rows[:, None] * valid)
     np.testing.assert_array_equal(valid.sum(axis=1), texts.lengths[rows])
 
 
-def test_cheap_padding_uses_fewer_widths_for_the_same_texts(texts):
-    narrow, wide = (Sampler(texts, np.ones(len(texts)), 32, 0, 0, cheap) for cheap in (False, True))
-    pairs = [(narrow.batch(step), wide.batch(step)) for step in range(30)]
-    assert all(np.array_equal(a.tokens[a.valid > 0], b.tokens[b.valid > 0]) for a, b in pairs)
-    assert len({b.tokens.shape for _, b in pairs}) < len({a.tokens.shape for a, _ in pairs})
+@pytest.mark.parametrize("devices", [1, 2, 4])
+def test_lanes_hold_each_token_once_on_its_own_device_with_little_padding(texts, devices):
+    batch = Sampler(texts, weights(texts), 128, 0, 0, devices).batch(5)
+    for lanes, rows in zip(np.split(batch.lanes, devices), np.split(np.arange(128), devices), strict=True):
+        assert np.isin(lanes[lanes >= 0] // lanes.shape[1], rows).all()
+    counts = np.bincount(batch.lanes[batch.lanes >= 0], minlength=batch.valid.size)
+    assert counts.max() == 1 and counts[batch.valid.ravel() > 0].all()
+    assert batch.valid.sum() / batch.lanes.size > 0.85 > 0.55 > batch.valid.mean()

@@ -14,12 +14,13 @@ from agr_jax.agent.fitting.linear import fit_ngrams
 from agr_jax.agent.fitting.rare import rare_gains
 from agr_jax.agent.fitting.ridge import fit_head, loss_of
 from agr_jax.agent.fitting.rows import Rows
-from agr_jax.agent.fitting.tuning import LONG, State, Tuning
+from agr_jax.agent.fitting.tuning import LONG, Tuning
 from agr_jax.agent.head import Head, typicality, unit
 from agr_jax.agent.marker import Marker
 from agr_jax.agent.model import AgentParts
 from agr_jax.agent.ngrams import Ngrams
 from agr_jax.config import Config
+from agr_jax.core.arrays import Params
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, columns_of
 from agr_jax.core.masks import mask_of
@@ -127,9 +128,9 @@ class Recipe:
         held = np.concatenate(folds)
         return Trial(rows, held, self.encoder, head, sums[held], {"head": logits, "ngrams": linear}, ngrams)
 
-    def _tuned(self, tune: Callable[[Tuning], State]) -> Trial:
+    def _tuned(self, tune: Callable[[Tuning], Params]) -> Trial:
         rows = self.rows.without_refit()
-        tuning = Tuning(self.encoder, rows, self.config, self.inherited)
+        tuning = Tuning(self.encoder, rows, self.config, self.facts, self.inherited)
         encoder, head = tuning.ended(tune(tuning))
         with self.working("Encoding the dev texts"):
             sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
@@ -153,7 +154,7 @@ class Recipe:
         longest = self.config.window if paired or self.costs.sum() <= _MANY_TOKENS else LONG
         return len(rows.train) >= least and bool(self.costs.mean() <= min(longest, self.config.window))
 
-    def chosen(self, tune: Callable[[Tuning], State]) -> Trial:
+    def chosen(self, tune: Callable[[Tuning], Params]) -> Trial:
         """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain.
 
         `tune` takes a Tuning through its steps.

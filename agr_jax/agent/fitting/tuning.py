@@ -1,8 +1,9 @@
 """Fine-tuning the encoder's upper layers, with a linear head."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,16 +11,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agr_jax.agent.encoder import Encoder, Program
+from agr_jax.agent.encoder import Encoder, network_of, passage_sums
 from agr_jax.agent.fitting.rows import Rows
 from agr_jax.agent.head import Head, unit
-from agr_jax.agent.passages import Passage, padded
+from agr_jax.agent.passages import Passage, laid
 from agr_jax.config import Config
-from agr_jax.core.arrays import Array
-from agr_jax.core.facts import columns_of, log_frequencies
-from agr_jax.encoders.transformer.passages import is_packed
-from agr_jax.encoders.transformer.pieces import Pieces
-from agr_jax.text.texts import width_for
+from agr_jax.core.arrays import Array, Params
+from agr_jax.core.facts import DataFacts, columns_of, log_frequencies
+from agr_jax.core.packing import starts_of
+from agr_jax.core.strata import Strata
+from agr_jax.encoders.precision import product_dtype
+from agr_jax.methods import agent_alone
+from agr_jax.methods.framework.method import Outcome, Phase, Stage
+from agr_jax.methods.framework.model import Model
 
 _EPOCHS, _MOST_PIECES = (2, 3), 1_600_000
 _FEW_PIECES, _SHORT = 1_000_000, 64  # in all, and in a mean text: the third epoch is within both
@@ -27,57 +31,53 @@ LONG = 112  # pieces in a mean text. Beyond that, tuning costs more and gains le
 _OF_REHEARSAL, _LEAST_SHARE = 70_000, 0.08  # tokens; and of the rows, for each class
 _OF_KNOWN, _OF_NEW = 0.3, 10  # factors on the rates of the encoder, and of a new class. The others stay
 _FEWEST_STEPS, _PIECES_A_BATCH = 30, 1024
-_WARM_UP, _HEAD_RATE, _DECAYS, _LONGEST_GRADIENT = 0.08, 2e-3, (0.9, 0.99), 1.0
-
-State = dict[str, Any]  # `weights`, Adam's `means` and `squares` of the same form, and `step`
+_WARM_UP, _HEAD_RATE = 0.08, 2e-3
 
 
 class _Batch(NamedTuple):
-    pieces: Pieces
+    rows: Any  # the network's, in which passage b is text b
     labels: Any  # [B, A]
     weights: Any  # [B, A]
 
 
-def _loss(program: Program, weights: Any, fixed: Any, batch: _Batch) -> Array:
-    network, columns, priors = fixed
-    vectors = unit(program.sums(network | {"tuned": weights["tuned"]}, batch.pieces))
-    logits = (vectors * program.shape.width**0.5 @ weights["head"] + weights["bias"])[:, columns] + priors
+class _Constants(NamedTuple):
+    network: dict[str, Any]  # the embeddings, and the `frozen` layers if there are any
+    columns: Any  # [A, C]
+    priors: Any  # [A, C]
+    rates: dict[str, Any]  # of each group, at the peak of the schedule
+
+
+def _loss(model: Model) -> Outcome:
+    batch: Any = model.batch
+    params, (network, columns, priors, rates) = model.params, model.pretrained
+    weights = network | {"tuned": params["tuned"]}
+    reader = network_of(model.config, weights, product_dtype(model.config))
+    vectors = unit(passage_sums(reader, len(batch.labels), weights, batch.rows)) * reader.shape.width**0.5
+    logits = (vectors @ params["head"] + params["bias"][None])[:, columns] + priors[None]
     right = jnp.take_along_axis(jax.nn.log_softmax(logits), batch.labels.clip(0)[..., None], 2)[..., 0]
-    return -jnp.sum(right * batch.weights) / len(right)
+    return Outcome({"loss": -jnp.sum(right * batch.weights) / len(right)}, rates=rates)
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
-def _step(program: Program, state: State, fixed: Any, batch: _Batch, rates: Any) -> tuple[State, Array]:
-    """Adam, on a clipped gradient."""
-    loss, gradient = jax.value_and_grad(partial(_loss, program))(state["weights"], fixed, batch)
-    length = jnp.sqrt(sum(jnp.vdot(each, each) for each in jax.tree.leaves(gradient)))
-    factor, (slow, slower), step = (
-        _LONGEST_GRADIENT / jnp.maximum(length, _LONGEST_GRADIENT),
-        _DECAYS,
-        state["step"] + 1,
-    )
-    means = jax.tree.map(lambda old, new: slow * old + (1 - slow) * factor * new, state["means"], gradient)
-    squares = jax.tree.map(
-        lambda old, new: slower * old + (1 - slower) * (factor * new) ** 2, state["squares"], gradient
-    )
-    unbiased = jnp.sqrt(1 - slower**step) / (1 - slow**step)
+def _stages(config: Config) -> tuple[Stage, ...]:
+    def share(progress: Array) -> Array:
+        middle = progress + 0.5 / config.schedule_steps  # of the step, or the first would be wasted
+        return jnp.interp(middle, jnp.array([0, _WARM_UP, 1]), jnp.array([0, 1, 0]))
 
-    def moved(rate: Array, *own: Any) -> Any:
-        return jax.tree.map(
-            lambda old, mean, square: old - rate * unbiased * mean / (jnp.sqrt(square) + 1e-8), *own
-        )
+    phase = Phase(_loss, ("tuned", "head", "bias"))
+    return (Stage("tuning", (phase,), config.steps, config.schedule_steps, share),)
 
-    weights = jax.tree.map(moved, rates, state["weights"], means, squares)
-    return {"weights": weights, "means": means, "squares": squares, "step": step}, loss
+
+TUNING = replace(agent_alone.METHOD, stages=_stages)
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """Each step depends on its number alone, so a run that resumes ends as one that never stopped."""
+    """The data, the first weights and the settings with which the trainer runs TUNING."""
 
     encoder: Encoder
     rows: Rows
     config: Config
+    facts: DataFacts
     inherited: Head | None = None  # to go on from, briefly. It is 0 for a new class
 
     @property
@@ -136,57 +136,68 @@ class Tuning:
     def _layers(self, part: slice) -> Any:
         return jax.tree.map(itemgetter(part), self.encoder.weights["layers"])
 
-    @cached_property
-    def _fixed(self) -> Any:
+    @property
+    def step_config(self) -> Config:
+        """What is for trained players alone is switched off, since the step would add their terms."""
+        plain = {
+            "decode": "share",
+            "supervise": 0.0,
+            "skew_predictor": 0,
+            "skew_generator": 0,
+            "averaging": 0.0,
+        }
+        lengths = {"epochs": None, "steps": self.steps, "schedule_steps": self.steps}
+        return self.config.replace(**plain, **lengths, batch_size=self.batch_size)
+
+    @property
+    def _rates(self) -> dict[str, Any]:
+        slower, faster = 1.0, np.ones(self.rows.size)
+        if self.inherited and self._is_brief:
+            slower, faster = _OF_KNOWN, _OF_NEW * ~self.inherited.weights[0].any(axis=0)
+        of_head = dict.fromkeys(("head", "bias"), faster * _HEAD_RATE)
+        return of_head | {"tuned": slower * self.config.encoder_learning_rate}
+
+    @property
+    def constants(self) -> tuple[None, _Constants]:
         network, columns = {"embeddings": self.encoder.weights["embeddings"]}, columns_of(self.rows.targets)
         network |= {"frozen": self._layers(slice(self._frozen))} if self._frozen else {}
         priors = log_frequencies(self.rows.targets)
-        if (
-            self._is_brief or self.rows.boosts.max() > 1
-        ):  # or the head would learn how often the sample has each class
+        # Otherwise the head would learn how often the sample has each class.
+        if self._is_brief or self.rows.boosts.max() > 1:
             drawn = self._passages[0]
             for own, labels, weights in zip(
                 priors, self.rows.labels[drawn].T, self.rows.weights[drawn].T, strict=True
             ):
                 own[:] = np.log(np.bincount(labels.clip(0), weights, len(own)) + 1e-6)
         priors = np.where(np.diff(columns, prepend=-1) == 0, -1e9, priors)
-        return jax.device_put((network, columns, priors.astype(np.float32)))
+        return None, _Constants(network, columns, priors, self._rates)
 
-    def begun(self) -> State:
+    @property
+    def first_weights(self) -> Params:
         head = np.zeros((self.config.architecture["width"], self.rows.size), np.float32)
         weights = {"tuned": self._layers(slice(self._frozen, None)), "head": head, "bias": head[0]}
         if self.inherited:
             weights |= {"head": self.inherited.weights[0] / len(head) ** 0.5, "bias": self.inherited.bias[0]}
-        moments = {name: jax.tree.map(np.zeros_like, weights) for name in ("means", "squares")}
-        return jax.tree.map(jnp.array, {"weights": weights, **moments, "step": np.int32(0)})  # type: ignore[no-any-return]
+        return weights
 
-    def _batch(self, step: int) -> _Batch:
-        (among, passages), size, config = self._passages, self.batch_size, self.config
-        epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), len(among))
-        orders = {
-            each: np.random.default_rng((config.seed, each)).permutation(len(among))
-            for each in {*epochs.tolist()}
-        }
-        chosen = [orders[epoch][place] for epoch, place in zip(epochs.tolist(), places, strict=True)]
-        read = [passages[n][(n + epoch) % len(passages[n])] for n, epoch in zip(chosen, epochs, strict=True)]
-        width = config.window if is_packed() else min(config.window, width_for(max(own.size for own in read)))
-        pieces, rows = padded(read, size, width, self.encoder.tokenizer), among[chosen]
-        return _Batch(
-            pieces, self.rows.labels[rows].astype(np.int32), self.rows.weights[rows].astype(np.float32)
-        )
+    def batches(self, config: Config, stage: Stage, is_last: bool, devices: int) -> Callable[[int], _Batch]:
+        among, passages = self._passages
+        longest = np.array([own[0].size for own in passages])
+        strata = Strata(longest, np.ones(len(among)), self.batch_size, (config.seed,))
+        lanes = strata.lanes(devices, gap=0)
+        order, starts = [row for lane in lanes for row in lane], np.zeros(self.batch_size, int)
+        starts[order] = starts_of(lanes, strata.bounds[order], strata.width)
 
-    def stepped(self, state: State, step: int) -> tuple[State, Array]:
-        """Also the batch's loss."""
-        share = np.float32(np.interp((step + 0.5) / self.steps, [0, _WARM_UP, 1], [0, 1, 0]))
-        slower, faster = 1.0, np.float32(1)
-        if self.inherited and self._is_brief:
-            slower, faster = _OF_KNOWN, np.float32(_OF_NEW * ~self.inherited.weights[0].any(axis=0))
-        rates = dict.fromkeys(("head", "bias"), share * faster * _HEAD_RATE)
-        rates["tuned"] = share * slower * self.config.encoder_learning_rate
-        return _step(Program.of(self.config), state, self._fixed, self._batch(step), rates)  # type: ignore[no-any-return]
+        def batch(step: int) -> _Batch:
+            chosen, epoch = strata.rows(step), step * self.batch_size // len(among)
+            read = [passages[n][(n + epoch) % len(passages[n])] for n in chosen]
+            rows = laid(read, starts, (len(lanes), strata.width), self.encoder.tokenizer)
+            return _Batch(rows, self.rows.labels[among[chosen]], self.rows.weights[among[chosen]])
 
-    def ended(self, state: State) -> tuple[Encoder, Head]:
-        weights, width = jax.device_get(state["weights"]), self.config.architecture["width"]
+        return batch
+
+    def ended(self, weights: Params) -> tuple[Encoder, Head]:
+        width = self.config.architecture["width"]
         layers = jax.tree.map(
             lambda *each: np.concatenate(each), self._layers(slice(self._frozen)), weights["tuned"]
         )

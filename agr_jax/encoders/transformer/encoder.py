@@ -1,7 +1,6 @@
 """The transformer's side of the encoder interface."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -11,10 +10,9 @@ import numpy as np
 
 from agr_jax.core.arrays import PRETRAINED, Array, Batch
 from agr_jax.encoders.base import Encoder
-from agr_jax.encoders.kernel import calls, library
-from agr_jax.encoders.kernel.calls import ROWS, WHOLE
 from agr_jax.encoders.precision import product_dtype
-from agr_jax.encoders.transformer import defaults, native, passages
+from agr_jax.encoders.shards import ROWS, WHOLE, on_each_shard, varying_alike
+from agr_jax.encoders.transformer import defaults, passages
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.network import Network, weight_shapes
 from agr_jax.encoders.transformer.pieces import Pieces
@@ -31,6 +29,7 @@ class _Prepared(NamedTuple):
     pieces: Pieces
     valid: Array
     breaks: Array
+    lanes: Array | None
     shifts: Array  # [B, F], for each text's tag
     norm: dict[str, Array]
 
@@ -54,10 +53,6 @@ class Transformer(Encoder):
     @classmethod
     def features(cls, settings: EncoderSettings) -> int:
         return int(settings.architecture["width"])
-
-    @classmethod
-    def skips_padding(cls, settings: EncoderSettings) -> bool:
-        return passages.is_packed()
 
     @classmethod
     def fills_the_cpu(cls) -> bool:
@@ -122,7 +117,7 @@ class Transformer(Encoder):
         if "tuned" in own:
             own["tuned"] = jax.tree.map(jnp.add, own["tuned"], weights["tuned"])
         assert batch.inputs
-        return _Prepared(own, batch.inputs, batch.valid, batch.breaks, shifts, weights["norm"])
+        return _Prepared(own, batch.inputs, batch.valid, batch.breaks, batch.lanes, shifts, weights["norm"])
 
     def encode(self, prepared: _Prepared, mask: Array, segments: Array | None) -> Array:
         mask = jnp.broadcast_to(mask, prepared.pieces.ids.shape)
@@ -156,30 +151,20 @@ class Transformer(Encoder):
     def _sums(self, prepared: _Prepared, seen: Shown, segments: Array | None, pooled: bool) -> Array:
         """Of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
         stacks = tuple((name, len(layers)) for name, layers in self._stacks.items())
-        network = Network(self._shape, stacks, jnp.dtype(product_dtype(self.settings)))
-        path = "" if pooled and self._shape.pooling == "max" else kernel_path(self.settings)
-        sums = partial(native.sums, path) if path and stacks else passages.sums
+        network = Network(self._shape, stacks, product_dtype(self.settings))
         segments = jnp.broadcast_to(jnp.float32(0 if segments is None else segments), seen.mask.shape)
-        reading = passages.Reading(seen.mask, segments, seen.pieces, prepared.shifts, prepared.weights)
-        on_device = partial(sums, network, self.settings.window, pooled)
-        return calls.on_each_shard(on_device, passages.Reading(ROWS, ROWS, ROWS, ROWS, WHOLE))(reading)
-
-    @classmethod
-    def kernel(cls, settings: EncoderSettings) -> tuple[str, str]:
-        path = kernel_path(settings)
-        return f"native ({path})" if path else "xla", library.slow_path_notice(product_dtype(settings))
+        of_rows = seen.mask, segments, seen.pieces, prepared.shifts, prepared.lanes
+        read = on_each_shard(
+            lambda own: passages.sums(network, self.settings.window, pooled, varying_alike(own)),
+            passages.Reading(ROWS, ROWS, ROWS, ROWS, ROWS, WHOLE),
+        )
+        return read(passages.Reading(*of_rows, prepared.weights))  # type: ignore[no-any-return]
 
 
 def _shown(prepared: _Prepared, mask: Array) -> Shown:
     pieces = prepared.pieces
     mask = jnp.broadcast_to(jnp.where(mask >= _FAINTEST, jnp.float32(mask), 0), pieces.ids.shape)
     return Shown(pieces, mask, None) if pieces.phrases is None else shown(pieces, mask, prepared.valid)
-
-
-def kernel_path(settings: EncoderSettings) -> str:
-    """The kernel's instruction set, or "" where XLA runs."""
-    fits = native.can_read(Architecture(**settings.architecture)) and not jax.config.values["jax_enable_x64"]
-    return library.instruction_set(product_dtype(settings)) if fits else ""
 
 
 def _normalised(sums: Array, prepared: _Prepared) -> Array:

@@ -2,9 +2,9 @@
 
 A passage is what the network reads at once: a text, one of its segments, or a window of either, in the frame
 of the special pieces and the query. Hidden words are in no passage, so nothing of them is left: not their
-place, and not their number of pieces. On a CPU they also cost nothing, and neither does padding: the
-passages are packed, and a loop reads as many rows as they fill. An accelerator would return to the host in
-each turn of such a loop, so there each text has rows of its own, whose number the batch's shape fixes.
+place, and not their number of pieces. On a CPU they also cost nothing: a loop reads only as many rows as the
+passages fill. An accelerator would return to the host in each turn of such a loop, so there the passages stay
+in the batch's lanes, whose number is fixed.
 """
 
 import math
@@ -15,8 +15,9 @@ import jax.numpy as jnp
 
 from agr_jax.core import spans
 from agr_jax.core.arrays import Array
+from agr_jax.encoders import lanes
 from agr_jax.encoders.transformer import chunks
-from agr_jax.encoders.transformer.network import Network, Rows
+from agr_jax.encoders.transformer.network import Network, Rows, pooled_by
 from agr_jax.encoders.transformer.pieces import SLOTS_A_PLACE, Pieces
 
 _NOWHERE = 2**30
@@ -31,60 +32,60 @@ class Reading(NamedTuple):
     segments: Any  # [B, T], 1 on a word that ends one
     pieces: Any
     shifts: Any  # [B, F], added to the embeddings
+    lanes: Any  # as in a Batch
     weights: Any  # the network's
 
 
-def is_packed() -> bool:
+def skips_hidden_words() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def sums(network: Network, window: int, pooled: bool, reading: Reading) -> Array:
+def sums(network: Network, window: int, pooled: bool, reading: Reading, adds_maxima: bool = False) -> Array:
     """Of the states: [B, T, F] over each word's pieces, or [B, F] over a text's, weighted by the mask.
 
-    A model that pools by the maximum gets that in place of a text's sum.
+    A model that pools by the maximum gets that in place of a text's sum; with `adds_maxima`, the sum of its
+    windows' maxima, which is how the default model reads.
     """
     texts, length = reading.mask.shape
     longest = min(window, max(length, _NARROWEST_ROW))
     shown, sizes = _passages(reading.pieces, reading.mask, reading.segments, longest)
-    places, width, used = (_first_fit if is_packed() else _in_own_rows)(sizes, longest)
+    skips = skips_hidden_words()
+    places, width, used = _first_fit(sizes, longest) if skips else _in_lanes(sizes, longest, reading.lanes)
     order = jnp.argsort(places)
     layout = Layout(shown, sizes.ravel(), order, places[order])
-    rows = max(1, (_PACKED_AT_ONCE if is_packed() else _FIXED_AT_ONCE) // width)
+    rows = max(1, (_PACKED_AT_ONCE if skips else _FIXED_AT_ONCE) // width)
     turns = -(-used // rows)
-    rows = rows if is_packed() else -(-used // turns)
+    rows = rows if skips else -(-used // turns)
     by_maximum = pooled and network.shape.pooling == "max"
     size = texts if pooled and not by_maximum else texts * length
 
     def read(inputs: tuple[Reading, Layout], number: Array) -> tuple[Array, Array]:
-        (mask, _, pieces, shifts, weights), layout = inputs
+        (mask, _, pieces, shifts, _, weights), layout = inputs
         found = slots(
             pieces, layout, mask, (number * rows * width + jnp.arange(rows * width)).reshape(rows, width)
         )
         states: Any = network.apply({"params": weights}, found.rows, shifts[found.texts])
-        found, states = jax.tree.map(jnp.ravel, found), states.reshape(rows * width, -1)
         if not pooled:
-            return jnp.where(found.words < length, found.texts * length + found.words, size), states
-        first, end = network.shape.pooled_positions
-        is_pooled = (first <= found.rows.positions) & (found.rows.positions < end)
-        if by_maximum:
-            return _maxima(found.rows, jnp.where(is_pooled[:, None], states, -jnp.inf), size)
-        return jnp.where(is_pooled, found.texts, size), states * found.rows.weights[:, None]
+            words = jnp.where(found.words < length, found.texts * length + found.words, size)
+            return words.ravel(), states.reshape(rows * width, -1)
+        if not by_maximum:
+            return jnp.arange(texts), pooled_by(network.shape, found.rows, states, found.texts, texts)
+        # Maxima cannot be added up among the loop's turns, so each passage keeps its own, in its first slot.
+        firsts = jnp.arange(rows * width).reshape(rows, width) - found.rows.positions
+        is_first = (found.rows.positions == 0) & (found.rows.passages >= 0)
+        maxima = pooled_by(network.shape, found.rows, states, firsts, rows * width)
+        return jnp.where(is_first, found.rows.passages, size).ravel(), maxima
 
     found = chunks.summed(read, (reading, layout), turns, size).reshape(texts, size // texts, -1)
-    if by_maximum:
+    if by_maximum and adds_maxima:
+        found = found.sum(axis=1, keepdims=True)
+    elif by_maximum:
         found = jnp.max(found, axis=1, keepdims=True, where=sizes[..., None] > 0, initial=-jnp.inf)
         found = jnp.where(sizes[:, :1, None] > 0, found, 0)  # a row that only fills its batch
     # The room holds any text by sentences. Far shorter segments may not fit, and must not just be left out.
     is_lost = jnp.any((sizes > 0) & (places.reshape(sizes.shape) == _NOWHERE), axis=1)
     found = jnp.where(is_lost[:, None, None], jnp.nan, found)
     return found[:, 0] if pooled else found
-
-
-def _maxima(rows: Rows, states: Array, nowhere: int) -> tuple[Array, Array]:
-    """Over each passage, in its first slot, and the passage that each slot then stands for."""
-    maxima = jax.ops.segment_max(states, jnp.arange(len(states)) - rows.positions, len(states))
-    is_first = (rows.positions == 0) & (rows.passages >= 0)
-    return jnp.where(is_first, rows.passages, nowhere), jnp.where(is_first[:, None], maxima, 0)
 
 
 class Layout(NamedTuple):
@@ -125,15 +126,18 @@ def _passages(pieces: Pieces, mask: Array, segments: Array, longest: int) -> tup
     return shown, begins * (frames + real * (ends - starts))
 
 
-def _in_own_rows(sizes: Array, longest: int) -> tuple[Array, int, Any]:
-    """Each text's passages lie end to end. Gives their places, the width of a row, and the number of rows."""
-    texts, length = sizes.shape
-    room, ends = math.ceil(SLOTS_A_PLACE * length), jnp.cumsum(sizes, axis=1)
-    # A long text takes several rows. A passage lies in the one where it begins, which has room to end it.
+def _in_lanes(sizes: Array, longest: int, batch_lanes: Array | None) -> tuple[Array, int, Any]:
+    """A lane's passages lie end to end. Gives their places, the width of a row, and the number of rows."""
+    layout, texts = lanes.Layout.of(batch_lanes, sizes.shape), jnp.arange(len(sizes))
+    count, room = layout.tokens.shape[1], math.ceil(SLOTS_A_PLACE * sizes.shape[1])
+    lane = layout.slots[:, :1] % count
+    is_ahead = (lane == lane.T) & (texts[None] < texts[:, None])
+    ends = jnp.sum(is_ahead * sizes.sum(axis=1)[None], axis=1, keepdims=True) + jnp.cumsum(sizes, axis=1)
+    # A long lane takes several rows. A passage lies in the one where it begins, which has room to end it.
     stride, width = (room, room) if room <= 3 * longest else (2 * longest, 3 * longest)
     rows, (row, offset) = -(-room // stride), jnp.divmod(ends - sizes, stride)
-    places = (jnp.arange(texts)[:, None] * rows + row) * width + offset
-    return jnp.where((sizes > 0) & (ends <= room), places, _NOWHERE).ravel(), width, texts * rows
+    places = (lane * rows + row) * width + offset
+    return jnp.where((sizes > 0) & (ends <= room), places, _NOWHERE).ravel(), width, count * rows
 
 
 def _first_fit(sizes: Array, width: int) -> tuple[Array, int, Any]:

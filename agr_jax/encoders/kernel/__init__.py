@@ -1,1 +1,0 @@
-"""The C++ encoders for CPUs: their source, and what loads and calls them."""
