@@ -1,6 +1,7 @@
 """The set-ups of experiments/agent_accuracy.py, and their result files as Markdown."""
 
 import json
+import re
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ _DEFAULTS = {
     "tweets": Setup("Tweets", "{made}/tweets.csv", "{made}/tweets_test.csv", explained=2748),
     "movies": Setup("Movies", _MOVIES, _MOVIES, explained=199),
     "hotel_1000": Setup(
-        "1,000 Hotel reviews", "{made}/hotel_1000.csv", "{made}/hotel_test.csv", explained=2000
+        "1,000 Hotel reviews", "{made}/hotel_1000.csv", "{made}/hotel_test.csv", explained=400
     ),
     "goemotions": Setup(
         "GoEmotions, macro F1", f"{_EMOTIONS}train.tsv.gz", f"{_EMOTIONS}test.tsv.gz", _COLUMNS
@@ -71,9 +72,18 @@ def _percent(runs: Runs, key: str, spread: bool = False) -> str:
     return f"{statistics.fmean(values):.1f}{deviation}" if values else ""
 
 
+def _machine(run: Mapping[str, Any]) -> str:
+    """A run of commit 676b118 names the instruction set of its C++, in place of its processor."""
+    return (
+        f"{run['vectors'].upper()}, C++"
+        if "vectors" in run
+        else re.sub(r"\(R\)| Processor.*", "", run["processor"])
+    )
+
+
 def _seconds(runs: Runs) -> str:
     """Of the runs that were timed on the first one's kind of processor."""
-    alike = [run["seconds"] for run in runs if run.get("vectors") == runs[0]["vectors"]]
+    alike = [run["seconds"] for run in runs if "seconds" in run and _machine(run) == _machine(runs[0])]
     return f"{statistics.median(alike):.0f}"
 
 
@@ -84,7 +94,7 @@ def accuracy() -> str:
             str(len(runs)),
             _percent(runs, "score", spread=True),
             _seconds(runs),
-            runs[0]["vectors"].upper(),
+            _machine(runs[0]),
             f"{max(run['peak'] for run in runs) / 1e9:.1f}",
             "yes" if runs[0]["tuned"] else "no",
             _percent(runs, "calibration_error"),

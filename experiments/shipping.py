@@ -49,11 +49,11 @@ def _accuracy(name: str, rows: Sequence[Sequence[str]]) -> float:
 
 
 def _differences(name: str, texts: Sequence[str]) -> dict[str, Any]:
-    """The library is given the tokenizer's words, and multiplies in float32 or in its usual way."""
+    """The library is given the tokenizer's words, and multiplies in float32."""
     import onnxruntime
     from tokenizers import Tokenizer
 
-    snapshot, found = read_snapshot(RunFolder(_WORKDIR / name)), {}
+    snapshot = read_snapshot(RunFolder(_WORKDIR / name))
     with tempfile.TemporaryDirectory() as folder:
         model_of(snapshot, None).save(folder, "onnx")
         session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
@@ -66,16 +66,14 @@ def _differences(name: str, texts: Sequence[str]) -> dict[str, Any]:
         [text[start:end] for start, end in filter(None, map(each.word_to_chars, range(len(own))))]
         for text, each, own in zip(texts, encoded, by_word, strict=True)
     ]
-    for precision in ("highest", "default"):
-        model = model_of(replace(snapshot, description=snapshot.description | {"precision": precision}), None)
-        each = zip(by_word, model.explain(words), strict=True)
-        gaps = [np.abs(own - record["evidence"]).max(initial=0) for own, record in each]
-        found[precision] = {
-            "probabilities": np.abs(probabilities - model.predict_proba(texts)).max(),
-            "median": np.median(gaps),
-            "within": np.mean(np.less(gaps, 1e-3)),
-        }
-    return found
+    model = model_of(replace(snapshot, description=snapshot.description | {"precision": "highest"}), None)
+    each = zip(by_word, model.explain(words), strict=True)
+    gaps = [np.abs(own - record["evidence"]).max(initial=0) for own, record in each]
+    return {
+        "probabilities": np.abs(probabilities - model.predict_proba(texts)).max(),
+        "median": np.median(gaps),
+        "within": np.mean(np.less(gaps, 1e-3)),
+    }
 
 
 def new_rows() -> str:
@@ -88,19 +86,11 @@ def new_rows() -> str:
 
 
 def onnx() -> str:
-    names = {"highest": "float32", "default": "16 bits"}
     rows = [
-        [
-            title,
-            names[name],
-            f"{own['probabilities']:.0e}",
-            f"{own['median']:.0e}",
-            f"{100 * own['within']:.0f}%",
-        ]
-        for title, each in json.loads(_FILE.read_text())["onnx"].items()
-        for name, own in each.items()
+        [title, f"{own['probabilities']:.0e}", f"{own['median']:.0e}", f"{100 * own['within']:.0f}%"]
+        for title, own in json.loads(_FILE.read_text())["onnx"].items()
     ]
-    header = "The library's products", "Probabilities, most", "A text's evidence, median", "Texts within 1e-3"
+    header = "Probabilities, most", "A text's evidence, median", "Texts within 1e-3"
     return table(["", *header], rows)
 
 

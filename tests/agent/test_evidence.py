@@ -1,5 +1,6 @@
 """A record's claims, checked by asking the model itself."""
 
+import jax
 import numpy as np
 import pytest
 from scipy.special import logit
@@ -9,6 +10,7 @@ from agr_jax.agent import encoder
 from agr_jax.agent.ngrams import BUCKETS, Ngrams, NgramScorer
 from agr_jax.agent.pieces import of_tokens
 from agr_jax.api.model import Rationalizer
+from agr_jax.encoders import precision
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from tests.inference.stand_ins import POLARITY
@@ -64,6 +66,7 @@ def test_a_record_does_not_depend_on_the_other_texts(model, tickets):
     together = model.explain(tickets[0][:50])
     for row in (0, 33, 49):
         (alone,) = model.explain(tickets[0][row : row + 1])
+        assert alone.probability == pytest.approx(together[row].probability, abs=1e-5)
         assert alone.mask == together[row].mask and alone.flip == together[row].flip
         assert alone.evidence == pytest.approx(together[row].evidence, abs=2e-4)
 
@@ -111,6 +114,19 @@ def test_with_the_default_encoder_and_four_rows_a_class():
     (pizza,) = model.explain(["Bake the pizza with pepperoni and basil"], coverage=0.9)
     assert pizza.abstain and pizza.familiarity < min(each.familiarity for each in records)
     assert logit(pizza.probability) < min(logit(each.probability) for each in records)
+
+
+@pytest.mark.slow
+def test_bfloat16_moves_no_probability_by_a_hundredth_whatever_the_batch(monkeypatch):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: False)
+    texts, labels = zip(*[(x, label) for label, own in QUERIES.items() for x in own.split("|")], strict=True)
+    model, new = agr_jax.RationaleClassifier().fit(texts, labels), [f"Please: {x[:-3]}" for x in texts]
+    exact = model.predict_proba(new)
+    assert np.vstack([model.predict_proba([x]) for x in new]) == pytest.approx(exact, abs=1e-5)
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: True)
+    rounded = model.predict_proba(new)
+    assert 0 < np.abs(rounded - exact).max() < 0.01 or jax.default_backend() != "cpu"
+    assert np.vstack([model.predict_proba([x]) for x in new]) == pytest.approx(rounded, abs=0.01)
 
 
 def test_a_word_that_another_backs_up_keeps_a_part():
