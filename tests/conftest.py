@@ -67,6 +67,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(autouse=True)
+def _room_for_programs():
+    """Many tests compile without the trainer, which would otherwise see to this."""
+    from agr_jax.core.program_cache import make_room
+
+    make_room()
+
+
 class Finished(NamedTuple):
     code: int
     out: str

@@ -1,5 +1,6 @@
 """JAX's cache of compiled programs, kept small and whole."""
 
+import gc
 import os
 import re
 import threading
@@ -16,6 +17,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from agr_jax.core.cache import cache_dir
 
 _MOST_BYTES, _LEAST_SECONDS = 2**30, 0.05
+_MOST_MAPPINGS = 40_000
 _SETTINGS = ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs")
 _borrowing = threading.Lock()
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)'")
@@ -54,6 +56,17 @@ def leave_among_hosts() -> None:
     if jax.process_count() > 1 and jax.config.values["jax_enable_compilation_cache"]:
         jax.config.update("jax_enable_compilation_cache", False)
         compilation_cache.reset_cache()  # or JAX keeps to what it decided at its first compilation
+
+
+def make_room() -> None:
+    """Forgets all compiled programs if the process would soon crash for having too many.
+
+    A run's programs keep some 3,500 memory mappings on a CPU, and Linux allows a process 65,530.
+    """
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > _MOST_MAPPINGS:
+        jax.clear_caches()
+        gc.collect()
 
 
 def _is_writable(directory: Path) -> bool:

@@ -90,6 +90,7 @@ class Runner:
 
     @cached_property
     def _replicas(self) -> list[tuple[Params, Config]]:
+        program_cache.make_room()
         devices = devices_for(self.config, jax.local_devices())
         return [jax.device_put((self.params, self.config), device) for device in devices]
 

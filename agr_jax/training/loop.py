@@ -35,6 +35,7 @@ def train_together(runs: Sequence[Run]) -> None:
 
 
 def _train_steps(runs: Sequence[Run], index: int, steps: range, signals: list[int]) -> None:
+    program_cache.make_room()
     first, data = runs[0], runs[0].data
     stage, config = first.stages[index], first.config
     placement = devices.Placement(len(runs), config.batch_size, devices_for(config, jax.devices()))

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from agr_jax.core import program_cache
 
 COMPILE = """
@@ -59,3 +61,23 @@ def test_the_library_borrows_the_cache_and_leaves_jax_as_it_was(tmp_path):
     subprocess.run(
         [sys.executable, "-c", program], env=environment, cwd=Path(__file__).parents[2], check=True
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts Linux's memory mappings")
+def test_programs_are_let_go_before_their_mappings_run_out():
+    code = (
+        "import jax, numpy as np; from agr_jax.core import program_cache\n"
+        "count = lambda: len(open('/proc/self/maps').readlines())\n"
+        "function = jax.jit(lambda x: jax.numpy.tanh(x).cumsum()); function(np.ones(2)); before = count()\n"
+        "[function(np.ones(size)).block_until_ready() for size in range(3, 23)]\n"
+        "program_cache.make_room(); full = count()\n"
+        "program_cache._MOST_MAPPINGS = before; program_cache.make_room()\n"
+        "assert full > before + 40 and count() < (before + full) / 2, (before, full, count())"
+    )
+    finished = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stderr

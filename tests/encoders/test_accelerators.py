@@ -22,6 +22,7 @@ from agr_jax.scorers import runner
 from agr_jax.training import runtime
 from tests.encoders import models
 from tests.encoders.reader import Reader, batch_of
+from tests.methods import specimens
 from tests.methods.specimens import Specimen
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -80,6 +81,9 @@ def test_a_step_lowers_with_no_loop_or_branch_that_waits_for_a_value(
     subject = Specimen("fr", encoder=tiny_model, frozen_layers=1, warm_start=False)
     pretend(monkeypatch, platform.replace("cuda", "gpu"), compute_capability=capability)
     monkeypatch.setattr(passages, "_FIXED_AT_ONCE", 40)  # several chunks
+    monkeypatch.setattr(
+        specimens, "_compiled_step", specimens.train_step
+    )  # or another device's trace would serve
     module = jax.export.export(jax.jit(subject.step), platforms=[platform])(subject.start).mlir_module()
     assert bool(re.search("xbf16>|precision_type = bf16", module)) == (capability != "7.5")
     assert not re.search(r"callback|stablehlo\.(case|if)\b", module)

@@ -74,7 +74,7 @@ def test_a_class_that_is_never_predicted_is_named_and_weights_find_it(tmp_path, 
     scored = model.evaluate(texts, labels)
     for said in (
         caplog.text,
-        *scored["warnings"][:1],
+        " ".join(scored["warnings"]),
         html.unescape((tmp_path / "page.html").read_text("utf-8")),
     ):
         assert "hardly ever predicts 'complaint' (0 times" in said and "--class_weight=balanced" in said

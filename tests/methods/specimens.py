@@ -39,6 +39,9 @@ def _batch(width):
     )
 
 
+_compiled_step = jax.jit(train_step, static_argnums=(0, 1, 2))
+
+
 class Specimen:
     """A method at the start of its joint stage."""
 
@@ -60,9 +63,9 @@ class Specimen:
 
     def step(self, state, stage=-1):
         index = stage % len(self.stages)
-        return train_step(
-            self.method, self.sizes, index, state, self.config, self.batch, None, self.pretrained
-        )
+        # Op by op, a transformer's loop would be compiled anew for each reading.
+        step = _compiled_step if self.pretrained else train_step
+        return step(self.method, self.sizes, index, state, self.config, self.batch, None, self.pretrained)
 
     def after(self, steps):
         """The state, and what the last step logged."""

@@ -44,7 +44,7 @@ def stack_sizes(monkeypatch):
     sizes, step = [], devices.Placement.steps
 
     def counted(placement, *arguments):
-        sizes.append(placement.members)
+        sizes.extend([placement.members] * len(arguments[5]))  # one for each step of the call
         return step(placement, *arguments)
 
     monkeypatch.setattr(devices.Placement, "steps", counted)
