@@ -77,14 +77,14 @@ def _machine(run: Mapping[str, Any]) -> str:
     return (
         f"{run['vectors'].upper()}, C++"
         if "vectors" in run
-        else re.sub(r"\(R\)| Processor.*", "", run["processor"])
+        else re.sub(r"\(R\)| Processor.*", "", run.get("processor", ""))
     )
 
 
 def _seconds(runs: Runs) -> str:
     """Of the runs that were timed on the first one's kind of processor."""
     alike = [run["seconds"] for run in runs if "seconds" in run and _machine(run) == _machine(runs[0])]
-    return f"{statistics.median(alike):.0f}"
+    return f"{statistics.median(alike):.0f}" if alike else ""
 
 
 def accuracy() -> str:

@@ -80,7 +80,7 @@ def measured(checkout: Path) -> dict[str, Any]:
         scores = json.loads(agr("evaluate", "--calibrate=input").last_line)
         file.write_text("".join(json.dumps({"text": " ".join(review.tokens)}) + "\n" for review in reviews))
         # The first fills the compilation cache.
-        _, *explained = (agr("explain", f"--input_file={file}", "--format=jsonl") for _ in range(4))
+        _, *explained = (agr("explain", f"--input_file={file}", "--format=jsonl") for _ in range(2))
         latency = json.loads(finished(checkout, cache, "-c", _LATENCY, str(run)).last_line)
     return {
         "train": {"seconds": trained.seconds, "peak": trained.peak, "f1": scores["f1"]},

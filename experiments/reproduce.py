@@ -97,7 +97,7 @@ def planned() -> list[Job]:
 
 def _require_own_results(job: Job) -> None:
     """Or a table would show another set-up's figure as this one's."""
-    recorded = upgrade.settings(json.loads(job.result_file.read_text())["settings"])
+    recorded = upgrade.settings(json.loads(job.result_file.read_text())["settings"] | {"data": {}})
     asked = {name: Path(value).name if name in PATHS else value for name, value in job.settings.items()}
     if differing := [name for name, value in asked.items() if recorded.get(name, "") != value]:
         sys.exit(
