@@ -1,1 +1,1 @@
-"""From files and lists to labelled documents, and from vector files to a vocabulary. No JAX."""
+"""Reads labelled documents from files and lists, and builds vocabularies. Nothing here imports JAX."""

@@ -1,4 +1,4 @@
-"""From the data flags, or from Python lists, to train, dev and test examples."""
+"""Loads the train, dev and test examples that the data flags name, or that Python lists hold."""
 
 import hashlib
 import logging
@@ -31,7 +31,7 @@ from agr_jax.settings.groups import NO_QUERY
 
 @dataclass(frozen=True, repr=False)
 class Corpus:
-    """`dev` carries no human rationales, so that no checkpoint or threshold can be chosen by them."""
+    """A run's three splits. `dev` has no human rationales, so that they cannot steer a model's choice."""
 
     name: str
     synthetic: bool
@@ -40,19 +40,19 @@ class Corpus:
     test: list[Document]
     classes: Classes
     sources: dict[str, str]  # path -> sha256
-    fingerprint: str  # of train and dev as understood, wherever their files lie
+    fingerprint: str  # a hash of the train and dev examples, which does not depend on their files' paths
     test_is_dev: bool = False
-    dev_was_replaced: bool = False  # in part, by training rows, since it had too many of them
-    dev_is_spare: bool = False  # it was split from train, so a model may be fitted on it in the end
-    overlapping: "Corpus | None" = None  # as it was given, where train and dev had texts in common
-    groups_copies: bool = True  # whether near-copies are all in train or all in dev. Older runs' are not
-    divide: "Callable[[bool], Corpus] | None" = None  # makes a corpus from lists again, with `groups_copies`
+    dev_was_replaced: bool = False  # the given dev set overlapped train too much, and was partly redrawn
+    dev_is_spare: bool = False  # dev was held out from train, so the final model may be fitted on it too
+    overlapping: "Corpus | None" = None  # the corpus before the texts in both train and dev were removed
+    groups_copies: bool = True  # near-copies all fall on one side of the split, which old runs did not ensure
+    divide: "Callable[[bool], Corpus] | None" = None  # splits lists again, given a value of `groups_copies`
 
     def divided(self, groups_copies: bool) -> "Corpus":
         return self.divide(groups_copies) if self.divide and groups_copies != self.groups_copies else self
 
     def as_recorded(self, fingerprint: str) -> "Corpus":
-        """A run that began with those texts in both goes on with them."""
+        """Returns the corpus that a run was trained on. An old run keeps its overlap of train and dev."""
         return self.overlapping if self.overlapping and self.overlapping.fingerprint == fingerprint else self
 
     @property
@@ -70,7 +70,7 @@ class Corpus:
 
 
 def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool = True) -> Corpus:
-    """Training texts that are also in the test set or in --dev_file are removed, unless `keep_overlap`."""
+    """Loads the corpus. Texts that are also in test or --dev_file leave train, unless `keep_overlap`."""
     spec = spec.resolved()
     train, dev = _train_dev(spec, groups_copies)
     classes = checked_classes(train, spec.train_file or spec.dataset)
@@ -103,12 +103,13 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool 
 
 
 def _finished(corpus: Corpus) -> Corpus:
-    train, dev = without_test_rationales(corpus.train, corpus.test), _unmarked(corpus.dev)
+    train = without_test_rationales(corpus.train, corpus.test)
+    dev = [example.unmarked() for example in corpus.dev]
     return replace(corpus, train=train, dev=dev, fingerprint=_fingerprint(train, dev))
 
 
 def _set_apart(given: Corpus, keep_overlap: bool) -> Corpus:
-    """`_finished`, for a dev set that the user chose."""
+    """Like `_finished`, but first removes the overlap between train and a dev set that the user gave."""
     train, dev = without_dev_overlap(given.train, given.dev, keep_overlap, given.name, given.groups_copies)
     if train is given.train:
         return _finished(given)
@@ -117,7 +118,7 @@ def _set_apart(given: Corpus, keep_overlap: bool) -> Corpus:
 
 
 def redacted(corpus: Corpus, redaction: Redaction) -> Corpus:
-    """Train and dev as the model sees them. A text of nothing but ignored words is left out."""
+    """Hides the ignored words and secrets in train and dev, and drops the texts that this leaves empty."""
     train, dev = ([*map(redaction.seen, each)] for each in (corpus.train, corpus.dev))
     changed = sum(map(is_not, train, corpus.train))
     if redaction.ignores and not any(map(redaction.has_ignored, corpus.train)):
@@ -140,7 +141,7 @@ def load_test(
     dev_was_replaced: bool = False,
     groups_copies: bool = True,
 ) -> list[Document]:
-    """The test set that `spec` records, or else `test_file`, with its labels spelled as in `classes`."""
+    """Loads `test_file`, or else the test set of `spec`, with the labels spelled as in `classes`."""
     spec = replace(spec, test_file=test_file or spec.test_file).with_defaults()
     if not spec.train_file or spec.test_file:
         return _test(spec, classes)
@@ -155,7 +156,7 @@ def load_test(
 
 
 def file_of_test_set(spec: DataSpec) -> Path | None:
-    """The one file that `load_test` reads for the test set that `spec` records. The demo has none."""
+    """Returns the file from which `load_test` reads the test set of `spec`, or None for the demo."""
     spec = spec.with_defaults()
     if own := spec.test_file or spec.dev_file or spec.train_file:
         return fetched(own)
@@ -175,7 +176,7 @@ def corpus_from_lists(
     multi_label: bool | None = None,
     keep_overlap: bool = False,
 ) -> Corpus:
-    """A text is a string or a list of tokens. Without dev texts, a tenth of each class is held out."""
+    """Builds a corpus from strings or token lists. Without dev texts, a tenth of each class is held out."""
     train = examples_from_lists(
         "texts", texts, labels, environments, None, rationales, queries, multi_label, weights
     )
@@ -242,7 +243,7 @@ def _read_eraser(
 
 
 def _as_trained(spec: DataSpec, train: Sequence[Document]) -> DataSpec:
-    """For the other splits, which have queries if the training rows do."""
+    """Returns the spec for reading dev and test, whose queries are ignored if train has none."""
     return replace(spec, query_column=spec.query_column if train[0].query is not None else NO_QUERY)
 
 
@@ -290,7 +291,7 @@ def _test(spec: DataSpec, classes: Classes) -> list[Document]:
 
 
 def _read(path: str, spec: DataSpec, classes: Classes | None, split: str) -> list[Document]:
-    """A user's file, with labels mapped on to `classes`, or on to its own where those are None."""
+    """Reads a user's file. Its labels are mapped on to `classes`, or define the classes if that is None."""
     source = Source(path, spec, need_label=split != "test", split=split)
     examples = source.examples(classes, drop_unlabelled=split != "test")
     require_examples(source, examples)
@@ -305,10 +306,6 @@ def _dev_as_test(dev: list[Document]) -> list[Document]:
     marked = " and their rationales" if is_marked else ""
     log.info("There is no --test_file, so scores are on the %s dev rows%s.", f"{len(dev):,}", marked)
     return dev
-
-
-def _unmarked(examples: list[Document]) -> list[Document]:
-    return [example.unmarked() for example in examples]
 
 
 def _fingerprint(train: Sequence[Document], dev: Sequence[Document]) -> str:

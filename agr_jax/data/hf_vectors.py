@@ -13,7 +13,7 @@ from agr_jax.data.notes import log
 from agr_jax.data.projection import project
 from agr_jax.text import hf_tokenizer, hub
 
-# What BERT, GPT-2, Llama, T5, Pythia and model2vec call their table.
+# The names that BERT, GPT-2, Llama, T5, Pythia and model2vec give their table of embeddings.
 _TABLE = re.compile(
     r"(^|\.)(word_embeddings|wte|embed_tokens|tok_embeddings|shared|embed_in)\.weight$|^embedding(s|\.weight)$"
 )
@@ -31,7 +31,7 @@ def model_vectors(model: str, counts: Counter[str]) -> tuple[list[str], np.ndarr
     needed = (token for token, _ in counts.most_common(limits.MAX_VECTOR_WORDS))
     pieces = {}
     for word in dict.fromkeys(map(fold, chain((w for w in own if len(split_tokens(w)) == 1), needed))):
-        # After a space, since that is how a byte-level tokenizer knows the start of a word.
+        # A byte-level tokenizer needs the leading space to see the start of a word.
         ids = tokenizer.encode(f" {word}", add_special_tokens=False).ids
         if ids := [index for index in ids if index not in dropped and index < len(table)]:
             pieces[word] = ids
@@ -42,18 +42,18 @@ def model_vectors(model: str, counts: Counter[str]) -> tuple[list[str], np.ndarr
 
 
 def _silent_ids(settings: hf_tokenizer.Settings) -> set[int]:
-    """Those that say nothing about a word: special ones, and the bare space."""
+    """Returns the ids of the pieces that say nothing about a word: special pieces and the bare space."""
     vocabulary, silent = hf_tokenizer.vocabulary(settings), [settings["model"].get("unk_token"), "▁", "Ġ"]
     special = hf_tokenizer.special_ids(settings).values()
     return {*special, *(vocabulary[piece] for piece in silent if piece in vocabulary)}
 
 
 def _table(model: hub.ModelFiles) -> np.ndarray:
-    """Only the file that holds it is fetched, so that a large model's other shards stay where they are."""
+    """Reads the table of embeddings. Of a large model, only the shard that holds it is downloaded."""
     files = model.weight_files()
     name = _table_name(list(files), model.name)
     found = dict(model.tensors({each: files[each] for each in (name, "mapping", "weights") if each in files}))
-    # In model2vec, tokens may share rows, and each token scales its own.
+    # In model2vec, `mapping` gives each token's row of the table, and `weights` scales that row.
     table, rows, scales = found[name], found.get("mapping"), found.get("weights")
     if rows is not None:
         if rows.dtype.kind not in "iu" or rows.max(initial=0) >= len(table):

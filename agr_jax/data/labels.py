@@ -1,4 +1,4 @@
-"""Labels as people type them, to classes."""
+"""Turns labels as people type them into classes."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ from agr_jax.data import limits
 from agr_jax.data.formats.answers import PATH_SEPARATOR, unpacked
 from agr_jax.data.notes import log
 
-# A number as a program writes one: `010` is a code, and `1,000` or `1.000` may be a thousand.
+# Matches a number as a program prints it. `010` may be a code and `1.000` a thousand, so neither matches.
 _FLOAT = re.compile(r"(?![^.,]+[.,]\d{3}$)-?(0|[1-9]\d{0,14})([.,]\d{1,20}(e[-+]?\d\d?)?|e[-+]\d\d?)?")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,20}([.,][0-9]{1,20})?|\.[0-9]{1,20})(e[-+]?[0-9]{1,2})?")
@@ -30,7 +30,7 @@ _MISSING = re.compile(
 
 
 def clean_label(value: Any) -> str | None:
-    """A cell as one label, with spaces tidied and the number 1.0 as 1. None if it is blank."""
+    """Returns a cell as one label, or None if it is blank. Spaces are tidied, and the float 1.0 is "1"."""
     value = unpacked(value)
     if isinstance(value, list):
         if len(value) > 1:
@@ -48,19 +48,19 @@ def clean_label(value: Any) -> str | None:
 
 @lru_cache(maxsize=4 * limits.MAX_CLASSES)
 def plain(label: str) -> str:
-    """Without what does not show: case, width, invisible characters and a full stop."""
+    """Returns the form in which labels are compared: no case, width, invisible characters or full stop."""
     visible = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", label)).split())
     return visible.casefold().replace("−", "-").removesuffix(".")
 
 
 def value_of(label: str) -> str | Decimal:
-    """The number that it spells, or else its plain form."""
+    """Returns the number that the label spells, or else its `plain` form."""
     bare = plain(label)
     return Decimal(bare.replace(",", ".")) if _DECIMAL.fullmatch(bare) else bare
 
 
 def are_floats(labels: Iterable[str]) -> bool:
-    """Whether all are whole numbers or halves, as a spreadsheet or pandas pads them. `1.10` may be a code."""
+    """Whether all labels are whole numbers or halves, so that `1.0` means `1`. `1.10` may be a code."""
     return all(
         _FLOAT.fullmatch(plain(label)) and 2 * value_of(label) == int(2 * value_of(label))
         for label in labels
@@ -69,18 +69,18 @@ def are_floats(labels: Iterable[str]) -> bool:
 
 
 def without_zeros(label: str) -> str:
-    """`1.0` as `1`, for a column that `are_floats`."""
+    """Turns `1.0` into `1`. It is only meant for a column that passes `are_floats`."""
     value = value_of(label)
     return str(int(value)) if isinstance(value, Decimal) and value == int(value) else label
 
 
 def marks_missing(label: str) -> bool:
-    """Among numbers or booleans."""
+    """Whether the label is one such as `NA`, which means "missing" in a column of numbers or booleans."""
     return bool(_MISSING.fullmatch(plain(label)))
 
 
 def _missing_values(labels: Iterable[str], classes: Iterable[str]) -> set[str]:
-    """The labels that mark a missing value. They do so only where every class is a number or a boolean."""
+    """Returns the labels that mean "missing". There are none unless every class is a number or a boolean."""
     others = [value_of(name) for name in classes if not marks_missing(name)]
     if others and all(isinstance(key, Decimal) or key in ("true", "false") for key in others):
         return {label for label in labels if marks_missing(label)}
@@ -105,7 +105,7 @@ class Labels:
                 )
 
     def spellings(self) -> dict[str, str | None]:
-        """Maps each label to its class, under the commonest of its spellings, or to None if it is missing."""
+        """Maps each label to the commonest spelling of its class, or to None if it means "missing"."""
         missing, variants = self._missing(_missing_values(self._counts, self._counts)), defaultdict(list)
         is_numeric = are_floats(self._counts)
         for label in sorted(self._counts.keys() - missing.keys(), key=self._rank, reverse=True):
@@ -143,10 +143,10 @@ class Labels:
 
 
 def recognised(labels: Collection[str], classes: Collection[str], trained_on: bool) -> dict[str, str | None]:
-    """Each label as a trained model spells it, or None.
+    """Maps each label to a trained model's spelling of its class, or to None if it has no such class.
 
-    A label that is no class may stand for the only one that is the same number, or the end of its path. But
-    beside `1.1`, `1.10` is another code, unless the model was `trained_on` these very labels.
+    An unknown label is taken for the one class that is the same number, or that is the last step of its path.
+    If the labels have both `1.1` and `1.10`, those stay apart unless the model was `trained_on` them.
     """
     by_spelling, by_value = {plain(name): name for name in classes}, defaultdict(list)
     found = {label: label if label in classes else by_spelling.get(plain(label)) for label in labels}
@@ -163,24 +163,21 @@ def recognised(labels: Collection[str], classes: Collection[str], trained_on: bo
     return found
 
 
-def relabelled(examples: Iterable[Document], mapping: Mapping[str, str | None]) -> list[Document]:
-    return [
-        e if e.label is None or mapping[e.label] == e.label else replace(e, label=mapping[e.label])
-        for e in examples
-    ]
-
-
 def with_classes(examples: list[Document], classes: Any, source: object) -> list[Document]:
-    """The examples, with each label spelled as in `classes`, or else as most of them spell it."""
+    """Respells each example's label as in `classes`, or if that is None, as most examples spell it."""
     labels = Labels()
     for number, example in enumerate(examples, 1):
         if example.label is not None:
             labels.add(example.label, source, number, "example")
-    return relabelled(examples, labels.spellings() if classes is None else labels.onto(classes, True))
+    spellings = labels.spellings() if classes is None else labels.onto(classes, True)
+    return [
+        e if e.label is None or spellings[e.label] == e.label else replace(e, label=spellings[e.label])
+        for e in examples
+    ]
 
 
 def classes_of(examples: Sequence[Document]) -> Classes:
-    """Those that occur: of the one label, or of each target."""
+    """Returns the classes that occur in the examples: those of the single label, or those of each target."""
     several = [example.labels for example in examples if example.labels is not None]
     if not several:
         return sorted_classes(example.label for example in examples if example.label is not None)
@@ -219,7 +216,7 @@ def _require_two(classes: Sequence[str], source: object) -> None:
 
 
 def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by value, then names alphabetically."""
+    """Sorts the numbers by value, and puts the other names after them in alphabetical order."""
     return tuple(
         sorted(set(labels), key=lambda x: (0, float(x), x) if _NUMBER.fullmatch(x) else (1, 0, x.casefold()))
     )

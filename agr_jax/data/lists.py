@@ -26,7 +26,7 @@ def examples_from_lists(
     multi_label: bool | None = None,
     weights: Any = None,
 ) -> list[Document]:
-    """For training: those that have both a text and a label, spelled as in `classes` if they are given."""
+    """Returns the examples that have a text and a label, spelled as in `classes` if those are given."""
     examples, given = _listed(name, texts, labels, environments, rationales, queries)
     if weights is not None:
         both = zip(examples, given, _checked_weights(weights, len(examples)), strict=True)
@@ -58,7 +58,7 @@ def _checked_weights(weights: Any, count: int) -> list[float]:
 def examples_to_score(
     texts: Any, labels: Any, rationales: Any, queries: Any, classes: Classes | None
 ) -> list[Document]:
-    """One for each text. A rationale is written as in a file: 0/1 flags, token spans or substrings."""
+    """Returns an example for every text. A rationale is 0/1 flags, token spans or substrings."""
     examples, given = _listed("texts", texts, labels, None, rationales, queries)
     return with_labels(examples, given, _places("labels", given), classes, None, _is_table(labels))
 
@@ -74,7 +74,7 @@ def _places(name: str, rows: Sequence[Any]) -> Places:
 def _listed(
     name: str, texts: Any, labels: Any, environments: Any, rationales: Any, queries: Any
 ) -> tuple[list[Document], list[Any]]:
-    """An example for each text, and what was given for its label."""
+    """Returns an example for each text, and beside them the labels as they were given."""
     documents, columns = documents_from_list(name, texts, queries), []
     for other, given in (("labels", labels), ("environments", environments), ("rationales", rationales)):
         read = as_list if other == "environments" else by_text

@@ -1,4 +1,4 @@
-"""Telling the user what a reader skipped or repaired, so that nothing happens to a row in silence."""
+"""Tells the user which rows a reader skipped or repaired, so that no row is changed in silence."""
 
 import logging
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from pathlib import Path
 
 log = logging.getLogger("agr_jax")
 
-_LINES_SHOWN = 5
+_LINES_SHOWN = 5  # line numbers that are listed for each remark
 
 
 class Notes:

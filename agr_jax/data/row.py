@@ -9,4 +9,4 @@ from agr_jax.core.documents import Document
 class Row(NamedTuple):
     document: Document
     cells: Mapping[str, Any]
-    given: Any = None  # what a table says for the label, which may turn out to be several
+    given: Any = None  # the label's cell in a table, which may hold one label or several

@@ -1,4 +1,4 @@
-"""What a row says for its label, to one label, to a label for each column, or to the labels that it has."""
+"""Reads the label cells of a file as one label a text, as a label for each target, or as multi-label data."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,16 +18,16 @@ from agr_jax.data.notes import log
 _TRUTH: dict[object, bool] = {1: True, "true": True, "yes": True, "y": True, "x": True}
 _TRUTH |= {0: False, "false": False, "no": False, "n": False}
 _BITS = re.compile(r"[01]([ ,;|]+[01])+")
-_BRACKETED = re.compile(r"\[[^()]*\]|\([^()]*,[^()]*\)|\{[^{}]*\}")  # with no quotes, as `{a,b}` in SQL
-_PADDED_NUMBER = re.compile(r"(0|[1-9]\d*)(,0\d+)+|\d+,0")
-# The surest first. The spaces are those of `#a #b`.
+_BRACKETED = re.compile(r"\[[^()]*\]|\([^()]*,[^()]*\)|\{[^{}]*\}")  # an unquoted list, as SQL's `{a,b}`
+_PADDED_NUMBER = re.compile(r"(0|[1-9]\d*)(,0\d+)+|\d+,0")  # one number, as `1,000` or `1,0`
+# What may separate the labels in a cell, the least ambiguous first. The fourth splits `#a #b` at its spaces.
 _SEPARATORS = [*map(regex.compile, (r"\|", ";", r"(?<=\S)#(?=\w)", r"(?<=^#\S+(?: +#\S+)*) +(?=#\w)", ","))]
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
-_MOST_PRESENT = 0.4  # 0/1 columns that are fuller than this are verdicts, and not tags
+_MOST_PRESENT = 0.4  # 0/1 columns with a larger share of ones are separate targets, and not multi-label tags.
 
 
 class Places(NamedTuple):
-    """Where each row is, for messages."""
+    """The file and the position of each row, which error messages name."""
 
     source: object
     positions: Sequence[int]
@@ -56,12 +56,12 @@ class Places(NamedTuple):
 
 
 def _truth(label: str | None) -> bool | None:
-    """What a 0, a 1 or a word for one says."""
+    """Reads 0, 1 or a word such as `yes` as a boolean. Any other label gives None."""
     return _TRUTH.get(value_of(label or ""))
 
 
 def are_flags(cells: Sequence[Any]) -> bool:
-    """Whether a column is one of 0 and 1. A stray word does not undo that, but another number does."""
+    """Whether a column holds yes-or-no values. A few stray words are tolerated, but no other number is."""
     if any(isinstance(cell, list | dict) or str(cell).startswith(("[", "{", "(")) for cell in cells):
         return False
     given = [label for label in map(clean_label, cells) if label and not marks_missing(label)]
@@ -82,10 +82,10 @@ def with_labels(
     multi_label: bool | None,
     by_column: bool = False,
 ) -> list[Document]:
-    """Each example's `label`, or its `labels`, spelled as in `classes` or else as most rows spell them.
+    """Sets each example's `label` or `labels`, spelled as in `classes` or else as most rows spell them.
 
-    `given` is each row's cell, or under `by_column` a dictionary of the columns that are the targets. Without
-    `classes` or `multi_label`, the cells decide which kind of data it is.
+    `given` holds each row's label cell, or with `by_column` a dictionary from target to cell. If `classes`
+    and `multi_label` are None, the cells decide between one label, several targets and multi-label data.
     """
     known = classes if isinstance(classes, Targets) else None
     multi_label = multi_label if classes is None else bool(known and known.multi_label)
@@ -144,7 +144,7 @@ def _with(example: Document, labels: Mapping[str, str | None] | None, names: Seq
 
 
 def _vectors_as_columns(given: Sequence[Any]) -> Sequence[Any]:
-    """Lists of one length that hold 0 and 1 are a column for each place, named from 0."""
+    """Turns 0/1 lists that all have one length into dictionaries, with the keys "0", "1" and so on."""
     cells = [cell for cell in given if cell not in (None, "", [])]
     is_bare = all(isinstance(cell, str) and _BITS.fullmatch(cell) for cell in cells)
     if is_bare and not all(map(_PADDED_NUMBER.fullmatch, cells)):
@@ -177,7 +177,7 @@ def _refuse_scores(given: Sequence[Any], places: Places) -> None:
 
 
 def _without_repeats(given: Sequence[Any], places: Places) -> Sequence[Any]:
-    """Lists that mostly repeat a label have an answer for each annotator, and are no sets of labels."""
+    """Reduces `[a, a]` to `[a]` if most lists repeat a label, since they then hold annotators' answers."""
     sizes = {row: len({*cell}) for row, cell in enumerate(given) if isinstance(cell, list) and cell[1:]}
     if not sizes or 2 * sum(size < len(given[row]) for row, size in sizes.items()) < len(sizes):
         return given
@@ -191,7 +191,7 @@ def _without_repeats(given: Sequence[Any], places: Places) -> Sequence[Any]:
 
 
 def _named_classes_as_columns(given: Sequence[Any], known: Targets | None) -> Sequence[Any]:
-    """Lists of `food: good`, as doccano holds several targets: those of the run, or the same in every row."""
+    """Turns doccano's `["food: good"]` into a dictionary, if the targets are known or alike in all rows."""
     lists = [cell for cell in given if cell not in (None, "", [])]
     if not all(isinstance(cell, list) and all(": " in str(item) for item in cell) for cell in lists):
         return given
@@ -202,7 +202,7 @@ def _named_classes_as_columns(given: Sequence[Any], known: Targets | None) -> Se
 
 
 def _one_hot_as_labels(given: Sequence[Any]) -> Sequence[Any]:
-    """Objects of 0 and 1, each with a single 1, name one class."""
+    """Replaces each dictionary by the key of its 1, if all the dictionaries are one-hot."""
     labels: list[Any] = []
     for cell in given:
         if not isinstance(cell, Mapping) and cell not in (None, "", []):
@@ -241,14 +241,14 @@ def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, mul
 
 def _are_tags(cells: Sequence[str | None]) -> bool:
     truths = {cell: _truth(cell) for cell in {*cells}}
-    if all(truth for cell, truth in truths.items() if cell):  # ticks, and blanks
+    if all(truth for cell, truth in truths.items() if cell):  # Every cell is a tick or a blank.
         return True
     present = sum(bool(truths[cell]) for cell in cells)
     return None not in truths.values() and present <= _MOST_PRESENT * len(cells)
 
 
 def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> list[Present | None]:
-    """A blank is unknown, unless the file has no 0 at all and so uses blanks for them."""
+    """Reads 0/1 columns as multi-label data. A blank is unknown, or it means 0 if the file has no 0."""
     rows = [Present() for _ in places.positions]
     blank_is_no = not any(_truth(cell) is False for column in columns.values() for cell in {*column})
     for name, column in columns.items():
@@ -268,7 +268,7 @@ def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> li
 
 
 def _split(cells: Iterable[str], known: Iterable[str] = ()) -> dict[str, list[str]]:
-    """By the file's surest separator; by another only where the parts are labels elsewhere too."""
+    """Splits cells at the least ambiguous separator in use, and at others only into labels seen elsewhere."""
     parts, names = {cell: [_unbracketed(cell)] for cell in cells}, {*map(plain, known)}
     used = [
         each
@@ -295,7 +295,7 @@ def _pieces(separator: regex.Pattern[str], cell: str) -> list[str]:
 
 
 def _has_combinations(given: Sequence[Any], places: Places) -> bool:
-    """`billing; login` is two labels if they occur elsewhere; `Billing, refunds` alone is one name."""
+    """Whether a cell joins labels, as `billing; login` does if they also occur in other cells."""
     if any(map(is_several, given)):
         return True
     cells = {
@@ -333,7 +333,7 @@ def _has_combinations(given: Sequence[Any], places: Places) -> bool:
 
 
 def _of_lists(given: Sequence[Any], places: Places, known: Targets | None) -> list[Present | None]:
-    """An empty cell or list is a text with none of the labels, unless every row is empty."""
+    """Reads lists as multi-label data. An empty one has none of the labels, unless every row is empty."""
     split = _split((cell.strip() for cell in given if isinstance(cell, str) and cell.strip()), known or ())
     lists = (split.get(cell.strip(), []) if isinstance(cell, str) else cell for cell in given)
     rows = [[*filter(None, map(clean_label, cell if isinstance(cell, list) else [cell]))] for cell in lists]

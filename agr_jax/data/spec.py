@@ -12,7 +12,7 @@ from agr_jax.data.formats.class_folders import require_source
 from agr_jax.data.formats.streams import find_file
 from agr_jax.settings.groups import NO_QUERY, FileSettings
 
-# The first aspect is the default.
+# The aspects of each named corpus. The first one is its default.
 DATASETS: dict[str, tuple[str, ...]] = {
     "demo": demo.ASPECTS,
     "beer": beer.SCORES,
@@ -24,7 +24,7 @@ DATASETS: dict[str, tuple[str, ...]] = {
 
 
 def data_folder(given: str = "") -> Path:
-    """--data_dir, else $AGR_DATA_DIR, else `data` in the cache folder."""
+    """Returns the folder of the corpora: --data_dir, else $AGR_DATA_DIR, else `data` in the cache."""
     return path_of(_absolute(given or os.environ.get("AGR_DATA_DIR") or str(cache_dir() / "data")))
 
 
@@ -37,7 +37,7 @@ class DataSpec(FileSettings):
     """The settings that name data, with their checks."""
 
     def resolved(self) -> "DataSpec":
-        """A checked copy with defaults and absolute paths. Files are looked for, but not read."""
+        """Returns a checked copy with defaults and absolute paths. Its files must exist, but are not read."""
         spec = self.with_defaults()
         for path in filter(None, (spec.train_file, spec.dev_file, spec.test_file)):
             require_source(path)
@@ -45,7 +45,7 @@ class DataSpec(FileSettings):
         return spec
 
     def with_defaults(self) -> "DataSpec":
-        """`resolved` without the look at the disk, for a run whose training files have gone."""
+        """Like `resolved`, but the files need not exist, since a run may outlive its training files."""
         self._check_conflicts()
         dataset = "" if self.train_file else self.dataset.strip().lower() or "demo"
         if dataset and dataset not in DATASETS:
@@ -77,14 +77,14 @@ class DataSpec(FileSettings):
             if self.dataset:
                 raise AgrError("--dataset and --train_file both name the training data. Give only one.")
             return
-        for flag in ("dev_file", "environment_column", "multi_label"):
-            if getattr(self, flag):
-                raise AgrError(f"--{flag} goes with your own data. Add --train_file, or leave it out.")
-        if self.query_column not in ("", NO_QUERY, "query") and not self.test_file:
-            raise AgrError("--query_column goes with your own data. Add --train_file, or leave it out.")
-        for flag in ("text_column", "label_column", "rationale_column", "sheet", "noheader"):
-            if (not self.header if flag == "noheader" else getattr(self, flag)) and not self.test_file:
-                raise AgrError(f"--{flag} goes with your own data. Add --train_file, or leave it out.")
+        given = {flag: getattr(self, flag) for flag in ("dev_file", "environment_column", "multi_label")}
+        if not self.test_file:  # The flags below may also describe the user's own test file.
+            given["query_column"] = self.query_column not in ("", NO_QUERY, "query")
+            for flag in ("text_column", "label_column", "rationale_column", "sheet"):
+                given[flag] = getattr(self, flag)
+            given["noheader"] = not self.header
+        for flag in filter(given.get, given):
+            raise AgrError(f"--{flag} goes with your own data. Add --train_file, or leave it out.")
 
 
 def _absolute(path: str) -> str:
@@ -103,13 +103,13 @@ def train_dev_paths(spec: DataSpec) -> list[Path]:
         ]
     else:
         places = [_places(spec, split) for split in ("train", "dev")] if spec.data_dir else []
-    if spec.dataset == "fever":  # which can do without its train split
+    if spec.dataset == "fever":  # A copy of FEVER may lack its train split. The dev split then stands in.
         places[0] += places[1]
     return [_require(spec, paths) for paths in places]
 
 
 def training_paths(spec: DataSpec) -> list[Path]:
-    """Those, or the user's own."""
+    """Returns the files of the train and dev examples, whether a named corpus's or the user's own."""
     return [*train_dev_paths(spec), *map(fetched, filter(None, (spec.train_file, spec.dev_file)))]
 
 

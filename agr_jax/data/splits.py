@@ -1,4 +1,4 @@
-"""Dividing examples into train and dev, and keeping dev and test texts out of train."""
+"""Divides examples into train and dev, and keeps dev and test texts out of train."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ def _keys(examples: Sequence[Document], groups_copies: bool) -> list[bytes]:
 def split_dev(
     examples: Sequence[Document], source: object, groups_copies: bool = True
 ) -> tuple[list[Document], list[Document]]:
-    """Holds out a tenth of each class, chosen by the hash of the text, so by no seed and no row order.
+    """Holds out a tenth of each class by the hashes of the texts, so neither seed nor row order matters.
 
     Without `groups_copies`, only the exact copies within a class stay together, as in older run folders.
     """
@@ -29,7 +29,7 @@ def split_dev(
     counts = Counter(each for example in examples for each in example.classes)
     rarest = [min(((counts[each], each) for each in example.classes), default=()) for example in examples]
     keys = _keys(examples, groups_copies)
-    if groups_copies:  # Copies with different labels all go with the rarest.
+    if groups_copies:  # Copies with different labels all count under the rarest of their classes.
         of_key = dict(sorted(zip(keys, rarest, strict=True), key=itemgetter(1), reverse=True))
         rarest = [*map(of_key.__getitem__, keys)]
     for row, key in enumerate(keys):
@@ -39,15 +39,16 @@ def split_dev(
         groups = [texts[key] for key in sorted(texts)]
         size = sum(map(len, groups))
         room = quota = max(1, round(size / 10)) if size > 1 else 0
-        for rows in groups:  # copies of a text stay on one side
+        for rows in groups:  # The copies of a text stay on one side.
             if len(rows) <= room:
                 held.update(rows)
                 room -= len(rows)
-        if room == quota:  # unless every text has too many copies for that
+        if room == quota:  # No group of copies fitted, so the smallest, or a part of it, is held out.
             smallest = min(groups, key=len)
             held.update(smallest if len(groups) > 1 else smallest[:quota])
     kept = _classes(example for row, example in enumerate(examples) if row not in held)
-    held = {row for row in held if kept.issuperset(examples[row].classes)}  # a row may have two rare ones
+    # A row with several labels goes back to train if one of its classes would be missing there.
+    held = {row for row in held if kept.issuperset(examples[row].classes)}
     if not held and groups_copies:  # The texts are so alike that no group of them can be spared.
         return split_dev(examples, source, False)
     if not held:
@@ -57,7 +58,7 @@ def split_dev(
 
 
 def without_overlap(train: list[Document], test: Sequence[Document], keep: bool) -> list[Document]:
-    """Train without the texts that are also in test, unless asked to keep them."""
+    """Removes from train the texts that are also in test, unless `keep` is set or a class would be lost."""
     test_keys = {example.key for example in test}
     rest = [example for example in train if example.key not in test_keys]
     if len(rest) == len(train):
@@ -74,9 +75,9 @@ def without_overlap(train: list[Document], test: Sequence[Document], keep: bool)
 def without_dev_overlap(
     train: list[Document], dev: list[Document], keep: bool, source: object, groups_copies: bool = True
 ) -> tuple[list[Document], list[Document]]:
-    """Train without the copies and near-copies of dev texts, unless asked to keep them.
+    """Removes the copies and near-copies of dev texts from train, unless `keep` is set.
 
-    Where that would cost a class, or most of train, those texts leave dev instead and a tenth is held out.
+    If train would lose a class or most of its rows, they leave dev instead, and a tenth of train joins dev.
     """
     keys = _keys([*train, *dev], groups_copies)
     train_keys, dev_keys = keys[: len(train)], keys[len(train) :]

@@ -20,23 +20,23 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.streams import check_unpacked_size, numbered_lines, open_bytes, require_file
 from agr_jax.data.notes import log
 
-_HEADER = re.compile(r"(\d{1,9}) (\d{1,9})")
+_HEADER = re.compile(r"(\d{1,9}) (\d{1,9})")  # word2vec's first line: the words and the dimensions
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
-_LINES_AT_ONCE = 4096
-_CACHE_FORMAT = 1
+_LINES_AT_ONCE = 4096  # NumPy parses this many lines in one call.
+_CACHE_FORMAT = 1  # It is part of the cache's key, so raising it makes every file be parsed again.
 
 
 def read_vectors(name: str) -> tuple[list[str], np.ndarray]:
-    """Words in file order and float32 [words, D]. `name` is a file, or `archive.zip/member.txt`."""
+    """Returns the words and their [words, D] vectors. `name` is a file, or `archive.zip/member.txt`."""
     path, member = locate(name)
     status = path.stat()
     key = repr((_CACHE_FORMAT, str(path.resolve()), member, status.st_size, status.st_mtime_ns))
     entry = cache_dir() / "vectors" / hashlib.sha256(key.encode()).hexdigest()[:32]
-    with suppress(OSError, ValueError, KeyError):  # absent or damaged: parse again
+    with suppress(OSError, ValueError, KeyError):  # If the entry is absent or damaged, the file is parsed.
         return _cached(entry)
     log.info("Reading the vectors in %s; later runs take them from the cache.", path)
     try:
-        # Straight to disk, so that a file of two million words never has to fit in memory.
+        # The numbers go straight to disk, so that a file of two million words need not fit in memory.
         with atomic_write(entry.with_suffix(".f32")) as file:
             words, dimensions = _convert(path, member, file)
         with atomic_write(entry.with_suffix(".json")) as file:
@@ -50,7 +50,7 @@ def read_vectors(name: str) -> tuple[list[str], np.ndarray]:
 
 
 def locate(name: str) -> tuple[Path, str]:
-    """The file, and the member if one is named inside a zip."""
+    """Returns the file, and the member that `name` gives inside a zip archive, or else ""."""
     archive, separator, member = name.partition(".zip/")
     if separator and fetched(archive + ".zip").is_file():
         return require_file(archive + ".zip"), member
@@ -98,7 +98,7 @@ def _chunks(path: Path, member: str) -> Iterator[tuple[list[str], np.ndarray]]:
     with _open(path, member) as file:
         encoding = json.detect_encoding(file.read(4))
         file.seek(0)
-        # word2vec cuts long words in the middle of a character.
+        # Bad bytes are replaced, because word2vec cuts long words in the middle of a character.
         stream = io.TextIOWrapper(file, encoding, "replace")
         lines = (
             (number, line.rstrip().replace("\t", " "))
@@ -132,7 +132,7 @@ def _parse(chunk: list[tuple[int, str]], dimensions: int, path: Path) -> tuple[l
     except ValueError:
         pass
     if len(chunk) > 1:
-        for line in chunk:  # one at a time, to find the line to blame
+        for line in chunk:  # Each line is parsed alone, so that the error names the bad one.
             _parse([line], dimensions, path)
     raise AgrError(
         f"{path}, line {chunk[0][0]}: expected a word and {dimensions or 'its'} finite numbers. "
@@ -141,7 +141,7 @@ def _parse(chunk: list[tuple[int, str]], dimensions: int, path: Path) -> tuple[l
 
 
 def _split(line: str, dimensions: int) -> tuple[str, str]:
-    extra = line.count(" ") - dimensions  # spaces within the key, as in glove.840B's `. . .`
+    extra = line.count(" ") - dimensions  # A word may hold spaces, as glove.840B's `. . .` does.
     if extra < 0 or not dimensions:
         raise ValueError("too few numbers")
     *key, numbers = line.split(" ", extra + 1)

@@ -1,4 +1,4 @@
-"""Making a vocabulary from the training texts, with vectors or without."""
+"""Builds a vocabulary from the training texts, with or without word vectors."""
 
 import hashlib
 from collections import Counter
@@ -18,7 +18,7 @@ from agr_jax.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 
 def build_vocabulary(corpus: Corpus, vectors: str = "") -> Vocabulary:
-    """`vectors` is a word-vector file, `hf:<model>`, or "" for embeddings that are learned."""
+    """Builds a run's vocabulary. `vectors` is a file, `hf:<model>`, or "" for learned embeddings."""
     if not vectors:
         return _learned(count_tokens(corpus.train))
     counts = count_tokens(chain(corpus.train, corpus.dev))
@@ -37,13 +37,13 @@ def count_tokens(examples: Iterable[Document]) -> Counter[str]:
 
 
 def coverage(vocabulary: Vocabulary, counts: Counter[str]) -> float:
-    """The share of running tokens that are not unknown."""
+    """Returns the share of the counted token occurrences that the vocabulary knows."""
     known = vocabulary.encode(counts) != UNKNOWN
     return float(np.array(list(counts.values())) @ known / max(1, counts.total()))
 
 
 def with_vectors(counts: Counter[str], vectors: str) -> Vocabulary:
-    """The vectors of the counted tokens, then as many of the source's other words as the caps allow."""
+    """Builds a vocabulary of the counted tokens, then of as many other words as the limits allow."""
     if vectors.startswith("hf:"):
         from agr_jax.data.hf_vectors import model_vectors
 
@@ -59,13 +59,13 @@ def with_vectors(counts: Counter[str], vectors: str) -> Vocabulary:
     others = (row for row in rows.values() if row not in used)
     order = [*sorted(used), *islice(others, max(0, size - len(used)))]
     matrix = np.zeros((len(RESERVED) + len(order), dimensions), np.float32)
-    np.take(table, order, axis=0, out=matrix[len(RESERVED) :], mode="clip")  # "clip" skips a buffer
+    np.take(table, order, axis=0, out=matrix[len(RESERVED) :], mode="clip")  # "clip" avoids a copy.
     matrix[UNKNOWN] = _unknown_vector(table)
     return Vocabulary([*RESERVED, *(words[row] for row in order)], matrix, len(RESERVED) + len(used))
 
 
 def _unknown_vector(table: np.ndarray) -> np.ndarray:
-    """A fixed direction at a typical length. Zero would look like a token that was masked out."""
+    """Returns a fixed vector of typical length. A zero vector would look like a token that is masked."""
     signs = np.unpackbits(np.frombuffer(hashlib.shake_128(b"unknown").digest(table.shape[1]), np.uint8))
     length = round(float(np.median(np.linalg.norm(table[:1000], axis=1))), 3) or 1.0
     return (2.0 * signs[: table.shape[1]] - 1) * length / np.sqrt(table.shape[1])

@@ -19,11 +19,11 @@ from agr_jax.data.notes import Notes
 from agr_jax.data.row import Row
 
 ASPECTS = ("appearance", "aroma", "palate", "taste")
-SCORES = (*ASPECTS, "overall")  # in the order of a review's five
+SCORES = (*ASPECTS, "overall")  # in the order in which a review lists its five scores
 ANNOTATIONS = "annotations.json"
 REVIEW_LINE = re.compile(r"((?:[01](?:\.\d+)? ){4}[01](?:\.\d+)?)\t")
 
-_DEV_BELOW = 26  # of the 256 values of a hash's first byte: a tenth
+_DEV_BELOW = 26  # A review goes to dev if its hash's first byte is below this, which is a tenth of 256.
 
 
 class _Review(NamedTuple):
@@ -59,7 +59,7 @@ def read_train_dev(dataset: str, aspect: str, paths: list[Path]) -> tuple[list[D
 
 
 def _scored(tokens: tuple[str, ...], scores: Sequence[float], aspect: str) -> Document:
-    """`aspect` is one, several with commas, or none."""
+    """Labels a review by its scores. `aspect` names one aspect, several with commas, or none."""
     labels = {name: _label(scores[SCORES.index(name)]) for name in aspect.split(",") if name in SCORES}
     if len(labels) > 1:
         return Document(tokens, labels=labels if any(labels.values()) else None)
@@ -77,7 +77,7 @@ def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
     """Every review of annotations.json, with its line number as its id."""
     for line, cells in read_objects(path, notes):
         try:
-            # One token is a no-break space, so the tokens are never joined and split again.
+            # One token in the file is a no-break space, which joining and splitting again would lose.
             example = _scored(interned(cells["x"]), cells["y"], aspect)
             marks = {
                 name: checked_spans(cells[key], len(example.tokens))
@@ -95,7 +95,7 @@ def annotation_rows(path: Path, aspect: str, notes: Notes) -> Iterator[Row]:
 
 
 def _with_marks(example: Document, marks: Mapping[str, Spans]) -> Document:
-    """Each of several aspects is scored on the reviews that it would be alone: the labelled and marked."""
+    """Adds several aspects' rationales. An aspect that has no marked sentence loses its label too."""
     if example.labels is None:
         return example
     labels = {name: label if marks.get(name, True) else None for name, label in example.labels.items()}
@@ -119,7 +119,7 @@ def _reviews(path: Path) -> Iterator[tuple[int, _Review]]:
 
 
 def _pooled(paths: list[Path]) -> list[list[_Review]]:
-    """Distinct reviews, split by their own hash: no seed and no file order can move one."""
+    """Pools the distinct reviews, and splits them by their hashes, so neither seed nor file order matters."""
     distinct: dict[bytes, _Review] = {}
     for path in paths:
         for _, review in _reviews(path):
@@ -134,6 +134,6 @@ def _environments(scores: np.ndarray, index: int, train_size: int) -> list[str]:
     """INVRAT's two environments: where the other scores predict this one well, and where they do not."""
     others = np.column_stack([np.delete(scores, index, axis=1), np.ones(len(scores))])
     weights = np.linalg.lstsq(others[:train_size], scores[:train_size, index])[0]
-    # Rounded, so that the last bits of one machine's LAPACK move no review across the median.
+    # The errors are rounded, so that differences between LAPACK builds move no review across the median.
     error = np.abs(others @ weights - scores[:, index]).round(6)
     return ["high_error" if high else "low_error" for high in error > np.median(error[:train_size])]

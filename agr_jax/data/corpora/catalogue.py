@@ -8,7 +8,7 @@ from agr_jax.data.corpora import beer, hotel
 class Download(NamedTuple):
     url: str
     sha256: str | None = None  # None where we know of no checksum
-    members: tuple[tuple[str, str], ...] = ()  # of a zip: (name within it, name on disk)
+    members: tuple[tuple[str, str], ...] = ()  # for a zip file: each member's name in it, and on disk
 
     @property
     def name(self) -> str:

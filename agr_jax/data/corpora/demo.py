@@ -64,12 +64,12 @@ _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # no
 _ADVERBS = ("very", "rather", "quite", "really", "fairly")
 
 _SIZES = {"train": 4000, "dev": 500, "test": 500}
-# How often another aspect's verdict equals the label. The gap is what INVRAT needs.
+# How often another aspect's verdict equals the label in each environment. INVRAT needs the two to differ.
 _AGREEMENT = {"correlated": 0.8, "less_correlated": 0.6}
 
 
 def generate(split: str, aspect: str = ASPECTS[0], seed: int = 0) -> list[Document]:
-    """The synthetic `train`, `dev` or `test` split, for one aspect or several. Only test rows are marked."""
+    """Makes the `train`, `dev` or `test` split for one aspect or several. Only test rows have rationales."""
     rng = random.Random(f"{seed} {aspect} {split}")
     return [_review(rng, aspect.split(","), row, split == "test") for row in range(_SIZES[split])]
 

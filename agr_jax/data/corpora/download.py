@@ -1,4 +1,4 @@
-"""Fetching, checking and laying out a published corpus. No file appears until it is whole and checked."""
+"""Fetches, checks and lays out a published corpus. No file appears until it is whole and checked."""
 
 import gzip
 import shutil
@@ -15,7 +15,7 @@ from agr_jax.data.corpora.catalogue import PACKAGES, Download
 from agr_jax.data.formats.streams import check_unpacked_size, find_file, require_file
 from agr_jax.data.notes import log
 
-_BLOCK = 2**20
+_BLOCK = 2**20  # bytes that are read or copied at once
 _TIMEOUT_SECONDS = 60
 
 
@@ -114,7 +114,7 @@ def _check(item: Download, path: Path, origin: str, verify: bool) -> None:
 
 
 def _check_eraser(corpus: str, path: Path, origin: str) -> None:
-    """A repacked copy has another checksum, but must still hold the splits."""
+    """Checks that the archive holds the corpus's splits, for a copy whose checksum was not compared."""
     try:
         eraser.check_archive(path, eraser.CORPORA[corpus])
     except AgrError:

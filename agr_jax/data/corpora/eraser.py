@@ -33,7 +33,7 @@ FILES = {"train": "train.jsonl", "dev": "val.jsonl", "test": "test.jsonl"}
 # The named corpora in this layout, and the splits that a copy of each must have.
 CORPORA = {"movies": ("train", "dev", "test"), "fever": ("dev", "test")}
 
-_DOCUMENT_LINES = "docs.jsonl"  # in place of docs/, in the sets of many short documents
+_DOCUMENT_LINES = "docs.jsonl"  # A set of many short documents has this file in place of docs/.
 
 Documents = dict[str, tuple[str, ...]]
 
@@ -48,7 +48,7 @@ class _Annotation(NamedTuple):
 
 
 def split_in(path: str | Path, split: str) -> Path:
-    """For an ERASER folder, its file of that split. Any other path is left as it is."""
+    """Returns the file of that split if `path` is an ERASER folder, and otherwise `path` itself."""
     folder = path_of(path)
     if address_of(folder):
         return folder
@@ -59,7 +59,7 @@ def split_in(path: str | Path, split: str) -> Path:
 
 
 def read_rows(path: Path, split: str) -> Iterator[Row]:
-    """`path` is an archive, or a file of annotations with their documents beside it."""
+    """Reads a split from an archive, or from a file of annotations that has its documents beside it."""
     if binary_kind(path) == TAR:
         annotations = _packed_annotations(path, split)
         documents = _packed_documents(path, {name for each in annotations for name in each.documents})
@@ -76,7 +76,7 @@ def read_rows(path: Path, split: str) -> Iterator[Row]:
 
 
 def has_links_beside(path: Path) -> bool:
-    """Among the documents of a file of annotations."""
+    """Whether any of the documents beside a file of annotations is reached by a symbolic link."""
     folder = path.parent / "docs"
     documents = chain(path.parent.glob(f"{_DOCUMENT_LINES}*"), [folder], folder.rglob("*"))
     return any(map(Path.is_symlink, documents))
@@ -87,7 +87,7 @@ def read_split(path: Path, split: str) -> list[Document]:
 
 
 def candidates(folder: Path, split: str) -> list[Path]:
-    """Where a split may lie: unpacked, with or without the archive's own folder, or in the archive."""
+    """Lists where a split may lie: unpacked, with or without the archive's own folder, or in the archive."""
     return [folder / FILES[split], folder / folder.name / FILES[split], folder / f"{folder.name}.tar.gz"]
 
 
@@ -97,13 +97,13 @@ def packed_splits(path: Path) -> list[str]:
 
 
 def check_archive(path: Path, splits: Iterable[str]) -> None:
-    """Refuses one that lacks any of them."""
+    """Raises an AgrError if the archive lacks any of the splits."""
     for split in splits:
         _packed_annotations(path, split)
 
 
 def _row(annotation: _Annotation, documents: Documents, has_query: bool) -> Row:
-    """Several documents are read as one text, in their order."""
+    """Makes the row of one annotation. Several documents are joined into one text, in their order."""
     for name in (name for name in annotation.documents if name not in documents):
         raise AgrError(f"the document {name!r:.60} is not in docs/ or {_DOCUMENT_LINES}. Give the whole set.")
     each = [documents[name] for name in annotation.documents]
@@ -112,7 +112,7 @@ def _row(annotation: _Annotation, documents: Documents, has_query: bool) -> Row:
     spans = [
         (starts[name] + start, starts[name] + end)
         for name, *span in annotation.evidences
-        if span != [-1, -1]  # evidence that was not found in its document
+        if span != [-1, -1]  # ERASER writes this for evidence that it did not find in the document.
         for start, end in checked_spans([span], len(documents[name]))
     ]
     label = clean_label(annotation.label)
@@ -144,7 +144,7 @@ def _annotations(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[_Anno
 
 
 def _tokens(document: str, keep_empty: bool = False) -> tuple[str, ...]:
-    """ERASER splits trimmed lines at each space. Empty tokens count in docs.jsonl, and not in docs/."""
+    """Splits at each space, as ERASER does. Its offsets count empty tokens in docs.jsonl, not in docs/."""
     lines = re.split("\n" if keep_empty else "[\r\n]", document)
     return interned(token for line in lines for token in line.strip().split(" ") if token or keep_empty)
 
@@ -179,7 +179,7 @@ def _documents_beside(path: Path, wanted: set[str]) -> Documents:
 
 
 def _members(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
-    """An archive's files, named from `docs/` on or else without their folders. Sizes are checked first."""
+    """Yields an archive's files, once their sizes are checked. A name keeps no folder above `docs/`."""
     total = 0
     try:
         with open_bytes(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:

@@ -18,15 +18,15 @@ _LABELS = {"0": POLARITY[0], "1": POLARITY[1], "0.0": POLARITY[0], "1.0": POLARI
 
 
 def candidates(aspect: str, split: str) -> list[str]:
-    """Where a split may lie: as `agr prepare` lays it out, or as the original archive unpacks."""
-    # The original's annotated set really is called `target/*.train`.
+    """Lists where a split may lie: as `agr prepare` lays it out, or as the original archive unpacks."""
+    # The original archive really does name its annotated test set `target/*.train`.
     ours, theirs, suffix = ("annotations/", "target", "train") if split == "test" else ("", "oracle", split)
     name = f"hotel_{aspect.capitalize()}.{suffix}"
     return [ours + name, f"{theirs}/{name}", f"data/{theirs}/{name}"]
 
 
 def read_rows(path: Path, notes: Notes) -> Iterator[Row]:
-    """Tab-separated with no quoting. An annotated row's id is its number, counted from 1."""
+    """Reads a tab-separated file with no quoting. An annotated row's id is its number, counted from 1."""
     lines = ((n, line.rstrip("\r\n").split("\t")) for n, line in read_lines(path) if line.strip())
     first, header = next(lines, (1, []))
     if header[:3] != HEADER:

@@ -1,1 +1,1 @@
-"""From the bytes of a file to rows and examples."""
+"""The readers of each file format, which turn a file's bytes into rows and examples."""

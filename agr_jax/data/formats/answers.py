@@ -1,4 +1,4 @@
-"""A label's cell, whatever holds it, as one value, a list of labels, or a dictionary by target."""
+"""Unpacks a label's cell, whatever its container, into one value, a list of labels, or a dictionary."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,16 +12,16 @@ PATH_SEPARATOR = " > "
 _ANNOTATOR = re.compile(r"(user|annotator|worker|rater|coder|labell?er)(_?id|_?name)?|completed_by", re.I)
 _NUMBERED_ANNOTATOR = re.compile(r"(user|ann(otator)?|worker|rater|coder|labell?er)[ _-]?\d+", re.I)
 _ANSWER_KEYS = ("value", "label", "labels", "answer", "choice", "choices", "taxonomy")
-_WITHDRAWN = ("discarded", "draft", "rejected", "skipped")
+_WITHDRAWN = ("discarded", "draft", "rejected", "skipped")  # the statuses of answers that do not count
 _BROKEN = re.compile(r"""[\[{]\s*['"{]|\[\s*\[""")
 
 
 class Verbatim(str):
-    """The name of a trained class, however much it looks like a container."""
+    """The name of a trained class, which is never unpacked even if it looks like a list or an object."""
 
 
 def unpacked(cell: Any) -> Any:
-    """None where annotators disagree, or withdrew their answers. What this returns, it leaves as it is."""
+    """Unpacks a label's cell. It gives None if the annotators disagree or withdrew. It is idempotent."""
     if isinstance(cell, str):
         return cell if isinstance(cell, Verbatim) else _of_string(cell)
     if isinstance(cell, Mapping):
@@ -31,7 +31,7 @@ def unpacked(cell: Any) -> Any:
             return _agreed([{"value": value} for value in cell.values()])
         if is_answer(cell):
             return _agreed([cell])
-        return unpacked(cell["choices"]) if "choices" in cell else cell  # Label Studio's several choices
+        return unpacked(cell["choices"]) if "choices" in cell else cell  # as Label Studio writes it
     if not isinstance(cell, list | tuple | set | frozenset):
         return cell
     if cell and all(map(is_answer, cell)):
@@ -60,13 +60,13 @@ def _of_string(cell: str) -> Any:
 
 
 def path_name(steps: Any) -> str:
-    """All the steps of a taxonomy, since `Other` may stand under several."""
+    """Joins all the steps of a taxonomy's path, since a name like `Other` may occur under several parents."""
     names = map(str, steps if isinstance(steps, list) else [steps])
     return PATH_SEPARATOR.join(repr(name) if ">" in name else name for name in names)
 
 
 def is_answer(item: Any) -> bool:
-    """An object that says who answered, and what."""
+    """Whether the item is an object that holds an answer, with its annotator or its status."""
     return (
         isinstance(item, Mapping)
         and any(key in item for key in _ANSWER_KEYS)
@@ -91,7 +91,7 @@ def _agreed(answers: Sequence[Mapping[str, Any]]) -> Any:
 
 
 def label_cell(cells: Mapping[str, Any], name: str) -> Any:
-    """Argilla's flat export says who gave each answer, and whether it stands, in columns beside it."""
+    """Returns a row's label cell, with the status that Argilla's flat export keeps in another column."""
     cell = cells.get(name)
     if "annotation_agent" in cells and str(cells.get("status")).lower() in _WITHDRAWN:
         return {"value": cell, "status": "discarded"}

@@ -1,4 +1,4 @@
-"""What a cell holds: a list as JSON, Python, pandas or NumPy writes one, a number, or character spans."""
+"""Tells what a cell holds: a list as JSON, Python, pandas or NumPy prints one, a number, or spans."""
 
 import ast
 import json
@@ -25,7 +25,7 @@ _NUMBER_OR_TRUTH = re.compile(
 
 
 def written_value(cell: str) -> Any:
-    """The list or object that a cell spells, else None. NumPy leaves out the commas: `['a' 'b']`, `[0 1]`."""
+    """Parses the list or object that a cell spells, even without commas as in `[0 1]`. Else gives None."""
     if not _CONTAINER_START.match(cell):
         return None
     try:
@@ -59,8 +59,8 @@ def _python_value(cell: str) -> Any:
             source.append("," * (after_value and kind in ("value", "opening")) + spelled)
             after_value = kind in ("value", "closing")
     try:
-        with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
-            # In brackets, so that `[1] [2]` is two values and not one tuple.
+        with warnings.catch_warnings(action="ignore"):  # Python warns of backslash escapes it does not know.
+            # The outer brackets make `[1] [2]` two values, which fail to unpack, and not one tuple.
             (value,) = ast.literal_eval(f"[{''.join(source)}]")
         return value
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -68,7 +68,7 @@ def _python_value(cell: str) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """A value of JSON or Parquet as a cell of a table."""
+    """Formats a value from JSON or Parquet as the text of a table's cell."""
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)
@@ -79,22 +79,22 @@ def is_blank(value: Any) -> bool:
 
 
 def is_character_span(item: Any) -> bool:
-    """As annotation tools write one: `[start, end, tag]`, or an object with a start and an end."""
+    """Whether it is a span as annotation tools write one: `[start, end, tag]`, or an object with ends."""
     if isinstance(item, dict):
         return item.keys() >= {"start", "end"} or item.keys() >= {"start_offset", "end_offset"}
     return isinstance(item, list | tuple) and len(item) == 3 and isinstance(item[2], str)
 
 
 def first_item(cell: Any) -> Any:
-    """Of the list in a cell, if it holds one: enough to tell what kind of column it is in."""
+    """Returns the first item of the list in a cell, or None. That is enough to tell the column's kind."""
     try:
         return next(iter(written_list(cell) or ()), None)
-    except AgrError:  # the row reports it, with its line
+    except AgrError:  # The error is raised again, with a line number, when the row is parsed.
         return None
 
 
 def is_words(cell: Any) -> bool:
-    """Whether it could be a text or its tokens, and is no number, boolean or object."""
+    """Whether the cell could be a text or its tokens, and is not a number, a boolean or an object."""
     if (item := first_item(cell)) is not None:
         return isinstance(item, str)
     return isinstance(cell, str) and not _NUMBER_OR_TRUTH.fullmatch(cell.strip())

@@ -11,11 +11,9 @@ from agr_jax.data.formats.streams import check_unpacked_size, read_lines, requir
 from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.notes import Notes
 
-FORMAT = "a folder for each class"
-
-# What systems and editors leave in a folder.
+# Operating systems and editors leave these in a folder, and they are skipped.
 _LITTER = re.compile(r"\..*|.*~|__MACOSX|Thumbs\.db|desktop\.ini")
-# Such a file holds many rows, and must not pass for one text.
+# A file with one of these suffixes holds many rows, and must not pass for one text.
 _TABLE = re.compile(r".*\.(csv|tsv|tab|jsonl?|ndjson|xlsx?|parquet)(\.(gz|bz2|xz))?", re.IGNORECASE)
 
 
@@ -24,7 +22,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _text_files(folder: Path) -> list[Path]:
-    """Files that lie beside the classes' folders, such as a README, are not among them."""
+    """Lists the files in the classes' folders. A file beside those folders, such as a README, is skipped."""
     files = [path for own in _entries(folder) if own.is_dir() for path in _entries(own)]
     stray = next((path for path in files if not path.is_file() or _TABLE.fullmatch(path.name)), None)
     if stray or not files:
@@ -37,7 +35,7 @@ def _text_files(folder: Path) -> list[Path]:
 
 
 def require_source(where: str | Path) -> Path:
-    """`require_file`, which also lets a folder of classes pass."""
+    """Like `require_file`, but also accepts a folder that has a folder for each class."""
     path = path_of(where).absolute()
     return path if path.is_dir() and not address_of(path) and _text_files(path) else require_file(where)
 
@@ -51,4 +49,4 @@ def open_table(folder: Path) -> Table:
             text, label = "".join(line for _, line in read_lines(path)).strip(), path.parent.name
             yield number, {"id": f"{label}/{path.name}", "text": text, "label": label}
 
-    return Table(FORMAT, read, ("id", "text", "label"), unit="file")
+    return Table("a folder for each class", read, ("id", "text", "label"), unit="file")

@@ -1,4 +1,4 @@
-"""Which of a file's columns hold the text, the label and the rationale. It is decided once for a file."""
+"""Decides, once for a file, which of its columns hold the text, the label and the rationale."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,29 +34,29 @@ NO_LABELS = (
     "or a folder for each class."
 )
 
-_CELLS_SAMPLED = 50
-_SHORT = 20  # tokens
-_SHORTEST_BODY = 3  # tokens: a column of fewer holds names or codes
-_PROSE = re.compile(r"[^\W\d]{2},? [^\W\d]{2}|[^\0-\x7f]{4}")  # and no date, address or path
-_VERDICTS = ("accept", "reject", "ignore")  # of Prodigy
-# The keys that tell a record of ours: of one target, or of several.
+_CELLS_SAMPLED = 50  # from each column
+_SHORT = 20  # tokens. A text column that averages fewer is doubted if an unused column is far longer.
+_SHORTEST_BODY = 3  # tokens. A column that averages fewer holds names or codes.
+_PROSE = re.compile(r"[^\W\d]{2},? [^\W\d]{2}|[^\0-\x7f]{4}")  # two words in a row, unlike a date or a path
+_VERDICTS = ("accept", "reject", "ignore")  # the values of Prodigy's `answer` column
+# The keys by which a record of `agr explain` is recognised, with one target or with several.
 _OUR_KEYS = ({"mask", "scores", "probability", "spans"}, {"text", "tokens", "targets"})
-_PREDICTED_KEYS = ("label", "labels", "spans", "evidence", "abstain", "no_evidence")
+_PREDICTED_KEYS = ("label", "labels", "spans", "evidence", "abstain", "no_evidence")  # its output
 
 
 class Columns(NamedTuple):
-    """Header names, spelled as the file spells them."""
+    """The column that has each role, named as the file spells it."""
 
     text: tuple[str, ...]
     label: str | None = None
     rationale: str | None = None
     environment: str | None = None
     id: str | None = None
-    answer: str | None = None  # whether the annotator accepted the row
+    answer: str | None = None  # Prodigy's column that says whether the annotator accepted the row
     is_tokens: bool = False
     query: str | None = None
-    labels: tuple[str, ...] = ()  # several, in place of `label`
-    rationales: tuple[tuple[str, str], ...] = ()  # one of `labels`, and the column of its rationales
+    labels: tuple[str, ...] = ()  # the label columns, where there are several and `label` is None
+    rationales: tuple[tuple[str, str], ...] = ()  # pairs of a label column and the column of its rationales
     rejected_as: str | None = None  # the class of a rejected row, where every row asks about one label
     class_names: Mapping[str, Sequence[str]] = {}
 
@@ -72,7 +72,7 @@ class Columns(NamedTuple):
 
 
 def sample_of(names: Iterable[str], rows: Iterable[Mapping[str, Any]], text: Sequence[str] = ()) -> Sample:
-    """Rows with nothing in the `text` columns, such as a row of totals, have no say."""
+    """Samples each column's cells. It skips rows with empty `text` columns, such as a row of totals."""
     sample: dict[str, list[Any]] = {name: [] for name in names}
     for cells in rows:
         has_say = not text or not all(is_blank(cells.get(name)) for name in (*text, "text"))
@@ -85,9 +85,9 @@ def sample_of(names: Iterable[str], rows: Iterable[Mapping[str, Any]], text: Seq
 def choose_columns(
     sample: Sample, spec: FileSettings, need_label: bool, lenient: bool, named: bool = True
 ) -> Columns:
-    """Flags win; otherwise names must be evident. If `lenient`, only the text has to be beyond doubt.
+    """Gives each role a column, by the flags or else by name. With `lenient`, only the text must be clear.
 
-    Without a header the columns are not `named`, and their cells have to tell.
+    `named` is False for a table without a header, whose columns are then told apart by their cells.
     """
     names = list(sample)
     # Flags recorded for a training file need not all apply to a later file.
@@ -113,7 +113,7 @@ def choose_columns(
     taken = label, environment, query, *predicted, *labels, *rationales.values()
     free = [name for name in names if name not in taken]
     spans = [name for name in free if any(is_character_span(first_item(cell)) for cell in sample[name][:3])]
-    # Of several files, often only the test file is marked.
+    # Often only the test file has rationales, so the column is not required if there are several files.
     rationale = None
     if not rationales:
         rationale = flagged("rationale_column", insist and not (spec.test_file or spec.dev_file)) or guessed(
@@ -133,7 +133,7 @@ def choose_columns(
     answer = "answer" if answers and all(cell in _VERDICTS for cell in answers) else None
     if labels:
         pass
-    elif label is None and answer and sample.get("accept"):  # the options chosen in Prodigy
+    elif label is None and answer and sample.get("accept"):  # Prodigy's chosen options
         label = "accept"
     elif label is None and not named:
         label = free[0] if len(own) == 2 and free else None
@@ -162,7 +162,7 @@ def choose_columns(
 
 
 def _our_columns(sample: Sample) -> Sequence[str]:
-    """What we added to a file is never guessed to be the user's text, label or rationale."""
+    """Returns the columns that agr added, which are never guessed to be the text, label or rationale."""
     return _PREDICTED_KEYS if any(sample.keys() >= keys for keys in _OUR_KEYS) else added_columns([*sample])
 
 
@@ -173,7 +173,7 @@ def _unused(sample: Sample, columns: Columns) -> list[str]:
 
 
 def doubt_of_label(sample: Sample, columns: Columns) -> str:
-    """A last word is a weak sign: `Status Category` is no likelier to be the label than `Issue Type`."""
+    """Returns a message if the label was guessed by its name's last word and another column fits too."""
     label = [columns.label or ""]
     if exact(label, LABEL) or not by_ending(label, LABEL[2:]):
         return ""
@@ -182,7 +182,7 @@ def doubt_of_label(sample: Sample, columns: Columns) -> str:
 
 
 def doubt_of_text(sample: Sample, columns: Columns) -> str:
-    """An unused column may be the real text if it is far longer than a short one, or is a title's body."""
+    """Returns a message if an unused column is far longer than the text, or may be the body of a title."""
 
     def length(name: str) -> float:
         prose = [cell for cell in sample[name] if isinstance(cell, str) and not cell.startswith(("{", "["))]
@@ -202,7 +202,7 @@ def doubt_of_text(sample: Sample, columns: Columns) -> str:
 
 
 def _named_labels(names: Sequence[str], spec: FileSettings, required: bool) -> tuple[str, ...]:
-    """The columns of a --label_column with commas. A later file may have only some of them."""
+    """Returns the columns of a --label_column with commas. Unless `required`, some may be absent."""
     found = several(names, spec.label_column)
     if len(found) < 2:
         return ()
@@ -213,7 +213,7 @@ def _named_labels(names: Sequence[str], spec: FileSettings, required: bool) -> t
 
 
 def _flag_columns(sample: Sample, free: Sequence[str]) -> tuple[str, ...]:
-    """A 0/1 column for each label."""
+    """Returns the free columns of 0 and 1, if there are two or more. Each is then a label."""
     named = [name for name in free if name.strip() and not (is_prediction(name) or evident([name], ID))]
     found = tuple(name for name in named if are_flags(sample[name]))
     return found if found[1:] else ()
@@ -222,7 +222,7 @@ def _flag_columns(sample: Sample, free: Sequence[str]) -> tuple[str, ...]:
 def _rationales_of(
     labels: Sequence[str], names: Sequence[str], spec: FileSettings, required: bool
 ) -> dict[str, str]:
-    """Each label's own column: by --rationale_column, in the same order, or named as in `aroma_rationale`."""
+    """Finds each label's rationale column, by --rationale_column's order or a name like `aroma_rationale`."""
     if not labels or (spec.rationale_column and len(several(names, spec.rationale_column)) < 2):
         return {}
     wanted = {label: [f"{label}_rationale", f"{label}_rationales", f"rationale_{label}"] for label in labels}
@@ -249,7 +249,7 @@ def _text_columns(sample: Sample, free: list[str], spec: FileSettings, named: bo
         # New texts need not repeat the training file's headers if they use the standard ones.
         if not (spec.train_file and (exact(free, TEXT[:2]) or (not named and len(names) == 1))):
             raise _missing("text_column", spec.text_column, names)
-    free = [name for name in free if normal(name) != "label_text"]  # it spells out the label
+    free = [name for name in free if normal(name) != "label_text"]  # That column names the class.
     worded = [name for name in free if _holds_words(sample[name])]
     if not named:
         phrases = [name for name in worded if any(" " in str(cell).strip() for cell in sample[name])]
@@ -258,7 +258,7 @@ def _text_columns(sample: Sample, free: list[str], spec: FileSettings, named: bo
     own = exact(worded, TEXT) or exact(free, TEXT[1:2]) or by_ending(worded, TEXT)
     own = own or evident([name for name in free if not sample[name]], TEXT) or exact(worded, ["data"])
     lists = [name for name in free if any(first_item(cell) is not None for cell in sample[name])]
-    body = _only(own or exact(lists, TEXT[:1]), "text_column")  # ids for tokens are refused by their row
+    body = _only(own or exact(lists, TEXT[:1]), "text_column")  # Token ids are refused later.
     if body and normal(body) in ("text", "tokens"):
         return (body,)
     titles = evident([name for name in free if name in worded or not sample[name]], TITLE)
@@ -270,13 +270,13 @@ def _text_columns(sample: Sample, free: list[str], spec: FileSettings, named: bo
 
 
 def _holds_words(cells: Sequence[Any]) -> bool:
-    """A stray `unknown` among numbers does not make them texts."""
+    """Whether at least half of the cells are words, so that a stray `unknown` among numbers is not enough."""
     return 0 < len(cells) <= 2 * sum(map(is_words, cells))
 
 
 def _holds_tokens(text: Sequence[str], sample: Sample) -> bool:
     cells = sample[text[0]]
-    # One text may happen to spell a list.
+    # A single text may happen to look like a list, so a column named `text` needs two different cells.
     if len(text) > 1 or (normal(text[0]) == "text" and len(set(map(str, cells))) < 2):
         return False
     return normal(text[0]) == "tokens" or (bool(cells) and all(isinstance(first_item(c), str) for c in cells))

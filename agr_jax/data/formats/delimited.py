@@ -16,14 +16,14 @@ from agr_jax.data.notes import Notes
 
 Lines = Sequence[tuple[int, str]]
 
-_UNDIVIDED = "\0"  # the delimiter of a table of one column, since no line holds it
-_SEP_LINE = re.compile(r'"?sep=([^"\s])"?[,;\t]*\s*|sep=\t\s*', re.IGNORECASE)
+_UNDIVIDED = "\0"  # the delimiter for a table of one column, since no line can hold a NUL
+_SEP_LINE = re.compile(r'"?sep=([^"\s])"?[,;\t]*\s*|sep=\t\s*', re.IGNORECASE)  # Excel's `sep=;` line
 _CODE = re.compile(r"[\w.+-]+", re.ASCII)
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
 def readings(head: Lines) -> list[list[Header]]:
-    """The first rows under each delimiter that the file may have. The header then tells which it is."""
+    """Splits the first lines by each delimiter that the file may have. The header later decides which."""
     delimiters = list(DELIMITERS)
     if len(head) > 1 and (declared := _SEP_LINE.fullmatch(head[0][1])):
         delimiters, head = [declared[1] or "\t"], head[1:]
@@ -40,16 +40,16 @@ def _first_rows(head: Lines, delimiter: str) -> Iterator[Header]:
 
 
 def numbered_header(head: Lines, suffix: str, is_divided: bool) -> Header:
-    """For a table without a header, whose delimiter has to be told from its rows.
+    """Makes up the header 1, 2, ... for a table that has none, and guesses the delimiter from its rows.
 
-    Unless flags say that it `is_divided`, a comma before a space is a sentence's.
+    A comma before a space is taken for punctuation, unless `is_divided` says that the file has columns.
     """
     import clevercsv
 
     options = {rows[0].delimiter: rows for rows in readings(head) if any(len(row.cells) > 1 for row in rows)}
     if suffix in (".tsv", ".tab") and "\t" in options:
         return numbered(len(options["\t"][0].cells), "\t")
-    # A mark that most lines lack is one of their sentences'.
+    # A delimiter that most lines lack is only punctuation within the texts.
     options = {
         mark: rows
         for mark, rows in options.items()
@@ -63,9 +63,9 @@ def numbered_header(head: Lines, suffix: str, is_divided: bool) -> Header:
 
 
 def has_columns(readings: Sequence[Sequence[Header]]) -> bool:
-    """Whether lines under a name such as .txt are a table, though they have no header.
+    """Whether lines without a header are a table, although the file's name, such as .txt, does not say so.
 
-    Half or more then have a tab within them, or another mark that sets a label or an id apart at one end.
+    They are if half of them have a tab, or another delimiter that sets off a label or an id at one end.
     """
     for rows in readings:
         split = [row for row in rows if len(row.filled) > 1 and not _is_sentence(row)]
@@ -129,7 +129,7 @@ def _rows(
 
 
 def _quotes_are_text(path: Path, header: Header) -> bool:
-    """Scripts write TSV with no quoting: each line is a whole row, and a quote need not be closed."""
+    """Whether a TSV is unquoted, as scripts write it: every line is a whole row, and a quote is stray."""
     if header.delimiter != "\t":
         return False
     stray, usual = False, None
@@ -141,7 +141,7 @@ def _quotes_are_text(path: Path, header: Header) -> bool:
             if len(cells) != len(header.cells):
                 return False
             if any(cell.startswith('"') and not _QUOTED.fullmatch(cell) for cell in cells):
-                if line[len(content) :] not in (usual, ""):  # a break of another kind lies within a cell
+                if line[len(content) :] not in (usual, ""):  # An odd line ending lies in a quoted cell.
                     return False
                 stray = True
     return stray

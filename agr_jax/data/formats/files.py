@@ -1,4 +1,4 @@
-"""Any file we read, as rows, as examples to train on and score, or as documents to explain."""
+"""Reads any supported file as rows, as examples to train on and score, or as documents to explain."""
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -41,12 +41,12 @@ from agr_jax.data.several_labels import Places, with_labels
 from agr_jax.data.spec import DataSpec
 from agr_jax.settings.groups import NO_QUERY
 
-_ROWS_SAMPLED = 1000
+_ROWS_SAMPLED = 1000  # The columns of a table are chosen from this many of its first rows.
 _ROLES = ("text", "label", "rationale", "query", "environment")
 
 
 def input_file(path: str | Path, split: str = "test") -> Path:
-    """The file or the folder of classes that a flag names. An ERASER folder stands for one of its splits."""
+    """Returns the file or the folder of classes that a flag names, or an ERASER folder's file of `split`."""
     return require_source(eraser.split_in(path, split))
 
 
@@ -75,7 +75,8 @@ class Source:
         if to_explain:
             self._check_text(is_trained=bool(spec.train_file))
         if any(is_character_span(first_item(cell)) for cell in self._sampled("rationale")):
-            deque(islice(self.rows, _ROWS_SAMPLED), 0)  # to learn how the file counts characters
+            # A first pass fills `_fits`, which learns how this file's spans count characters.
+            deque(islice(self.rows, _ROWS_SAMPLED), 0)
 
     def _new_notes(self) -> Notes:
         return Notes(self.path, self.table.unit if self.table else "line")
@@ -88,7 +89,7 @@ class Source:
 
     def _choose_columns(self, table: Table, need_label: bool) -> Columns:
         def sampled(text: Sequence[str] = ()) -> Sample:
-            # Objects may each have keys of their own, so all of them are looked at.
+            # JSON objects may each have other keys, so every one of them is sampled.
             rows = islice(self._cells(self._new_notes()), _ROWS_SAMPLED if table.names else None)
             return sample_of(table.names or (), (cells for _, cells in rows), text)
 
@@ -110,7 +111,7 @@ class Source:
         return self._sample.get(getattr(self.columns, role, ""), ())
 
     def _check_text(self, is_trained: bool) -> None:
-        """A guessed text may be in doubt. A run still reads what it was trained on."""
+        """Refuses a doubtful guess of the text column. After training, or for `text`, it only warns."""
         if self.columns and self._sample and not self._spec.text_column:
             doubt = doubt_of_text(self._sample, self.columns)
             if doubt and not (is_trained or exact(self.columns.text, TEXT[:2])):
@@ -119,7 +120,7 @@ class Source:
                 log.warning("%s: %s", self.path, doubt)
 
     def _for_classes(self, columns: Columns, classes: Classes | None) -> Columns:
-        """What a row's label means depends on the whole file, and on what a run was trained on."""
+        """Names the class of Prodigy's rejected rows, and keeps class numbers if the run trained on those."""
         if columns.answer and columns.label not in (None, columns.answer, "accept"):
             asked = {as_text(cells.get(str(columns.label))) for _, cells in self._cells(self._new_notes())}
             if len(asked := asked - {""}) == 1 and (classes is None or f"not {min(asked)}" in classes):
@@ -153,7 +154,7 @@ class Source:
             yield row
 
     def announce(self) -> None:
-        """Says how the file is read, so that a wrong guess is seen."""
+        """Logs the file's format and columns, so that the user can see a wrong guess."""
         if columns := self.columns:
             unlabelled = "" if columns.label or columns.labels or self._to_explain else "; no labels"
             log.info("%s (%s): %s%s.", self.path, self.format, columns, unlabelled)
@@ -161,7 +162,7 @@ class Source:
             log.info("%s: %s.", self.path, self.format)
 
     def examples(self, classes: Classes | None = None, drop_unlabelled: bool = False) -> list[Document]:
-        """The usable examples, with labels spelled as in `classes`. The others are counted in `notes`."""
+        """Returns the usable examples, labelled as in `classes`. The rest are counted in `notes`."""
         if self.is_beer and self._spec.aspect.split(",")[0] not in beer.SCORES:
             raise AgrError(
                 f"{self.path} scores several aspects. Train with --aspect={'|'.join(beer.SCORES)}."
@@ -192,7 +193,7 @@ class Source:
         by_column = not self.table or bool(self.columns and self.columns.labels and self._spec.label_column)
         if name and isinstance(classes, Targets) and not classes.multi_label and matching([*classes], name):
             given = [{name: cell} for cell in given]
-        if self.columns and self.columns.labels and not self._spec.label_column:  # found by their 0s and 1s
+        if self.columns and self.columns.labels and not self._spec.label_column:  # guessed 0/1 columns
             multi_label = multi_label is not False
             if not (classes is None or isinstance(classes, Targets) or {*classes} <= {*self.columns.labels}):
                 given = [None] * len(given)
@@ -206,14 +207,14 @@ class Source:
         return [example for example in examples if example.is_labelled]
 
     def with_varying_queries(self, examples: list[Document]) -> list[Document]:
-        """`with_queries`, for all of this file's examples."""
+        """Drops the queries of this file's examples if all are the same, and then forgets their column."""
         kept = with_queries(examples, self._spec, varying=True)
         if self.columns and kept is not examples:
             self.columns = self.columns._replace(query=None)
         return kept
 
     def documents(self) -> Iterator[Document]:
-        """One for each row, with its cells, empty texts included."""
+        """Yields a document with its cells for every row, even one whose text is empty."""
         is_numeric = are_floats(map(str, self._sampled("label")))
         for document, cells, _ in self.rows:
             if is_numeric and document.label and are_floats([document.label]):
@@ -223,19 +224,19 @@ class Source:
 
 
 def with_queries(examples: list[Document], spec: DataSpec, varying: bool = False) -> list[Document]:
-    """Without them if they are turned off; with `varying`, also if all are the same and no flag asks."""
+    """Drops the queries under --query_column=none, and with `varying` also if unasked for and all equal."""
     queries = {example.query for example in examples}
     if queries != {None} and (
         spec.query_column == NO_QUERY or (varying and not spec.query_column and len(queries) < 2)
     ):
         return [replace(example, query=None) for example in examples]
-    # In ERASER's layout, some rows may have none.
+    # In ERASER's layout only some rows may have a query. The others get an empty one.
     is_mixed = None in queries and len(queries) > 1
     return [replace(each, query=each.query or "") for each in examples] if is_mixed else examples
 
 
 def follows_links(path: Path, spec: DataSpec) -> bool:
-    """Whether its texts are ERASER's documents behind links, which may lead anywhere on this machine."""
+    """Whether the file is ERASER's and has documents behind symbolic links, which may lead anywhere."""
     return recognise(path, spec, "test", False).format == ERASER_ANNOTATIONS and eraser.has_links_beside(path)
 
 
@@ -247,7 +248,7 @@ def require_examples(source: Source, examples: Sequence[Document]) -> None:
 
 
 def read_inputs(path: str | Path, spec: DataSpec | None = None) -> Iterator[Document]:
-    """One document for each row of a file, empty texts included. A file of lines takes constant memory."""
+    """Yields a document for every row, even an empty one. A file of lines is read in constant memory."""
     source = Source(path, spec or DataSpec(), to_explain=True)
     source.announce()
     return source.documents()

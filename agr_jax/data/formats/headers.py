@@ -1,4 +1,4 @@
-"""Which row of a table is its header. A row of data never is: where one might be, the user is asked."""
+"""Finds the row that is a table's header. If that row could as well be data, the user is asked."""
 
 import re
 from collections import Counter
@@ -11,10 +11,11 @@ from agr_jax.data.formats.names import ID, LABEL, RATIONALE, TEXT, TITLE, by_end
 from agr_jax.data.formats.own_tables import added_columns, as_given, audit_columns
 from agr_jax.settings.groups import FileSettings
 
-HEAD_ROWS = 30  # searched for the header
+HEAD_ROWS = 30  # The header is searched for among this many of the first rows.
 
+# The usual names of columns, which are a sign that a row is a header.
 _KNOWN = (*TEXT, *TITLE, *LABEL, *RATIONALE, *ID, "date time name author user score url index")
-# With these, `Customer Feedback` is a column's name. `Billing question` may as well be a text.
+# These words make `Customer Feedback` a column's name, while `Billing question` may still be a text.
 _QUALIFIERS = ("customer consumer client user guest ticket email issue product full raw clean original",)
 
 
@@ -27,7 +28,7 @@ class Header(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The cells as distinct keys, less the unnamed columns that Excel leaves at the right."""
+        """The cells as distinct column names, without the unnamed columns that Excel leaves at the right."""
         cells = [*map(as_given, self.cells)] if self.has_inert_cells else list(self.cells)
         while self.delimiter and cells and not cells[-1].strip():
             cells.pop()
@@ -40,7 +41,7 @@ class Header(NamedTuple):
 
     @property
     def has_inert_cells(self) -> bool:
-        """Whether it heads a CSV of ours. An audit is always one, even if it was then saved as a workbook."""
+        """Whether agr wrote the table as CSV, and so escaped formulas. An audit may be a workbook by now."""
         return bool((added_columns if self.delimiter else audit_columns)(self.cells))
 
     @property
@@ -49,7 +50,7 @@ class Header(NamedTuple):
 
     @property
     def is_prose(self) -> bool:
-        """A sentence has a space after its commas."""
+        """Whether a cell starts with a space, which suggests a sentence that was split at its commas."""
         return any(cell.startswith(" ") for cell in self.filled[1:])
 
 
@@ -60,15 +61,15 @@ def numbered(width: int, delimiter: str = "") -> Header:
 class _Signs(NamedTuple):
     """How much a row looks like a header."""
 
-    likely: bool  # it names a text column
-    certain: bool  # it has only the names of columns, so it may stand below rows as wide
-    firm: bool  # it is no title, so nothing below it can be the header
-    asked: bool = False  # it has the name that --text_column gives
+    likely: bool  # It names a text column.
+    certain: bool  # Its names leave no doubt, so it is the header even below rows that are as wide.
+    firm: bool  # It cannot be a title above the table, so the search for the header ends at it.
+    asked: bool = False  # It has the name that --text_column gives.
 
 
 def _signs(row: Header, spec: FileSettings, below: Sequence[Header] = ()) -> _Signs:
     cells = row.filled[:200]
-    if cells[:1] == ["1"] and added_columns(cells):  # we wrote it, from a table that had no header
+    if cells[:1] == ["1"] and added_columns(cells):  # agr wrote it, for a table that had no header.
         return _Signs(True, True, True)
     asked = any(matching(cells, name) for name in (spec.text_column, *re.split("[,.]", spec.text_column)))
     text = asked or bool(exact(cells, (*TEXT, *TITLE)))
@@ -89,7 +90,7 @@ def _signs(row: Header, spec: FileSettings, below: Sequence[Header] = ()) -> _Si
 
 
 def _is_like_its_rows(row: Header, below: Sequence[Header]) -> bool:
-    """`question` and `complaint` are names of columns, but also labels in a table that has no header."""
+    """Whether the row looks like the data below it. `question` can name a column, but can also be a label."""
     rest = [each.cells for each in below if len(each.cells) == len(row.cells) and each.cells != row.cells]
     if not rest or len(row.cells) < 2:
         return False
@@ -110,7 +111,7 @@ def _is_plain_name(cell: str) -> bool:
 
 
 def find_header(readings: Sequence[Sequence[Header]], spec: FileSettings) -> Header | None:
-    """`readings` are a table's first rows that are not blank, as each possible delimiter splits them."""
+    """Finds the header in `readings`, which are the first filled rows as each delimiter splits them."""
     found: Header | None = None
     starts: set[int] = set()
     places = [(rows, index) for rows in readings for index in range(min(len(rows), HEAD_ROWS))]
@@ -133,7 +134,7 @@ def _stands_below_a_title(rows: Sequence[Header], index: int, signs: _Signs, has
     if signs.asked and (signs.certain or width == index == 1):
         return True
     if signs.certain:
-        # Two full rows are already a table, unless they are sentences.
+        # Two rows as wide above it are already a table without a header, unless they are sentences.
         return set_apart or (len(as_wide) < 3 and sum(not each.is_prose for each in as_wide) < 2)
     if width == 1:
         return signs.firm and set_apart and not has_rival
@@ -143,7 +144,7 @@ def _stands_below_a_title(rows: Sequence[Header], index: int, signs: _Signs, has
 
 
 def stated_header(readings: Sequence[Sequence[Header]], spec: FileSettings, is_later: bool) -> Header | None:
-    """`find_header`, unless --noheader denies it. A `later` file than the training one may yet have one."""
+    """Like `find_header`, but obeys --noheader. A file read after training may still have a clear header."""
     if spec.header:
         return find_header(readings, spec)
     header = find_header(readings, FileSettings())
@@ -152,7 +153,7 @@ def stated_header(readings: Sequence[Sequence[Header]], spec: FileSettings, is_l
 
 
 def no_header(place: str, readings: Sequence[Sequence[Header]], spec: FileSettings) -> AgrError:
-    """`place` is the file and its word for a row. The message lists the first row of several cells."""
+    """Words the error for a table with no clear header. `place` is as in "reviews.csv, line"."""
     rows = [row for each in readings for row in each]
     first = min(rows, key=lambda row: (row.line, -len(row.names)))
     doubted = by_ending(first.cells, (*TEXT, *TITLE))

@@ -1,8 +1,8 @@
-"""JSON Lines and JSON arrays, read as objects; and JSON Lines written from examples."""
+"""Reads JSON Lines and JSON arrays as tables, and writes examples as JSON Lines."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ _decoded = json.JSONDecoder(parse_constant=lambda _: None).decode  # pandas writ
 
 
 def example_line(example: Document) -> str:
-    """The fields that are set, as one line that the readers take back."""
+    """Returns the example's fields that are set, as one line of JSON that the readers accept."""
     values = {field.name: getattr(example, field.name) for field in fields(example) if field.compare}
     if isinstance(example.labels, Present):
         values["labels"] = example.labels.names
@@ -51,7 +51,7 @@ def open_lines(path: Path) -> Table:
 
 
 def open_array(path: Path) -> Table:
-    """An array of objects, or of texts. It is held in memory."""
+    """Opens a JSON array of objects or of texts. The whole array is held in memory."""
     lines, size = [], 0
     for _, line in read_lines(path, limits.MAX_BYTES_AT_ONCE):
         check_unpacked_size(size := size + len(line), path, limits.MAX_BYTES_AT_ONCE)
@@ -67,10 +67,7 @@ def open_array(path: Path) -> Table:
             cells = {"text": item} if isinstance(item, str) else item
             yield number, _mended(cells, number, notes) if has_escapes else cells
 
-    def read(notes: Notes, needed: Sequence[str]) -> Cells:
-        return _flat(objects(notes), notes)
-
-    return Table("JSON array", read, unit="item")
+    return Table("JSON array", lambda notes, needed: _flat(objects(notes), notes), unit="item")
 
 
 def _parsed(content: str, path: Path, first_line: int, remedy: str) -> Any:
@@ -84,7 +81,7 @@ def _parsed(content: str, path: Path, first_line: int, remedy: str) -> Any:
 
 
 def _mended(value: dict[str, Any], number: int, notes: Notes) -> dict[str, Any]:
-    """Half an emoji, left by a program that cut the text, could never be printed again."""
+    """Replaces lone surrogates, which cannot be printed. Cutting an emoji in two leaves one."""
     mended, count = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
     if count:
         notes.add("with half of a character, read as U+FFFD", number)

@@ -1,4 +1,4 @@
-"""A task of Label Studio's JSON export, as one flat row."""
+"""Flattens a task of Label Studio's JSON export into one row."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ def is_task(cells: Mapping[str, Any]) -> bool:
 
 
 def flattened(task: Mapping[str, Any], number: int, notes: Notes) -> dict[str, Any]:
-    """Its data, then what people answered, as `label`, `rationale` and by name. Predictions are left out."""
+    """Returns a task's data and its annotators' answers as one row. Model predictions are left out."""
     cells = dict(task["data"])
     if "id" in task:
         cells.setdefault("id", task["id"])
@@ -35,12 +35,12 @@ def flattened(task: Mapping[str, Any], number: int, notes: Notes) -> dict[str, A
     elif not agreed:
         notes.add("without a label, because its annotators disagree", number)
     answer = answers[-1] if answers and agreed else {}
-    # What was imported with the task must not pass for an answer.
+    # Imported fields that have an answer's name are renamed, so that they cannot pass for answers.
     return {f"data.{k}" if k in ("label", "rationale", *answer) else k: v for k, v in cells.items()} | answer
 
 
 def _stands(annotation: Mapping[str, Any]) -> bool:
-    """Neither skipped by its annotator nor rejected by every reviewer."""
+    """Whether the annotation was neither skipped by its annotator nor rejected by every reviewer."""
     verdicts = [review["accepted"] for review in annotation.get("reviews") or ()]
     return not (annotation.get("was_cancelled") or annotation.get("skipped")) and any(verdicts or [True])
 
@@ -49,7 +49,7 @@ def _answers(annotation: Mapping[str, Any]) -> dict[str, Any]:
     by_role: dict[str, list[Any]] = defaultdict(list)
     by_name: dict[str, list[Any]] = defaultdict(list)
     for result in annotation["result"]:
-        value = result.get("value", {})  # a relation has none
+        value = result.get("value", {})  # A relation between two spans has no value.
         if "start" in value:
             by_role["rationale"].append(value)
         elif chosen := value.get("choices") or [*map(path_name, value.get("taxonomy", ()))]:

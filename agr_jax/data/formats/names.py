@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agr_jax.core.wording import matching, normal
 
-# For each role, tiers of names: a name in an earlier tier settles the matter.
+# Each role has tiers of names, each tier a string of words. A name in an earlier tier wins over later ones.
 TEXT = (
     "tokens",
     "text texts",
@@ -21,7 +21,7 @@ LABEL = (
     "rating stars",
 )
 RATIONALE = ("rationale rationales", "selected_text evidence highlight highlights")
-SPANS = ("label labels entities spans annotations",)  # a rationale, where they hold character spans
+SPANS = ("label labels entities spans annotations",)  # These are rationales if they hold character spans.
 QUERY = ("query",)
 ID = ("id annotation_id",)
 
@@ -31,12 +31,12 @@ _PREDICTED = re.compile(
 
 
 def exact(names: Sequence[str], tiers: Sequence[str]) -> list[str]:
-    """The names in the first tier that has any."""
+    """Returns the names that equal a word of a tier, for the first tier that has any."""
     return _first_tier({name: normal(name) for name in names if len(name) <= 40}, tiers)
 
 
 def by_ending(names: Sequence[str], tiers: Sequence[str]) -> list[str]:
-    """The same for the last word of a short name, such as `Ticket Category`. Never a prediction's name."""
+    """Like `exact`, for the last word of a short name such as `Ticket Category`. Predictions are skipped."""
     keys = {name: normal(name) for name in names if len(name) <= 40 and not name.startswith("_")}
     short = {name: key for name, key in keys.items() if key.count("_") <= 2 and not _PREDICTED.search(key)}
     return _first_tier({name: key.rpartition("_")[2] for name, key in short.items()}, tiers)
@@ -47,7 +47,7 @@ def is_prediction(name: str) -> bool:
 
 
 def several(names: Sequence[str], wanted: str) -> list[list[str]]:
-    """`matching`, for each part of a value with commas. A header may itself hold a comma."""
+    """Matches each part of a value with commas, unless the whole value is itself a column's name."""
     whole = matching(names, wanted)
     return [whole] if whole else [matching(names, part) for part in wanted.split(",")]
 

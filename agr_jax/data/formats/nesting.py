@@ -1,4 +1,4 @@
-"""Fields within objects, as columns with dotted names."""
+"""Presents the fields of nested objects as columns with dotted names, such as `fields.text`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,22 +8,22 @@ from agr_jax.data.formats.cells import written_value
 
 
 def with_nested(cells: Mapping[str, Any], dotted: Sequence[str]) -> Mapping[str, Any]:
-    """The row, with the `dotted` names that it has, and all the texts and answers of Argilla's export."""
+    """Adds to a row the `dotted` fields that it has, and all the texts and answers of an Argilla export."""
     if isinstance(cells.get("fields"), dict) and "responses" in cells:
         parts = {key: cells[key] for key in ("fields", "responses") if isinstance(cells[key], dict)}
         dotted = [*(f"{key}.{name}" for key, part in parts.items() for name in part), *dotted]
     if not dotted:
         return cells
-    whole = {"data": cells, **cells}  # a Label Studio task arrives with its `data` laid out flat
+    whole = {"data": cells, **cells}  # A Label Studio task is already flattened, but `data.x` must work.
     found = {name: each[0] for name in dotted if name not in cells and (each := _reached(whole, name))}
     return {**cells, **found} if found else cells
 
 
 def _reached(value: Any, name: str) -> list[Any]:
-    """What the name leads to, in a list that is empty if it leads nowhere. A key may itself hold dots."""
+    """Returns [the value at a dotted name], or [] if there is none. A key may itself hold dots."""
     value = written_value(value) if isinstance(value, str) else value
     if isinstance(value, list) and not name.partition(".")[0].isdecimal():
-        # An answer keeps its annotator and its status.
+        # An annotator's answer keeps its other keys, which later tell who gave it and whether it stands.
         each = [
             item | {"value": found} if is_answer(item) else found
             for item in value

@@ -1,11 +1,11 @@
-"""The tables that we write: which of their columns are ours, and how their cells are kept from running."""
+"""Recognises the columns that agr adds to a table, and escapes cells that a spreadsheet would run."""
 
 import re
 from collections.abc import Sequence
 
 from agr_jax.core.wording import normal
 
-# `agr_` goes before our names where the user's columns have them already.
+# An added column gets the prefix `agr_` if the user's table already has a column of its name.
 _OF_AUDIT = re.compile(r"(agr_)*audit_(score|suggests|evidence|copies)")
 _PREDICTED = re.compile(r"(agr_)*predicted_.+")
 _REASONS = re.compile(r"(.+_)?reasons")
@@ -24,16 +24,16 @@ def audit_columns(names: Sequence[str]) -> list[str]:
 
 
 def added_columns(names: Sequence[str]) -> list[str]:
-    """Those that `agr audit` or `agr explain` added to the user's."""
+    """Returns the columns that `agr audit` or `agr explain` added to the user's."""
     predicted, reasons = _named(_PREDICTED, names), _named(_REASONS, names)
     explained = [*predicted, *reasons, *_named(_BESIDE_THOSE, names)]
     return audit_columns(names) + (explained if predicted and reasons else [])
 
 
 def inert(cell: str) -> str:
-    """With an apostrophe in front if a spreadsheet would run it as a formula. `-1` is just a number.
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula. A number like `-1` is kept.
 
-    A formula behind apostrophes of its own gets one too, so that `as_given` takes off only ours.
+    A formula that already starts with apostrophes gets one more, so that `as_given` restores it exactly.
     """
     bare = cell.lstrip("'")
     return "'" + cell if _FORMULA.match(bare) and not _NUMBER.fullmatch(bare) else cell

@@ -14,7 +14,7 @@ from agr_jax.data.notes import Notes
 
 FORMAT = "Parquet"
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 1024  # Rows are converted to Python in batches of this size.
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def open_table(path: Path) -> Table:
 
 
 def _class_names(feature: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
-    """Of each of Hugging Face's `ClassLabel`s, alone, in a list or in an object, under its dotted name."""
+    """Yields the dotted name and the class names of every `ClassLabel` in Hugging Face's features."""
     if isinstance(feature, list) and feature:
         yield from _class_names(feature[0], path)
     elif isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
@@ -61,7 +61,7 @@ def _class_names(feature: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str
 
 
 def _rows(batch: Any) -> list[dict[str, Any]]:
-    """Times are cut to microseconds, since pyarrow needs pandas for anything finer."""
+    """Converts a batch to rows. Times are cut to microseconds, since pyarrow needs pandas for finer ones."""
     import pyarrow
 
     columns = [
@@ -74,7 +74,7 @@ def _rows(batch: Any) -> list[dict[str, Any]]:
 
 
 def _plain(value: Any) -> Any:
-    """Some programs store text as bytes, and a missing number as NaN."""
-    if isinstance(value, list) and value and isinstance(value[0], tuple):  # a map, as its pairs
+    """Decodes text that was stored as bytes, and turns NaN into None and a map into a dictionary."""
+    if isinstance(value, list) and value and isinstance(value[0], tuple):  # pyarrow gives a map as pairs.
         return dict(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else None if value != value else value

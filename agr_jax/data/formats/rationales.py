@@ -1,4 +1,4 @@
-"""A human rationale, however it was written down, as sorted token spans."""
+"""Parses a human rationale, however it was written down, into sorted token spans."""
 
 import re
 import unicodedata
@@ -18,10 +18,10 @@ from agr_jax.data.formats.cells import is_character_span, written_list
 
 _FLAGS = re.compile(r"[01](?:[ ,;|]+[01])*")
 _CONTRACTED = re.compile(r"n?['’]\w")  # what follows `do` in `don't`, and `it` in `it's`
-_TYPEWRITER = str.maketrans("‘’`´“”–—", "''''\"\"--")
+_TYPEWRITER = str.maketrans("‘’`´“”–—", "''''\"\"--")  # curly quotes and long dashes to ASCII
 _CLUSTER = regex.compile(r"\X")  # a letter with its accents, or a Windows line break
-# How a tool may have counted: accents as stored, composed or apart; a line break as stored, as one character
-# or as two; an emoji as one or, in a browser, as two.
+# The ways in which an annotation tool may count characters. Accents are as stored, composed or decomposed.
+# A line break is as stored, one character or two. An emoji is one character or, in a browser, two.
 _COUNTS = [*product(("", "NFC", "NFD"), ("", "\n", "\r\n"), (False, True))]
 
 
@@ -59,7 +59,7 @@ def spans_of_flags(flags: Iterable[object]) -> Spans:
 def parse_rationale(value: Any, text: str, offsets: Spans, fits: Counter[int] | None = None) -> Spans | None:
     """Reads token spans, character spans, 0/1 flags, or one or more substrings. A blank cell is None.
 
-    `fits` tallies, over a file, how well each way of counting characters fits. It settles a row's ties.
+    `fits` tallies how well each way of counting characters has fitted the file. It breaks a row's ties.
     """
     if value is None or (isinstance(value, str) and not value.strip()):
         return None
@@ -75,7 +75,7 @@ def parse_rationale(value: Any, text: str, offsets: Spans, fits: Counter[int] | 
 
 
 def by_target(marked: Any, labels: Any) -> dict[str, Any]:
-    """A row's marks for each of several targets: an object by name, or character spans tagged with one."""
+    """Splits a row's rationale by target. It is an object by name, or character spans tagged with names."""
     if isinstance(marked, dict):
         return marked
     found: dict[str, list[Any]] = {}
@@ -92,7 +92,7 @@ def _is_whole(value: object) -> bool:
 
 
 def _as_list(cell: str, text: str, length: int) -> list[Any]:
-    """What a spreadsheet cell would have been in JSON."""
+    """Parses a spreadsheet's cell into the list that a JSON file would have held."""
     if _FLAGS.fullmatch(cell):
         flags = [int(character) for character in cell if character in "01"]
         if len(flags) in (length, len(text.split())) or cell not in text:
@@ -102,7 +102,7 @@ def _as_list(cell: str, text: str, length: int) -> list[Any]:
     if (listed := written_list(cell)) is not None:
         is_pair = cell.startswith("(") and all(map(_is_whole, listed)) and not set(listed) <= {0, 1}
         return [listed] if is_pair else listed
-    if cell.startswith("'") and cell[1:2] in "-+=@":  # our CSV output keeps a formula from running so
+    if cell.startswith("'") and cell[1:2] in "-+=@":  # agr's CSV output escapes a formula in this way.
         cell = cell[1:]
     if "|" not in cell or any(_matches(cell, text)):
         return [cell]
@@ -122,7 +122,7 @@ def _from_flags(flags: Sequence[int], text: str, offsets: Spans) -> Spans:
 
 
 def _found(parts: Sequence[str], text: str, offsets: Spans) -> Iterator[tuple[int, int]]:
-    """Each part's first match on whole words, else inside one. A part given again takes the next."""
+    """Finds each substring, on whole words if it can. A substring that is given twice takes two matches."""
     starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
     for part, count in Counter(filter(None, map(str.strip, parts))).items():
         places = list(dict.fromkeys(_matches(part, text)))
@@ -134,7 +134,7 @@ def _found(parts: Sequence[str], text: str, offsets: Spans) -> Iterator[tuple[in
 
 
 def _matches(part: str, text: str) -> Iterator[tuple[int, int]]:
-    """Exact ones first. Retyped rationales differ in case, spacing, and the shape of quotes and dashes."""
+    """Yields the exact matches, then retyped ones, which differ in case, spacing, quotes or dashes."""
     start = -1
     while (start := text.find(part, start + 1)) >= 0:
         yield start, start + len(part)
@@ -155,14 +155,14 @@ def _edges(pieces: Iterable[str]) -> list[int]:
 
 
 def _as_counted(text: str, form: Any, line_break: str, in_browser: bool) -> str:
-    """The text with a character for each that a tool counts."""
+    """Rewrites the text so that its length is what a tool that counts in this way would report."""
     text = unicodedata.normalize(form, text) if form else text
     text = re.sub(r"\r?\n", line_break, text) if line_break else text
     return re.sub("[^\0-\uffff]", "..", text) if in_browser else text
 
 
 def _recounted(pairs: Sequence[tuple[int, int]], text: str) -> Iterator[list[tuple[int, int]] | None]:
-    """The ranges in the text, under each of the ways to count. None where they do not lie within it."""
+    """Converts the ranges to Python's offsets under each of `_COUNTS`, or to None if they pass the end."""
     known: dict[str, Any] = {text: list(pairs)}
     for count in _COUNTS:
         if (counted := _as_counted(text, *count)) not in known:
@@ -176,14 +176,14 @@ def _recounted(pairs: Sequence[tuple[int, int]], text: str) -> Iterator[list[tup
 
 
 def utf16_offsets(text: str) -> list[int]:
-    """Where each character starts, and the last ends, as a browser counts: an emoji is two."""
+    """Returns each character's offset, and the text's end, as a browser counts them: an emoji is two."""
     return list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
 
 
 def _character_ranges(
     spans: Sequence[Any], text: str, offsets: Spans, fits: Counter[int]
 ) -> list[tuple[int, int]]:
-    """Tools count characters in several ways. The count that fits the words is taken."""
+    """Converts character spans to Python's offsets, by the way of counting that best fits the words."""
     pairs, quotes = [], []
     for span in spans:
         is_object = isinstance(span, dict)
@@ -207,20 +207,21 @@ def _character_ranges(
         return quoted, sum((start in starts) + (end in ends) for start, end in possible[way])
 
     fits.update({way: sum(fit(way)) for way in possible})
-    is_doccano = not isinstance(spans[0], dict) or "start_offset" in spans[0]  # so a browser's count on a tie
+    # doccano counts as a browser does, so that way wins a tie for spans in doccano's form.
+    is_doccano = not isinstance(spans[0], dict) or "start_offset" in spans[0]
     best = max(possible, key=lambda way: (fit(way), fits[way], _COUNTS[way][2] == is_doccano))
     return [_quoted(place, quote, text) for place, quote in zip(possible[best], quotes, strict=True)]
 
 
 def _quoted(place: tuple[int, int], quote: Any, text: str) -> tuple[int, int]:
-    """Label Studio's offsets drift, as after a Windows line ending. The words that a span quotes do not."""
+    """Moves a span to the nearest match of the words that it quotes, since Label Studio's offsets drift."""
     if not (isinstance(quote, str) and quote.strip()) or text[slice(*place)].strip() == quote.strip():
         return place
     return min(_matches(quote, text), key=lambda found: abs(found[0] - place[0]), default=place)
 
 
 def _touched(ranges: Iterable[tuple[int, int]], offsets: Spans) -> Spans:
-    """Every token that shares a character with one of the ranges."""
+    """Returns the spans of the tokens that share a character with any of the ranges."""
     marked = bytearray(offsets[-1][1] if offsets else 0)
     for start, end in ranges:
         marked[start:end] = b"\1" * (end - start)

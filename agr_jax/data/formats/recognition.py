@@ -1,4 +1,4 @@
-"""Telling a file's format by its content."""
+"""Tells a file's format by its content."""
 
 import json
 import re
@@ -18,12 +18,14 @@ from agr_jax.data.notes import Notes
 from agr_jax.data.row import Row
 from agr_jax.settings.groups import FileSettings
 
-BEER_REVIEWS, BEER_ANNOTATIONS = "Beer reviews", "Beer annotations"
+BEER_REVIEWS = "Beer reviews"
+BEER_ANNOTATIONS = "Beer annotations"
 ERASER_ANNOTATIONS = "ERASER annotations"
 PLAIN = "plain text, one text a line"
 
-_JSON_SUFFIXES, _TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv", ".tab")
-# Text that has a structure of its own, and would pass for one text a line. Each is told by how it starts.
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+# These formats are refused, since they would pass for one text a line. Each is known by how it starts.
 _NOT_READ = {
     "YAML": re.compile(r"%YAML|(#.*\s+|---\s+|version:.*\s+)*+nlu:\s"),
     "Rasa's Markdown": re.compile(r"## ?intent:"),
@@ -32,7 +34,7 @@ _NOT_READ = {
     "RTF": re.compile(r"\{\\rtf"),
     "Weka's ARFF": re.compile(r"(%.*\s+)*+@relation\s", re.IGNORECASE),
 }
-_NAMED = {".yml": "YAML", ".yaml": "YAML", ".xml": "XML"}
+_NAMED = {".yml": "YAML", ".yaml": "YAML", ".xml": "XML"}  # These are also refused by their suffix.
 _ARRAY_OF_OBJECTS = re.compile(r'\[\s*\{\s*"')
 
 
@@ -44,8 +46,8 @@ class Benchmark(NamedTuple):
 
 
 def recognise(path: Path, spec: FileSettings, split: str, need_label: bool) -> Table | Benchmark:
-    """`split` is the one to take from an ERASER archive."""
-    # The flags of training are also tried on later files, which may be laid out otherwise.
+    """Opens a file with the reader of its format. `split` is the one to take from an ERASER archive."""
+    # A file that is read after training gets the run's flags, but may be laid out differently.
     is_later = bool(spec.train_file) and not need_label
     if path.is_dir():
         return class_folders.open_table(path)
@@ -113,7 +115,7 @@ def _json_keys(line: str) -> set[str]:
 
 
 def _looks_like_table(header: headers.Header, head: delimited.Lines) -> bool:
-    """Under a name such as .txt. A sentence like `Nice review, wrong category` must stay a text."""
+    """Whether a file such as a .txt is a table. A line like `Nice review, wrong category` is no header."""
     if len(header.names) < 2 or (header.is_prose and header.line > head[0][0]):
         return False
     below = [line for number, line in head if number > header.line and line.strip()]

@@ -1,4 +1,4 @@
-"""The cells of one row of a user's file, to an example."""
+"""Turns the cells of one row of a user's file into an example."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,16 +21,16 @@ from agr_jax.data.several_labels import is_several
 def parse_row(
     line: int, cells: Mapping[str, Any], columns: Columns, notes: Notes, to_explain: bool, fits: Counter[int]
 ) -> Row:
-    """In a row that is to be explained or has no text, a bad label or rationale is no reason to stop.
+    """Parses a row. A bad label or rationale is only noted if the row is to be explained or has no text.
 
-    `fits` is the file's tally for `parse_rationale`.
+    `fits` is the file's tally of how characters are counted, which `parse_rationale` updates.
     """
 
     def cell(name: str | None) -> Any:
         return None if name is None else cells.get(name)
 
     names, is_tokens = columns.text, columns.is_tokens
-    if is_tokens and cell(names[0]) is None and "text" in cells:  # JSON objects may give either
+    if is_tokens and cell(names[0]) is None and "text" in cells:  # An object may have `text` instead.
         names, is_tokens = ("text",), False
     if not any(name in cells for name in names):
         raise AgrError(f"no {names[-1]!r}, which holds the text of the other rows. Give every row that key.")
@@ -69,7 +69,7 @@ def parse_row(
             is_one = not (columns.labels or is_several(given))
             label = clean_label(given) if is_one else None
             marked = {name: cell(column) for name, column in columns.rationales} or cell(columns.rationale)
-            # doccano exports a row that nobody has looked at with empty lists.
+            # In doccano's export, empty lists mean that nobody has looked at the row, so it is not marked.
             if label is None and is_one and marked == [] and exact([str(columns.rationale)], SPANS):
                 given = marked = None
             rationale = None if isinstance(marked, dict) else spans_of(marked)
@@ -91,12 +91,12 @@ def parse_row(
 
 
 def query_of(value: Any) -> str:
-    """A list of tokens is joined, and a missing query is empty."""
+    """Returns a query as a string. A list of tokens is joined, and a missing query is empty."""
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else as_text(value)
 
 
 def _by_name(given: Any, column: str, class_names: Mapping[str, Sequence[str]]) -> Any:
-    """Numbered classes under their names. A negative number is no label."""
+    """Replaces class numbers by their names. A negative number means that the row has no label."""
     if class_names and isinstance(given, list):
         return [_by_name(item, column, class_names) for item in given]
     if class_names and isinstance(given, dict):
@@ -109,7 +109,7 @@ def _by_name(given: Any, column: str, class_names: Mapping[str, Sequence[str]]) 
 
 
 def _located(tokens: Sequence[str], raw: Any, marked: Any) -> tuple[str, Spans]:
-    """A text for given tokens. Spans by character count in the row's own, if it has one."""
+    """Returns a text for the tokens and their offsets in it. Character spans refer to the row's raw text."""
     if not (isinstance(raw, str) and is_character_span(first_item(marked))):
         return " ".join(tokens), joined_offsets(tokens)
     try:
@@ -119,9 +119,9 @@ def _located(tokens: Sequence[str], raw: Any, marked: Any) -> tuple[str, Spans]:
 
 
 def given_tokens(value: Any) -> tuple[str, ...]:
-    """A list of tokens, kept as given. In a cell they are a written list, or stand between spaces."""
+    """Returns a row's tokens unchanged. A string holds them as a written list, or between spaces."""
     if isinstance(value, str):
-        # Tokens between spaces may be brackets too, as in `[ 1 ]`.
+        # A bracket after a space is itself a token, as in `[ 1 ]`, and closes no list.
         listed = None if value.endswith((" ]", " )")) else written_list(value)
         value = value.split() if listed is None else listed
     return () if value is None else checked_tokens(value)

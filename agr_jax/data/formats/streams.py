@@ -1,4 +1,4 @@
-"""Bytes to lines, for every reader: compression, encodings, line endings and the limits on size."""
+"""Turns a file's bytes into lines for every reader, and handles compression, encodings and size limits."""
 
 import bz2
 import gzip
@@ -18,7 +18,9 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
 from agr_jax.data.notes import log
 
-ZIP, TAR, PARQUET = "a zip archive", "a tar archive", "a Parquet file"
+ZIP = "a zip archive"
+TAR = "a tar archive"
+PARQUET = "a Parquet file"
 
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -38,11 +40,12 @@ _SIGNATURES = {
     rb"\x93NUMPY": "a NumPy array",
     rb"\x80[\x02-\x05]": "a pickle",
 }
-_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-_UTF8_AS_CP1252 = re.compile("Ã[\xa1-\xbf]|â€")
-_BLOCK = 2**16
-_PASSAGE, _EVIDENCE = 2**10, 2**17  # bytes
-_TIE = 0.01  # of chardet's confidence
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of a byte it cannot decode
+_UTF8_AS_CP1252 = re.compile("Ã[\xa1-\xbf]|â€")  # how UTF-8 looks when it is read as Windows-1252
+_BLOCK = 2**16  # bytes that are read at once
+_PASSAGE = 2**10  # bytes. The search for text beyond ASCII takes this many, and the rest of the line.
+_EVIDENCE = 2**17  # bytes of such passages, from which the encoding is guessed
+_TIE = 0.01  # Encodings whose confidence in chardet is this near to the best count as tied.
 
 
 def require_file(path: str | Path) -> Path:
@@ -105,7 +108,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 def binary_kind(path: Path) -> str | None:
-    """What a file is, in words, if its first bytes show that it is not text."""
+    """Names the file's format in words if its first bytes show that it is not text, and else gives None."""
     with open_bytes(path) as file:
         start = file.read(512)
     return next((kind for mark, kind in _SIGNATURES.items() if re.match(mark, start)), None)
@@ -118,11 +121,11 @@ def encoding_of(path: Path) -> str:
 
 @lru_cache(maxsize=32)
 def _encoding(path: Path, size: int, modified: int) -> str:
-    """Size and time only key the cache: a file is scanned once, however often it is read."""
+    """Detects the encoding. `size` and `modified` only key the cache, so that a file is scanned once."""
     if kind := binary_kind(path):
         raise AgrError(f"{path} is {kind}, not text. Save it as CSV, JSON Lines, .xlsx or Parquet.")
     evidence = _beyond_ascii(path)
-    # UTF-8 with a few stray bytes is damaged, and a code page would garble all the rest of it.
+    # A file that is mostly valid UTF-8 is read as UTF-8, since a code page would garble the valid part.
     as_utf8 = evidence.decode(errors="surrogateescape")
     if "\0" not in as_utf8 and 2 * len(_ESCAPED_BYTE.findall(as_utf8)) <= sum(c > "\x7f" for c in as_utf8):
         return "utf-8"
@@ -141,7 +144,7 @@ def _encoding(path: Path, size: int, modified: int) -> str:
 
 
 def _beyond_ascii(path: Path) -> bytes:
-    """The first passages that are not plain ASCII. All is read, to meet the limit before any row is held."""
+    """Returns the first passages beyond ASCII. It reads on to the end, so that a size limit is hit early."""
     passages, unbroken = b"", 0
     with open_bytes(path) as file:
         while unbroken <= limits.MAX_BYTES_AT_ONCE and (block := file.read(_PASSAGE) + file.readline(_BLOCK)):
@@ -152,7 +155,7 @@ def _beyond_ascii(path: Path) -> bytes:
 
 
 def numbered_lines(stream: IO[str], name: str | Path, limit: int | None = None) -> Iterator[tuple[int, str]]:
-    """Lines with their endings, counted from 1. Never holds more than the limit in memory."""
+    """Yields each line with its number, from 1. A line over the limit is refused before all of it is read."""
     most = limit or limits.MAX_LINE_CHARACTERS
     for number, line in enumerate(iter(lambda: stream.readline(most + 1), ""), 1):
         if len(line) > most:

@@ -1,4 +1,4 @@
-"""Rows of cells under their columns' names: what every format of a user's file is first read as."""
+"""A table of cells under column names, which is what every format of a user's file is first read as."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,18 +15,18 @@ DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 
 class Table(NamedTuple):
     format: str
-    read: Callable[[Notes, Sequence[str]], Cells]  # one pass; a row must reach the columns given
+    read: Callable[[Notes, Sequence[str]], Cells]  # reads all rows, given the columns that each must have
     names: Sequence[str] | None = None  # None where each row has keys of its own
     header: Header | None = None
     unit: str = "line"  # what a row's number counts
     sheet: str = ""
-    class_names: Mapping[str, Sequence[str]] = {}  # for the columns that number their classes
+    class_names: Mapping[str, Sequence[str]] = {}  # by column, where cells hold class numbers
 
 
 def named_rows(
     rows: Iterable[tuple[int, list[str]]], header: Header, notes: Notes, needed: Sequence[str]
 ) -> Cells:
-    """The rows below a header. One may stop short of the columns that are not needed."""
+    """Names the cells of the rows below a header. A short row passes if it has the `needed` columns."""
     names, is_inert = header.names, header.has_inert_cells
     least = 1 + max((names.index(name) for name in needed if name in names), default=0)
     blanks: list[int] = []

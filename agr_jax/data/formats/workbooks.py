@@ -18,19 +18,17 @@ from agr_jax.data.formats.tables import Cells, Table, named_rows
 from agr_jax.data.notes import Notes
 from agr_jax.settings.groups import FileSettings
 
-FORMAT = "Excel workbook"
-
 Rows = list[tuple[int, list[str]]]
 
 
 class _Formula(str):
-    """A cell that starts with `=` and was never calculated, as pandas leaves such a text."""
+    """A cell that starts with `=` and was never calculated. pandas saves such a text as a formula."""
 
 
 @contextmanager
 def open_workbook(path: Path) -> Iterator[IO[bytes]]:
-    """The file, checked for openpyxl to read. Whatever that raises is worded for the user."""
-    with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):  # of styles that it drops
+    """Opens and checks a workbook for openpyxl, and turns whatever openpyxl raises into an AgrError."""
+    with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles.
         try:
             members = zipfile.ZipFile(file).infolist()
             if not any(member.filename == "xl/workbook.xml" for member in members):
@@ -42,7 +40,7 @@ def open_workbook(path: Path) -> Iterator[IO[bytes]]:
             yield file
         except (AgrError, MemoryError):
             raise
-        except Exception as error:  # damage surfaces as many kinds, from zipfile, XML and openpyxl
+        except Exception as error:  # zipfile, the XML parser and openpyxl each raise their own kinds.
             raise AgrError(
                 f"{path} is an Excel workbook or a zip archive, but damaged ({error!r:.100}). Save it again."
             ) from None
@@ -74,11 +72,11 @@ def open_table(path: Path, spec: FileSettings, is_later: bool) -> Table:
                 notes.add("with a formula that was never calculated, and is read as text", number)
         return named_rows((row for row in rows if row[0] > header.line), header, notes, needed)
 
-    return Table(f"{FORMAT}, sheet {title!r}", read, header.names, header, "row", title)
+    return Table(f"Excel workbook, sheet {title!r}", read, header.names, header, "row", title)
 
 
 def _sheets(path: Path, wanted: str, is_later: bool) -> dict[str, Rows]:
-    """The sheet that is wanted, else every visible one that has any cell."""
+    """Reads the sheet that is wanted, or else every visible sheet that is not empty."""
     with open_workbook(path) as file:
         import openpyxl
 
@@ -95,7 +93,7 @@ def _sheets(path: Path, wanted: str, is_later: bool) -> dict[str, Rows]:
 
 
 def _rows(path: Path, values: Any, formulas: Any) -> Rows:
-    """From the first row that has a cell to the last, all of one width. An empty row has no cells."""
+    """Returns the rows from the first filled one to the last, padded to one width. An empty row is []."""
     from openpyxl.utils import get_column_letter
     from openpyxl.utils.escape import unescape
 
@@ -107,7 +105,7 @@ def _rows(path: Path, values: Any, formulas: Any) -> Rows:
             return str(value.date())
         return unescape(value) if isinstance(value, str) else str(value)
 
-    values.reset_dimensions()  # some programs record wrong ones
+    values.reset_dimensions()  # Some programs record a wrong size for the sheet.
     formulas.reset_dimensions()
     rows = [list(map(text, *pair)) for pair in zip(values.rows, formulas.values, strict=True)]
     used = [number for number, cells in enumerate(rows) if any(cells)]
