@@ -23,7 +23,7 @@ SETTINGS["options"] = Setting(FrozenDict(), name="options", kind=FrozenDict)
 _TRACED = [name for name, each in SETTINGS.items() if each.traced]
 _STATIC = [name for name, each in SETTINGS.items() if not each.traced]
 
-# What the published code of this family has in common: none of our additions.
+# --preset=paper turns off this library's additions, and takes the batch size of most published code.
 _PUBLISHED_PROTOCOL = {
     "warm_start": False,
     "averaging": 0.0,
@@ -32,26 +32,26 @@ _PUBLISHED_PROTOCOL = {
     "agent_hiding": 0.0,
     "batch_size": 128,
 }
-# People mark much of one text and little of the next, and these would even that out.
+# People mark much of one text and little of the next, so --supervise turns off what would even that out.
 _SUPERVISED = {"omega": "batch", "centring": 0.0, "lambda_continuity": 0.0}
-_OF_CORPORA: dict[str, dict[str, Any]] = {
+_OF_CORPORA: dict[str, dict[str, Any]] = {  # defaults for the named corpora that have long texts
     "movies": {"max_length": 1024},
     "fever": {"max_length": 1024, "unit": "sentence", "sparsity": 0.12},
 }
-_FIRST_ASPECTS = {"beer": "appearance", "hotel": "location"}
+_FIRST_ASPECTS = {"beer": "appearance", "hotel": "location"}  # the default --aspect of each corpus
 # A transformer has no features for a word that is hidden from it, so its generator could not score one.
 _PRETRAINED = {"word_dropout": 0.0}
 
 
 def _usual_decoding(given: Mapping[str, Any]) -> str | None:
-    """None where no data is named: lists may be passed, or else it is the demo."""
+    """Returns the default --decode, or None if no data is named yet: it may be lists, or else the demo."""
     if any(given.get(name) for name in ("sparsity", "target_sparsity", "dataset", "preset")):
         return "share"
     return "sufficient" if given.get("train_file") else None
 
 
 def _aspect(given: Mapping[str, Any]) -> str:
-    """Of Beer or Hotel."""
+    """Returns the aspect of Beer or Hotel that is trained on, or "" for any other data."""
     dataset = given.get("dataset", "").strip().lower()
     usual = _FIRST_ASPECTS.get(dataset.partition("_")[0], "")
     return usual and (given.get("aspect", "").strip().lower() or usual)
@@ -135,7 +135,7 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
         return self.replace(**{name: value for name, value in found.items() if getattr(self, name) is None})
 
     def fixed(self) -> "Config":
-        """What compiled code is given: without the settings that may change on resuming."""
+        """The copy for compiled code. What may change on resuming is reset, so that nothing is recompiled."""
         changing = {name: None for name, setting in SETTINGS.items() if setting.may_change}
         return self.replace(**changing | {"steps": self.schedule_steps})
 
@@ -153,7 +153,7 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
         return jax.default_matmul_precision("highest") if self.precision == "highest" else nullcontext()
 
     def _identity(self) -> tuple[Any, ...]:
-        # The defaults of a method that is not known yet may differ from any value that was given.
+        # A user's method may yet override any default, so a default differs from the same value given.
         values = {name: getattr(self, name) for name in SETTINGS}
         unknown = [] if self._method else [n for n in values if n not in self.given and values[n] is not None]
         return *values.values(), *unknown
@@ -172,7 +172,7 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
         return f"Config({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A Method is made of closures, which do not pickle. A user's leaves its defaults behind instead."""
+        """Leaves out the Method, which is made of closures. A user's method leaves its defaults instead."""
         return self.given if self._method in (None, BUILT_IN.get(self.method)) else self.as_dict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -184,6 +184,7 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], traced: list[Any]) -> "Config":
         config = object.__new__(cls)
-        values = dict(zip((*_STATIC, *_TRACED), (*static[1:], *traced), strict=True))  # tracers: unchecked
+        # The leaves may be tracers, so they are not checked.
+        values = dict(zip((*_STATIC, *_TRACED), (*static[1:], *traced), strict=True))
         vars(config).update(values, given=values, _method=static[0])
         return config

@@ -8,16 +8,17 @@ import numpy as np
 from agr_jax.config.flat import Config
 from agr_jax.methods.framework.method import Method
 
-_EPOCHS = 8
-_FEWEST_STEPS = 300
-# Under --decode=sufficient, passes and steps that are enough, whichever is more. Learned embeddings overfit.
-_ENOUGH_WITH_VECTORS, _ENOUGH_WITHOUT = (4, 1200), (2, 700)
-_AGENT_TOKEN_BUDGET = 6_000_000
-_TOKENS_A_BATCH = 4096
-_LONG_TEXT = 400  # tokens: such texts come few to a batch, so each token takes longer
-# Both shrink in step with texts shorter than _FULL_LENGTH, or selections would be all or nothing.
-_SWITCH_COST, _SPAN_LENGTH, _FULL_LENGTH = 8.0, 24, 100
-_SWITCH_COST_OF_SECTIONS = 1.0
+_EPOCHS = 8  # passes over the training texts that a stage makes, if its budget of tokens allows
+_FEWEST_STEPS = 300  # A small corpus gets more passes, to reach this many steps.
+_ENOUGH_WITH_VECTORS = 4, 1200  # --decode=sufficient stops at the longer of these passes and these steps.
+_ENOUGH_WITHOUT = 2, 700  # Without --vectors it stops sooner, because learned embeddings overfit.
+_AGENT_TOKEN_BUDGET = 6_000_000  # the most tokens that a full-text classifier trains on by default
+_TOKENS_A_BATCH = 4096  # The default batch size, a power of two from 16 to 64, aims at this many tokens.
+_LONG_TEXT = 400  # tokens. Longer texts come few to a batch, so each token takes longer to train on.
+_SWITCH_COST = 8.0  # κ, the decoder's cost of a span's edge, which makes it select whole phrases
+_SWITCH_COST_OF_SECTIONS = 1.0  # κ where the logits come from sections, which are smooth already
+_SPAN_LENGTH = 24  # tokens in the longest span that AGR's policy adds
+_FULL_LENGTH = 100  # tokens. On shorter texts κ and the span shrink, or selections would be all or nothing.
 
 
 def suited_batch_size(lengths: np.ndarray) -> int:
@@ -27,7 +28,7 @@ def suited_batch_size(lengths: np.ndarray) -> int:
 def completed(
     config: Config, method: Method, lengths: np.ndarray, class_counts: Sequence[int] = ()
 ) -> Config:
-    """A few passes over texts of these lengths, within a budget of tokens that keeps a run to minutes."""
+    """Fills in the batch size, steps, κ and span length that suit training texts of these lengths."""
     length = float(lengths.mean())
     batch_size, scale = config.batch_size or suited_batch_size(lengths), min(1, length / _FULL_LENGTH)
 
@@ -36,7 +37,7 @@ def completed(
         if config.decode == "sufficient":
             epochs, steps = _ENOUGH_WITH_VECTORS if config.vectors else _ENOUGH_WITHOUT
             wanted = min(wanted, max(steps, epochs * len(lengths) / batch_size))
-            # A step costs more, and the n-grams have learned the words already.
+            # The budget is cut, since each step costs more and the n-grams already know the words.
             tokens = tokens * (2 if length > _LONG_TEXT else 3) // 5
         return 50 * math.ceil(min(wanted, tokens / (length * batch_size)) / 50)
 
@@ -46,7 +47,7 @@ def completed(
         if config.epochs
         else steps_within(method.token_budget, batch_size)
     )
-    # The sections of label columns are smooth already, unless evidence is added to them.
+    # Under --decode=sufficient, token evidence is added to the sections, and the sum is not smooth.
     is_smooth = config.competition and not class_counts and config.decode == "share"
     found = {
         "batch_size": batch_size,

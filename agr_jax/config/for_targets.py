@@ -12,10 +12,12 @@ from agr_jax.core.wording import listing, matching
 from agr_jax.data.corpus import Corpus
 from agr_jax.methods.framework.method import Method
 
-_DEV_EXAMPLES = 6000  # each label's threshold needs rows that have it, and all are read in one pass
-_DEV_RATIONALES, _LEAST_DEV_EXAMPLES = 3000, 500  # each evaluation grows them for every column
-_SHORTEST_SECTION, _LONG_TEXT = 8, 100  # tokens
-_SECTION_STEPS = 200, 3000  # between these, one for each text: 128 passes
+_DEV_EXAMPLES = 6000  # Multi-label data reads this many, since each label's threshold needs rows with it.
+_DEV_RATIONALES = 3000  # An evaluation grows a rationale for each dev text and column, up to this many.
+_LEAST_DEV_EXAMPLES = 500  # It reads at least this many texts, however many columns there are.
+_SHORTEST_SECTION = 8  # tokens that the mean text needs for each column, and for "none", to get sections
+_LONG_TEXT = 100  # tokens. With one label, only texts that average more get sections.
+_SECTION_STEPS = 200, 3000  # Sections train one step for each text, which is 128 passes, within this range.
 
 
 def with_dev_size(config: Config, corpus: Corpus) -> Config:
@@ -28,7 +30,7 @@ def with_dev_size(config: Config, corpus: Corpus) -> Config:
 
 
 def with_competition(config: Config, corpus: Corpus, lengths: np.ndarray) -> Config:
-    """Sections are for label columns whose texts have room for one on each, and one on none.
+    """Turns sections on for label columns, if the texts are long enough for one on each and one on none.
 
     With one label they are for a transformer on long texts, whose few steps teach a generator too little.
     """
@@ -48,7 +50,7 @@ def with_competition(config: Config, corpus: Corpus, lengths: np.ndarray) -> Con
 
 
 def with_adjustment(config: Config, corpus: Corpus) -> Config:
-    """Multi-label data is left alone, since one word may carry two of its labels."""
+    """Turns --adjust on for label columns, but not for multi-label data, whose labels share words."""
     if config.adjust and not corpus.targets[0].name:
         raise AgrError("--adjust needs other labels, and the data has one. Leave it out.")
     has_columns = bool(corpus.targets[0].name) and not corpus.multi_label
@@ -56,26 +58,23 @@ def with_adjustment(config: Config, corpus: Corpus) -> Config:
 
 
 def with_sparsities(config: Config, facts: DataFacts) -> Sizes:
-    """The sizes, with the shares of --target_sparsity."""
+    """Returns the data's sizes with each target's share from --target_sparsity, or 0 where it has none."""
     if not config.target_sparsity:
         return facts.sizes
     shares = {target.name: 0.0 for target in facts.targets if target.name}
     for entry in config.target_sparsity.split(","):
         name, _, share = entry.rpartition("=")
         if not (found := matching([*shares], name.strip())):
-            names = listing([*shares], 50)
-            remedy = (
-                f"Write NAME=SHARE for some of {names}."
-                if shares
-                else "The data has one label: give --sparsity."
-            )
+            remedy = "The data has one label: give --sparsity."
+            if shares:
+                remedy = f"Write NAME=SHARE for some of {listing([*shares], 50)}."
             raise AgrError(f"--target_sparsity={entry} names no target. {remedy}")
         shares[found[0]] = replace(SETTINGS["sparsity"], name=f"target_sparsity={name}").parsed(share)
     return facts.sizes._replace(sparsities=tuple(shares.values()))
 
 
 def require_several_targets(method: Method, config: Config, sizes: Sizes) -> None:
-    """Only the backbone's heads have outputs for each target."""
+    """Refuses a method that cannot train on several targets. Only the backbone's heads can serve each."""
     heads = [each for each in method.networks_for(config, sizes).values() if getattr(each, "targets", 0)]
     if method.one_target or {head.selects for head in heads} != {True, False}:
         reason = (

@@ -1,4 +1,4 @@
-"""From the settings that were asked for to those that a run trains with, in one pass over its corpus."""
+"""Completes the settings that were asked for with those that follow from the run's corpus."""
 
 import numpy as np
 
@@ -29,13 +29,13 @@ def marked_share(corpus: Corpus, lengths: np.ndarray) -> float:
 
 
 def settled(config: Config, method: Method, corpus: Corpus) -> Config:
-    """With no value left to the data."""
+    """Returns the config with a value for every setting that was left to the data."""
     lengths = np.minimum([len(example.tokens) for example in corpus.train], config.max_length)
     config = with_dev_size(config, corpus)
     config = encoder_class(config).budgeted(config, method.token_budget, lengths, corpus.paired)
     if config.supervise:
         config = config.with_defaults({"sparsity": marked_share(corpus, lengths)})
-    counts = []  # of the classes of a single label
+    counts = []  # the rows of each class, if there is a single label
     if not corpus.targets[0].name:
         counts = np.bincount(labels_of(corpus.train, corpus.targets)[:, 0]).tolist()
     config = with_competition(with_adjustment(config, corpus), corpus, lengths)

@@ -1,28 +1,28 @@
-"""Which method runs where none is named."""
+"""Chooses the method when none is named: the default model ("agent"), or AGR."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from agr_jax.settings.groups import FileSettings
 
-# The settings that the agent has. Giving one of them leaves it the method.
+# The settings that the default model also has. Giving one of them does not switch the method to AGR.
 _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
     *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
     *("agent_from", "ignore", "redact", "label_types"),
 }
-# An agent can be read by share too, but to train with a share is to ask for a model that selects first.
+# The default model can decode by share too, but a share in training asks for a model that selects first.
 _OF_SHARES = {"sparsity", "target_sparsity"}
 
 
 def of_players_alone(given: Mapping[str, Any]) -> list[str]:
-    """The settings that the agent has no use for. An empty text is no setting."""
+    """Lists the given settings that only trained players use. An empty string counts as not given."""
     return sorted(name for name in given.keys() - _COMMON - _OF_SHARES if given[name] != "")
 
 
 def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: str = "") -> str:
-    """`of_source` is the method of --agent_from."""
+    """Returns "agent" or "agr". `of_source` is the method of the run that --agent_from names."""
     if "finetune" in given or of_source == "agent":
         return "agent"
     is_own_data = (from_lists or given.get("train_file")) and not given.get("dataset")

@@ -30,7 +30,7 @@ _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
 class FixedDict(dict[str, Any]):
-    """A setting that is a dictionary, which is never changed. Unlike flax's, it needs no JAX."""
+    """A hashable dictionary for a setting, which is never changed. Unlike FrozenDict, it needs no JAX."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
@@ -42,13 +42,13 @@ class Setting:
     help: str = ""
     allowed: Range | None = None
     choices: Sequence[str] = ()
-    traced: bool = False  # an array inside the compiled step, so that a sweep can vmap over it
-    may_change: bool = False  # on resuming
+    traced: bool = False  # It is an array inside the compiled step, so a sweep can vmap over it.
+    may_change: bool = False  # It may be given another value when a run resumes.
     name: str = ""
     kind: Any = str
 
     def checked(self, value: Any) -> Any:
-        """The value as a plain Python one, or an AgrError."""
+        """Returns the value as a plain Python one, or raises an AgrError that names the flag."""
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         elif isinstance(value, np.generic):
@@ -65,14 +65,14 @@ class Setting:
         return self.kind(value)
 
     def parsed(self, value: Any) -> Any:
-        """`checked`, for a value that may still be text from a command line."""
+        """Like `checked`, but first parses a value that is still text from a command line."""
         if isinstance(value, str) and self.kind is not tuple:
             with suppress(KeyError, ValueError):
                 value = _TRUTH[value.lower()] if self.kind is bool else self.kind(value)
         return self.checked(value)
 
     def _listed(self, value: Any) -> tuple[str, ...]:
-        """In one string they stand as in a row of a CSV file. Their order does not count."""
+        """Returns the words sorted, since their order does not count. A string is split as a CSV row is."""
         if isinstance(value, str):
             value = [cell for row in csv.reader(value.splitlines(), skipinitialspace=True) for cell in row]
         given = [*value] if isinstance(value, Iterable) else [value]
@@ -89,17 +89,17 @@ class Setting:
 
 
 def setting(default: Any, help: str, allowed: Range | None = None, **traits: Any) -> Any:
-    """A field of a Group. Its annotation gives its kind, and `traits` are the other fields of Setting."""
+    """Declares a field of a Group. Its annotation gives its kind, and `traits` are Setting's other fields."""
     return field(default=default, metadata={"setting": Setting(default, help, allowed, **traits)})
 
 
 def number(default: float | None, help: str, allowed: Range = NOT_NEGATIVE) -> Any:
-    """A rate or a weight. It is traced, so compiled code cannot branch on it."""
+    """Declares a rate or a weight. It is traced, so compiled code cannot branch on it."""
     return setting(default, help, allowed, traced=True)
 
 
 def source(help: str) -> Any:
-    """Where data is. Files may move between two starts of a run: their contents are compared instead."""
+    """Declares where data is. It may change on resuming, since the files' contents are compared instead."""
     return setting("", help, may_change=True)
 
 
@@ -109,7 +109,7 @@ class Group:
 
     @classmethod
     def of(cls, config: object) -> Self:
-        """This group's settings alone."""
+        """Copies this group's settings out of a Config."""
         return cls(**{each.name: getattr(config, each.name) for each in fields(cls)})
 
     @classmethod

@@ -17,7 +17,7 @@ from agr_jax.settings.fields import (
     source,
 )
 
-NO_QUERY = "none"
+NO_QUERY = "none"  # the value of --query_column that turns queries off
 _COVERAGE = Range("above 0 and at most 1", lambda x: 0 < x <= 1)
 _WINDOW = Range("16 or more", lambda x: x >= 16)
 
@@ -58,7 +58,7 @@ class FileSettings(Group):
 
 @dataclass(frozen=True)
 class TextSettings(Group):
-    """From examples to arrays."""
+    """How examples become the arrays that the networks read."""
 
     keep_overlap: bool = setting(False, "Keep training texts that are also in the dev or the test set.")
     ignore: tuple = setting((), "WORD,WORD: words or phrases that the model never sees, in any letter case.")
@@ -73,7 +73,7 @@ class TextSettings(Group):
         POSITIVE,
     )
     embedding_size: int = setting(100, "Size of learned embeddings, without --vectors.", POSITIVE)
-    # Of labels that Python gave as numbers or booleans, by target. It is filled in when a run starts.
+    # Each target's label type, if Python gave numbers or booleans. It is filled in when a run starts.
     label_types: FixedDict = setting(FixedDict(), "", may_change=True)
     dev_examples: int = setting(1500, "Most dev texts that an evaluation reads.", POSITIVE)
 
@@ -96,7 +96,7 @@ class EncoderSettings(Group):
     )
     window: int = setting(None, "hf: the most pieces that are read at once. Default: the model's.", _WINDOW)
     sentences_apart: bool = setting(True, "hf: the generator reads each sentence by itself.")
-    architecture: FixedDict = setting(FixedDict(), "")  # hf: read from the model when a run starts
+    architecture: FixedDict = setting(FixedDict(), "")  # A transformer's is read when a run starts.
     hidden_size: int = setting(100, "GRU units a direction.", POSITIVE)
     dropout: float = setting(0.2, "Dropout before each linear head.", RATE)
     dtype: str = setting(
@@ -113,7 +113,7 @@ class EncoderSettings(Group):
 
     @property
     def pretrained_model(self) -> str:
-        """What follows hf:, or ""."""
+        """The model that --encoder names after `hf:`, or "" for any other encoder."""
         return self.encoder.removeprefix("hf:") if self.encoder.startswith("hf:") else ""
 
 
@@ -191,7 +191,7 @@ class DecoderSettings(Group):
 
 @dataclass(frozen=True)
 class AgentSettings(Group):
-    """The full-text classifier that is pretrained."""
+    """The settings of the agent: the full-text classifier that is trained before the players."""
 
     warm_start: bool = setting(False, "Start the encoders from a pretrained full-text classifier.")
     agent_steps: int = setting(None, "Of each full-text classifier. Default: by the data.", POSITIVE)

@@ -1,1 +1,1 @@
-"""Seeds by a grid of settings: the members, two ways to train them, and their summary."""
+"""A sweep trains a run, called a member, for each seed and each cell of a grid of settings."""

@@ -1,4 +1,4 @@
-"""A whole sweep: checks its members, trains them in the way that suits the machine, and sums them up."""
+"""Runs a whole sweep: checks its members, trains them as suits the machine, and summarises their scores."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ log = logging.getLogger("agr_jax")
 
 @dataclass(frozen=True)
 class Plan:
-    """How a sweep is run. These are flags of `agr sweep`, but for `set_up`, which each worker calls first."""
+    """How a sweep is run. The fields are flags of `agr sweep`, except `set_up`, which workers call first."""
 
     calibrate: str = "dev"
     shard: str = "0/1"
@@ -41,12 +41,12 @@ def _train(trainer: Trainer, members: Sequence[Member], plan: Plan) -> Failures:
     elif on_cpu and workers > 1 and not members[0].own:
         return train_in_workers(trainer, members, shared_out(cores, workers), plan.set_up)
     else:
-        most = 1  # one after another, here: an accelerator, or a Method object, belongs to one process
+        most = 1  # Members take turns in this process, since workers cannot share an accelerator or a Method.
     return {name: cause for stack in stacks_of(members, most) for name, cause in trainer.train(stack).items()}
 
 
 def _with_method_so_far(folder: RunFolder, members: Sequence[Member]) -> Sequence[Member]:
-    """Where no method is named, new members take that of the runs they join, so that the means are of one."""
+    """Makes members with no named method use AGR if the folder's runs do, so that a mean mixes no methods."""
     if any(member.own or "method" in member.config.given for member in members):
         return members
     found = {RunFolder(path).description().config.method for path in member_folders(folder.path)}
@@ -63,7 +63,7 @@ def sweep(
         raise AgrError(f"{folder.path} holds one run, not a sweep. Choose another --workdir.")
     ours = shard_of(_with_method_so_far(folder, members), plan.shard)
     check_calibrate(plan.calibrate)
-    for member in ours:  # so that a mistake shows now, not hours from now
+    for member in ours:  # All are checked first, so that a mistake does not show hours later.
         checked(with_method(member.config, member.own)[0])
     with folder.writing():
         folder.path.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.methods import Method
 from agr_jax.settings.fields import Setting
 
-_PLAIN = re.compile(r"[a-z0-9_.+-]{0,40}")  # lower case, since some disks take Aa and aa for one name
+_PLAIN = re.compile(r"[a-z0-9_.+-]{0,40}")  # Lower case only, since some disks take Aa for aa.
 
 
 class Member(NamedTuple):
@@ -22,7 +22,7 @@ class Member(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The same whatever the order of the flags, so that a command resumes however it is spelled."""
+        """Its folder's name. The flags are sorted, so that a command resumes whatever their order."""
         parts = [f"{flag}={_in_name(value)}" for flag, value in sorted(self.cell.items())]
         return ",".join([*parts, f"seed={self.config.seed}"])
 
@@ -56,7 +56,7 @@ def parse_grid(entries: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _axis(setting: Setting, values: Iterable[Any]) -> list[Any]:
-    """Checked values, each once."""
+    """Checks the values of one setting of the grid, and drops repeats."""
     if isinstance(values, str) or not isinstance(values, Iterable) or not (values := list(values)):
         raise AgrError(f"A sweep needs a list of one or more values for {setting.name}, not {values!r}.")
     return list(dict.fromkeys(map(setting.parsed, values)))
@@ -65,7 +65,7 @@ def _axis(setting: Setting, values: Iterable[Any]) -> list[Any]:
 def members_of(
     base: Config, seeds: Iterable[Any], grid: Mapping[str, Iterable[Any]], own: Method | None = None
 ) -> list[Member]:
-    """Seeds and numeric settings vary fastest, so that neighbours can share one program."""
+    """Lists a sweep's members. Seeds and traced settings vary fastest, so neighbours can share a program."""
     if "seed" in grid:
         raise AgrError(
             f"The seeds are not part of the grid. Give --seeds={','.join(map(str, grid['seed']))}."
@@ -75,7 +75,7 @@ def members_of(
     axes = {"method": _axis(SETTINGS["method"], grid["method"])} if "method" in grid else {}
     used = [own] if own else map(methods.asked_for, axes.get("method", [base.method]))
     options = {name: method.option(name) for method in used for name in method.options}
-    Config(**dict.fromkeys(grid.keys() - options.keys()))  # refuses a name that is no setting
+    Config(**dict.fromkeys(grid.keys() - options.keys()))  # This raises for a name that is no setting.
     declared = SETTINGS | options
     axes = {flag: _axis(declared[flag], values) for flag, values in grid.items() if flag != "method"} | axes
     flags = sorted(axes, key=lambda flag: (declared[flag].traced, flag))
@@ -87,13 +87,13 @@ def members_of(
         settings = {flag: cell[flag] for flag in cell if flag not in options} | {"options": chosen or None}
         members += [Member(cell, base.replace(**settings, seed=seed), own) for seed in seeds]
     if "method" not in axes and len({member.config.method for member in members}) > 1:
-        # A setting of trained players in one cell decides for all, so that the cells differ in that alone.
+        # If any cell's settings default to AGR, all cells use it, so that they differ in the grid alone.
         return [member._replace(config=member.config.replace(method="agr")) for member in members]
     return members
 
 
 def shard_of(members: Sequence[Member], shard: str) -> Sequence[Member]:
-    """Block I of N, counted from 0. The blocks' sizes differ by one at most."""
+    """Returns block I of N for the shard "I/N", counted from 0. The blocks' sizes differ by one at most."""
     match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
     index, count = map(int, match.groups()) if match else (0, 0)
     if index >= count:

@@ -1,4 +1,4 @@
-"""Trains and scores members in this process. Those that differ in numbers alone are one vmapped program."""
+"""Trains and scores members in this process. Those that differ only in traced settings are vmapped."""
 
 import logging
 import math
@@ -33,7 +33,7 @@ def _grouped(items: Iterable[_T], key: Callable[[_T], Any]) -> list[list[_T]]:
 
 
 def stacks_of(members: Sequence[Member], most: int) -> Iterator[list[Member]]:
-    """Members with the same static settings, in stacks of even size and of `most` at most."""
+    """Groups the members that have the same static settings into even stacks of at most `most`."""
     for alike in _grouped(members, lambda member: jax.tree.structure(member.config)):
         is_agent = alike[0].config.method == "agent" and not alike[0].own
         size = 1 if is_agent else math.ceil(len(alike) / math.ceil(len(alike) / most))
@@ -51,7 +51,7 @@ class Trainer:
     _loader: Loader = field(default_factory=Loader)
 
     def train(self, stack: Sequence[Member]) -> Failures:
-        """Takes each member from where it stands to its evaluation.json."""
+        """Trains or resumes each member, and writes its evaluation.json."""
         failures: Failures = {}
         with ExitStack() as locks:
             runs = []
@@ -63,7 +63,7 @@ class Trainer:
                     runs[-1].label = name
                     if runs[-1].finished:
                         log.info("%s is finished.", runs[-1])
-            # Folders keep their own settings where the command gives none, so they may yet differ.
+            # A resumed run keeps its stored settings where the command gives none, so a stack may split.
             for alike in _grouped(runs, _program_of):
                 with _failing(failures, [run.label for run in alike]):
                     train_alike(alike)
@@ -87,7 +87,7 @@ class Trainer:
 def _failing(failures: Failures, names: Sequence[str]) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # of any kind, a device out of memory for one: the other members go on
+    except Exception as error:  # Whatever fails, even a device's memory, the other members go on.
         expected = isinstance(error, AgrError)
         failures.update(dict.fromkeys(names, str(error) if expected else repr(error)[:300]))
         log.warning("%s failed: %s", " and ".join(names), error if expected else traceback.format_exc())

@@ -55,9 +55,9 @@ def _as_csv(rows: Sequence[Row]) -> bytes:
 
 
 def write_summary(workdir: Path, members: Sequence[Member], failed: Sequence[str] = ()) -> list[Row]:
-    """A row for each cell, from the members that have been scored so far, by any shard."""
+    """Writes summary.csv, with a row for each cell, from the members that any shard has scored so far."""
     written, path = b"", workdir / "summary.csv"
-    # It reads again after writing, since it may have replaced what a later shard wrote.
+    # Another shard may write at the same time, so the scores are read and written until they stay the same.
     while written != (written := _as_csv(rows := _rows(workdir, members, failed))):
         if address := address_of(path):
             with reaching(address) as store:

@@ -1,4 +1,4 @@
-"""Trains members in processes that are pinned to cores of their own: one run gains little from a second."""
+"""Trains members in processes that are pinned to their own cores, since one run gains little from two."""
 
 import os
 import re
@@ -16,9 +16,9 @@ from agr_jax.sweep.members import Member
 from agr_jax.sweep.stacks import Failures, Trainer
 from agr_jax.training.signals import Interrupted, raising_on_signals, stop_requests
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_BETWEEN_LOOKS = 0.2  # how often the sweep and its workers check for a request to stop
 
-_trainer: Trainer  # in a worker: it keeps the data from one member to the next
+_trainer: Trainer  # Each worker has one, which keeps the loaded data from one member to the next.
 
 
 def shared_out(cores: Sequence[int], workers: int) -> list[Sequence[int]]:
@@ -65,14 +65,14 @@ def train_in_workers(
 
 
 def _cause(error: BaseException) -> str:
-    status = re.search(r"\((-?\d+)\)\}", str(error))  # loky gives it in words only
+    status = re.search(r"\((-?\d+)\)\}", str(error))  # loky reports the exit status only in its message.
     ending = f"with status {status[1]}" if status else f"({error!r:.300})"
     return f"Its worker ended {ending}. If memory ran out, give fewer --workers."
 
 
 @contextmanager
 def _pinned(cores: Sequence[int]) -> Iterator[None]:
-    """A child inherits this thread's cores, so it is pinned before any library sizes a thread pool."""
+    """Pins this thread, so that a new child is pinned too before any library sizes its thread pool."""
     if not hasattr(os, "sched_setaffinity"):
         yield
         return
@@ -87,13 +87,13 @@ def _pinned(cores: Sequence[int]) -> Iterator[None]:
 def _begin(trainer: Trainer, set_up: Callable[[], None], stop: Any, sweep: int) -> None:
     def watch() -> None:
         while not stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
-            if os.getppid() != sweep:  # an orphan would keep its member's lock from the sweep that resumes
+            if os.getppid() != sweep:  # The sweep has died. Exiting frees the member's lock for the next one.
                 os._exit(1)
-        os.kill(os.getpid(), signal.SIGTERM)  # one that is training saves first
+        os.kill(os.getpid(), signal.SIGTERM)  # A member that is training saves before it stops.
 
     global _trainer
     _trainer = trainer
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes Ctrl-C on
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep handles Ctrl-C, and stops workers by `stop`.
     threading.Thread(target=watch, daemon=True).start()
     set_up()
 
