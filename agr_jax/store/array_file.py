@@ -1,4 +1,4 @@
-"""A model that training does not change, as one file in a run folder."""
+"""An .npz file in a run folder, which holds a part of the model that training does not change."""
 
 import zipfile
 from pathlib import Path

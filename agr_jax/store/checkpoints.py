@@ -28,9 +28,10 @@ from agr_jax.store.origin import Origin
 log = logging.getLogger("agr_jax")
 
 _NAME = re.compile(r"\d+-\w+-\d{9}")
-_HASH, _MODEL_HASH = "sha256", "sha256.model"  # of everything, and of what inference reads
-_KEPT = 2  # the latest, and one to fall back on
-_SECONDS_FOR_LATE_WRITES = 2
+_HASH = "sha256"  # the key of the hash of all arrays
+_MODEL_HASH = "sha256.model"  # the key of the hash of the arrays that inference reads
+_KEPT = 2  # checkpoints: the latest, and one to fall back on
+_SECONDS_FOR_LATE_WRITES = 2  # After a failed save, writes still in flight would make its folder again.
 
 
 class Checkpoint(NamedTuple):
@@ -40,16 +41,13 @@ class Checkpoint(NamedTuple):
     def nested(self) -> dict[str, Any]:
         return traverse_util.unflatten_dict(self.arrays, sep=".")
 
-    def tree(self, field: str) -> dict[str, Any]:
-        """The nested dictionaries under one field of the saved state."""
-        return self.nested().get(field, {})
-
     def weights(self) -> dict[str, Any]:
-        """Those that are evaluated, by group."""
-        return self.tree("frozen") | self.tree("average")
+        """The weights that inference uses, by group: the frozen ones, and the others' moving average."""
+        state = self.nested()
+        return state.get("frozen", {}) | state.get("average", {})
 
     def shaped_like(self, template: Any) -> Any:
-        """Raises a LookupError where it has no array of a leaf's name and shape."""
+        """Fills a pytree with the saved arrays. A leaf of another name or shape raises a LookupError."""
 
         def saved(path: Any, leaf: Any) -> np.ndarray:
             key = _key(path)
@@ -86,13 +84,14 @@ def _is_of_model(key: str) -> bool:
 
 
 def _read(path: Path, model_only: bool) -> dict[str, np.ndarray]:
-    """Orbax keeps each array in zarr's format, in one OCDBT store. Its own reader takes long to import."""
+    """Reads orbax's zarr arrays in their OCDBT store with tensorstore, since orbax is slow to import."""
     store = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{path}/"}}
     context, drivers = tensorstore.Context(), {".zarray": "zarr", "zarr.json": "zarr3"}
     keys = tensorstore.KvStore.open(store, context=context).result().list().result()
     listed = (key.decode().partition("/") for key in keys)
     found = {name: drivers[file] for name, _, file in listed if file in drivers}
-    if model_only and _MODEL_HASH in found:  # else only the hash of everything can vouch for it
+    # A checkpoint that lacks the model's own hash must be read whole, to check the hash of all arrays.
+    if model_only and _MODEL_HASH in found:
         found = {name: found[name] for name in found if _is_of_model(name) or name == _MODEL_HASH}
     opened = {
         name: tensorstore.open({"driver": driver, "kvstore": store | {"path": f"{name}/"}}, context=context)
@@ -103,8 +102,8 @@ def _read(path: Path, model_only: bool) -> dict[str, np.ndarray]:
 
 
 def _checkpointer() -> Any:
-    """One that waits for no other host: the first is the only writer."""
-    import orbax.checkpoint as ocp  # here, since reading needs none of it
+    """Returns a checkpointer that waits for no other host, since the first host is the only writer."""
+    import orbax.checkpoint as ocp  # It is slow to import, and reading does not need it.
 
     this_host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(this_host, {this_host}, f"host{this_host}")
@@ -114,7 +113,7 @@ def _checkpointer() -> Any:
 
 @cache
 def silence_abandoned_writes() -> None:
-    """For the commands. When one write fails, those still in flight each print a traceback as they end."""
+    """Hides the tracebacks that writes still in flight print after one has failed. Commands call it."""
     report = sys.unraisablehook
     sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
 
@@ -129,9 +128,10 @@ class Checkpoints:
     def save(
         self, name: str, checkpoint: Checkpoint, keep: Collection[str | None] = (), frozen_apart: bool = False
     ) -> None:
-        """Writes it, and only then removes those that are neither recent nor in `keep`.
+        """Writes a checkpoint, and only then removes those that are neither recent nor in `keep`.
 
-        With `frozen_apart`, the groups that its stage does not train are stored once for all of that stage.
+        With `frozen_apart`, the weights that the stage does not train are stored once for all its
+        checkpoints.
         """
         notes = json.dumps(checkpoint.notes | {"origin": self._origin.to_record})
         arrays = checkpoint.arrays | {"notes": np.frombuffer(notes.encode(), np.uint8)}
@@ -143,7 +143,7 @@ class Checkpoints:
                 self._write(self._frozen(name), frozen)
             self._write(self.directory / name, arrays)
         except (OSError, ValueError) as error:  # tensorstore reports a failed write as a ValueError
-            time.sleep(_SECONDS_FOR_LATE_WRITES)  # those still in flight would make the folder again
+            time.sleep(_SECONDS_FOR_LATE_WRITES)
             self.remove_unfinished()
             cause = re.search(r"No space left on device|Disk quota exceeded|File too large", str(error))
             raise AgrError(
@@ -152,7 +152,7 @@ class Checkpoints:
             ) from None
         for old in self.names()[:-_KEPT]:
             if old not in keep:
-                # Renamed first, so that a kill during the removal leaves no half of a checkpoint.
+                # It is renamed first, so that a kill during the removal leaves no half of a checkpoint.
                 shutil.rmtree((self.directory / old).rename(self.directory / f"{old}.removed-tmp"))
         for unused in {*self.directory.glob("*-frozen")} - {*map(self._frozen, self.names())}:
             shutil.rmtree(unused)
@@ -165,7 +165,7 @@ class Checkpoints:
             checkpointer.save(path, arrays, force=True)
 
     def load(self, name: str, model_only: bool = False) -> Checkpoint:
-        """With `model_only`, it has nothing that only training needs."""
+        """Reads a checkpoint and checks its hash. `model_only` leaves out what only training needs."""
         try:
             arrays = _read(self.directory / name, model_only)
             if self._frozen(name).exists():
@@ -173,13 +173,13 @@ class Checkpoints:
             recorded = arrays.pop(_HASH, arrays.pop(_MODEL_HASH, None))
             if recorded is None or not np.array_equal(recorded, _digest(arrays)):
                 raise ValueError("its contents do not match their hash")
-        except Exception as error:  # damage surfaces as many kinds, from tensorstore and json
+        except Exception as error:  # Damage makes tensorstore and json raise many kinds of error.
             raise AgrError(f"The checkpoint {self.directory / name} is damaged ({_brief(error)}).") from None
         notes = json.loads(arrays.pop("notes").tobytes())
         return Checkpoint({key: arrays[key] for key in arrays if _is_of_model(key) or not model_only}, notes)
 
     def latest(self, model_only: bool = False) -> tuple[str, Checkpoint] | None:
-        """The newest that is whole, or None where there are none at all. The folder must still fit it."""
+        """Returns the newest whole checkpoint, checked against the folder's files, or None if it has none."""
         names = self.names()
         for name in reversed(names):
             try:
@@ -196,7 +196,7 @@ class Checkpoints:
         return None
 
     def set_aside_after(self, name: str) -> None:
-        """Renames the damaged checkpoints that `latest` passed over, so that they count for nothing."""
+        """Renames the damaged checkpoints that `latest` passed over, so that `names` no longer lists them."""
         for later in self.names():
             if later > name:
                 shutil.rmtree(self.directory / f"{later}.damaged", ignore_errors=True)

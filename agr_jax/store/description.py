@@ -15,7 +15,8 @@ from agr_jax.core.facts import DataFacts
 from agr_jax.methods import BUILT_IN, Method, find
 from agr_jax.store import upgrade
 
-CONFIG_FILE, PACKING = "config.json", "agr_model"
+CONFIG_FILE = "config.json"
+PACKING = "agr_model"  # the key in config.json that only a model folder has
 
 
 def damaged(folder: Path, error: Exception) -> AgrError:
@@ -30,9 +31,9 @@ class Description:
     folder: Path = field(compare=False)
     config: Config
     facts: DataFacts
-    method_source: str = ""  # of a user's own method: package.module:NAME, or "python"
+    method_source: str = ""  # where a user's own method came from: package.module:NAME, or "python"
     version: int = upgrade.FORMAT_VERSION
-    packing: Mapping[str, Any] | None = None  # of a model folder, as store/model_folder.py has it
+    packing: Mapping[str, Any] | None = None  # what store/model_folder.py records; None for a run folder
 
     @classmethod
     def from_json(cls, recorded: Mapping[str, Any], folder: Path) -> "Description":
@@ -56,7 +57,7 @@ class Description:
         return {"format_version": self.version, **self.config.as_dict(), **about}
 
     def method(self, own: Method | None) -> Method:
-        """The run's method, which is `own` unless it is built in. Nothing is imported."""
+        """Returns the run's method: a built-in one, or the user's `own`. It never imports code."""
         name, source = self.config.method, self.method_source
         if own is None and (":" in source or name not in BUILT_IN):
             flag = source if ":" in source else "package.module:NAME"
@@ -67,7 +68,7 @@ class Description:
         return find(name, own)
 
     def check_weights(self, params: Params, method: Method) -> None:
-        """Refuses weights that are not those of the networks that it describes."""
+        """Refuses weights whose names, shapes or classes differ from those that config.json implies."""
         config = self.config.for_method(method)
         wanted = jax.eval_shape(lambda: method.initial_params(config, self.facts.sizes))
         made, saved = (

@@ -25,22 +25,23 @@ from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 
 log = logging.getLogger("agr_jax")
 
-_ARRAYS = ("judge", "baseline", "query_baseline", "ngrams", "sections", "agent", "tuning")
-FIRST_FILES = (VECTORS_FILE, ENCODER_FILE, WORDS_FILE)  # written before config.json
-MODEL_FILES = ("model.safetensors", "tokenizer.json", "README.md")  # of a model folder
-_SMALL_FILES = (CONFIG_FILE, "metrics.jsonl", "evaluation.json")
+_ARRAYS = ("judge", "baseline", "query_baseline", "ngrams", "sections", "agent", "tuning")  # .npz files
+FIRST_FILES = (VECTORS_FILE, ENCODER_FILE, WORDS_FILE)  # A new run writes these before config.json.
+MODEL_FILES = ("model.safetensors", "tokenizer.json", "README.md")  # the files of a model folder
+_SMALL_FILES = (CONFIG_FILE, "metrics.jsonl", "evaluation.json")  # fetched from a store on opening
+# config.json records the versions of these packages.
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 def _is_of_a_folder(name: str) -> bool:
-    """Whether a run or a saved model has such a file. A name from a store cannot lead out of the folder."""
+    """Whether a run or a saved model can have a file of this name. No such name leads out of the folder."""
     within = r"(checkpoints/\d+-\w+-(\d{9}|frozen)|tensorboard)(/[\w=,.-]*\w)+"
     plain = (*_SMALL_FILES, *FIRST_FILES, *MODEL_FILES, *(f"{each}.npz" for each in _ARRAYS))
     return name in plain or bool(re.fullmatch(within, name))
 
 
 class RunFolder:
-    """For an address, `path` is a local copy. It has all the files once `fetch` or `locked` is called."""
+    """A run folder. For a gs:// or s3:// address, `path` is a copy that `fetch` or `locked` completes."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if isinstance(path, str) and path.startswith("hf:"):
@@ -59,7 +60,7 @@ class RunFolder:
         self._described: Description | None = None
 
     def fetch(self, only: Collection[str] = ()) -> None:
-        """Brings a reader's copy up to date."""
+        """Brings the local copy of a folder on an object store up to date, unless this process writes it."""
         if self.address and not self._writer:
             Mirror(self.address, self.path, _is_of_a_folder).fetch(only)
             self._described = None
@@ -79,8 +80,8 @@ class RunFolder:
         ]
 
     def require_unused(self) -> None:
-        """For a folder with no config.json, whose files a new run would overwrite or adopt."""
-        # Beside the mark, the vocabulary is ours, left by a start that was killed.
+        """Refuses a folder that has no config.json, but has files that a new run would overwrite or adopt."""
+        # If `.starting` exists, the first files were left by a start that was killed, and may be replaced.
         words = () if self._starting.exists() else FIRST_FILES
         others = (self.path / name for name in (*words, ".judge"))
         for path in (self._metrics, self.checkpoints.directory, *self._array_files, *others):
@@ -93,7 +94,7 @@ class RunFolder:
 
     @contextmanager
     def starting(self) -> Iterator[None]:
-        """Around the steps that end by writing config.json. A start that fails takes its files back."""
+        """Wraps the steps that end by writing config.json. If they fail, their files are deleted."""
         if not self.exists():
             self.require_unused()
             self._starting.touch()
@@ -106,7 +107,7 @@ class RunFolder:
                 self._starting.unlink()
 
     def read_vocabulary(self) -> Vocabulary:
-        """Its sizes are checked here, which is all that format 1 allows. Checkpoints check its hashes."""
+        """Reads the vocabulary and checks its size. Checkpoints after format 1 also check its hashes."""
         vocabulary, sizes = Vocabulary.load(self.path), self.description().facts.sizes
         if vocabulary.vectors is None:
             name, fits = WORDS_FILE, len(vocabulary) == sizes.learned_words
@@ -118,14 +119,14 @@ class RunFolder:
         return vocabulary
 
     def remove_unfinished(self) -> None:
-        """What a process was writing when it was killed."""
+        """Deletes whatever a process was writing when it was killed."""
         self.checkpoints.remove_unfinished()
         for path in self.path.glob(f".*.{'[0-9a-f]' * 32}.partial"):
             path.unlink()
 
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
-        """Held by the one process that writes. The system lets go of it when that process dies."""
+        """Holds the lock of the one process that may write. The system frees it if that process dies."""
         read_at = self.path
         self._place(path_of(self.address, cache_dir() / "stores") if self.address else self.path)
         self.path.mkdir(parents=True, exist_ok=True)
@@ -154,7 +155,7 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Words a full disk, or a folder that cannot be written, for the user. Then it saves to the store."""
+        """Wraps a write: an OSError becomes an AgrError, and the result is uploaded to any object store."""
         try:
             yield
             if self._writer and self.exists():
@@ -172,13 +173,13 @@ class RunFolder:
         self._described = Description.from_json(recorded, self.path)
         if self.exists() and self._config.read_bytes() == content:
             return
-        if "calibrate" in (self.read_evaluation() or {}):  # a sweep's, and not one that the user saved
-            self._evaluation.unlink()  # it may be of fewer steps, or of another test file
+        if "calibrate" in (self.read_evaluation() or {}):  # A sweep wrote it, and not the user.
+            self._evaluation.unlink()  # Its scores may be of fewer steps, or of another test file.
         with atomic_write(self._config) as file:
             file.write(content)
 
     def description(self) -> Description:
-        """config.json, which is read once."""
+        """Returns what config.json says. The file is read only once."""
         if self._described is None:
             if not self.exists():
                 raise AgrError(f"{self.path} is not a run folder: it has no config.json. Check --workdir.")
@@ -192,7 +193,8 @@ class RunFolder:
     def read_metrics(self) -> list[dict[str, Any]]:
         text = self._metrics.read_text("utf-8", errors="replace") if self._metrics.exists() else ""
         try:
-            return [json.loads(line) for line in text.split("\n")[:-1]]  # a killed write has no line end
+            # What follows the last line break is dropped, since a killed write may have cut it short.
+            return [json.loads(line) for line in text.split("\n")[:-1]]
         except ValueError as error:
             raise AgrError(f"{self._metrics} is damaged ({error}). Mend or delete it.") from None
 
@@ -201,7 +203,7 @@ class RunFolder:
             file.writelines(json.dumps(line).encode() + b"\n" for line in lines)
 
     def read_evaluation(self) -> dict[str, Any] | None:
-        """The scores that a sweep stored, unless they are missing or damaged."""
+        """Returns the scores that a sweep stored, or None if they are missing or damaged."""
         try:
             scores = json.loads(self._evaluation.read_bytes())
         except (OSError, ValueError):

@@ -1,9 +1,10 @@
 """A run folder on an object store, and its local copy.
 
 A store has no locks and cannot rename a folder. So the run's files lie there under their own names, and
-`.turns/N` says which of them are whole. A turn can be created only once, and a job writes only while the last
-turn is its own: of two jobs, the one that saves first goes on, and a dead one holds nothing. In a zonal
-bucket a turn can be seen before it is written, and stays so if its job dies. Such a turn says nothing.
+numbered records called turns, in `.turns/N`, list which of them are whole. Each turn can be created only
+once, and a job writes only while the last turn is its own. So of two jobs the one that saves first goes on,
+and a dead job blocks nobody. In a zonal bucket a turn is visible before it is written, and stays unfinished
+if its job dies. Such a turn is skipped.
 """
 
 import json
@@ -24,11 +25,12 @@ from agr_jax.store.description import CONFIG_FILE
 
 log = logging.getLogger("agr_jax")
 
-_PATIENCE, _PAUSE = 600, 5  # seconds
-_STATE = ".turn"
+_PATIENCE = 600  # seconds for which a save is tried again during an outage
+_PAUSE = 5  # seconds between two tries
+_STATE = ".turn"  # the local file that remembers this job and its last turn
 _KEPT = "Earlier checkpoints are whole, and this machine keeps the last. Run the same command to resume."
 
-# `number`, `job`, each whole file's hash in `files`, and in `loose` the others that a job may have left.
+# A turn has its `number`, its `job`, the whole files' hashes in `files`, and leftovers to delete in `loose`.
 Turn = dict[str, Any]
 
 
@@ -38,7 +40,7 @@ def _hash(path: Path, *_: int) -> str:
 
 
 class Mirror:
-    """`is_ours` tells a run's files by their names. No other is read, written or deleted."""
+    """Keeps a store and a local copy alike. It touches only the files whose names pass `is_ours`."""
 
     def __init__(self, address: str, path: Path, is_ours: Callable[[str], bool]) -> None:
         self._address, self._path, self._is_ours = address, path, is_ours
@@ -53,7 +55,7 @@ class Mirror:
         return [name[start:] for name in store.find(f"{self._address}/{folder}")]
 
     def _last_turn(self, store: Any) -> Turn:
-        """A folder that was uploaded by other means has none."""
+        """Returns the last finished turn. A folder that was uploaded by hand has none, so one is made up."""
         names = sorted(self._names(store, ".turns/"), reverse=True)
         if not (found := next(filter(None, (_turn_in(store, f"{self._address}/{n}") for n in names)), None)):
             found = {"number": 0, "job": "", "files": dict.fromkeys(self._names(store, ""), ""), "loose": []}
@@ -78,7 +80,8 @@ class Mirror:
                             download(store, f"{self._address}/{name}", self._path / name)
                     except FileNotFoundError:
                         missing.add(name)
-                if not missing or self._last_turn(store) == self._turn:  # else a save has replaced them
+                # A file may be missing because a save replaced it meanwhile. The new turn is then fetched.
+                if not missing or self._last_turn(store) == self._turn:
                     break
         self._turn["files"] = {name: files[name] for name in files if name not in missing}
         for name in here.keys() - self._turn["files"].keys():
@@ -88,13 +91,14 @@ class Mirror:
                 folder.rmdir()
 
     def take(self) -> None:
-        """To write. What an outage kept from the store is sent now, unless another job has gone on since."""
+        """Starts writing. It sends what an outage held back, unless another job has saved since then."""
         state = self._path / _STATE
         left = json.loads(state.read_bytes()) if state.exists() else {}
         with reaching(self._address) as store:
             last = self._last_turn(store)
         if left and (last["job"] == left["job"] or last == left["turn"]):
-            shutil.rmtree(self._path / ".judge", ignore_errors=True)  # other hosts could not resume it
+            # A half-trained judge is deleted, since the job's other hosts could not resume it.
+            shutil.rmtree(self._path / ".judge", ignore_errors=True)
             self._job, self._turn = left["job"], last
             if (self._path / CONFIG_FILE).exists():
                 self.send()
@@ -110,7 +114,7 @@ class Mirror:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def leave(self) -> None:
-        """The copy stays only if it has what the store lacks."""
+        """Stops writing, and deletes the local copy unless it has something that the store lacks."""
         here, files = self._here(), self._turn.get("files", {})
         if all(name in files and files[name] in (digest, "") for name, digest in here.items()):
             self.clear()
@@ -121,7 +125,7 @@ class Mirror:
             file.write(json.dumps({"job": self._job, "turn": turn}).encode())
 
     def send(self) -> None:
-        """Waits out an outage."""
+        """Uploads the files that changed, and keeps trying during an outage."""
         files, deadline = self._here(), time.monotonic() + _PATIENCE
         with reaching(self._address) as store:
             while files != self._turn["files"]:
@@ -146,11 +150,11 @@ class Mirror:
         before = self._turn["files"]
         loose = {*before, *files, *self._turn["loose"]}
         self._next_turn(store, before, loose)
-        # The log goes first, as on a disk.
+        # metrics.jsonl goes first, as on a disk, so that it is never behind a checkpoint.
         for name in sorted(files, key=lambda name: name != "metrics.jsonl"):
             if files[name] != before.get(name):
                 content, address = (self._path / name).read_bytes(), f"{self._address}/{name}"
-                # A new file is only created, so that a displaced job's late upload replaces nothing.
+                # A new file is created conditionally, so a job that lost its turn cannot overwrite one.
                 if name in before or not _created(store, address, content):
                     self._require_turn(store)
                     store.pipe_file(address, content)
@@ -176,7 +180,7 @@ class Mirror:
         self._has_sent = True
 
     def _require_turn(self, store: Any) -> None:
-        """A later turn is this job's own if only the answer to its request was lost."""
+        """Raises if another job has a later turn. This job's own is adopted: only its reply was lost."""
         try:
             while not (later := _awaited_turn(store, self._turn_at(self._turn["number"] + 1))):
                 self._turn = self._turn | {"number": self._turn["number"] + 1}
@@ -192,7 +196,7 @@ class Mirror:
 
 
 def _turn_in(store: Any, address: str) -> Turn | None:
-    """None if it is unfinished."""
+    """Reads a turn, or returns None if it is unfinished."""
     content = store.cat_file(address)
     with suppress(ValueError):
         return json.loads(content)  # type: ignore[no-any-return]
@@ -200,7 +204,7 @@ def _turn_in(store: Any, address: str) -> Turn | None:
 
 
 def _awaited_turn(store: Any, address: str) -> Turn | None:
-    """A live job gets the time to finish it."""
+    """Like `_turn_in`, but waits once for a live job to finish writing the turn."""
     if turn := _turn_in(store, address):
         return turn
     time.sleep(_PAUSE)
@@ -210,7 +214,7 @@ def _awaited_turn(store: Any, address: str) -> Turn | None:
 def _created(store: Any, address: str, content: bytes) -> bool:
     try:
         store.pipe_file(address, content, mode="create")
-    except OSError:  # s3fs raises FileExistsError only for Amazon's own wording
+    except OSError:  # s3fs raises FileExistsError only if the server words the refusal as Amazon does.
         if store.isfile(address):
             return False
         raise

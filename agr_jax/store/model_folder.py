@@ -24,27 +24,28 @@ from agr_jax.text import hub
 from agr_jax.text.vocabulary import WORDS_FILE
 
 _WEIGHTS, _TOKENIZER, _CARD = MODEL_FILES
-_READ = (_WEIGHTS, _TOKENIZER, WORDS_FILE)
+_READ = (_WEIGHTS, _TOKENIZER, WORDS_FILE)  # the files that loading reads, beside config.json
 _TOKENIZER_KEY = "arrays.encoder.tokenizer"
 _PATHS = ("train_file", "dev_file", "test_file", "agent_from")
-# The baselines hold phrases of the training texts, and like the judge they serve scoring alone.
+# A saved model leaves these out: they serve only scoring, and the baselines hold phrases of training texts.
 _FOR_SCORING = ("judge", "baseline", "query_baseline")
+# The default model stacks these: the final fit first, then fits that left dev texts out.
 _WITH_FITS = tuple(f"arrays.{part}.{name}" for part in ("head", "ngrams") for name in ("weights", "bias"))
 
 
 def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # it knows both kinds of slash
+    return PureWindowsPath(path).name  # It splits at both kinds of slash.
 
 
 def _without_folders(source: str) -> str:
-    """A file, or hf: with a folder or a name on the Hub."""
+    """Strips the folders from a path, or from `hf:FOLDER`. A name on the Hub is kept whole."""
     model = source.removeprefix("hf:")
     is_on_hub = model != source and model[:1].isalnum() and model.count("/") < 2 and not {*model} & {*"\\:"}
     return source if is_on_hub else "hf:" * (model != source) + _file_name(model)
 
 
 def _described(description: Mapping[str, Any]) -> dict[str, Any]:
-    """With each file by its name alone."""
+    """Returns config.json for a saved model, in which each path is cut down to its file's name."""
     found = upgrade.settings(description)
     facts = dict(found["data"])
     found |= {name: _file_name(found[name]) for name in _PATHS} | {"data_dir": ""}
@@ -60,12 +61,12 @@ def _described(description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, str]]:
-    """The files that inference reads, and the few strings that stand among the arrays."""
+    """Returns the files that inference reads, and the few string arrays, which safetensors cannot hold."""
     is_agent, words = snapshot["description"]["method"] == "agent", dict(snapshot["vocabulary"])
     kept = {name: own for name, own in snapshot["arrays"].items() if is_agent or name not in _FOR_SCORING}
     parts = {"weights": snapshot["weights"], "dev": snapshot["dev"], "arrays": kept}
     arrays = flattened(parts | {"vectors": words.pop("vectors", None)})
-    # Without the dev texts' hashes, nothing reads what was fitted without those texts.
+    # The dev texts' hashes are left out, so the fits that served only those texts can go too.
     arrays |= {f"dev.calibration.{name}": np.zeros(0, np.uint64) for name in ("dev_keys", "dev_folds")}
     arrays |= {key: arrays[key][:1] for key in _WITH_FITS if is_agent}
     files = {_TOKENIZER: arrays.pop(_TOKENIZER_KEY).tobytes()} if _TOKENIZER_KEY in arrays else {}
@@ -76,7 +77,7 @@ def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, 
 
 
 def _require_ours(path: Path) -> None:
-    """A folder that is replaced may hold only what a save wrote, as it wrote it."""
+    """Refuses to replace a folder that holds anything but a saved model, or whose card was edited."""
     remedy = "Choose another folder, or move that away."
     try:
         written = {CONFIG_FILE: "", **json.loads((path / CONFIG_FILE).read_bytes())[PACKING]["files"]}
@@ -90,7 +91,7 @@ def _require_ours(path: Path) -> None:
 
 
 def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str]) -> None:
-    """`snapshot` has the fields of a Snapshot."""
+    """Writes a model folder. `snapshot` has the fields of a Snapshot, and `card` is its README.md."""
     files, strings = _contents(snapshot)
     files[_CARD] = card.encode(errors="replace")
     packing = {
@@ -108,7 +109,7 @@ def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str])
 def replace_folder(
     folder: str | os.PathLike[str], files: Mapping[str, bytes], require_ours: Callable[[Path], None]
 ) -> None:
-    """The folder appears whole, or stays as it was. `require_ours` vouches for one that is there."""
+    """Writes the folder whole or not at all. `require_ours` raises if the one there must not be replaced."""
     if is_address(folder) or str(folder).startswith("hf:"):
         raise AgrError(f"A model is saved to a local folder, not to {folder}. Upload that afterwards.")
     path = Path(folder).expanduser().resolve()
@@ -133,7 +134,7 @@ def replace_folder(
 
 
 def located(where: str | os.PathLike[str]) -> RunFolder:
-    """A run's or a model's folder. One on the Hub is fetched."""
+    """Opens a run's or a model's folder. One on the Hub is downloaded first."""
     if not (isinstance(where, str) and where.startswith("hf:")):
         return RunFolder(where)
     files = hub.ModelFiles.of(where.removeprefix("hf:"))
@@ -146,7 +147,7 @@ def located(where: str | os.PathLike[str]) -> RunFolder:
 
 
 def _needed(folder: RunFolder) -> dict[str, str]:
-    """The hash of each file that is read. config.json cannot name one of its own choice."""
+    """Returns the hash of each file to read. The names are fixed, so config.json cannot name another file."""
     try:
         files = (folder.description().packing or {})["files"]
         return {name: files[name] for name in _READ if name == _WEIGHTS or name in files}
@@ -155,7 +156,7 @@ def _needed(folder: RunFolder) -> dict[str, str]:
 
 
 def read(folder: RunFolder) -> dict[str, Any]:
-    """The fields of a Snapshot that config.json does not have."""
+    """Reads a model folder, and returns the fields of a Snapshot that do not come from config.json."""
     files, packing = {}, folder.description().packing or {}
     for name, digest in _needed(folder).items():
         path = folder.path / name

@@ -1,4 +1,4 @@
-"""What a checkpoint's weights belong with: the method, and the folder's words, vectors and encoder."""
+"""Ties a checkpoint's weights to the method and to the files that they were trained with."""
 
 import json
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE
 
-NGRAMS_FILE, ENCODER_FILE, SECTIONS_FILE = "ngrams.npz", "encoder.npz", "sections.npz"
-_OPTIONAL_FILES = (NGRAMS_FILE, ENCODER_FILE, SECTIONS_FILE)
+ENCODER_FILE = "encoder.npz"
+_OPTIONAL_FILES = ("ngrams.npz", ENCODER_FILE, "sections.npz")
 
 
 def foreign_file(path: Path) -> AgrError:
@@ -21,14 +21,14 @@ def foreign_file(path: Path) -> AgrError:
 
 
 class Origin:
-    """Each checkpoint records it, so that a file or a checkpoint from another run is noticed."""
+    """A run's method and file hashes. Each checkpoint records them, so that a foreign file is noticed."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     @cached_property
     def to_record(self) -> dict[str, str]:
-        """Empty for a judge, whose folder has only checkpoints."""
+        """The method and the hashes by file name. It is empty for a judge's folder, which has neither."""
         if not (self._folder / "config.json").exists() or not (self._folder / WORDS_FILE).exists():
             return {}
         has_vectors = json.loads((self._folder / WORDS_FILE).read_bytes())["has_vectors"]
@@ -37,7 +37,7 @@ class Origin:
         return {"method": self._method()} | {name: sha256(self._folder / name) for name in names}
 
     def check(self, recorded: Mapping[str, str]) -> None:
-        """Format 1 records nothing. A file that is missing is reported by whoever needs it."""
+        """Compares the folder with a record, which format 1 lacks. A missing file is reported elsewhere."""
         for path in (self._folder / name for name in (WORDS_FILE, VECTORS_FILE, *_OPTIONAL_FILES)):
             if path.name in recorded and path.is_file() and sha256(path) != recorded[path.name]:
                 raise foreign_file(path)

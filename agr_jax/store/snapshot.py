@@ -34,20 +34,20 @@ log = logging.getLogger("agr_jax")
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """It holds only Python's own types and NumPy's arrays, so that a later release can unpickle it."""
+    """A model as only Python's own types and NumPy's arrays, so that a later release can unpickle it."""
 
-    path: str  # of the folder that it came from
+    path: str  # the folder that it came from
     description: dict[str, Any]  # config.json
     lines: list[dict[str, Any]]  # metrics.jsonl
-    notes: dict[str, Any]  # of its checkpoint
+    notes: dict[str, Any]  # the notes of its checkpoint, such as the step
     vocabulary: dict[str, Any]  # the arguments of a Vocabulary
     weights: Params
     dev: dict[str, Any]  # what was fitted on the dev texts
-    arrays: dict[str, Any]  # as FixedParts or AgentParts has them
-    damage: str = ""  # why it cannot be scored, if it cannot
+    arrays: dict[str, Any]  # the parts that FixedParts or AgentParts reads
+    damage: str = ""  # the error from a damaged file that only scoring needs
 
     def explainer(self, own: Method | None) -> Explainer:
-        """`own` is the run's method, unless that is built in."""
+        """Builds the model in memory. `own` is the run's method, unless that is built in."""
         described = Description.from_json(self.description, Path(self.path))
         method, facts = described.method(own), described.facts
         config, redaction = described.config.for_method(method), Redaction.of(described.config)
@@ -62,7 +62,7 @@ class Snapshot:
         def references() -> Mapping[str, Scorer]:
             if self.damage:
                 raise AgrError(self.damage)
-            if "judge" not in self.arrays:  # it is from a model folder
+            if "judge" not in self.arrays:  # A model folder has no judge and no baseline.
                 return {}
             if "baseline" not in self.arrays and (refitted := upgrade.baseline(history)):
                 return parts.references | {"baseline": TfidfScorer(refitted, facts.targets)}
@@ -75,7 +75,7 @@ class Snapshot:
     def history(
         self, config: Config, facts: DataFacts, references: Callable[[], Mapping[str, Scorer]]
     ) -> History:
-        # Later files need no environments. For lists, `multi_label` said how to read them, and not a file.
+        # Files read after training need no environments, and a `multi_label` for lists does not fit them.
         files = replace(
             FileSettings.of(config),
             environment_column="",
@@ -89,7 +89,7 @@ class Snapshot:
 def agent_arrays(
     arrays: Mapping[str, Any], dev: Mapping[str, Any], notes: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """agent.npz, which is all of an agent. Since it is one file, it is whole or absent."""
+    """Returns the contents of agent.npz. The whole default model is that one file, so it is never partial."""
     return {**arrays, "dev": dev, "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
 
 
@@ -123,7 +123,7 @@ def _of_agent(folder: RunFolder) -> Snapshot:
 
 
 def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | None = None) -> Snapshot:
-    """Nothing is left on the disk to be read later."""
+    """Reads a run's or a model's folder whole, so that the model never needs the disk again."""
     if checkpoint not in ("last", "best"):
         raise AgrError(f"Unknown checkpoint {checkpoint!r}. Choose from: last, best.")
     folder.fetch()
@@ -152,7 +152,7 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
     }
     arrays = {name: folder.arrays(name).read() for name in needed if needed[name]}
     lines, damage = [], ""
-    try:  # a model explains without these
+    try:  # A model can explain without these files, so their damage is only raised when it is scored.
         lines = folder.read_metrics()
         to_score = {"judge": True, "baseline": described.version > 1, "query_baseline": facts.sizes.paired}
         arrays |= {name: folder.arrays(name).read() for name in to_score if to_score[name]}

@@ -1,4 +1,4 @@
-"""A folder of run folders, and which of them differ in their seed alone."""
+"""Finds the run folders of a sweep, and groups those that differ only in their seed."""
 
 import re
 from collections import defaultdict
@@ -22,9 +22,9 @@ def member_folders(workdir: Path) -> list[Path]:
 
 
 def by_cell(members: Iterable[Path]) -> list[tuple[str, list[Path]]]:
-    """Each cell's name and folders, lowest seed first.
+    """Returns the name and the folders of each cell of the grid, lowest seed first.
 
-    `agr sweep` names a folder after its cell of the grid. Others are grouped by their settings.
+    `agr sweep` names each folder after its cell. Folders with other names are grouped by their settings.
     """
     configs = {folder: RunFolder(folder).description().config for folder in members}
     groups = defaultdict(list)

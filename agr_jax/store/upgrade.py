@@ -28,8 +28,8 @@ from agr_jax.settings.groups import NO_QUERY
 
 log = logging.getLogger("agr_jax")
 
-FORMAT_VERSION = 4
-_OF_TUNING = {
+FORMAT_VERSION = 4  # the format that this release writes
+_OF_TUNING = {  # from the keys of today's training state to those of format 3's tuning.npz
     r"^(params|average)\.": "weights.",
     r".*\.mu\.": "means.",
     r".*\.nu\.": "squares.",
@@ -38,9 +38,9 @@ _OF_TUNING = {
 
 
 def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """Of config.json. A setting that came later is as it was without it, whatever a preset makes it now."""
+    """Upgrades config.json. A setting that the folder predates gets the value that it had in effect."""
     found = {"query_column": NO_QUERY, "balanced_epochs": False, "adjust": False, "redact": False, **recorded}
-    found["ignore"] = digests_of(found.get("ignore", ()))  # Format 3 has the words themselves.
+    found["ignore"] = digests_of(found.get("ignore", ()))  # Format 3 has the words, and not hashes.
     # Before format 4, a split kept only exact copies together.
     found["data"] = {"groups_copies": False, **found["data"]}
     if found.get("preset") and not found.get("method_source") and found["method"] in METHODS:
@@ -49,9 +49,9 @@ def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def state_key(key: str, stored: Mapping[str, Any]) -> str:
-    """Format 1 has no `frozen` in a checkpoint: it kept every group under `params` and `average`.
+    """Returns the name under which an older checkpoint stored the array that is now called `key`.
 
-    The default model's fine-tuning in format 3 has tuning.npz, with names of its own.
+    Format 1 has no `frozen`, and keeps those groups under `average`. Format 3's tuning.npz has its own names.
     """
     for pattern, name in _OF_TUNING.items() if "means.head" in stored else ():
         key = re.sub(pattern, name, key)
@@ -59,17 +59,17 @@ def state_key(key: str, stored: Mapping[str, Any]) -> str:
 
 
 def tuning_notes(stored: Mapping[str, Any], lines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """What a checkpoint would say of itself, for format 3's tuning.npz and the lines of its metrics."""
+    """Makes checkpoint notes for format 3's tuning.npz, which has none, from the lines of metrics.jsonl."""
     count = sum("loss" in line and line["step"] <= stored["step"] for line in lines)
     return {"stage_index": 0, "sums": {}, "summed_steps": 0, "metrics_lines": int(count)}
 
 
 def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any] | None:
-    """What a checkpoint has of that which was fitted on dev. None before the last stage.
+    """Returns what a checkpoint has fitted on the dev texts, or None if its last stage has not begun.
 
-    Formats 1 and 2 have a record for each label column, or one in all, and no folds. Format 1 has only the
-    table for tokens. A label's shift was part of its probability, and is now its threshold alone. Under
-    --decode=sufficient a blend's weights calibrate whole texts, so the rationales' temperature is dropped.
+    Formats 1 and 2 have no folds, so their values are copied to every fold. Format 1 has no table for
+    sentences, so that for tokens serves. A label's shift was part of its probability, and now moves only its
+    threshold. Under --decode=sufficient, the temperature that was fitted on rationales is dropped.
     """
     if not checkpoint.keys() & {"calibration", "targets"}:
         return checkpoint.get("dev")
@@ -86,7 +86,7 @@ def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any] | 
         }
 
     parts = fitted[0].get("weights", ())
-    is_of_rationales = "ngrams" in parts and "shifts" not in fitted[0]  # only `sufficient` has n-grams
+    is_of_rationales = "ngrams" in parts and "shifts" not in fitted[0]  # Only `sufficient` has n-grams.
     calibration = Calibration.neutral(targets)._replace(
         scales=in_every_fold(1 if is_of_rationales else [own.get("sharpness", 1) for own in fitted]),
         shifts=in_every_fold(fitted[0].get("shifts", 0)),
@@ -99,25 +99,25 @@ def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any] | 
 
 
 def with_dev_folds(dev: Mapping[str, Any]) -> dict[str, Any]:
-    """Before format 4, a dev text's fold went by its own hash, and was not stored."""
+    """Adds each dev text's fold. Before format 4 it was not stored, but followed from the text's hash."""
     calibration = dev["calibration"]
     return {**dev, "calibration": {"dev_folds": folds_of(calibration["dev_keys"]), **calibration}}
 
 
 def arrays(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Of an .npz file. In format 2, the sections of a single label count no target."""
+    """Upgrades an .npz file's arrays. Format 2 stores 0 targets for the sections of a single label."""
     return stored | {"targets": max(int(stored["targets"]), 1)} if name == "sections" else stored
 
 
 def same_vectors(one: str, other: str) -> bool:
-    """Of two `vectors_hash`. Formats 1 and 2 name a model on the Hub without its commit."""
+    """Compares two values of `vectors_hash`. Formats 1 and 2 name a model on the Hub without its commit."""
     shorter, longer = sorted((one, other), key=len)
     return shorter == longer or longer.startswith(f"{shorter}@")
 
 
 def baseline(history: History) -> Tfidf | None:
-    """Format 1 has none, so it is fitted again if the training files are as they were."""
-    # Here, since explaining needs no file reader.
+    """Fits the TF-IDF baseline that format 1 did not store, if the training files are unchanged."""
+    # These are imported late, so that loading a model imports no file reader.
     from agr_jax.data.corpus import load_corpus
     from agr_jax.data.spec import DataSpec, training_paths
 
@@ -138,7 +138,7 @@ def baseline(history: History) -> Tfidf | None:
 
 @contextmanager
 def unpacked_folder(packed: bytes) -> Iterator[Path]:
-    """An estimator that was pickled in format 2 holds its run folder as a zip file."""
+    """Unpacks the zipped run folder that an estimator pickled in format 2 holds."""
     with tempfile.TemporaryDirectory(prefix="agr-") as folder:
         zipfile.ZipFile(io.BytesIO(packed)).extractall(folder)
         yield Path(folder)
