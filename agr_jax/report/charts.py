@@ -13,12 +13,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 Series = Mapping[str, Sequence[tuple[float, float]]]  # name -> points
 
-# Stand-ins, which become the variables of style.css once the chart is drawn.
+# matplotlib draws in these stand-in colours, which are then replaced by the `_VARIABLES` of style.css.
 _INK, _GRID, *_LINES = _STAND_INS = [f"#00000{digit}" for digit in range(1, 7)]
 _VARIABLES = ("muted", "rule", "line-1", "line-2", "line-3", "line-4")
 # Lines differ in dashes and markers too, for readers who cannot tell the colours apart.
 _LOOKS = list(zip(_LINES, ("-", "--", ":", "-."), "os^D", strict=True))
-_MOST_MARKERS = 15
+_MOST_MARKERS = 15  # on one line
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -41,22 +41,22 @@ class Chart(NamedTuple):
 def _drawn(title: str, size: tuple[float, float], draw: Callable[[Any], None]) -> Chart:
     out = io.StringIO()
     with matplotlib.rc_context():
-        matplotlib.rcdefaults()  # the user's matplotlibrc would defeat the stand-ins
-        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": title})  # the salt keeps ids apart, and stable
+        matplotlib.rcdefaults()  # The user's matplotlibrc could bring in other colours.
+        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": title})  # The salt gives each chart its own ids.
         figure = Figure(size, layout="constrained")
         draw(figure.subplots())
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(out, format="svg", transparent=True, metadata=no_metadata)
     svg = "<svg" + out.getvalue().partition("<svg")[2]
     svg = re.sub(r' xmlns(:\w+)?="[^"]*"|(?<=<g) id="[^"]*"|<style.*?</style>', "", svg)
-    svg = re.sub(r"font-family: [^;\"]*;? ?", "", svg)  # so that the page's font is inherited
+    svg = re.sub(r"font-family: [^;\"]*;? ?", "", svg)  # The chart then inherits the page's font.
     for stand_in, variable in zip(_STAND_INS, _VARIABLES, strict=True):
         svg = svg.replace(f": {stand_in}", f": var(--{variable})")
-    return Chart(title, Markup(svg))  # matplotlib has escaped its text
+    return Chart(title, Markup(svg))  # matplotlib has already escaped the text in it.
 
 
 def lines(title: str, series: Series, across: str, fractions: bool = False) -> Chart:
-    """`across` is "step", or the name of a share. With `fractions`, y runs from 0 to 100%."""
+    """Draws a line chart. `across` names the x axis: "step", or a share. `fractions` sets y to 0 to 100%."""
 
     def draw(axes: Any) -> None:
         for (name, points), (colour, dashes, marker) in zip(series.items(), cycle(_LOOKS)):
@@ -77,7 +77,7 @@ def lines(title: str, series: Series, across: str, fractions: bool = False) -> C
 
 
 def spreads(title: str, groups: Mapping[str, tuple[float, float | None, Sequence[float]]]) -> Chart:
-    """A row of fractions for each name: their mean, a bar of ± one sd, and a tick for each."""
+    """Draws a row for each group of fractions: their mean, a bar of ± one sd, and a tick for each."""
 
     def draw(axes: Any) -> None:
         for row, (mean, deviation, values) in enumerate(groups.values()):

@@ -18,7 +18,8 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.report.text_views import Piece, class_of, pieces_of
 from agr_jax.scorers.networks import Generator
 
-_TEXTS_TRIED, _STEPS_SHOWN = 32, 3
+_TEXTS_TRIED = 32  # A guidance step is replayed on this many of the page's first texts.
+_STEPS_SHOWN = 3  # The page shows this many of those steps.
 
 
 class Action(NamedTuple):
@@ -47,13 +48,13 @@ def _action(result: Prediction, guidance: agr.Guidance, draw: int) -> Action:
 
 
 def steps(explainer: Explainer, results: Sequence[Prediction], target: int) -> list[Step]:
-    """Among the first texts, those where a span matters most. Nothing for a model without guidance."""
+    """Returns the steps in which a span has the largest attribution, or [] for a model without guidance."""
     runner = explainer.ranker.runner if isinstance(explainer.ranker, Generator) else None
     if not (runner and runner.method.trace and runner.config.guidance):
         return []
     limit, name = runner.config.max_length, explainer.targets[target].name
     chosen = [result for result in results if not result.mask[:limit].all()][:_TEXTS_TRIED]
-    # The ablations without an agent take the label as their target.
+    # The ablations that have no agent compute the reward from the label, so every text needs one.
     labels = [label if (label := class_of(each)) in each.classes else each.label for each in chosen]
     cut = [result.document.cut(limit) for result in chosen]
     documents = Documents(

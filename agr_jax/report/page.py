@@ -1,4 +1,4 @@
-"""What a report is asked to show, filling in its template, and writing it."""
+"""What all report pages share: the request for one, the rendering of its template, and its file."""
 
 import base64
 import hashlib
@@ -28,8 +28,8 @@ from agr_jax.report import sampling
 
 log = logging.getLogger("agr_jax")
 
-
-TEXTS_A_RUN, TEXTS_A_SWEEP = 1000, 50
+TEXTS_A_RUN = 1000  # the most texts that a run's page shows by default
+TEXTS_A_SWEEP = 50  # A sweep's page shows fewer, since it repeats each text for every cell of the grid.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Request:
     inputs: Callable[[Explainer], Iterable[Document]] | None = None  # shown in place of the test texts
 
     def test_examples(self, explainer: Explainer) -> list[Document]:
-        """No examples where the run has lost its test set or never had one, and the page can do without."""
+        """Loads the test set. If it is missing and the page can do without it, this warns and gives []."""
         try:
             return test_sets.load_examples(explainer, self.test_file, to_share=True)
         except AgrError as error:
@@ -49,16 +49,16 @@ class Request:
             return []
 
     def explained_inputs(self, explainer: Explainer) -> tuple[list[Result], int]:
-        """Those that are shown, and the number of all."""
+        """Explains the inputs that the page will show, and also returns the number of all inputs."""
 
         def documents() -> Iterator[Document]:
             for document in sampling.numbered(self.inputs(explainer) if self.inputs else ()):
-                # A file to explain is not read for several targets' labels.
+                # A file to explain has at most one label a row, which is of no use with several targets.
                 yield replace(document, label=None) if explainer.target_names else document
 
         places, total = sampling.by_label(documents(), self.most_texts)
         is_shown = np.isin(np.arange(total), places)
-        if explainer.calibrates_on_input:  # its threshold is found on all of them
+        if explainer.calibrates_on_input:  # Its threshold depends on all the inputs, so all are explained.
             return [*compress(explainer.stream(documents), is_shown)], total
         return [*explainer.stream(lambda: compress(documents(), is_shown))], total
 
@@ -72,7 +72,7 @@ def _percent(fraction: float | None) -> str:
 
 
 def render(template: str, **context: Any) -> str:
-    """Every value is escaped, and the page's own policy lets no other script run and nothing load."""
+    """Fills in a template. Values are escaped, and the page's security policy lets only filter.js run."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agr_jax.report"),
         autoescape=True,
@@ -90,7 +90,7 @@ def render(template: str, **context: Any) -> str:
 
 
 def html_path(path: str | os.PathLike[str]) -> Path:
-    """A slip in the name must not replace somebody's data."""
+    """Checks that --output names an HTML file, so that a slip in the name cannot replace somebody's data."""
     require_local(path, "--output")
     output = Path(path).expanduser()
     if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
@@ -99,7 +99,7 @@ def html_path(path: str | os.PathLike[str]) -> Path:
 
 
 def default_path(folder: Path) -> Path:
-    """Nobody named it, so it may only replace a page of ours."""
+    """Returns report.html in the folder. The user did not name it, so it may only replace agr's own page."""
     path = folder / "report.html"
     if path.is_file() and b"<footer>Made by agr_jax" not in path.read_bytes():
         raise AgrError(f"{path} is not a page that agr wrote. Move it, or choose another --output.")

@@ -9,19 +9,19 @@ from agr_jax.core.masks import spans_of
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.results import Prediction
 
-_PHRASES_A_CLASS = 10
-_PHRASE_LENGTHS = (2, 3, 4)
+_PHRASES_A_CLASS = 10  # the most that a page lists
+_PHRASE_LENGTHS = (2, 3, 4)  # in words
 # An English phrase that begins or ends in one of these is half of a thought. Negations are not among them.
 _JOINING_WORDS = (
     "a an the and or but of with to in on at for from as this it its i is was are were has had 's"
 )
 _JOINING = frozenset(_JOINING_WORDS.split())
-_TYPICAL = 2  # a phrase is listed if its class selects it this many times as often as the others do
-_SAME_PHRASE = 0.7  # a longer phrase replaces one inside it, if it accounts for this share of its texts
+_TYPICAL = 2  # A phrase is listed if its class selects it at this many times the other classes' rate.
+_SAME_PHRASE = 0.7  # A phrase is dropped if a longer one that contains it is selected this share as often.
 
 
 def _phrases(prediction: Prediction) -> Iterator[str]:
-    """Runs of a few selected words that no punctuation divides, and words that are selected alone."""
+    """Yields runs of a few selected words that no punctuation divides, or else a span's single words."""
     tokens = prediction.document.tokens
     for start, end in spans_of(prediction.mask & np.array([*map(is_word, tokens)], bool)):
         words = [token.lower() for token in tokens[start:end]]
@@ -31,7 +31,7 @@ def _phrases(prediction: Prediction) -> Iterator[str]:
 
 
 def top_phrases(predictions: Sequence[Prediction]) -> dict[str, list[tuple[str, int]]]:
-    """For each predicted class: its typical phrases, with the number of texts in which each is selected."""
+    """Returns each predicted class's typical phrases, with the number of texts in which each is selected."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     sizes, overall = Counter(prediction.label for prediction in predictions), Counter[str]()
     for prediction in predictions:

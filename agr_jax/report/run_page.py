@@ -20,8 +20,8 @@ from agr_jax.report import charts, guidance, sampling, text_views
 from agr_jax.report.page import Request, render
 from agr_jax.report.phrases import top_phrases
 
-_SPARSITIES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7)
-# Logged fractions that are read against each other. Every other key gets a chart of its own.
+_SPARSITIES = (0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7)  # the points of the F1 curve
+# These logged metrics share a chart, so that they can be compared. Every other gets a chart of its own.
 _CHECKS = {
     "Accuracy on dev, balanced": {
         "judge_rationale": "judge on the rationale",
@@ -55,7 +55,7 @@ def _series(lines: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> cha
 def _curves(
     lines: Sequence[Mapping[str, Any]], baseline: str
 ) -> tuple[list[charts.Chart], dict[str, list[charts.Chart]]]:
-    """The last stage's checks, and each stage's other curves, the last stage first."""
+    """Returns the last stage's charts of `_CHECKS`, and every stage's other charts, the last stage first."""
     checks: list[charts.Chart] = []
     stages = {}
     for stage in dict.fromkeys(line["stage"] for line in reversed(lines)):
@@ -74,7 +74,7 @@ def _curves(
 
 
 def f1_by_sparsity(explainer: Explainer, results: Sequence[Result], target: int) -> charts.Series:
-    """Micro F1 and its baselines on the marked texts, as the threshold falls."""
+    """Returns the curves of token F1 and its baselines against sparsity, on texts with human rationales."""
     each = (result.of(target) for result in results)
     marked = [
         (own.document, marks) for own in each if (marks := own.gold) is not None and not own.no_evidence
@@ -102,7 +102,7 @@ def _by_coverage(found: Mapping[str, Any]) -> charts.Chart | None:
 
 
 def _worst_first(found: Mapping[str, Any]) -> list[str]:
-    """The names of the targets, or of one target's classes, by label F1. Those that have none come last."""
+    """Sorts the names of the targets, or of one target's classes, by label F1. Those without come last."""
 
     def f1(own: Mapping[str, Any]) -> float:
         if "targets" in found:
@@ -114,7 +114,7 @@ def _worst_first(found: Mapping[str, Any]) -> list[str]:
 
 
 def _settings(config: Any) -> dict[str, Any]:
-    """A page gets passed around, so it tells nothing of its author's folders."""
+    """Returns the settings to show. Paths lose their folders, because a page gets passed around."""
     settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {}, ())}
     settings |= {"ignore": f"a list of {len(config.ignore)}"} if config.ignore else {}
     for name in ("architecture", *(of_players_alone(settings) if config.method == "agent" else ["finetune"])):
@@ -138,7 +138,7 @@ def _phrases(explainer: Explainer, results: Sequence[Result]) -> dict[str, list[
 
 
 def run_page(explainer: Explainer, request: Request, examples: Sequence[Document] | None = None) -> str:
-    """`examples` are scored in place of the run's test set."""
+    """Renders the page. `examples`, if given, are scored in place of the run's test set."""
     examples = request.test_examples(explainer) if examples is None else examples
     history, target = explainer.history, explainer.only_target
     results = scores.read(explainer, examples) if examples else []

@@ -1,4 +1,4 @@
-"""Which texts a page shows, where there are too many. Files are often sorted, so the first would not do."""
+"""Chooses which texts a page shows. The first ones would not do, since files are often sorted."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -17,10 +17,10 @@ def _in_turns(*queues: Sequence[int]) -> Iterator[int]:
 
 
 def _places(classes: Sequence[Sequence[Hashable]], errors: np.ndarray, most: int) -> list[int]:
-    """The classes take turns, the worst first. Each gives by turns its surest error and a random other text.
+    """Picks texts from the classes in turn, worst class first, alternating sure errors with random others.
 
     Args:
-        classes: each text's. One that has several goes by the rarest.
+        classes: each text's classes. A text that has several counts under the rarest.
         errors: the probability that the model gave to each text's wrong answer, or 0.
     """
     sizes, members = Counter(chain.from_iterable(classes)), defaultdict(list)
@@ -35,13 +35,13 @@ def _places(classes: Sequence[Sequence[Hashable]], errors: np.ndarray, most: int
 
 
 def by_label(documents: Iterable[Document], most: int) -> tuple[list[int], int]:
-    """The places of the texts to show, chosen before any model has read them, and the number of all."""
+    """Returns the indices of the texts to show, chosen by their labels alone, and the number of texts."""
     classes = [each.classes for each in documents]
     return _places(classes, np.zeros(len(classes)), most), len(classes)
 
 
 def by_outcome(results: Sequence[Result], most: int) -> list[int]:
-    """The places of the texts to show. One without a label goes by its prediction."""
+    """Returns the indices of the texts to show, errors first. An unlabelled text counts as its prediction."""
     classes, errors = [], np.zeros(len(results))
     for place, result in enumerate(results):
         each = [(target, class_of(own) or own.label, own) for target, own in told_of(result).items()]
@@ -51,5 +51,5 @@ def by_outcome(results: Sequence[Result], most: int) -> list[int]:
 
 
 def numbered(documents: Iterable[Document]) -> Iterator[Document]:
-    """A text without an id gets its number among all, by which it can be found once others are left out."""
+    """Gives each text that has no id its row number, so that it can still be found in a sample."""
     return (each if each.id else replace(each, id=str(n)) for n, each in enumerate(documents, 1))

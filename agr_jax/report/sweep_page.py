@@ -50,7 +50,7 @@ class Cell(NamedTuple):
     evaluations: list[dict[str, Any]]
 
     def spread(self, key: str | tuple[str, str]) -> Spread | None:
-        """Of a score, or of a target and its score."""
+        """Returns the mean and deviation over seeds of a score, or of a (target, score) pair."""
         target, score = ("", key) if isinstance(key, str) else key
         found = (each.get("targets", {}).get(target, {}) if target else each for each in self.evaluations)
         values = [own[score] for own in found if own.get(score) is not None]
@@ -58,7 +58,7 @@ class Cell(NamedTuple):
 
 
 def _explained(explainer: Explainer, request: Request) -> tuple[list[Result], int]:
-    """The texts to show, and the number of all. They go by their labels, so that all runs show the same."""
+    """Explains the texts to show, and counts all. They are chosen by label, so every run shows the same."""
     if request.inputs:
         return request.explained_inputs(explainer)
     examples = [*sampling.numbered(request.test_examples(explainer))]
@@ -66,7 +66,7 @@ def _explained(explainer: Explainer, request: Request) -> tuple[list[Result], in
     shown = [examples[place] for place in places]
     if not explainer.calibrates_on_input:
         return scores.read(explainer, shown), total
-    wanted = {(each.id, each.text) for each in shown}  # its threshold is found on all of them
+    wanted = {(each.id, each.text) for each in shown}  # The threshold needs all texts, so all are read.
     return [x for x in scores.read(explainer, examples) if (x.document.id, x.document.text) in wanted], total
 
 
@@ -77,7 +77,7 @@ def sweep_page(
     rescore: bool = False,
     calibrate: str | None = None,
 ) -> str:
-    """Takes each run's stored scores unless `rescore`. Without `calibrate`, texts are read as those were."""
+    """Renders the page from each run's stored scores, unless `rescore` or another `calibrate` is given."""
     scored, left_out, asked = {}, {}, {}
     for folder in folders:
         try:

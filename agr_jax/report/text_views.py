@@ -1,4 +1,4 @@
-"""Texts as a page shows them: cut into pieces by who selected what."""
+"""Cuts texts into the pieces that a page highlights, by which target or person selected each."""
 
 from collections.abc import Mapping
 from itertools import compress, pairwise
@@ -15,8 +15,8 @@ from agr_jax.inference.results import Prediction, Result
 class Piece(NamedTuple):
     text: str
     within: list[int]  # the targets whose rationales it is in
-    opening: list[int]  # of these, those whose span starts here
-    marked: bool  # by a person
+    opening: list[int]  # those of `within` whose span starts at this piece
+    marked: bool  # whether a person marked it
     against: list[int]  # the targets whose verdicts it speaks against
 
 
@@ -38,12 +38,12 @@ class TextView(NamedTuple):
     query: str | None
     pieces: list[Piece]
     verdicts: dict[int, Verdict]  # by target; for multi-label data, of the labels that are predicted or given
-    classes: list[str]  # what the page's filter finds it by
+    classes: list[str]  # the values that the page's filter by class matches
     abstains: bool = False
 
     @property
     def errors(self) -> list[str]:
-        """What the filter finds it by, too."""
+        """The values that the page's filter by outcome matches, such as "wrong" or "abstains"."""
         each = self.verdicts.values()
         found = ["wrong"] if any(own.wrong for own in each) else ["right"] * any(own.label for own in each)
         return (
@@ -56,10 +56,10 @@ class TextView(NamedTuple):
 def pieces_of(
     document: Document, masks: Mapping[int, np.ndarray], against: Mapping[int, np.ndarray] | None = None
 ) -> list[Piece]:
-    """The whole text, in runs of characters that look alike."""
+    """Cuts the whole text into runs of characters that are highlighted alike."""
     text, offsets = document.text, document.offsets
     each, count = [*masks.values(), *(against or {}).values()], 1 + len(masks)
-    looks = np.zeros((len(text) + 1, 1 + len(each)), bool)  # the last row stands before the first character
+    looks = np.zeros((len(text) + 1, 1 + len(each)), bool)  # The extra row is `looks[-1]`, before the text.
     for column, spans in enumerate((document.rationale or (), *map(spans_of, each))):
         for start, end in spans:
             looks[offsets[start][0] : offsets[end - 1][1], column] = True
@@ -75,13 +75,13 @@ def pieces_of(
 
 
 def class_of(prediction: Prediction) -> str | None:
-    """The row's own label, spelled as the class that it names if there is one."""
+    """Returns the row's own label, spelled as the model's class of that name if there is one."""
     label = prediction.document.label
     return label and next((name for name in prediction.classes if name.casefold() == label.casefold()), label)
 
 
 def _verdict(prediction: Prediction) -> Verdict:
-    gold = None if prediction.no_evidence else prediction.gold  # as in the scores
+    gold = None if prediction.no_evidence else prediction.gold  # The scores skip such texts too.
     f1 = None if gold is None else metrics.token_scores([prediction.mask], [gold])["f1"]
     return Verdict(
         class_of(prediction),
@@ -94,7 +94,7 @@ def _verdict(prediction: Prediction) -> Verdict:
 
 
 def told_of(result: Result) -> dict[int, Prediction]:
-    """By target. Of the labels of multi-label data, only those that are predicted or given."""
+    """Returns the predictions by target. Multi-label data keeps only the labels predicted or given."""
     each = {target: result.of(target) for target in sorted(result.rationales)}
     return {
         a: own for a, own in each.items() if not result.lists_labels or YES in (own.label, own.document.label)
@@ -102,7 +102,7 @@ def told_of(result: Result) -> dict[int, Prediction]:
 
 
 def view_of(number: int, result: Result, target: int | None) -> TextView:
-    """With one target's rationale and people's marks, or with None every target's rationale."""
+    """Shows one target's rationale beside the human one, or every target's rationale if `target` is None."""
     each = told_of(result) if target is None else {target: result.of(target)}
     names = result.explainer.target_names
     verdicts = {place: _verdict(own) for place, own in each.items()}

@@ -11,14 +11,14 @@ _TAG = "rationale"
 
 
 def _own(result: Result) -> dict[str, str]:
-    """The text, its query, and the row's id under a name that the tools leave alone."""
+    """Returns the text, its query, and the row's id under a key that the tools do not overwrite."""
     example = result.document
     own = {"text": result.document.text, "query": example.query, "source_id": example.id}
     return {name: value for name, value in own.items() if value is not None}
 
 
 def _places(result: Result) -> list[tuple[int, int, str]]:
-    """Each span is tagged with its target, where there are several."""
+    """Returns each span's character offsets and its tag, which is its target's name if there are several."""
     return [(*place, name or _TAG) for name, own in result.shown().items() for place in own.places()]
 
 
@@ -29,9 +29,9 @@ def _choices(result: Result) -> dict[str, list[str]]:
 
 
 def write_doccano(results: Iterable[Result], out: TextIO) -> None:
-    """For a project of the kind "Intent Detection and Slot Filling", the one with both classes and spans."""
+    """Writes for a doccano project of the kind "Intent Detection and Slot Filling": classes and spans."""
     for result in results:
-        units = utf16_offsets(result.document.text)  # doccano counts as the browser does
+        units = utf16_offsets(result.document.text)  # doccano counts UTF-16 units, as a browser does.
         entities = [[units[start], units[end], tag] for start, end, tag in _places(result)]
         cats = [
             f"{name}: {label}" if name else label for name, each in _choices(result).items() for label in each
@@ -40,7 +40,7 @@ def write_doccano(results: Iterable[Result], out: TextIO) -> None:
 
 
 def write_label_studio(results: Iterable[Result], out: TextIO) -> None:
-    """An array of tasks with predictions. docs/judging.md has the labelling setup that they fit."""
+    """Writes an array of tasks with predictions. docs/judging.md has the labelling setup that they fit."""
     out.write("[")
     for number, result in enumerate(results):
         text = result.document.text

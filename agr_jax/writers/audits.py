@@ -1,4 +1,4 @@
-"""An audit for a terminal, and for a spreadsheet."""
+"""Writes an audit's findings as a summary for a terminal, and as a CSV for a spreadsheet."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from agr_jax.data.formats.own_tables import inert
 from agr_jax.writers.lines import added_names, own_cells
 
 _COLUMNS = ("audit_score", "audit_suggests", "audit_evidence", "audit_copies")
-_SHOWN = 5
+_SHOWN = 5  # findings of each kind that the summary lists
 
 
 def _short(text: object, most: int = 70) -> str:
@@ -58,7 +58,7 @@ def summary(found: Mapping[str, Any]) -> Iterator[str]:
 
 
 def write_rows(path: Path, rows: Sequence[tuple[Document, int | None]], found: Mapping[str, Any]) -> None:
-    """Every row in its order. Each has its place among the examples, or None."""
+    """Writes every row with the audit's columns. Each comes with its index among the examples, or None."""
     issues: dict[int | None, list[Any]] = {}
     for issue in found["label_issues"]:
         issues.setdefault(issue["row"], []).append(issue)
@@ -71,7 +71,7 @@ def write_rows(path: Path, rows: Sequence[tuple[Document, int | None]], found: M
     }
     columns = [*{name: None for row, _ in rows for name in row.cells or ()}]
     with atomic_write(path) as file:
-        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")  # Excel needs the mark
+        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")  # Excel needs the BOM.
         writer = csv.writer(text)
         writer.writerow(map(inert, [*columns, *added_names(columns, _COLUMNS)]))
         for row, place in rows:

@@ -18,7 +18,7 @@ from agr_jax.inference.results import Prediction, Result
 
 _ADDED_COLUMNS = ("predicted_label", "probability", "reasons")
 
-_json = json.JSONEncoder(check_circular=False).encode  # ASCII only, so no control code reaches a terminal
+_json = json.JSONEncoder(check_circular=False).encode  # It writes ASCII, so no control code escapes.
 
 
 def write_text(results: Iterable[Result], out: TextIO, colour: bool) -> None:
@@ -27,7 +27,7 @@ def write_text(results: Iterable[Result], out: TextIO, colour: bool) -> None:
 
 
 def _listed(values: np.ndarray) -> str:
-    """As JSON. Printing numbers is slow, and the tokens of a span share theirs."""
+    """Formats an array as JSON. Printing floats is slow, so each run of equal values is printed once."""
     edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
     runs = (f"{values.item(start)!r}, " * (end - start) for start, end in pairwise(edges) if end)
     return f"[{''.join(runs)[:-2]}]"
@@ -47,7 +47,7 @@ def write_jsonl(results: Iterable[Result], out: TextIO) -> None:
 
 
 def write_eraser(results: Iterable[Result], out: TextIO) -> None:
-    """The `--results` file of ERASER's scorer, a line a target. A row without an id gets its number."""
+    """Writes the `--results` file of ERASER's scorer, with a line for each text and target."""
     for number, result in enumerate(results, 1):
         name = result.document.id or str(number)
         for target, own in result.shown().items():
@@ -72,13 +72,11 @@ def _by_document(result: Prediction, name: str) -> Iterator[dict[str, Any]]:
 
 
 def our_columns(explainer: Explainer) -> dict[str, str]:
-    """The names of `added_cells`, and their types in Parquet."""
+    """Returns the names of the columns that `added_cells` fills, with their types in Parquet."""
     targets = explainer.target_names if explainer.only_target is None else ()
     if targets and explainer.multi_label:
-        found, more = (
-            dict.fromkeys(("predicted_labels", "probabilities", "reasons"), "string"),
-            ["reasons_against"],
-        )
+        found = dict.fromkeys(("predicted_labels", "probabilities", "reasons"), "string")
+        more = ["reasons_against"]
     else:
         names = [(f"predicted_{name}", f"{name}_probability", f"{name}_reasons") for name in targets]
         kinds = ("string", "double", "string")
@@ -92,7 +90,7 @@ def our_columns(explainer: Explainer) -> dict[str, str]:
 
 
 def added_names(taken: Sequence[str], ours: Iterable[str]) -> list[str]:
-    """Our columns never hide the user's, even in a file that was explained before."""
+    """Prefixes the added columns with `agr_` until none has the name of one of the user's."""
     prefix, folded = "", {name.strip().casefold() for name in taken}
     while any((prefix + name).casefold() in folded for name in ours):
         prefix += "agr_"
@@ -100,7 +98,7 @@ def added_names(taken: Sequence[str], ours: Iterable[str]) -> list[str]:
 
 
 def own_cells(document: Document, columns: Sequence[str]) -> list[str]:
-    """A text that came from no file has the columns `query` and `text`."""
+    """Returns the row's original cells. A text that came from no file has the columns `query` and `text`."""
     typed = {"query": document.query or "", "text": document.text}
     cells = typed if document.cells is None else document.cells
     return [cells.get(name, "") for name in columns]
@@ -136,7 +134,7 @@ def added_cells(result: Result) -> list[str | float]:
 def write_csv(
     results: Iterable[Result], out: TextIO, columns: Sequence[str], ours: Iterable[str] = _ADDED_COLUMNS
 ) -> None:
-    """Each row's own `columns`, then ours."""
+    """Writes each row's original `columns`, followed by the added ones."""
     writer, is_terminal = csv.writer(out), out.isatty()
 
     def write(cells: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from agr_jax.inference.history import History
 
 
 def _text(name: object) -> str:
-    """A user's word, which must not pass for Markdown or HTML."""
+    """Escapes a name from the user's data, so that it is not read as Markdown or HTML."""
     return re.sub(r"[!-/:-@[-`{-~]", r"\\\g<0>", printable(str(name)))
 
 
@@ -23,10 +23,8 @@ def _classes(explainer: Explainer, history: History) -> Iterator[tuple[str, str]
     for name, classes, counts, _ in history.facts.targets:
         each = [*zip(classes, counts, strict=True)]
         for label, count in each[1:] if explainer.multi_label else each:
-            yield (
-                _text(name if explainer.multi_label else f"{name}: {label}" if name else label),
-                f"{count:,}",
-            )
+            shown = name if explainer.multi_label else f"{name}: {label}" if name else label
+            yield _text(shown), f"{count:,}"
 
 
 def _limits(explainer: Explainer, history: History) -> Iterator[str]:

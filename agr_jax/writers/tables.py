@@ -1,4 +1,4 @@
-"""Workbooks and Parquet files with our columns added. An input of the same kind is kept as it is."""
+"""Writes workbooks and Parquet files. An input of the same format is copied, with the columns added."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +10,9 @@ from agr_jax.data.formats.files import Source
 from agr_jax.inference.results import Result
 from agr_jax.writers.lines import added_cells, added_names, own_cells
 
-_EXCEL_CHARACTERS, _EXCEL_ROWS = 32_767, 2**20
-# What XML cannot hold or would alter, and an underscore that would be taken for such an escape.
+_EXCEL_CHARACTERS = 32_767  # the most that Excel allows in a cell
+_EXCEL_ROWS = 2**20  # the most that Excel allows in a sheet
+# Excel writes these as `_xHHHH_`: what XML cannot hold or would alter, and a `_` that looks like that escape.
 _ESCAPED_IN_EXCEL = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -46,7 +47,7 @@ def _extend(sheet: Any, results: Iterable[Result], source: Source, ours: Iterabl
     for result in results:
         record = result.document
         _put(sheet, record.line, free, added_cells(result))
-        for name in source.columns.text:  # it was explained as a text, so it must not run as a formula
+        for name in source.columns.text:  # A cell that was explained as a text must not run as a formula.
             if sheet.cell(record.line, column := first + source.names.index(name)).data_type == "f":
                 _put(sheet, record.line, column, own_cells(record, [name]))
 
