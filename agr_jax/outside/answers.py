@@ -1,4 +1,4 @@
-"""Asking a user's function about strings: in batches, each string once, and with its answers checked."""
+"""Asks a user's function about strings: in batches, each string once, and with its answers checked."""
 
 import hashlib
 import sys
@@ -12,21 +12,23 @@ from tqdm import tqdm
 
 from agr_jax.core.errors import AgrError
 
-_TEXTS_A_CALL, _CHARACTERS_A_CALL = 1024, 2**21
-_REMEMBERED_BYTES, _BYTES_AN_ANSWER = 2**25, 250
-_LEAST_LOG = np.log(1e-9)  # Below this, log-probabilities are squeezed together, so that 0 has one too.
-_LOWEST_LOG = -1e4
-_ROUNDING = 0.02  # by which a row of probabilities may miss 1
+_TEXTS_A_CALL = 1024  # the most texts that the function is given at once
+_CHARACTERS_A_CALL = 2**21  # It is called sooner if the waiting texts reach this length in all.
+_REMEMBERED_BYTES = 2**25  # the size to which the cache of answers is cut back
+_BYTES_AN_ANSWER = 250  # what an entry of that cache is taken to cost, beside its numbers
+_LEAST_LOG = np.log(1e-9)  # Log-probabilities below this are compressed, so that 0 has a moderate one.
+_LOWEST_LOG = -1e4  # A language model's log-probability is clipped here, so that it is finite.
+_ROUNDING = 0.02  # A row of probabilities may miss a sum of 1 by this much.
 
 
 class Answers:
-    """`check` takes the strings and what `function` made of them, and gives a row of floats for each."""
+    """A user's function with a cache. `check` turns the strings and its output into a row for each."""
 
     def __init__(
         self, function: Callable[[list[str]], Any], check: Callable[[list[str], Any], np.ndarray]
     ) -> None:
         self._function, self._check = function, check
-        self._known: dict[bytes, np.ndarray] = {}  # by digest, and the latest used last
+        self._known: dict[bytes, np.ndarray] = {}  # by the string's hash, least recently used first
         self._bar: Any = None
 
     def __call__(self, texts: Iterable[str]) -> np.ndarray:
@@ -52,14 +54,14 @@ class Answers:
             self._bar.update(len(new))
 
     def forget_oldest(self) -> None:
-        """For memory to stay flat. Between searches only, since a search counts on its answers."""
+        """Trims the cache. Call it only between searches, since a search needs its earlier answers."""
         each = _BYTES_AN_ANSWER + sum(answer.nbytes for answer in islice(self._known.values(), 1))
         for key in [*islice(self._known, max(0, len(self._known) - _REMEMBERED_BYTES // each))]:
             del self._known[key]
 
     @contextmanager
     def showing_progress(self, most: int | None = None) -> Iterator[None]:
-        """Of work that takes over two seconds. A log file gets a line now and then."""
+        """Shows a progress bar after two seconds. In a log file, it is updated only every ten seconds."""
         seconds = 0.5 if sys.stderr.isatty() else 10
         self._bar = tqdm(None, "Asking the model", most, False, unit=" texts", delay=2, mininterval=seconds)
         try:
@@ -89,7 +91,7 @@ def _refuse(texts: list[str], found: np.ndarray, is_bad: np.ndarray, cause: str)
 
 
 class Probabilities:
-    """A `check` for a classifier, which gives log-probabilities."""
+    """The `check` for a classifier. It validates the probabilities, and returns their logarithms."""
 
     def __init__(self) -> None:
         self._classes = 0
@@ -115,7 +117,7 @@ class Probabilities:
 
 
 def log_probabilities(texts: list[str], answer: Any) -> np.ndarray:
-    """A `check` for a language model."""
+    """The `check` for a language model, which must return one log-probability for each context."""
     found = _numbers(texts, answer, 1, "It must return the answer's log-probability under each context.")
     _refuse(texts, found, found > 1e-4, "A log-probability is never above 0. Take the log of a probability.")
     return found.clip(_LOWEST_LOG, 0)

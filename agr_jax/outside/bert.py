@@ -1,4 +1,4 @@
-"""A classifier of BERT's family, on our encoder."""
+"""Runs a Hugging Face classifier of BERT's family on our own encoder, without PyTorch."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from agr_jax.settings.groups import EncoderSettings
 from agr_jax.text import hub
 
 _OF_ROBERTA = ("classifier.dense", np.tanh, "classifier.out_proj")
-# What follows the first piece's state: a layer, its activation, and the layer that gives the logits.
+# Each family's head, which reads the first piece's state: a hidden layer, its activation, and the last layer.
 HEADS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray], str]] = {
     "Bert": ("pooler.dense", np.tanh, "classifier"),
     "DistilBert": ("pre_classifier", lambda x: x.clip(0), "classifier"),
@@ -40,10 +40,10 @@ def _layer(files: hub.ModelFiles, name: str) -> Callable[[np.ndarray], np.ndarra
 
 
 def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
-    """From strings to logits. Those of a long text are the mean over its windows."""
+    """Returns a function from strings to logits. A long text gets the mean over its windows."""
     first, activation, last = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")]
     hidden, head = _layer(files, first), _layer(files, last)
-    reading = SentenceModel(pooling="cls")  # whatever a sentence model has left in its folder
+    reading = SentenceModel(pooling="cls")  # The head needs this, whatever pooling the folder names.
     shape = read_architecture(str(files), reading)
     start = read_pretrained(str(files), shape, reading)
     given: Any = {"architecture": shape._asdict(), "window": shape.window, "precision": "highest"}

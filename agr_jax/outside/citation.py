@@ -1,4 +1,4 @@
-"""Which parts of a context an answer rests on."""
+"""Finds the parts of a context that a language model's answer rests on."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,9 +19,10 @@ from agr_jax.outside.answers import Answers, log_probabilities
 from agr_jax.outside.language_model import LanguageModel
 from agr_jax.text.overlap import sentence_numbers
 
-_BETWEEN_PARTS = "\n\n"
-_FEWEST_CALLS = 4
-_CITED, _LEAST_CITED = 0.25, 0.1  # of the strongest evidence; in log-probability
+_BETWEEN_PARTS = "\n\n"  # joins the parts of a context that is given as a list
+_FEWEST_CALLS = 4  # Two calls go to the whole context and the empty one, which leaves two for its parts.
+_CITED = 0.25  # A part is cited if it has this share of the strongest part's evidence.
+_LEAST_CITED = 0.1  # It must also add this much to the answer's log-probability.
 
 
 class Citation(Explanation):
@@ -39,7 +40,7 @@ class Citation(Explanation):
 
 
 def parts_of(context: Any) -> tuple[str, Spans]:
-    """The whole context, and where each part stands in it."""
+    """Returns the context as one string, and each part's offsets in it. A string's parts are sentences."""
     if isinstance(context, str):
         document = Document.of(context)
         sentences, offsets = sentence_numbers(*ends_and_words(document)), document.offsets

@@ -1,4 +1,4 @@
-"""A user's classifier as a scorer, and so as an explainer."""
+"""Wraps a user's classifier as a scorer, and builds an explainer on it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from agr_jax.outside.answers import Answers, Probabilities
 @dataclass(frozen=True, eq=False)
 class AskingScorer:
     answers: Answers
-    classes: Sequence[Any]  # of the type that the user has them in
+    classes: Sequence[Any]  # as the user's own values, which need not be strings
 
     def _begun(self, documents: Documents) -> list[tuple[str, Spans]]:
         self.answers.forget_oldest()
@@ -37,7 +37,7 @@ class AskingScorer:
 
 
 def _opened(classifier: Any, label: Any) -> tuple[Any, Any]:
-    """Its function from strings to probabilities, and its classes if it knows them."""
+    """Returns the classifier's function from strings to probabilities, and its classes or None."""
     if isinstance(classifier, str) and classifier.startswith("hf:"):
         from agr_jax.outside.hub_classifier import hub_classifier
 
@@ -53,13 +53,13 @@ def _opened(classifier: Any, label: Any) -> tuple[Any, Any]:
 
 
 def _by_column(given: list[Any], own: list[Any]) -> list[Any]:
-    """The model's own classes keep their columns, in whatever order they are given. Others rename them."""
+    """Orders the given names by column: the model's own classes in any order, or new names in its order."""
     names = [*map(str, own)]
     places = [[own.index(x)] if x in own else [*map(names.index, matching(names, str(x)))] for x in given]
     if sorted(places) == [[place] for place in range(len(own))]:
         return [given[places.index([place])] for place in range(len(own))]
     for place, (each, found) in enumerate(zip(given, places, strict=True)):
-        # Numbers may be shifted, as from 0 to 4 into 1 to 5 stars.
+        # A number may name another column, since 0 to 4 may be renamed as 1 to 5 stars.
         if found and place not in found and not str(each).lstrip("-").isdigit():
             raise AgrError(
                 f"{str(each)!r} is the model's own name for another column. "
@@ -71,7 +71,7 @@ def _by_column(given: list[Any], own: list[Any]) -> list[Any]:
 def explainer_of(
     classifier: Any, classes: Any = None, calls: int | None = None, label: Any = None, name: str = ""
 ) -> Explainer:
-    """It asks about the empty text, as every search does, to learn how many classes there are.
+    """Builds an explainer. It counts the classes by asking about the empty text, which every search needs.
 
     `label` picks one label of a multi-label model on the Hub.
     """

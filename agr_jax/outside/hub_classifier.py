@@ -15,9 +15,9 @@ _ENDING = "ForSequenceClassification"
 
 
 def hub_classifier(model: str, label: Any = None) -> tuple[Callable[[list[str]], np.ndarray], list[str]]:
-    """Its function from strings to probabilities, and its classes.
+    """Returns the model's function from strings to probabilities, and its classes.
 
-    One whose labels each have a sigmoid is read for `label` alone.
+    A multi-label model becomes a classifier of two classes: `label`, and not `label`.
     """
     files = hub.ModelFiles.of(model)
     config = files.config()

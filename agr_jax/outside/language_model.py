@@ -1,4 +1,4 @@
-"""A causal or a sequence-to-sequence model from the Hub: its answer to a context, and how likely one is."""
+"""A causal or sequence-to-sequence model from the Hub, which writes an answer or gives its probability."""
 
 import inspect
 from functools import cached_property
@@ -8,13 +8,14 @@ from agr_jax.core.errors import AgrError
 from agr_jax.outside import through_transformers
 from agr_jax.text import hub
 
-_LONGEST_ANSWER = 128  # pieces, of one that is generated
-_PIECES_AT_ONCE, _ALIKE = 2048, 0.8  # of a batch; of its longest prompt, the shortest
+_LONGEST_ANSWER = 128  # the most pieces in an answer that the model writes
+_PIECES_AT_ONCE = 2048  # the most pieces in one batch of a sequence-to-sequence model
+_ALIKE = 0.8  # A batch's prompts are at least this share as long as its longest, which limits the padding.
 _PLACE = "\ue000"  # stands for the user's words in a chat template
 _NO_THINKING = {"enable_thinking": False, "thinking": False}  # the two switches that chat templates have
-_THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]"}  # what opens one, and what closes it
-_FIRST_PIECES = 6  # enough to spell the opening of a thought
-# All that is kept of a model's generation_config. The rest would steer it from its likeliest piece.
+_THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]"}  # the tags that open and close a model's thought
+_FIRST_PIECES = 6  # This many pieces of an answer show whether the model opens a thought.
+# Only these token ids are kept of a generation_config, since the rest would undo greedy decoding.
 _FRAMING = ("bos", "eos", "pad", "decoder_start", "forced_bos")
 
 
@@ -39,7 +40,7 @@ class LanguageModel:
 
     @cached_property
     def _chat(self) -> tuple[str, str]:
-        """What stands before the user's words, and between them and the answer.
+        """The chat template's text before the user's words, and its text between them and the answer.
 
         A model that thinks even when it is told not to gets an empty thought, which is already closed.
         """
@@ -67,7 +68,7 @@ class LanguageModel:
         before, after = self._chat
         if (own := self.pieces(words)) == self.pieces(words, as_text=False):
             return self.pieces(before + words + after, as_text=False)
-        # A context that spells a special piece must not end the user's turn.
+        # The context spells a special piece. It is encoded apart as text, so that it cannot end the turn.
         return self.pieces(before, as_text=False) + own + self.pieces(after, as_text=False)
 
     def _require_room(self, prompt: int, answer: int) -> None:
@@ -83,16 +84,16 @@ class LanguageModel:
         return torch.tensor(ids, device=self._model.device)
 
     def _written(self, prompt: list[int], most: int) -> Any:
-        """The likeliest piece each time."""
+        """Generates up to `most` pieces greedily, and returns them without the prompt."""
         self._require_room(len(prompt), 1)
         ids, start = self._tensor([prompt]), len(prompt) * self._is_causal
         most = min(most, self._window - start)
         return self._model.generate(ids, attention_mask=ids * 0 + 1, max_new_tokens=most)[0, start:]
 
     def answer(self, context: str, question: str | None) -> str:
-        """A model that only continues a text is stopped at the line's end."""
+        """Writes an answer. A causal model with no chat template is cut off at the end of its first line."""
         written = self._written(self._prompt(context, question), _LONGEST_ANSWER)
-        for opening, closing in _THOUGHTS.items():  # a model may think about some questions only
+        for opening, closing in _THOUGHTS.items():  # A model may think about only some questions.
             if opening in (whole := self._tokenizer.decode(written)):
                 written = self.pieces(whole.partition(closing)[2], as_text=False)
         text = self._tokenizer.decode(written, skip_special_tokens=True).strip()
@@ -103,20 +104,18 @@ class LanguageModel:
         return str(text.partition("\n")[0] if self._continues else text)
 
     def _logits(self, prompts: list[list[int]], wanted: list[int]) -> Any:
-        """[B, pieces of the answer, vocabulary]."""
+        """Returns the logits of the answer's pieces, as [B, pieces, vocabulary]."""
         if self._is_causal:
             takes = inspect.signature(self._model.forward).parameters
             few = {"logits_to_keep": len(wanted)} if "logits_to_keep" in takes else {}
-            return self._model(self._tensor([prompts[0] + wanted[:-1]]), use_cache=False, **few).logits[
-                :, -len(wanted) :
-            ]
+            ids = self._tensor([prompts[0] + wanted[:-1]])
+            return self._model(ids, use_cache=False, **few).logits[:, -len(wanted) :]
         ids = self._tensor([own + [-1] * (len(prompts[0]) - len(own)) for own in prompts])
-        return self._model(
-            ids.clip(0), attention_mask=ids >= 0, labels=self._tensor([wanted] * len(ids))
-        ).logits
+        labels = self._tensor([wanted] * len(ids))
+        return self._model(ids.clip(0), attention_mask=ids >= 0, labels=labels).logits
 
     def log_probabilities(self, contexts: list[str], question: str | None, answer: str) -> list[float]:
-        """A causal model reads one context at a time, since each family has its own rules for padding."""
+        """Scores the answer under each context. Causal models get no batches, since their padding differs."""
         import torch
 
         wanted = self.pieces(" " * self._continues + answer)

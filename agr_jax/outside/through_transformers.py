@@ -1,4 +1,4 @@
-"""Models that our encoder cannot run, through the transformers library. No code of theirs is ever run."""
+"""Runs the models that our encoder cannot, through transformers. Code from the Hub is never run."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -12,11 +12,12 @@ from agr_jax.core.extras import require_extra
 from agr_jax.outside.windows import mean_by_text
 from agr_jax.text import hub
 
-_NO_LIMIT, _PIECES_AT_ONCE = 10**9, 4096
+_NO_LIMIT = 10**9  # the window of a model that states no limit
+_PIECES_AT_ONCE = 4096  # the most pieces in one batch of windows
 
 
 def loaded(files: hub.ModelFiles, config: dict[str, Any], kind: str) -> tuple[Any, Any]:
-    """The model and its tokenizer. `kind` is what follows AutoModelFor."""
+    """Loads the model and its tokenizer. `kind` completes the name `AutoModelFor...`, as "CausalLM" does."""
     for module in ("torch", "transformers"):
         require_extra("transformers", f"hf:{files.name}", module)
     import torch
@@ -30,7 +31,7 @@ def loaded(files: hub.ModelFiles, config: dict[str, Any], kind: str) -> tuple[An
             f"hf:{files.name} is of a kind that transformers {transformers.__version__} does not have, and "
             "code from the Hub is never run. Load it yourself, and give a function in its place."
         )
-    files.require_floats(files.weight_files())  # it would convert them without their scales
+    files.require_floats(files.weight_files())  # transformers would drop quantized weights' scales.
     where = files.name if files.commit else str(Path(files.name).expanduser())
     how: Any = {"revision": files.commit or "main", "trust_remote_code": False}
     on_gpu = torch.cuda.is_available()
@@ -47,13 +48,13 @@ def loaded(files: hub.ModelFiles, config: dict[str, Any], kind: str) -> tuple[An
         raise AgrError(
             f"transformers cannot load hf:{files.name}: {str(error).splitlines()[0]:.300}"
         ) from None
-    if missing := sorted(notes["missing_keys"]):  # it would fill them at random
+    if missing := sorted(notes["missing_keys"]):  # transformers would fill them with random values.
         raise AgrError(f"The weights of hf:{files.name} have no {missing[0]}. Choose a model that is whole.")
     return model.to("cuda" if on_gpu else "cpu").eval(), tokenizer
 
 
 def window_of(model: Any, tokenizer: Any) -> int:
-    """The most pieces that it reads at once."""
+    """Returns the most pieces that the model can read at once."""
     config = model.config.get_text_config()
     limits = [getattr(config, name, None) or 0 for name in ("max_position_embeddings", "n_positions")]
     # RoBERTa, MPNet and their like number the positions from after the padding's id.
@@ -67,7 +68,7 @@ def window_of(model: Any, tokenizer: Any) -> int:
 
 
 def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
-    """From strings to logits. Those of a long text are the mean over its windows."""
+    """Returns a function from strings to logits. A long text gets the mean over its windows."""
     model, tokenizer = loaded(files, config, "SequenceClassification")
     import torch
 
@@ -81,23 +82,16 @@ def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[
         )
         windows = [ids or [tokenizer.eos_token_id] for ids in read["input_ids"]]
         found: dict[int, list[float]] = {}
-        # Windows of one length need no padding, for which not every model has a piece.
-        for size, alike in groupby(
-            np.argsort([*map(len, windows)], kind="stable"), lambda n: len(windows[n])
-        ):
+        # Not every model has a piece for padding, so a batch holds windows of one length.
+        by_length = np.argsort([*map(len, windows)], kind="stable")
+        for size, alike in groupby(by_length, lambda row: len(windows[row])):
             rows, step = [*alike], 1 if model.config.pad_token_id is None else max(1, _PIECES_AT_ONCE // size)
             for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
                 ids = torch.tensor([windows[row] for row in batch], device=model.device)
                 with torch.inference_mode():
-                    found |= dict(
-                        zip(
-                            batch,
-                            model(ids, attention_mask=torch.ones_like(ids)).logits.tolist(),
-                            strict=True,
-                        )
-                    )
-        return mean_by_text(
-            np.array([found[row] for row in sorted(found)]), read["overflow_to_sample_mapping"]
-        )
+                    outputs = model(ids, attention_mask=torch.ones_like(ids)).logits
+                found.update(zip(batch, outputs.tolist(), strict=True))
+        of_windows = np.array([found[row] for row in sorted(found)])
+        return mean_by_text(of_windows, read["overflow_to_sample_mapping"])
 
     return logits

@@ -1,4 +1,4 @@
-"""A classifier reads a long text in several windows."""
+"""Combines the windows in which a classifier reads a text that is too long for it."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def mean_by_text(logits: np.ndarray, rows: Sequence[int]) -> np.ndarray:
-    """[N, C], from the logits of each window and the row of its text. Every text has one."""
+    """Averages the windows' logits into [N, C]. `rows` gives each window's text, and omits no text."""
     sums = np.zeros((max(rows) + 1, logits.shape[1]))
     np.add.at(sums, rows, logits)
     return sums / np.bincount(rows)[:, None]

@@ -1,1 +1,1 @@
-"""A trained run's scorers and its ranker: its networks, n-grams and sections, and TF-IDF."""
+"""The scorers and the ranker of a trained run: its networks, n-grams and sections, and TF-IDF."""

@@ -1,4 +1,4 @@
-"""From documents to the arrays that a run's networks read."""
+"""Turns documents into the arrays that a run's networks read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from agr_jax.text.vocabulary import Vocabulary
 class Features:
     facts: DataFacts
     vocabulary: Vocabulary
-    start: Start | None = None  # of a pretrained encoder
+    start: Start | None = None  # a pretrained encoder's tokenizer and first weights
     settings: EncoderSettings = field(default_factory=EncoderSettings)
     sections: Sections | None = None
 

@@ -10,13 +10,13 @@ from scipy import sparse
 def fit_machine(
     inputs: Any, labels: np.ndarray, counted: np.ndarray, *, kinds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and the bias. `counted` are the rows' weights, and `kinds` puts each feature in 0 or 1."""
-    from sklearn.svm import LinearSVC  # here, since it takes a second to load
+    """Returns the weights and the bias. `counted` weighs the rows; `kinds` puts features in two groups."""
+    from sklearn.svm import LinearSVC  # It is imported late, since it takes a second to load.
 
     if labels.min() < 0:
         inputs, counted, labels = inputs[labels >= 0], counted[labels >= 0], labels[labels >= 0]
     scales = _scales(inputs, labels, kinds)
-    with warnings.catch_warnings(action="ignore"):  # of convergence, and of classes with few rows
+    with warnings.catch_warnings(action="ignore"):  # It warns of convergence, and of classes with few rows.
         machine = LinearSVC(C=0.7, dual=True, tol=0.1, random_state=0)
         machine.fit(inputs @ sparse.diags(scales), labels, counted)
     sides = np.array([-1, 1]) if labels.max() == 1 else 1
@@ -24,7 +24,7 @@ def fit_machine(
 
 
 def _scales(inputs: Any, labels: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Rare features and those that lean to a class count more. Both kinds count the same in all."""
+    """Scales up rare features and those that lean to a class, and gives both kinds the same total weight."""
     members = sparse.csr_matrix((np.ones(len(labels)), (labels, np.arange(len(labels)))))
     counts = 1 + (members @ (inputs > 0)).toarray()
     rest = counts.sum(axis=0) - counts - len(counts) + 2

@@ -20,7 +20,7 @@ from agr_jax.scorers.runner import Runner
 
 
 def _for_every_target(predict: Callable[[Model, Array], Array], model: Model, mask: Array) -> Array:
-    """[B, A, C]. What does not depend on the target, the encoder above all, runs once."""
+    """Returns [B, A, C] logits. Under vmap, what does not depend on the target, the encoder, runs once."""
 
     def of(target: Array) -> Array:
         batch = model.batch._replace(targets=BatchTargets(jnp.full(len(mask), target)))
@@ -40,7 +40,7 @@ def of_agent(method: Method, model: Model, mask: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A scorer. Its logits weigh the classes equally, as training does."""
+    """A scorer that runs a method's predictor or agent. Like training, it weighs the classes equally."""
 
     runner: Runner
     logits: Callable[[Method, Model, Array], Array] = of_predictor
@@ -49,7 +49,7 @@ class Network:
         return np.array(self.runner.map(self.logits, documents, masks))
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
-        """The gradient with respect to the mask."""
+        """Returns each token's evidence: the gradient of logits · `directions` with respect to the mask."""
         whole, extra = documents.whole(), directions.astype(np.float32)
         slopes = self.runner.map(_Slopes(self.logits), documents, whole, targets, of_texts=extra)
         return [own[: len(document.tokens)] for own, document in zip(slopes, documents, strict=True)]
@@ -57,7 +57,7 @@ class Network:
 
 @dataclass(frozen=True)
 class _Slopes:
-    """A job that equals another of the same logits, so that it is compiled once."""
+    """The job that computes the evidence. It is a dataclass so that equal jobs are compiled only once."""
 
     logits: Callable[[Method, Model, Array], Array]
 
@@ -71,7 +71,7 @@ class _Slopes:
 
 
 def _rank(method: Method, model: Model, boosts: Array) -> tuple[Array, Array, Array]:
-    """Also the logits, so that one compiled program serves for both."""
+    """Returns each token's level, the best token, and the logits, so that one program serves both callers."""
     logits, batch = method.score(model) + boosts, model.batch
     levels = to_levels(method.decode(model, logits))
     return levels, decoding.best_token(levels, logits, batch.valid, batch.words), logits
@@ -82,8 +82,8 @@ class Generator:
     """A ranker: the generator's logits, smoothed by its method's decoder.
 
     Attributes:
-        boost: where there is evidence, what is added to the logit of a token that has its text's root mean
-            square of it.
+        boost: the weight of the evidence, if any is given. The evidence is scaled to a root mean square of 1
+            in each text, multiplied by this, and added to the logits.
     """
 
     runner: Runner

@@ -19,15 +19,16 @@ from agr_jax.scorers.features import Features
 from agr_jax.scorers.linear_machine import fit_machine
 from agr_jax.text.texts import Texts, some_rows
 
-_LETTERS = (3, 4, 5)
-_LONGEST_WORD = 40
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that the order of a pair's words matters
-_MOST_WEIGHTS, _MOST_TOKENS = 8_000_000, 6_000_000
+_LETTERS = (3, 4, 5)  # the lengths of the runs of letters that are features
+_LONGEST_WORD = 40  # Runs are taken from only this many of a word's first letters.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # A pair's key is first · this + second, so their order matters.
+_MOST_WEIGHTS = 8_000_000  # The rarest features are dropped until features × classes fits in this.
+_MOST_TOKENS = 6_000_000  # A larger training set is sampled down to this size.
 
 
 @lru_cache(2**16)
 def _keys(token: str) -> bytes:
-    """The word's own key, then those of its runs of letters."""
+    """Returns the hash of the word, followed by the hashes of its runs of letters."""
     word = fold(token)
     edged = f"<{word[:_LONGEST_WORD]}>"
     runs = dict.fromkeys(edged[i : i + n] for n in _LETTERS for i in range(len(edged) - n + 1))
@@ -35,13 +36,13 @@ def _keys(token: str) -> bytes:
 
 
 class _Units(NamedTuple):
-    """The distinct words of some texts, then their distinct pairs."""
+    """The units of some texts: their distinct words, followed by their distinct pairs of words."""
 
     words: np.ndarray  # for each token, its unit
     pairs: np.ndarray  # for each token, the unit that it makes with the next; -1 at the end of a text
     owners: np.ndarray  # for each feature of a unit, that unit
-    keys: np.ndarray  # and the feature's key
-    letters: np.ndarray  # and whether it is a run of letters
+    keys: np.ndarray  # for each feature, its hash
+    letters: np.ndarray  # for each feature, whether it is a run of letters
     size: int
 
 
@@ -60,7 +61,7 @@ def _units(texts: Texts) -> _Units:
 
 
 def _present(texts: Texts, units: _Units, rows: np.ndarray, masks: Sequence[np.ndarray] | None) -> Any:
-    """[rows, units]: a unit counts once if it is shown, and less in a longer text."""
+    """Returns [rows, units]: 1 / √(length + 1) where a unit is shown in a text, however often, and else 0."""
     shown = [np.arange(n) for n in texts.lengths[rows]] if masks is None else [*map(np.flatnonzero, masks)]
     lines = np.repeat(np.arange(len(rows)), [*map(len, shown)] or 0)
     tokens = np.concatenate([np.zeros(0, int), *shown]) + texts.starts[rows][lines]
@@ -71,15 +72,15 @@ def _present(texts: Texts, units: _Units, rows: np.ndarray, masks: Sequence[np.n
 
 
 class Ngrams(NamedTuple):
-    """Features go by hash, so a run folder holds no phrase of its training texts."""
+    """The fitted linear model. Features are stored as hashes, so a run folder holds no training phrase."""
 
-    keys: np.ndarray  # rising; the last is above all others, and has no weight
+    keys: np.ndarray  # the sorted hashes, ending in a sentinel that is above all others and has no weight
     weights: np.ndarray  # [keys, C]
     bias: np.ndarray  # [C]
 
     @classmethod
     def fit(cls, texts: Texts, classes: int, row_weights: np.ndarray) -> "Ngrams":
-        """`classes` counts those of all targets, which stand side by side. `row_weights` are [N, A]."""
+        """Fits each target. `classes` is the number of all targets' classes. `row_weights` are [N, A]."""
         units, rows = _units(texts), some_rows(texts.lengths, texts.labels, _MOST_TOKENS)
         keys, first, columns = np.unique(units.keys, True, True)
         parts = sparse.csr_matrix((np.ones(len(columns)), (units.owners, columns)), (units.size, len(keys)))
@@ -105,7 +106,7 @@ class NgramScorer:
         return columns_of(self.features.facts.targets)
 
     def _prepare(self, documents: Documents) -> tuple[Texts, _Units, np.ndarray]:
-        """Also what each unit says for each class."""
+        """Returns the encoded texts, their units, and each unit's [units, C] weight for each class."""
         texts, keys = documents.prepared(self.features), self.model.keys
         units = _units(texts)
         places = np.searchsorted(keys, units.keys)
@@ -119,7 +120,7 @@ class NgramScorer:
         return (_present(texts, units, documents.rows, masks) @ weights + self.model.bias)[:, self._columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
-        """A word or a pair counts once in a text, so its places there share it."""
+        """Returns each token's evidence. A word or a pair counts once in a text, so its repeats split it."""
         texts, units, weights = documents.prepared(self._prepare)
         found = []
         for row, target, direction in zip(documents.rows, targets, directions, strict=True):

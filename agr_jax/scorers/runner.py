@@ -21,21 +21,18 @@ from agr_jax.methods.framework.method import Method
 from agr_jax.scorers.features import Features
 from agr_jax.text.texts import Texts, width_for
 
-Job = Callable[..., Any]  # of a Method, a Model, [B, T] numbers for the tokens, and any for the texts
+Job = Callable[..., Any]  # It takes a Method, a Model, [B, T] values, and optionally a value for each text.
 
-_WIDTHS = (
-    64,
-    256,
-    512,
-)  # Short texts share a lane, so few widths serve. A longer text has a lane of its own.
-_TEXTS_A_LANE = 3  # A batch has rows for as many, and each row costs a little even where it is empty.
-_LANES_ON_A_CPU = 32  # enough for fast products, and few enough to stay in the cache
-_MOST_TOKENS = 65536
+# An encoder reads lanes: rows of tokens that several short texts share. So these few widths are enough.
+_WIDTHS = (64, 256, 512)  # A longer text gets a lane of its own.
+_TEXTS_A_LANE = 3  # at most. A batch has this many rows for each lane, and even an empty row costs a little.
+_LANES_ON_A_CPU = 32  # This is enough for fast products, and few enough to stay in the cache.
+_MOST_TOKENS = 65536  # the most lanes × width in one batch
 _FEWER_LANES = 8  # A call with few texts gets a batch that is this many times smaller.
 
 
 def _empty_rows(batch: Batch, first: int) -> None:
-    """The rows that fill a batch then cost nothing."""
+    """Empties the rows that only pad the batch, from `first` on, so that the encoder skips them."""
     batch.valid[first:] = 0
     if batch.pair:
         batch.pair.query[first:] = 0
@@ -52,7 +49,7 @@ def _run(
 
 
 def lane_counts(width: int) -> list[int]:
-    """Those that a batch of this width may have, rising."""
+    """Returns the numbers of lanes that a batch of this width may have, in rising order."""
     most = max(1, _MOST_TOKENS // width)
     if jax.default_backend() == "cpu":
         most = min(most, _LANES_ON_A_CPU)
@@ -67,7 +64,7 @@ def widths_for(extents: np.ndarray) -> np.ndarray:
 
 
 def _widths(extents: np.ndarray) -> np.ndarray:
-    """Of each text's batch. A few short texts join many longer ones, which saves compiling their width."""
+    """Returns each text's batch width. A few short texts join many longer ones, to compile one width less."""
     widths = widths_for(extents)
     for narrow, wide in pairwise(_WIDTHS):
         if np.sum(widths == narrow) <= np.sum(widths == wide):
@@ -95,14 +92,14 @@ class Runner:
         return [jax.device_put((self.params, self.config), device) for device in devices]
 
     def texts(self, documents: Documents, targets: np.ndarray | None) -> Texts:
-        """`targets` are those that the rows are read for. The networks of a single label take none."""
+        """Encodes the documents. `targets` gives each row's target, and is ignored for a single label."""
         texts = self.features.of(documents)
         if targets is None or not self.sizes.targets:
             return texts
         return replace(texts, targets=targets.astype(np.int32))
 
     def with_vectors(self, batch: Batch) -> Batch:
-        """They are looked up on the host, since a device needs few of them."""
+        """Adds the batch's word vectors. They are looked up on the host, since a batch needs few of them."""
         if (table := self.features.vocabulary.vectors) is None:
             return batch
         real = (batch.valid + batch.pair.query if batch.pair else batch.valid) > 0
@@ -120,7 +117,7 @@ class Runner:
         with_labels: bool = False,
         of_texts: np.ndarray | None = None,
     ) -> list[Any]:
-        """Each text's part of what `job` gives for its batch, still padded. `values` default to 0."""
+        """Runs `job` on batches, and returns each text's output, still padded. `values` default to 0."""
         texts, replicas = self.texts(documents, targets), self._replicas
         results: list[Any] = [None] * len(texts)
         running: deque[tuple[np.ndarray, Any]] = deque()
@@ -148,7 +145,7 @@ class Runner:
 
 
 def _batches(texts: Texts) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Each batch, with the texts that its first rows are."""
+    """Yields the indices of some texts, and a batch whose first rows are those texts."""
     extents = texts.extents
     widths = _widths(extents)
     for width in np.unique(widths).tolist():

@@ -17,34 +17,39 @@ from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
 from agr_jax.text.texts import Texts, width_for
 
-_FEWEST_STATES = 6  # one "none" could not stand for all else that a text speaks of
-_TEXTS_A_BATCH, _LONGEST = 128, 192
-_RATE, _WEIGHT_DECAY, _AVERAGING = 0.01, 0.05, 0.98
-# How fast each kind of weight moves under Adam.
+_FEWEST_STATES = 6  # A single "none" state could not stand for all else that a text speaks of.
+_TEXTS_A_BATCH = 128  # texts drawn at random for each training step
+_LONGEST = 192  # tokens of each text that training reads
+_LEARNING_RATE = 0.01  # AdamW's rate, which `_GAINS` scales for each kind of weight
+_WEIGHT_DECAY = 0.05  # AdamW's weight decay
+_AVERAGING = 0.98  # the decay of the weights' moving average, and of the counts of words won
+# Each kind of weight is its parameter times this gain, which sets how fast Adam moves it.
 _GAINS = {
-    "claims": 0.2,
-    "openings": 1.5,
-    "votes": 1.5,
-    "bias": 0.1,
-    "order": 10.0,
-    "others": 0.5,
-    "classes": 0.5,
+    "claims": 0.2,  # [words, S]: how strongly each state claims each word
+    "openings": 1.5,  # [words, S]: how readily a word opens a section of each state
+    "votes": 1.5,  # [words, A, C]: what a word says for each class of the target that wins it
+    "bias": 0.1,  # [S]: each state's claim on any word
+    "order": 10.0,  # [S, S]: how readily one state follows another
+    "others": 0.5,  # [A, C, A, C]: what one target's label says for another's classes
+    "classes": 0.5,  # [A, C]: each class's bias
 }
-_WORD_DROPOUT = 0.3
-_SWITCH_COST = 6.0  # within a sentence, unless the word is one that opens sections
-_BALANCE, _COHERENCE, _CONTINUITY = 0.5, 0.6, 1.0
-_FIRST_COUNTS = 100  # steps before the vocabularies count
-_PRIOR_COUNT = 3000.0  # tokens in their prior
-_LEAST_DIVISOR = 2.5  # of the labels' terms, or a lone label would drown the others
-_VOTES_PRIOR = 0.2
+_WORD_DROPOUT = 0.3  # the share of the tokens whose claims are hidden in a training step
+_SWITCH_COST = 6.0  # the cost of changing state within a sentence, less the word's `openings` weight
+_BALANCE = 0.5  # the weight of the term that prefers sections of like size
+_COHERENCE = 0.6  # the weight of the term that prefers sections that keep to their own vocabulary
+_CONTINUITY = 1.0  # the weight of the term that counts changes of state within sentences
+_FIRST_COUNTS = 100  # steps in which the states' vocabularies are counted, but not yet used in the loss
+_PRIOR_COUNT = 3000.0  # Each state's vocabulary is smoothed with this many tokens of the whole corpus.
+_LEAST_DIVISOR = 2.5  # The labels' loss is divided by max(A, this), or a lone label would drown the rest.
+_VOTES_PRIOR = 0.2  # the weight of the Gaussian prior on `votes`
 
 
 def _marginals(claims: Array, entering: Array, order: Array, valid: Array) -> Array:
-    """[B, T, S] by the forward-backward algorithm, for S states.
+    """Returns each token's [B, T, S] probabilities of the S states, by the forward-backward algorithm.
 
     Staying in a state weighs 1, and going from i to j at token t weighs order[i, j] · entering[t, j].
     """
-    # With B innermost, so that each product runs over whole vectors.
+    # The arrays are made [T, S, B], so that each product runs over whole vectors of B.
     emitted = jnp.exp((claims - claims.max(axis=-1, keepdims=True)) * valid[..., None]).transpose(1, 2, 0)
     entering = (entering * valid[..., None]).transpose(1, 2, 0)
     order = (order * (1 - jnp.eye(len(order))))[..., None]
@@ -80,7 +85,7 @@ class _Rows(NamedTuple):
     valid: Array
     breaks: Array
     labels: Any  # [B, A]
-    weights: Any  # [B, A], which make every class count the same; 0 where the label is unknown
+    weights: Any  # [B, A]: they make every class count the same, and are 0 for an unknown label
 
 
 def _loss(
@@ -100,20 +105,20 @@ def _loss(
     imbalance = jnp.abs(sizes[:, :-1] / valid.sum(axis=1, keepdims=True).clip(1) - 1 / sizes.shape[1])
     switches = jnp.abs(jnp.diff(shares, axis=1)).sum(axis=-1) * valid[:, 1:] * (1 - breaks[:, :-1])
     of_tokens = _CONTINUITY * switches.sum() - _COHERENCE * jnp.sum(shares * typical[words])
-    # Or on few texts the votes would learn every label by heart, from any section.
+    # Without the prior, the votes would learn a few texts' labels by heart, from any section.
     prior = _VOTES_PRIOR * jnp.sum(weights["votes"] ** 2) / texts
     of_labels = (jnp.sum(rows.weights * surprise, axis=1).mean() + prior) / max(targets, _LEAST_DIVISOR)
     return of_labels + _BALANCE * imbalance.mean() + of_tokens / valid.sum(), shares
 
 
 _OPTIMIZER = optax.chain(
-    optax.clip_by_global_norm(1.0), optax.adamw(_RATE, eps=1e-5, weight_decay=_WEIGHT_DECAY)
+    optax.clip_by_global_norm(1.0), optax.adamw(_LEARNING_RATE, eps=1e-5, weight_decay=_WEIGHT_DECAY)
 )
 
 
 @jax.jit
 def _step(state: Any, rows: _Rows, frequencies: Array, anchors: Array, step: Array, texts: Array) -> Any:
-    """`counts` are how often each state has won each word of late."""
+    """Takes one training step. `counts` in the state says how often each state has lately won each word."""
     params, average, moments, counts = state
     typical = jnp.log((counts / frequencies[:, None] + _PRIOR_COUNT) / (counts.sum(axis=0) + _PRIOR_COUNT))
     gradients, shares = jax.grad(_loss, has_aux=True)(
@@ -131,7 +136,7 @@ def _class_weights(label: np.ndarray) -> np.ndarray:
 
 
 def fit(texts: Texts, classes: int, anchors: np.ndarray, steps: int) -> dict[str, np.ndarray]:
-    """`anchors` are [words, A]: what a target gains for winning each word, whatever the labels say."""
+    """Trains the chain. `anchors` are [words, A]: a target's reward for winning a word, beside the labels."""
     words, targets = anchors.shape
     states = max(targets + 1, _FEWEST_STATES)
     shapes = {
@@ -160,7 +165,7 @@ def fit(texts: Texts, classes: int, anchors: np.ndarray, steps: int) -> dict[str
 
 @program_cache.borrowed()
 def won(weights: dict[str, np.ndarray], texts: Texts, targets: int) -> np.ndarray:
-    """[tokens, A]: each target's chance of winning each token."""
+    """Returns each target's probability of winning each token, as [tokens, A]."""
     found = np.zeros((len(texts.tokens), targets), np.float32)
     widths = np.maximum(64, 4 ** np.ceil(np.log2(texts.lengths.clip(1)) / 2).astype(int))
     for width in np.unique(widths).tolist():
@@ -169,7 +174,6 @@ def won(weights: dict[str, np.ndarray], texts: Texts, targets: int) -> np.ndarra
             batch = texts.padded(np.resize(rows, size), width)
             shares = np.asarray(_shares(weights, batch.tokens, batch.valid, batch.breaks))
             valid = batch.valid[: len(rows)] > 0
-            found[(texts.starts[rows, None] + np.arange(width))[valid]] = shares[: len(rows), :, :targets][
-                valid
-            ]
+            places = texts.starts[rows, None] + np.arange(width)
+            found[places[valid]] = shares[: len(rows), :, :targets][valid]
     return found

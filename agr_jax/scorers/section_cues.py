@@ -1,6 +1,6 @@
-"""The words that tell of one label column and not of the others, and how near each token is to them.
+"""Finds cues, the words that tell of one label column and not of the others, and each token's nearness.
 
-The texts here are whole and end to end (`Texts.packed`), and their ids are rows of a [words, A] table.
+The texts here lie end to end (`Texts.packed`), and their token ids are rows of a [words, A] table.
 """
 
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ from agr_jax.core.tokenizer import fold, is_word, split_tokens
 from agr_jax.text.texts import Texts
 from agr_jax.text.vocabulary import UNKNOWN, Vocabulary
 
-_RIDGE = 100.0  # rows. With few, the other labels are only partly adjusted for
-_BY_CHANCE, _OF_A_NAME = 2.0, 60.0  # in squared standard errors
-_NAME_SHARE = 0.5  # of the strongest cue, at least. Or with many rows "clean" would go to the price
-_STEM = 5  # letters
-_DECAY, _REACH = 0.9, 64  # for each token; tokens
-_PRIOR_USES = 30
+_RIDGE = 100.0  # The ridge penalty, in rows. With few rows, the other labels are only partly adjusted for.
+_BY_CHANCE = 2.0  # This much of a word's z² is put down to chance, and subtracted.
+_OF_A_NAME = 60.0  # A word of a column's name gains this much z², which decides where the rows are few.
+_NAME_SHARE = 0.5  # Or it gains this share of the strongest cue, so that names still count with many rows.
+_STEM = 5  # A word matches a column's name if this many of their first letters agree.
+_DECAY = 0.9  # A cue's effect is multiplied by this for each token of distance.
+_REACH = 64  # tokens beyond which a cue has no effect
+_PRIOR_USES = 30  # This is added to a word's count, so that a rare word near a cue scores little.
 
 
 def _scaled(table: np.ndarray) -> np.ndarray:
@@ -25,12 +27,12 @@ def _scaled(table: np.ndarray) -> np.ndarray:
 
 
 def _adjusted(texts: Texts, words: int, class_counts: Sequence[int]) -> np.ndarray:
-    """The squared z of a word's presence with what the other labels and the length leave of each label."""
+    """Returns [words, A] z² of each word with each label, adjusted for the other labels and the length."""
     places = np.repeat(np.arange(len(texts)), texts.lengths), texts.tokens
     present = sparse.csr_matrix((np.ones(len(texts.tokens), bool), places), (len(texts), words))
     rates = np.asarray(present.mean(axis=0)).T
     each = [label[:, None] == np.arange(n) for label, n in zip(texts.labels.T, class_counts, strict=True)]
-    # Scaled so that the ridge does not touch it.
+    # The length's column is scaled up, so that the ridge penalty hardly shrinks it.
     columns = np.hstack([*each, 100 * np.log1p(texts.lengths)[:, None]])
     owners, found = np.repeat(np.arange(len(each) + 1), [*class_counts, 1]), []
     for target, is_known in enumerate(texts.labels.T >= 0):
@@ -46,7 +48,7 @@ def _adjusted(texts: Texts, words: int, class_counts: Sequence[int]) -> np.ndarr
 
 
 def like_names(words: Sequence[str], names: Sequence[str], vocabulary: Vocabulary) -> np.ndarray:
-    """[words, A], up to 1: for a word of a column's name or one of its stem, and by their vectors if any.
+    """Returns each word's [words, A] likeness to each column's name, from 0 to 1, by stem or by vector.
 
     A word that every name has, as in food_score and staff_score, does not count.
     """
@@ -74,7 +76,7 @@ def _from_before(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def nearness(texts: Texts, cues: np.ndarray) -> np.ndarray:
-    """[tokens, A]: the sum of the cues in each token's sentence, each less with its distance."""
+    """Returns [tokens, A]: the sum of the cues in each token's sentence, each decayed by its distance."""
     kept = np.float32(_DECAY) * ~texts.breaks.astype(bool)
     kept[(texts.starts + texts.lengths - 1)[texts.lengths > 0]] = 0
     return np.stack(
@@ -87,11 +89,11 @@ def nearness(texts: Texts, cues: np.ndarray) -> np.ndarray:
 
 
 def fit(texts: Texts, class_counts: Sequence[int], named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two tables up to 1: the cues, and the words that keep them company, as "staff" does "rude"."""
+    """Returns [words, A] scores up to 1 for the cues, and for words near cues, as "staff" is to "rude"."""
     cues = (_adjusted(texts, len(named), class_counts) - _BY_CHANCE).clip(0)
-    cues[0] = 0  # all rare words
+    cues[0] = 0  # Row 0 stands for all rare words, which are no cue.
     cues = _scaled(cues + named * np.maximum(_OF_A_NAME, _NAME_SHARE * cues.max(axis=0)))
-    cues = _scaled(cues**2 / cues.sum(axis=1, keepdims=True).clip(1e-9))  # a shared word is shared out
+    cues = _scaled(cues**2 / cues.sum(axis=1, keepdims=True).clip(1e-9))  # Targets split a cue they share.
     near = (nearness(texts, cues) - cues[texts.tokens]).clip(0)
     sums = [np.bincount(texts.tokens, own / max(own.mean(), 1e-9), len(cues)) for own in near.T]
     uses = np.bincount(texts.tokens, minlength=len(cues))[:, None]

@@ -1,7 +1,7 @@
-"""Which label column each part of a text speaks of, found without human marks.
+"""Finds which label column each part of a text speaks of, without human rationales.
 
-A generator for one label cannot tell its words from those of a correlated one, so its logits start from these
-log-odds. They come from a chain of sections where texts have one on every target, and else from cue words.
+A generator for one label cannot tell its words from those of a correlated label, so its logits start from
+these log-odds. They come from a CRF, the chain, if texts have a section on every target, and else from cues.
 """
 
 import logging
@@ -19,13 +19,22 @@ from agr_jax.text.vocabulary import Vocabulary
 
 log = logging.getLogger("agr_jax")
 
-_FEWEST_USES, _MOST_WORDS, _MOST_WEIGHTS = 5, 10_000, 2_000_000
-_TOKENS_FOR_CUES, _TOKENS_TO_JUDGE = 6_000_000, 300_000
-_ANCHORING, _FEW_TEXTS = 0.1, 2000  # more labels than that can place the sections themselves
-_COMPANY_IN_ANCHORS, _COMPANY = 0.2, 0.4
-_UNEVEN = 0.51, 0.57  # between these, the cues take over
-_LEAST_TRUST, _OF_A_FULL_STOP = 0.1, 0.1
-_LEAST_SHARE, _LEAST_NEARNESS, _CUE_GAIN, _CUED_SHARE = 1e-3, 0.01, 2.0, 0.15
+_FEWEST_USES = 5  # A word needs this many uses to get weights of its own.
+_MOST_WORDS = 10_000  # Only this many of the commonest words get them.
+_MOST_WEIGHTS = 2_000_000  # Fewer words do if words × targets × classes would exceed this.
+_TOKENS_FOR_CUES = 6_000_000  # the size of the sample in which the cues are found
+_TOKENS_TO_JUDGE = 300_000  # the size of the sample on which the chain's unevenness is measured
+_ANCHORING = 0.1  # how strongly the chain's targets are drawn to their cues
+_FEW_TEXTS = 2000  # Beyond this many texts that pull weakens, since the labels can place the sections alone.
+_COMPANY_IN_ANCHORS = 0.2  # In that pull, a word that keeps the cues company counts this share of a cue.
+_COMPANY = 0.4  # It counts this share where the log-odds come from the cues themselves.
+_UNEVEN = 0.51, 0.57  # Over this range of unevenness, cues replace the chain. It was set on Beer and Hotel.
+_LEAST_TRUST = 0.1  # The chain's log-odds keep this weight even then.
+_OF_A_FULL_STOP = 0.1  # A sentence's closing mark says nothing, so it gets only this share of the nearness.
+_LEAST_SHARE = 1e-3  # This is added to the chain's probabilities, to keep their log-odds finite.
+_LEAST_NEARNESS = 0.01  # This is added to the nearness to cues, to keep its logarithm finite.
+_CUE_GAIN = 2.0  # the factor from that logarithm to log-odds
+_CUED_SHARE = 0.15  # The cues give each target better than even odds on this share of the tokens.
 
 
 def _word_keys(forms: Sequence[str]) -> np.ndarray:
@@ -33,33 +42,33 @@ def _word_keys(forms: Sequence[str]) -> np.ndarray:
 
 
 def _anchors(cues: np.ndarray, texts: Texts) -> np.ndarray:
-    """Centred and scaled, so that each target has the same pull and none gains by growing."""
+    """Centres and scales the cues, so that each target has the same pull and none gains by growing."""
     usual = np.bincount(texts.tokens, minlength=len(cues)) @ cues / len(texts.tokens)
     return _ANCHORING * min(1, _FEW_TEXTS / len(texts)) * (cues - usual) / usual.clip(1e-9)  # type: ignore[no-any-return]
 
 
 def _cued(texts: Texts, cues: np.ndarray) -> np.ndarray:
-    """[tokens, A], above 0. A full stop says nothing, and a long text has more cues by chance."""
+    """Returns the [tokens, A] nearness to cues, less in a long text, which has more cues by chance."""
     is_full_stop = np.logical_and(texts.breaks, ~texts.words)
     near = section_cues.nearness(texts, cues) * np.where(is_full_stop, _OF_A_FULL_STOP, 1)[:, None]
     return (near + _LEAST_NEARNESS) / np.sqrt(np.repeat(texts.lengths, texts.lengths))[:, None]  # type: ignore[no-any-return]
 
 
 def _unevenness(won: np.ndarray, texts: Texts) -> float:
-    """How much the median target's share varies between texts, over its mean. The chain assumes little."""
+    """Returns sd / mean of a target's share of a text, for the median target. The chain assumes it is low."""
     shares = np.array([own.mean(axis=0) for own in texts.each(won) if len(own)])
     return float(np.median(shares.std(axis=0) / shares.mean(axis=0).clip(1e-9)))
 
 
 class Sections(NamedTuple):
-    """Words go by hash, as the n-grams' do. Row 0 of the weights is for all rare words."""
+    """The fitted sections. Words are stored as hashes, and row 0 of each table is for all rare words."""
 
-    keys: np.ndarray  # rising
-    weights: dict[str, np.ndarray]  # of the chain
-    targets: int  # how many of its states, from the first, stand for one
+    keys: np.ndarray  # the words' hashes, sorted
+    weights: dict[str, np.ndarray]  # the chain's weights
+    targets: int  # The chain's first states, this many, stand for targets, and the rest for "none".
     cues: np.ndarray | None = None  # [words, A], where the chain is not trusted alone
-    levels: Any = None  # [A], the nearness to cues that has even odds
-    trust: Any = 1.0  # in the chain, from 0 to 1
+    levels: Any = None  # [A]: the nearness to cues at which a token has even odds
+    trust: Any = 1.0  # the chain's weight against the cues, from 0 to 1
 
     @classmethod
     def fit(cls, texts: Texts, targets: Sequence[Target], vocabulary: Vocabulary, steps: int) -> "Sections":
@@ -71,7 +80,7 @@ class Sections(NamedTuple):
         kept = np.sort(np.argsort(-uses, kind="stable")[:most])
         model = cls(keys[kept], {}, len(counts))
         texts = model._reading(texts)
-        if len(targets) == 1:  # there is no other label to set its words apart from
+        if len(targets) == 1:  # Cues need other labels to set a label's words apart from.
             return model._replace(weights=section_chain.fit(texts, counts[0], np.zeros((most + 1, 1)), steps))
         words = ["", *(fold(texts.forms[form]) for form in forms[kept])]
         named = section_cues.like_names(words, [each.name for each in targets], vocabulary)
@@ -92,7 +101,7 @@ class Sections(NamedTuple):
         return model._replace(cues=cues, levels=np.float32(levels), trust=trust)
 
     def _reading(self, texts: Texts) -> Texts:
-        """With its own ids for the words, and nothing else to pad."""
+        """Returns the texts with this model's word ids, and without the fields that it does not read."""
         keys = _word_keys(texts.forms)
         ids = np.where(np.isin(keys, self.keys), 1 + np.searchsorted(self.keys, keys), 0).astype(np.int32)
         unread: Any = dict.fromkeys(
@@ -101,7 +110,7 @@ class Sections(NamedTuple):
         return replace(texts, tokens=ids[texts.form_ids], **unread)
 
     def with_log_odds(self, texts: Texts) -> Texts:
-        """With the log-odds that each token speaks of each target."""
+        """Adds to the texts the log-odds that each token speaks of each target."""
         own, trust = self._reading(texts), float(self.trust)
         won = section_chain.won(self.weights, own, int(self.targets))
         log_odds = max(trust, _LEAST_TRUST) * np.log((won + _LEAST_SHARE) / (1 + _LEAST_SHARE - won))

@@ -14,20 +14,21 @@ from agr_jax.core.documents import Document
 from agr_jax.core.facts import Target, columns_of
 from agr_jax.inference.protocol import Documents, Masks
 
-_MOST_WEIGHTS = 8_000_000
-_C, _C_FOR_RARE_LABELS = 10, 3
-# scikit-learn's words, of two letters or more; and single characters in scripts that have no spaces.
+_MOST_WEIGHTS = 8_000_000  # The rarest terms are dropped until terms × classes fits in this.
+_C = 10  # scikit-learn's inverse strength of regularisation
+_C_FOR_RARE_LABELS = 3  # the same for multi-label data, whose classes are also weighed equally
+# A word has two letters or more, as in scikit-learn, or is one character of a script that has no spaces.
 _WORD = r"\b\w\w+\b|[^\W\x00-\u0dff]"
 _CLITIC = re.compile(r" (?=n['’`´]t\b)", re.IGNORECASE)
 
 
 def _joined(texts: Iterable[Sequence[str]]) -> list[str]:
-    """As near to what was typed as the baseline can tell: `was n't` is `wasn't` again."""
+    """Joins tokens back into nearly the text that was typed: `was n't` becomes `wasn't` again."""
     return [_CLITIC.sub("", " ".join(tokens)) for tokens in texts]
 
 
 def _vectorizer(**options: Any) -> Any:
-    from sklearn.feature_extraction.text import TfidfVectorizer  # here, since it takes a second to load
+    from sklearn.feature_extraction.text import TfidfVectorizer  # It is slow to import.
 
     return TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=_WORD, **options)
 
@@ -36,16 +37,17 @@ def _regression(multi_label: bool) -> Any:
     from sklearn.linear_model import LogisticRegression
 
     model, c = LogisticRegression(max_iter=300), _C_FOR_RARE_LABELS if multi_label else _C
-    penalty = {"alpha": 1 / c} if "alpha" in model.get_params() else {"C": c}  # its name since version 1.10
+    # Since version 1.10, scikit-learn takes `alpha`, which is 1 / C.
+    penalty = {"alpha": 1 / c} if "alpha" in model.get_params() else {"C": c}
     return model.set_params(**penalty, class_weight="balanced" if multi_label else None)
 
 
 class Tfidf(NamedTuple):
-    terms: np.ndarray  # their UTF-8, a line each
+    terms: np.ndarray  # the terms as UTF-8 bytes, one on each line
     idf: np.ndarray
     weights: np.ndarray  # [terms, the classes of all targets side by side]
     bias: np.ndarray
-    shifts: np.ndarray | None = None  # for multi-label data, as a Calibration's
+    shifts: np.ndarray | None = None  # [folds, A]: for multi-label data, they move each threshold to 0
 
     @classmethod
     def fit(
@@ -55,17 +57,17 @@ class Tfidf(NamedTuple):
         row_weights: np.ndarray,
         multi_label: bool = False,
     ) -> "Tfidf":
-        """`labels` and `row_weights` are [N, A]."""
+        """Fits a regression for each target. `labels` and `row_weights` are [N, A]."""
         counts = np.concatenate([np.bincount(label[label >= 0]) for label in labels.T])
         vectorizer = _vectorizer(min_df=2, max_features=_MOST_WEIGHTS // len(counts), dtype=np.float32)
         try:
             inputs = vectorizer.fit_transform(_joined(texts))
-        except ValueError:  # no word is in two texts
+        except ValueError:  # No word occurs in two texts, so only the classes' frequencies are left.
             return cls(np.zeros(0, np.uint8), np.zeros(0), np.zeros((0, len(counts))), np.log(counts))
         weights, bias = [], []
         for label, counted in zip(labels.T, row_weights.T, strict=True):
             model, known = _regression(multi_label), label >= 0
-            with warnings.catch_warnings(action="ignore"):  # of convergence, and of classes with few rows
+            with warnings.catch_warnings(action="ignore"):  # It warns of convergence and rare classes.
                 model.fit(inputs if known.all() else inputs[known], label[known], counted[known])
             sides = np.array([0, 1] if label.max() == 1 else 1, np.float32)
             weights.append(sides * model.coef_.T)
@@ -76,7 +78,7 @@ class Tfidf(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TfidfScorer:
-    """It reads the query, if there is one, and unless told otherwise the text."""
+    """The baseline as a scorer. It reads any query, and also the text unless `reads_text` is False."""
 
     model: Tfidf
     targets: Sequence[Target]

@@ -1,4 +1,4 @@
-"""A run's arrays, put together as an explainer and as the scorers that it is set beside."""
+"""Puts a run's arrays together as an explainer, and as the judge and baselines that it is compared with."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -27,9 +27,9 @@ from agr_jax.text.vocabulary import Vocabulary
 
 
 def judge_config(run_config: Config) -> Config:
-    """The run's size and length of training, and no other of its settings: runs that differ share a judge.
+    """Returns the judge's config. It has only the run's size and steps, so that runs can share a judge.
 
-    Its stage and keys differ from an agent's at any seed, and so do the weights that it starts from.
+    The judge's stage and random keys differ from an agent's at any seed, and so do its first weights.
     """
     shared = {name: getattr(run_config, name) for name in ("agent_steps", "hidden_size")}
     return Config(seed=2**31 - 1, **shared).for_method(agent.JUDGE)
@@ -71,7 +71,7 @@ class FixedParts:
         return Runner(method, self.config, weights | shared, self.features)
 
     def explainer(self, weights: Params) -> Explainer:
-        """With nothing fitted on dev yet."""
+        """Builds the explainer for these weights, with nothing fitted on the dev texts yet."""
         config, runner, targets = self.config, self.runner(self.method, weights), self.targets
         parts: dict[str, Scorer] = {"network": Network(runner)}
         if self._ngrams:
@@ -79,7 +79,7 @@ class FixedParts:
             parts["ngrams"] = self._ngrams
         sparsities = [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)]
         share = Share(sparsities, config.unit)
-        # A supervised run starts from what people would mark, and its generator has more say.
+        # A supervised generator knows what people mark, so rationales start from it and evidence adds less.
         start, boost = (share, 0.5) if config.supervise else (None, 4.0)
         return Explainer.of(
             Blend(parts | {"frequencies": Frequencies(targets)}),
@@ -108,7 +108,7 @@ class FixedParts:
 
 
 def dev_arrays(explainer: Explainer) -> dict[str, Any]:
-    """What was fitted on dev, as dictionaries of arrays."""
+    """Returns what the explainer has fitted on the dev texts, as dictionaries of arrays."""
     assert isinstance(explainer.scorer, Blend)
     return {
         "blend": dict(explainer.scorer.weights),
