@@ -28,8 +28,8 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 
 
 def attack(model: Model) -> tuple[Array, Array]:
-    """The attacker's [B, T] mask, and each text's CE for the likeliest wrong class."""
-    # Not `model.head`, which would lead it to the target's own section.
+    """Returns the attacker's [B, T] mask, and each text's CE for the likeliest wrong class."""
+    # `model.head` is bypassed, since it would add the sections' logits and steer the attacker to the target.
     key = model.key() if "attack_scorer" in model.learning else None
     mask = backbone.sample(model, model.apply("attack_scorer", model.read("attacker"), key)[..., 0])
     surprises = -jax.nn.log_softmax(backbone.predict(model, mask))
@@ -38,7 +38,7 @@ def attack(model: Model) -> tuple[Array, Array]:
 
 def players_loss(model: Model) -> Outcome:
     outcome = backbone.cooperative_loss(model)
-    # Not log C: with many classes, that teaches the predictor to say nothing of any few words.
+    # The cap is log 2, since with many classes log C teaches the predictor to ignore any short selection.
     resisted = backbone.TASK_WEIGHT * jnp.minimum(attack(model)[1], math.log(2)).mean()
     return outcome._replace(terms={**outcome.terms, "defence_loss": -model.config.method_weight * resisted})
 

@@ -27,7 +27,7 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 
 
 def pair_scores(logits: Array, valid: Array) -> Array:
-    """For each token, the log attention on the better of the two adjacent pairs that it is in."""
+    """Scores each token by the log attention on the better of the two adjacent pairs that it is in."""
     chex.assert_equal_shape([logits, valid])
     padded = jnp.pad(jnp.where(valid > 0, logits, -jnp.inf), ((0, 0), (1, 1)), constant_values=-jnp.inf)
     pairs = jnp.logaddexp(padded[:, :-1], padded[:, 1:])

@@ -1,7 +1,7 @@
 """CAR (Chang et al., 2019): a generator for each class argues for it, against a discriminator.
 
-Classes take turns. In that of c, the discriminator minimises CE(f(Z_c, c), Y), and the generator G_c, which
-is told Y, then minimises Ω(m_c) − w·P_f(c | Z_c, c).
+The classes take turns. In the turn of class c, the discriminator minimises CE(f(Z_c, c), Y). The generator
+G_c, which is told Y, then minimises Ω(m_c) − w·P_f(c | Z_c, c).
 
 Paper: https://arxiv.org/abs/1910.12853
 """
@@ -29,7 +29,7 @@ class CarSettings(Group):
 
 @dataclass(frozen=True)
 class PerClass:
-    """A module's weights for each class, stacked on a last axis so that a [C] rate can hold some still."""
+    """A module's weights for each class, stacked on the last axis so that a [C] rate can freeze some."""
 
     module: Any
     classes: int
@@ -56,7 +56,7 @@ def warm_generators(params: Params) -> Params:
 
 
 def argue(model: Model, c: Array, label: Array) -> Array:
-    """[B, T] logits from G_c, which is told each text's label."""
+    """Returns the [B, T] selection logits of G_c, which is told each text's label."""
     networks = {group: model.networks[group].module for group in backbone.GENERATOR}
     params = {group: jax.tree.map(lambda x: x[..., c], model.params[group]["stacked"]) for group in networks}
     key = None if model.random_key is None else model.key()
@@ -65,7 +65,7 @@ def argue(model: Model, c: Array, label: Array) -> Array:
 
 
 def play(model: Model) -> tuple[Array, Array]:
-    """The [B] class c whose turn it is, and its generator's mask."""
+    """Returns the class c whose turn it is, repeated as [B], and the mask that its generator selects."""
     batch, c = model.batch, model.state["turn"].astype(int)
     return jnp.full_like(batch.label, c), backbone.likeliest(model, argue(model, c, batch.label))
 
@@ -87,18 +87,19 @@ def generator_loss(model: Model) -> Outcome:
         {"generator_loss": -model.config.method_weight * convinced, **backbone.omega(model, mask)},
         backbone.selected(model, mask),
         state={"turn": (model.state["turn"] + 1) % model.sizes.classes},
-        rates=dict.fromkeys(backbone.GENERATOR, turn),  # or momentum would move the other generators
+        # The idle generators get a rate of 0, or Adam's momentum would still move them.
+        rates=dict.fromkeys(backbone.GENERATOR, turn),
     )
 
 
 def assumed_label(model: Model) -> Array:
-    """The full-text classifier's. With --gold_label, the text's own where it has one."""
+    """Returns the full-text classifier's label, or with --gold_label the text's own where it has one."""
     guess, gold = model.task.predicted(agent.predict(model)), model.batch.label
     return jnp.where(gold >= 0, gold, guess) if CarSettings.of(model.config).gold_label else guess
 
 
 def score(model: Model) -> Array:
-    """The factual rationale: each text goes to the generator of its assumed label."""
+    """Scores the factual rationale: each text goes to the generator of its assumed label."""
     label = assumed_label(model)
     each = jax.lax.map(lambda c: argue(model, c, label), jnp.arange(model.sizes.classes))
     return each[label, jnp.arange(len(label))]
@@ -109,7 +110,7 @@ def predict(model: Model, mask: Array) -> Array:
 
 
 def game(name: str, loss: Callable[[Model], Outcome], passes: float, **fields: Any) -> Method:
-    """CAR, with `loss` as the discriminator's."""
+    """Builds CAR with `loss` as the discriminator's loss. DMR passes its own."""
     return rival_method(
         name,
         networks,

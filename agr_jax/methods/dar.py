@@ -8,7 +8,7 @@ Paper: https://arxiv.org/abs/2312.04103
 from agr_jax.methods import agent, backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.methods.framework.rival import rival_method
 
 
 def loss(model: Model) -> Outcome:
@@ -24,12 +24,5 @@ METHOD = rival_method(
     (Phase(loss, rnp.GROUPS),),
     uses_agent=lambda config: True,
     passes=3,
-    paper={
-        "method_weight": 0.9,
-        "learning_rate": 1e-4,
-        "epochs": 200,
-        "balanced_epochs": True,
-        "lambda_sparsity": 11.0,
-        "lambda_continuity": 12 * PER_REAL_TOKEN,
-    },
+    paper={**rnp.LIU_SETTINGS, "method_weight": 0.9, "learning_rate": 1e-4, "epochs": 200},
 )

@@ -21,7 +21,7 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
 from agr_jax.settings.groups import Settings
 
-_TASK_WEIGHT = 10.0
+_TASK_WEIGHT = 10.0  # the weight of the cross-entropy in the loss above
 
 
 def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
@@ -30,20 +30,20 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 
 
 def criticise(model: Model, mask: Array) -> tuple[Array, Array]:
-    """The rationales' [B, F] encodings u, and f(u_j, w_i) at [i, j], where w encodes the rest of a text."""
+    """Returns the rationales' [B, F] encodings u, and f(u_j, w_i) at [i, j], where w encodes X − Z."""
     u, w = model.pool("encoder", mask), model.pool("encoder", model.batch.valid - mask)
     pairs = jnp.concatenate(jnp.broadcast_arrays(u[None], w[:, None]), axis=-1)
     return u, jax.nn.softplus(model.apply("critic", pairs)[..., 0])
 
 
 def lower_bound(f: Array) -> Array:
-    """InfoNCE, on the information that u and w share."""
+    """InfoNCE, a lower bound on the information that a rationale and the rest of its text share."""
     chex.assert_shape(f, (len(f), len(f)))
     return jnp.diag(f).mean() - jnp.mean(jax.nn.logsumexp(f, axis=1) - jnp.log(len(f)))
 
 
 def upper_bound(f: Array) -> Array:
-    """CLUB, with the critic in place of a conditional density."""
+    """CLUB, an upper bound on that information, with the critic in place of a conditional density."""
     chex.assert_shape(f, (len(f), len(f)))
     return jnp.diag(f).mean() - f.mean()
 
@@ -70,7 +70,7 @@ METHOD = rival_method(
     networks,
     (Phase(critic_loss, ("critic",)), Phase(loss, rnp.GROUPS)),
     score=hardkuma.score,
-    # Any lighter, and the task loss can open every gate so far that no gradient closes it.
+    # The multipliers scale with the task loss, or it could open every gate too far for a gradient to close.
     state={name: _TASK_WEIGHT * first for name, first in hardkuma.STATE.items()},
     passes=4,
     defaults={"method_weight": 0.01},

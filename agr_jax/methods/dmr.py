@@ -18,12 +18,12 @@ from agr_jax.methods import agent, car
 from agr_jax.methods.framework.method import Outcome
 from agr_jax.methods.framework.model import Model
 
-_MOMENTS = 5
-_TEMPERATURE = 3.0
+_MOMENTS = 5  # the highest central moment that is matched
+_TEMPERATURE = 3.0  # The teacher's logits are divided by this, to soften its probabilities.
 
 
 def central_moment_discrepancy(first: Array, second: Array) -> Array:
-    """Between two [B, F] samples: the distances between their means and central moments 2 to 5, summed."""
+    """Sums the distances between two [B, F] samples' means and their central moments 2 to 5."""
 
     chex.assert_shape([first, second], (None, first.shape[-1]))
 
@@ -58,7 +58,7 @@ METHOD = car.game(
     "dmr",
     discriminator_loss,
     passes=14 / 3,
-    options={"teacher_weight": 0.1, "moment_weight": 0.01},  # a and b
+    options={"teacher_weight": 0.1, "moment_weight": 0.01},  # a and b in the loss above
     paper_by_aspect={
         "appearance": _published(5.0, 37, teacher_weight=0.9),
         "aroma": _published(2.0, 22, teacher_weight=0.9),

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.methods.framework.rival import rival_method
 
-_SLOWEST = 0.05
+_SLOWEST = 0.05  # the least factor on the predictor's rate, so that it learns even if nothing is selected
 
 
 def loss(model: Model) -> Outcome:
@@ -26,11 +26,5 @@ METHOD = rival_method(
     rnp.networks,
     (Phase(loss, rnp.GROUPS),),
     passes=2,
-    paper={
-        "learning_rate": 2e-4,
-        "epochs": 200,
-        "balanced_epochs": True,
-        "lambda_sparsity": 11.0,
-        "lambda_continuity": 12 * PER_REAL_TOKEN,
-    },
+    paper={**rnp.LIU_SETTINGS, "learning_rate": 2e-4, "epochs": 200},
 )

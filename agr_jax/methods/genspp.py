@@ -27,11 +27,11 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
 from agr_jax.settings.groups import Settings
 
-_RATE = 4.0  # of the members' predictors, for each class
+_RATE = 4.0  # The members' predictors learn by SGD, at this rate times the number of classes.
 
 
 class Population(nn.Module):
-    """For each member: its selector, less the fittest's; its linear predictor; and its sums of CE and Ω."""
+    """Each member's selector, as an offset from the fittest's, its linear predictor, and sums of CE and Ω."""
 
     members: int
     features: int
@@ -53,15 +53,15 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 
 
 def _states(model: Model) -> Array:
-    """Each sentence alone, or a member could tell the label by which sentence it selects."""
+    """Encodes each sentence alone, or a member could signal the label by which sentence it selects."""
     return stop_gradient(model.read("generator", segments=model.batch.breaks))
 
 
 def words_alone(model: Model) -> Array:
-    """[B, T, F]: each word's features, which tell nothing of the others.
+    """Returns [B, T, F] features of each word that say nothing of the other words.
 
-    A GRU does not read the token that ends a segment. So the words take turns: half are read, and each is
-    followed by a hidden one that ends its segment.
+    A GRU does not read the token that ends a segment. So the text is read twice: each time every other word
+    is shown, and the hidden word after it ends its segment.
     """
     valid = model.batch.valid
     odd = valid * (jnp.arange(valid.shape[1]) % 2)
@@ -76,7 +76,7 @@ def score(model: Model) -> Array:
 
 
 def _omega(model: Model, mask: Array) -> Array:
-    """For each text. With the original's aim of no words, the texts of one class get none."""
+    """Ω, with each text's own sparsity. The preset aims at 0 as published, so one class gets no words."""
     config, valid = model.config, model.batch.valid
     shares = mask.sum(axis=1) / valid.sum(axis=1).clip(1)
     miss = jnp.abs(shares - (0 if config.preset else config.sparsity)).mean()
@@ -86,7 +86,7 @@ def _omega(model: Model, mask: Array) -> Array:
 def _trial(
     model: Model, logits: Array, states: Array, words: Array, genes: Array, predictor: Array
 ) -> tuple[Array, Array]:
-    """One member's predictor after this batch, and its CE and its Ω from before."""
+    """Returns a member's predictor after a step on this batch, and its CE and Ω before that step."""
     valid = model.batch.valid
     mask = valid * (model.pooled(logits + states @ genes[:-1] + genes[-1]) > 0)
     read = jnp.einsum("bt,btf->bf", mask, words) / jnp.sqrt(mask.sum(axis=1, keepdims=True) + 1)
@@ -98,13 +98,13 @@ def _trial(
 
 
 def costs(surprises: Array, omegas: Array, classes: int) -> Array:
-    """CE is scaled to two classes."""
+    """Returns 1 − √((1 − Ω)·(1 − CE)), with CE scaled so that chance is log 2 for any number of classes."""
     skill = jnp.maximum(1 - surprises * math.log(2) / math.log(classes), 0)
     return 1 - jnp.sqrt(jnp.maximum(1 - omegas, 0) * skill)
 
 
 def next_generation(key: Array, genes: Array, cost: Array, noise: float) -> Array:
-    """The fittest comes first. A quarter survives by rank, a quarter and the parents by roulette."""
+    """Keeps half, the fittest first: a quarter by rank and one by roulette. Parents are drawn by roulette."""
     count, (luck, choice, cut, mutation) = len(genes) // 2, jax.random.split(key, 4)
     fitness, ranks = -jnp.log(cost + 1e-8), jnp.argsort(jnp.argsort(cost))
     drawn = fitness + jax.random.gumbel(luck, cost.shape)
@@ -116,10 +116,10 @@ def next_generation(key: Array, genes: Array, cost: Array, noise: float) -> Arra
 
 
 def loss(model: Model) -> Outcome:
-    """The gradient trains only the run's own predictor, on the fittest generator's masks."""
+    """Evolves the population by `shifts`. The gradient trains only the predictor, on the fittest's masks."""
     config, valid, before = model.config, model.batch.valid, stop_gradient(model.params["population"])
     logits, words = stop_gradient((score(model), words_alone(model)))
-    # The words are centred and not the texts, so that an empty rationale says nothing.
+    # Each word is centred, and not each text's sum, so that an empty rationale stays 0 and says nothing.
     words -= words.mean(axis=(0, 1), where=valid[..., None] > 0)
     trial = jax.vmap(partial(_trial, model, logits, _states(model), words))
     predictors, found = stop_gradient(trial(before["genes"], before["predictors"]))

@@ -38,7 +38,7 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 
 
 def guide(model: Model) -> tuple[Array, Array]:
-    """[B, T] attention over the full text, and [B, C] logits."""
+    """Returns the guide's [B, T] attention over the full text, and its [B, C] logits."""
     states = model.read("guide_encoder")
     logits = model.apply("guide_attention", states)[..., 0]
     if noise := model.config.options["attention_noise"]:
@@ -52,7 +52,7 @@ def guide_loss(model: Model) -> Outcome:
 
 
 def selection_target(attention: Array, valid: Array) -> Array:
-    """Attention sums to 1, so its mean over a text of l tokens is 1/l."""
+    """Scales the attention, whose mean over l tokens is 1/l, into a target from 0 to 1 for the generator."""
     chex.assert_equal_shape([attention, valid])
     length = jnp.maximum(valid.sum(axis=1, keepdims=True), 1)
     return jnp.minimum(attention / (1 / length + 1 / (1 + length)), 1)
@@ -67,7 +67,7 @@ def jensen_shannon(task: Task, logits: Array, other: Array) -> Array:
 def loss(model: Model) -> Outcome:
     weight, batch = model.config.method_weight, model.batch
     attention, guide_logits = guide(model)
-    # Stopped: the guide learns from the label alone.
+    # The gradient is stopped, so that the guide learns from the label alone.
     target, advice = jax.lax.stop_gradient((selection_target(attention, batch.valid), guide_logits))
     logits = backbone.score(model)
     mask = backbone.sample(model, logits)
@@ -100,7 +100,7 @@ _UNGUIDED = rival_method(
 
 
 def stages(config: Settings) -> tuple[Stage, ...]:
-    """The guide is pretrained. A warm start comes before that, and leaves it less to learn."""
+    """Adds a stage that pretrains the guide. After a warm start it has less to learn, so half the steps."""
     *before, joint = _UNGUIDED.stages(config)
     steps = -(-config.agent_steps // 2) if config.warm_start else config.agent_steps
     pretraining = agent.stage(config, "guide", Phase(guide_loss, _GUIDE))

@@ -22,13 +22,13 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
 from agr_jax.settings.groups import Settings
 
-_TRANSITIONS = 0.02  # allowed for each token, as the authors allow on Beer
-_FEWEST_TRANSITIONS = 2  # allowed for each text: without room for one span, every gate closes
-_MULTIPLIER_RATE = 0.05
-_MULTIPLIER_LIMIT = 5.0  # times the weight of the task loss
-_MEAN_DECAY = 0.5
+_TRANSITIONS = 0.02  # transitions allowed for each token, as the authors allow on Beer
+_FEWEST_TRANSITIONS = 2  # A text may always have this many. Without room for one span, every gate closes.
+_MULTIPLIER_RATE = 0.05  # In each step, log μ moves by this times the moving average of its constraint.
+_MULTIPLIER_LIMIT = 5.0  # μ is at most this times the weight of the task loss. The authors use 5 on Beer.
+_MEAN_DECAY = 0.5  # the decay of that moving average
 
-STATE = {
+STATE = {  # The authors' multipliers start at 1e-5. Here, the gates would open for good before those grew.
     "sparsity_multiplier": 1.0,
     "sparsity_mean": 0.0,
     "continuity_multiplier": 0.1,
@@ -54,7 +54,7 @@ def score(model: Model) -> Array:
 
 
 def constraints(model: Model, is_open: Array) -> dict[str, Array]:
-    """c0 and c1, from each gate's probability of being open."""
+    """Returns c0 and c1, from each gate's probability of being open."""
     chex.assert_equal_shape([is_open, model.batch.valid])
     valid, left, right = model.batch.valid, is_open[:, :-1], is_open[:, 1:]
     allowed = jnp.clip(_FEWEST_TRANSITIONS * len(valid) / valid[:, 1:].sum().clip(1), _TRANSITIONS, 1)
@@ -67,9 +67,9 @@ def constraints(model: Model, is_open: Array) -> dict[str, Array]:
 def lagrangian(
     model: Model, violations: dict[str, Array], task_weight: float = 1.0
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The terms μ·c, and the next state: each μ grows while its constraint is broken."""
+    """Returns the terms μ·c and the next state, in which each μ has grown if its constraint is broken."""
     terms, state, limit = {}, {}, _MULTIPLIER_LIMIT * task_weight
-    # CE at chance is log C. A fixed weight loses to it with many classes, and every gate opens for good.
+    # CE at chance is log C. With many classes it would outweigh a fixed weight, and every gate would open.
     bits = math.log2(model.sizes.classes)
     for name, violation in violations.items():
         multiplier, mean = model.state[f"{name}_multiplier"], model.state[f"{name}_mean"]

@@ -17,7 +17,7 @@ from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
 
-_TEMPERATURE = 0.7
+_TEMPERATURE = 0.7  # the temperature of the relaxed Bernoulli draw
 
 
 def bernoulli_kl(logits: Array, prior: Array | float) -> Array:
@@ -41,7 +41,7 @@ METHOD = rival_method(
     "ib",
     rnp.networks,
     (Phase(loss, rnp.GROUPS),),
-    decode=top_share,  # smoothing stands in for the original's whole sentences
+    decode=top_share,  # The original selects whole sentences. Here, smoothing keeps tokens together.
     passes=2,
     paper={"method_weight": 1.0},
 )

@@ -17,7 +17,7 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
 from agr_jax.settings.groups import Settings
 
-_AWARE = ("aware_encoder", "aware_head")
+_AWARE = ("aware_encoder", "aware_head")  # the predictor that is told the environment
 
 
 def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def select(model: Model) -> Array:
 
 
 def risks(model: Model, mask: Array) -> tuple[Array, Array]:
-    """L_i and L_e: the cross-entropy without the environment, and with it."""
+    """Returns L_i and L_e: the cross-entropy without the environment, and with it."""
     batch = model.batch
     aware = model.head("aware_head", model.pool("aware_encoder", mask, batch.environment))
     return (

@@ -13,6 +13,15 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
 from agr_jax.settings.groups import Settings
 
+PUBLISHED = {  # MRD has these settings too.
+    "lambda_sparsity": 6.0,
+    "lambda_continuity": 6 * PER_REAL_TOKEN,
+    "method_weight": 1.0,
+    "learning_rate": 1e-4,
+    "epochs": 150,
+    "balanced_epochs": True,
+}
+
 
 def predictor_loss(model: Model) -> Outcome:
     mask, label = backbone.sample(model, backbone.score(model)), model.batch.label
@@ -45,13 +54,5 @@ METHOD = rival_method(
     phases,
     options={"early_omega": False, "shared_adam": False},
     passes=14 / 3,
-    paper={
-        "lambda_sparsity": 6.0,
-        "lambda_continuity": 6 * PER_REAL_TOKEN,
-        "method_weight": 1.0,
-        "learning_rate": 1e-4,
-        "epochs": 150,
-        "balanced_epochs": True,
-        "options": {"early_omega": True, "shared_adam": True},
-    },
+    paper={**PUBLISHED, "options": {"early_omega": True, "shared_adam": True}},
 )

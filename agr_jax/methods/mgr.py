@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core.arrays import Array, Sizes
-from agr_jax.methods import backbone
+from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.methods.framework.rival import rival_method
 from agr_jax.settings.groups import Settings
 
-_NUMBERS = (1, 2, 3)
+_NUMBERS = (1, 2, 3)  # Each generator's number is also the factor on its learning rate.
 RATES = {f"{group}_{i}": float(i) for i in _NUMBERS for group in backbone.GENERATOR} | dict.fromkeys(
     backbone.PREDICTOR, 1 / len(_NUMBERS)
 )
@@ -34,7 +34,7 @@ def each_score(model: Model) -> list[Array]:
 
 
 def score(model: Model) -> Array:
-    """The logit of the generators' mean probability."""
+    """Returns the logit of the three generators' mean probability."""
     logits = jnp.stack(each_score(model))
     on, off = (jax.nn.logsumexp(jax.nn.log_sigmoid(side), axis=0) for side in (logits, -logits))
     return on - off
@@ -53,11 +53,5 @@ METHOD = rival_method(
     (Phase(loss, tuple(RATES)),),
     score=score,
     passes=6,
-    paper={
-        "learning_rate": 3e-5,
-        "epochs": 400,
-        "balanced_epochs": True,
-        "lambda_sparsity": 11.0,
-        "lambda_continuity": 12 * PER_REAL_TOKEN,
-    },
+    paper={**rnp.LIU_SETTINGS, "learning_rate": 3e-5, "epochs": 400},
 )

@@ -8,15 +8,15 @@ Paper: https://arxiv.org/abs/2410.06003
 
 import jax
 
-from agr_jax.methods import backbone, rnp
+from agr_jax.methods import backbone, mcd, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.methods.framework.rival import rival_method
 
 
 def predictor_loss(model: Model) -> Outcome:
     mask, label = backbone.sample(model, backbone.score(model)), model.batch.label
-    # Stopped, or the generator would learn to leave the telling words in R.
+    # The gradient is stopped, or the generator would learn to leave the telling words in R.
     rest = model.batch.valid - jax.lax.stop_gradient(mask)
     return Outcome(
         {
@@ -45,13 +45,5 @@ METHOD = rival_method(
     ),
     options={"shared_adam": False},
     passes=16 / 3,
-    paper={
-        "lambda_sparsity": 6.0,
-        "lambda_continuity": 6 * PER_REAL_TOKEN,
-        "method_weight": 1.0,
-        "learning_rate": 1e-4,
-        "epochs": 150,
-        "balanced_epochs": True,
-        "options": {"shared_adam": True},
-    },
+    paper={**mcd.PUBLISHED, "options": {"shared_adam": True}},
 )

@@ -12,9 +12,9 @@ import optax
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
+from agr_jax.methods.framework.rival import rival_method
 
-_LEAST_NORM = 1e-3  # of a transformer's empty rationale, which is 0
+_LEAST_NORM = 1e-3  # A transformer encodes an empty rationale as 0, whose logarithm is not finite.
 
 
 def norm_loss(model: Model) -> Outcome:
@@ -38,12 +38,10 @@ METHOD = rival_method(
     options={"shared_adam": False},
     passes=5,
     paper={
-        "lambda_sparsity": 11.0,
-        "lambda_continuity": 12 * PER_REAL_TOKEN,
+        **rnp.LIU_SETTINGS,
         "method_weight": 1.0,
         "learning_rate": 1e-4,
         "epochs": 300,
-        "balanced_epochs": True,
         "options": {"shared_adam": True},
     },
 )

@@ -27,7 +27,7 @@ def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
 def loss(model: Model) -> Outcome:
     mask, label = backbone.sample(model, backbone.score(model)), model.batch.label
     on_rationale, on_text = (model.task.loss(backbone.predict(model, shown), label) for shown in (mask, None))
-    # Stopped, or the predictor could close the gap by getting the whole text wrong.
+    # The gradient is stopped, or the predictor could close the gap by getting the whole text wrong.
     gap = jax.nn.relu(on_rationale - jax.lax.stop_gradient(on_text))
     terms = {
         "task_loss": on_rationale,
@@ -42,7 +42,7 @@ METHOD = rival_method(
     networks,
     (Phase(loss, rnp.GROUPS),),
     passes=3,
-    defaults={"warm_start": False},  # the agent has all the layers, and each player half of them
+    defaults={"warm_start": False},  # The agent has all the layers, and each player has only half.
     paper={
         "lambda_sparsity": 5.0,
         "lambda_continuity": 10 * PER_REAL_TOKEN,

@@ -10,10 +10,12 @@ from typing import Any
 from agr_jax.core.arrays import Sizes
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Phase
-from agr_jax.methods.framework.rival import rival_method
+from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
 from agr_jax.settings.groups import Settings
 
 GROUPS = backbone.GENERATOR + backbone.PREDICTOR
+# The published settings that Liu et al.'s DR, MGR, DAR and N2R have in common.
+LIU_SETTINGS = {"lambda_sparsity": 11.0, "lambda_continuity": 12 * PER_REAL_TOKEN, "balanced_epochs": True}
 
 
 def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
