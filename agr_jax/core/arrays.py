@@ -48,7 +48,7 @@ class Batch(NamedTuple):
     inputs: Any = None  # what a pretrained encoder made of the texts, which only it reads
     targets: BatchTargets | None = None
     sections: Any = None  # [B, T] under --competition: the log-odds that a token speaks of the row's target
-    # [L, T] int32: the texts end to end in L lanes, with an empty slot between them. Each slot has its
+    # [L, S] int32: the texts end to end in L lanes, with an empty slot between them. Each slot has its
     # token's number, b·T + t, or -1. With None, each text is a lane.
     lanes: Any = None
 

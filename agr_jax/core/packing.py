@@ -53,10 +53,14 @@ def batch_size_for(count: int, sizes: Sequence[int]) -> int:
     return next((size for size in sizes if count <= 2 * size), sizes[-1])
 
 
-def token_slots(lanes: Lanes, extents: np.ndarray, count: int, width: int) -> np.ndarray:
-    """`Batch.lanes` for `count` lanes. `lanes` name rows of the batch, and `extents` has one for each row."""
+def token_slots(lanes: Lanes, extents: np.ndarray, count: int, width: int, steps: int = 0) -> np.ndarray:
+    """`Batch.lanes` for `count` lanes of `steps` slots, by default as many as the batch is wide.
+
+    `lanes` name rows of the batch, and `extents` has the tokens of each row.
+    """
+    steps = steps or width
     rows = np.array([row for lane in lanes for row in lane], int)
-    slots = np.full(count * width, -1, np.int32)
-    starts = starts_of(lanes, extents[rows] + GAP, width)
+    slots = np.full(count * steps, -1, np.int32)
+    starts = starts_of(lanes, extents[rows] + GAP, steps)
     slots[ranges(starts, extents[rows])] = ranges(rows * width, extents[rows])
-    return slots.reshape(count, width)
+    return slots.reshape(count, steps)

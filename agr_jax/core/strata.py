@@ -1,6 +1,7 @@
 """Draws training batches whose texts always fit the same lanes, so that a run compiles one shape."""
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from agr_jax.core.packing import Lanes, packed
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _WIDTH_STEP = 16  # Widths are rounded up to it, so that runs on similar data share their programs.
+_LANE_STEP = 4  # The same for the width of lanes, where each slot that is saved counts.
 
 
 class Strata:
@@ -22,8 +24,10 @@ class Strata:
     ) -> None:
         self._lengths, self._weights, self._key = lengths, weights, key
         self._steps_a_pass = math.ceil(len(lengths) / batch_size)
-        # In this order any run of rows has short and long texts alike, so devices get equal work.
-        self._strata = np.argsort(np.argsort(np.arange(batch_size) * _GOLDEN_RATIO % 1))
+        # Each short stratum stands beside a long one, so that devices get equal work. An odd one is alone.
+        shorter = np.argsort(np.argsort(np.arange(-(-batch_size // 2)) * _GOLDEN_RATIO % 1))
+        self._strata = np.stack([shorter, batch_size - 1 - shorter], axis=1).ravel()
+        self._strata = self._strata[np.sort(np.unique(self._strata, return_index=True)[1])]
         ends = np.minimum((self._strata + 1) / batch_size + 1e-9, 1)
         self.bounds = lengths[self._at(np.arange(len(lengths)), ends)]
         self._last_pass = -1, np.zeros(0, int)
@@ -52,8 +56,18 @@ class Strata:
     def width(self) -> int:
         return _WIDTH_STEP * math.ceil(max(self.bounds.max(), 1) / _WIDTH_STEP)
 
-    def lanes(self, devices: int, gap: int) -> Lanes:
+    def lanes(self, devices: int, gap: int, width: int = 0, least: int = 0) -> Lanes:
         """The rows in each lane. Each device gets as many lanes as the others, with its own rows alone."""
         shares = np.arange(len(self.bounds)).reshape(devices, -1)
-        each = [[own[lane].tolist() for lane in packed(self.bounds[own], self.width, gap)] for own in shares]
-        return [lane for own in each for lane in own + [[]] * (max(map(len, each)) - len(own))]
+        each = [
+            [own[lane].tolist() for lane in packed(self.bounds[own], width or self.width, gap)]
+            for own in shares
+        ]
+        return [lane for own in each for lane in own + [[]] * (max(least, *map(len, each)) - len(own))]
+
+    def width_for(self, lanes: int, devices: int, gap: int) -> int:
+        """The least width at which each device's rows fit in so many lanes."""
+        widths = range(self.width, self.width + int(np.sum(self.bounds + gap)) + _LANE_STEP, _LANE_STEP)
+        return widths[
+            bisect_left(widths, True, key=lambda w: len(self.lanes(devices, gap, w)) <= lanes * devices)
+        ]

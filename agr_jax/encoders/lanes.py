@@ -15,10 +15,11 @@ class Layout(NamedTuple):
     slots: Array  # [B, T] the slot of each token
 
     @classmethod
-    def of(cls, lanes: Array | None, shape: tuple[int, ...]) -> "Layout":
+    def of(cls, lanes: Array | None, shape: tuple[int, ...], empty_steps: int = 0) -> "Layout":
         """From `Batch.lanes`, or one device's part of them. Without any, each text has a lane to itself."""
         size = shape[0] * shape[1]
         lanes = jnp.arange(size).reshape(shape) if lanes is None else lanes
+        lanes = jnp.pad(lanes, [(0, 0), (0, empty_steps)], constant_values=-1)
         tokens = jnp.where(lanes < 0, size, lanes % max(size, 1)).T
         slots = jnp.full(size, tokens.size).at[tokens.ravel()].set(jnp.arange(tokens.size), mode="drop")
         return cls(tokens, slots.reshape(shape))

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import jax
 import numpy as np
 
 from agr_jax.core.arrays import Batch, BatchTargets
 from agr_jax.core.packing import GAP, token_slots
 from agr_jax.core.strata import Strata
 from agr_jax.text.texts import Texts
+
+_FAST_LANE_COUNTS = (1, 4, 8, 16, 32, 48, 64)  # They fill a CPU's vectors. Others multiply at half the speed.
+_LANES_A_STEP_COSTS = 11  # Each step of a GRU takes as long as this many lanes, besides its own.
 
 
 class Sampler:
@@ -34,8 +38,13 @@ class Sampler:
 
     @cached_property
     def _lanes(self) -> np.ndarray:
-        lanes = self.strata.lanes(self._devices, GAP)
-        return token_slots(lanes, self.strata.bounds, len(lanes), self.strata.width)
+        strata, devices = self.strata, self._devices
+        count, steps = 0, strata.width
+        if self._texts.inputs is None and jax.default_backend() == "cpu":  # A GRU reads the lanes, on a CPU.
+            shapes = [(count, strata.width_for(count, devices, GAP)) for count in _FAST_LANE_COUNTS]
+            count, steps = min(shapes, key=lambda shape: (shape[0] + _LANES_A_STEP_COSTS) * shape[1])
+        lanes = strata.lanes(devices, GAP, steps, count)
+        return token_slots(lanes, strata.bounds, len(lanes), strata.width, steps)
 
     def batch(self, step: int) -> Batch:
         rows, draw = self.strata.rows(step), self._draw_targets

@@ -17,7 +17,7 @@ from agr_jax.encoders.base import EMBEDDING_GAIN
 from agr_jax.encoders.gru.encoder import Gru
 from agr_jax.settings.groups import EncoderSettings
 
-SHAPES = [(1, 1, 1, 2), (7, 9, 17, 16), (19, 23, 8, 17)]  # B, T, D, H
+SHAPES = [(1, 1, 1, 2), (7, 9, 17, 16), (19, 37, 8, 17)]  # B, T, D, H
 
 
 def drawn(seed, shape, learned=False, tags=0):

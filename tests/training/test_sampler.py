@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -62,11 +63,25 @@ def test_a_batch_depends_on_the_step_alone_and_its_shape_not_on_the_seed(texts):
     np.testing.assert_array_equal(valid.sum(axis=1), texts.lengths[rows])
 
 
+@pytest.mark.parametrize("batch_size", [1, 7, 32])
+def test_every_stratum_has_one_row(texts, batch_size):
+    bounds = Sampler(texts, np.ones(len(texts)), batch_size, 0, 0).strata.bounds
+    quantiles = np.quantile(texts.lengths, np.arange(1, batch_size + 1) / batch_size)
+    np.testing.assert_allclose(np.sort(bounds), quantiles, atol=2)
+
+
+def test_a_cpu_gets_lanes_that_fill_its_vectors_and_an_accelerator_short_ones(texts, monkeypatch):
+    assert len(Sampler(texts, weights(texts), 128, 0, 0, 2).batch(0).lanes) % (2 * 16) == 0
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    batch = Sampler(texts, weights(texts), 128, 0, 0, 2).batch(0)
+    assert batch.lanes.shape[1] == batch.valid.shape[1]
+
+
 @pytest.mark.parametrize("devices", [1, 2, 4])
 def test_lanes_hold_each_token_once_on_its_own_device_with_little_padding(texts, devices):
     batch = Sampler(texts, weights(texts), 128, 0, 0, devices).batch(5)
     for lanes, rows in zip(np.split(batch.lanes, devices), np.split(np.arange(128), devices), strict=True):
-        assert np.isin(lanes[lanes >= 0] // lanes.shape[1], rows).all()
+        assert np.isin(lanes[lanes >= 0] // batch.valid.shape[1], rows).all()
     counts = np.bincount(batch.lanes[batch.lanes >= 0], minlength=batch.valid.size)
     assert counts.max() == 1 and counts[batch.valid.ravel() > 0].all()
     assert batch.valid.sum() / batch.lanes.size > 0.85 > 0.55 > batch.valid.mean()

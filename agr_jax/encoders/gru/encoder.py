@@ -19,20 +19,21 @@ from agr_jax.encoders.shards import ROWS, WHOLE, on_each_shard, varying_alike
 from agr_jax.settings.groups import EncoderSettings
 
 _EPSILON = 1e-5
-_BY_LANE = PartitionSpec(None, None, DATA_AXIS)
+_ROUNDING = 1e-6  # XLA may compute a value twice, and round it differently each time.
+_BY_LANE = PartitionSpec(None, None, None, DATA_AXIS)
 
 
 class _Prepared(NamedTuple):
-    """A mask only scales the words' product with the input weights, so all readings of a batch share that."""
+    """What all readings of a batch share, whatever their masks."""
 
-    weights: dict[str, Array]
-    projected: Array  # [2, S, L, 3H]
+    cell: dict[str, Array]  # the fields of `scan.Inputs` that are the same for every text
+    norm: tuple[Array, Array]  # LayerNorm's scale and shift
+    words: Array  # as in `scan.Inputs`
     lanes: Array | None
     valid: Array
-    tag: Array | None
 
 
-_SPLIT = _Prepared._make([WHOLE, _BY_LANE, ROWS, ROWS, ROWS])
+_SPLIT = _Prepared._make([WHOLE, WHOLE, _BY_LANE, ROWS, ROWS])
 
 
 class _Declared(nn.Module):
@@ -70,10 +71,21 @@ class Gru(Encoder):
     def prepare(self, weights: dict[str, Any], batch: Batch, tag: Array | None) -> _Prepared:
         learned = self.sizes.learned_words
         words = EMBEDDING_GAIN * weights["embedding"][batch.tokens] if learned else batch.vectors
-        on_device = partial(_projected, product_dtype(self.settings))
-        project = on_each_shard(on_device, WHOLE, ROWS, ROWS, result=_BY_LANE)
-        own = {name: weights[name] for name in weights.keys() - {"embedding", "input"}}
-        return _Prepared(own, project(weights["input"], words, batch.lanes), batch.lanes, batch.valid, tag)
+        # The biases and a text's tag are read as further features of each word, which no mask hides.
+        constant, kernels = jnp.ones((len(words), 1)), [weights["input"], weights["bias"][:, :3, None]]
+        if tag is not None:
+            constant = jnp.concatenate([constant, jax.nn.one_hot(tag, self.tags)], axis=1)
+            kernels.append(weights["tag_input"])
+        kernel = _by_gate(jnp.concatenate(kernels, axis=2))
+        cell = {
+            "input": kernel,
+            "recurrent": _by_gate(weights["recurrent"]),
+            "memory_bias": weights["bias"][:, 3, :, None],
+            "maskable": (jnp.arange(kernel.shape[-1]) < words.shape[-1]).astype(kernel.dtype)[None, :, None],
+        }
+        laid = on_each_shard(_laid, ROWS, ROWS, ROWS, result=_BY_LANE)(words, constant, batch.lanes)
+        norm = weights["scale"], weights["shift"]
+        return _Prepared(cell, norm, laid.astype(kernel.dtype), batch.lanes, batch.valid)
 
     def encode(self, prepared: _Prepared, mask: Array, segments: Array | None) -> Array:
         kept = prepared.valid if segments is None else prepared.valid * (1 - segments)
@@ -90,68 +102,86 @@ class Gru(Encoder):
         return reading(prepared, *(jnp.broadcast_to(each, prepared.valid.shape) for each in of_tokens))
 
 
-def _both_ways(values: Array) -> Array:
-    return jnp.stack([values, values[::-1]])
+def _by_gate(weights: Array) -> Array:
+    """[2, 3H, N], from weights of [2, 3, N, H]."""
+    return weights.mT.reshape(2, -1, weights.shape[2])
 
 
-def _side_by_side(gates: Array) -> Array:
-    """[2, N, 3H], from weights of [2, 3, N, H]."""
-    return gates.swapaxes(1, 2).reshape(2, gates.shape[2], -1)
+def _layout(lanes: Array | None, shape: tuple[int, ...]) -> Layout:
+    steps = shape[1] if lanes is None else lanes.shape[1]
+    return Layout.of(lanes, shape, empty_steps=-steps % scan.chunk_length(steps))
 
 
-def _projected(dtype: str, kernel: Array, words: Array, lanes: Array | None) -> Array:
-    words = _both_ways(Layout.of(lanes, words.shape[:2]).packed(words))
-    return scan.projected(dtype, *varying_alike((words.astype(kernel.dtype), _side_by_side(kernel))))
+def _for_the_scan(layout: Layout, *parts: Array) -> Array:
+    """[S, 2, N, L], from some [B, T, ...] that have N features in all."""
+    values = jnp.concatenate([layout.packed(part).mT for part in parts], axis=1)
+    return jnp.stack([values, values[::-1]], axis=1)
+
+
+def _laid(words: Array, constant: Array, lanes: Array | None) -> Array:
+    repeated = jnp.broadcast_to(constant[:, None], (*words.shape[:2], constant.shape[1]))
+    return scan.in_chunks(_for_the_scan(_layout(lanes, words.shape[:2]), words, repeated))
 
 
 def _states(dtype: str, prepared: _Prepared, mask: Array, kept: Array) -> tuple[Array, Layout]:
-    """[S, L, 2H], before LayerNorm."""
-    weights, layout = prepared.weights, Layout.of(prepared.lanes, mask.shape)
-    bias = weights["bias"][:, :3].reshape(2, 1, 1, -1)
-    if prepared.tag is not None:  # A one-hot input that is the same at every token is a bias for that text.
-        tags = _both_ways(layout.packed(jnp.broadcast_to(prepared.tag[:, None], mask.shape)))
-        bias += jax.vmap(lambda table, own: table[own])(_side_by_side(weights["tag_input"]), tags)
-    mask, kept = (_both_ways(layout.packed(x.astype(bias.dtype)))[..., None] for x in (mask, kept))
-    recurrent, memory_bias = _side_by_side(weights["recurrent"]), weights["bias"][:, 3:]
-    inputs = scan.Inputs(recurrent, memory_bias, bias, prepared.projected, mask, kept)
-    forwards, backwards = scan.states(dtype, varying_alike(inputs))
-    return jnp.concatenate([forwards, backwards[::-1]], axis=-1), layout
+    """[S, 2, H, L], before LayerNorm."""
+    layout = _layout(prepared.lanes, mask.shape)
+    mask, kept = (_for_the_scan(layout, x.astype(prepared.words.dtype)[..., None]) for x in (mask, kept))
+    inputs = scan.Inputs(**prepared.cell, words=prepared.words, mask=scan.in_chunks(mask), kept=kept)
+    return scan.states(dtype, varying_alike(inputs)), layout
 
 
 def _statistics(states: Array) -> tuple[Array, Array]:
-    """LayerNorm's mean of each slot's features, and one over their deviation."""
-    mean, square = states.mean(axis=-1, keepdims=True), jnp.mean(states * states, axis=-1, keepdims=True)
-    return mean, jax.lax.rsqrt(jnp.maximum(square - mean * mean, 0) + _EPSILON)
+    """[S, 2, 1, L]: LayerNorm's mean over both directions' features, and one over their deviation."""
+
+    def mean(values: Array) -> Array:
+        halves = values.mean(axis=2, keepdims=True)
+        return (halves + halves[::-1, ::-1]) / 2
+
+    centre = mean(states)
+    return centre, jax.lax.rsqrt(jnp.maximum(mean(states * states) - centre * centre, 0) + _EPSILON)
+
+
+def _by_slot(values: Array) -> Array:
+    """[S, L, 2H], from [S, 2, H, L]."""
+    return jnp.concatenate([values[:, 0].mT, values[::-1, 1].mT], axis=-1)
 
 
 @partial(jax.jit, static_argnums=0)
 def _of_tokens(dtype: str, prepared: _Prepared, mask: Array, kept: Array) -> Array:
     states, layout = _states(dtype, prepared, mask, kept)
-    (mean, gain), weights = _statistics(states), prepared.weights
-    return layout.unpacked(
-        (states - mean) * gain * weights["scale"][None, None] + weights["shift"][None, None]
-    )
+    (mean, gain), (scale, shift) = _statistics(states), (each.reshape(1, 2, -1, 1) for each in prepared.norm)
+    return layout.unpacked(_by_slot((states - mean) * gain * scale + shift))
 
 
 def _best_slots(values: Array, layout: Layout, valid: Array) -> Array:
     """[B, F]: for each feature, the first slot at which a text's [S, L, F] values are highest."""
-    values = jnp.where(valid[..., None] > 0, layout.unpacked(jax.lax.stop_gradient(values)), -jnp.inf)
-    # Two maxima, since XLA does not vectorise an argmax on a CPU.
-    earliness = -jnp.arange(valid.shape[1], dtype=values.dtype)[None, :, None]
-    first = -jnp.where(values < values.max(axis=1, keepdims=True), -jnp.inf, earliness).max(axis=1)
+    (texts, width), values = valid.shape, jax.lax.stop_gradient(values).reshape(-1, values.shape[-1])
+    text, place = jnp.divmod(layout.tokens.ravel(), width)
+    text = jnp.where(layout.packed(valid).ravel() > 0, text, texts)  # One more text takes the empty slots.
+    highest = jax.ops.segment_max(values, text, texts + 1, mode="clip").at[text].get(mode="clip")
+    places = jnp.where(
+        values < highest - _ROUNDING * (1 + jnp.abs(highest)), jnp.inf, place[:, None].astype(values.dtype)
+    )
+    first = jax.ops.segment_min(places, text, texts + 1, mode="clip")[:-1]
     return jnp.take_along_axis(layout.slots, first.astype(int), axis=1, mode="clip")
 
 
 def _at_slots(values: Array, slots: Array) -> Array:
-    return jnp.take_along_axis(values.reshape(-1, values.shape[-1]), slots, axis=0, mode="clip")
+    """[B, 2H], from [S, 2, H, L] values and a slot for each feature. One value may stand for all H."""
+    step, lane = jnp.divmod(slots, values.shape[-1])
+    direction, feature = jnp.divmod(jnp.arange(slots.shape[1])[None], slots.shape[1] // 2)
+    step = jnp.where(direction, len(values) - 1 - step, step)
+    return values.at[step, direction, feature, lane].get(mode="clip")
 
 
 @partial(jax.jit, static_argnums=0)
 def _pooled(dtype: str, prepared: _Prepared, mask: Array, valid: Array) -> Array:
     """The maximum of `_of_tokens`. Only the slots that hold it are differentiated."""
     states, layout = _states(dtype, prepared, mask, valid)
-    (mean, gain), scale, shift = _statistics(states), prepared.weights["scale"], prepared.weights["shift"]
-    slots = _best_slots((states - mean) * gain * jnp.where(scale < 0, -1, 1)[None, None], layout, valid)
+    (mean, gain), (scale, shift) = _statistics(states), prepared.norm
+    signs = jnp.where(scale < 0, -1, 1).reshape(1, 2, -1, 1)
+    slots = _best_slots(_by_slot((states - mean) * gain * signs), layout, valid)
     best = (_at_slots(states, slots) - _at_slots(mean, slots)) * _at_slots(gain, slots)
     return jnp.where(valid.any(axis=1, keepdims=True), best * scale[None] + shift[None], 0)
 
@@ -159,5 +189,5 @@ def _pooled(dtype: str, prepared: _Prepared, mask: Array, valid: Array) -> Array
 @partial(jax.jit, static_argnums=0)
 def _raw_pooled(dtype: str, prepared: _Prepared, mask: Array, valid: Array) -> Array:
     states, layout = _states(dtype, prepared, mask, valid)
-    best = _at_slots(states, _best_slots(states, layout, valid))
+    best = _at_slots(states, _best_slots(_by_slot(states), layout, valid))
     return jnp.where(valid.any(axis=1, keepdims=True), best, -1)
