@@ -1,6 +1,7 @@
-"""The docs' Python examples run, and docs/api.md and docs/judging.md leave no name out."""
+"""The docs' examples run, their links lead somewhere, and api.md and judging.md leave no name out."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/*.md")])
 PAGES = [page for page in PAGES if page.parent.name in (ROOT.name, "docs", "experiments", "data_prep")]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 
 
 def named(page):
@@ -34,6 +36,34 @@ def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
     for block in BLOCK.finditer(text):
         above = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback has the page's line numbers
         exec(compile(above + block[1], page, "exec"), namespace)
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_first_page_run_in_order(agr, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    monkeypatch.chdir(tmp_path)
+    commands = re.findall(r"^agr (.+)$", (ROOT / "docs" / "start.md").read_text("utf-8"), re.MULTILINE)
+    assert commands
+    for command in commands:
+        finished = agr(*shlex.split(command))
+        assert finished.code == 0, f"agr {command}: {finished.err}"
+
+
+def anchors(page):
+    """The names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.+)$", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: str(p.relative_to(ROOT)))
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCED.sub("", page.read_text("utf-8"))):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
 
 
 def test_the_api_page_covers_every_public_name(demo_run):
