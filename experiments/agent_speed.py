@@ -5,11 +5,13 @@
 It needs the `benchmark` extra, and the corpora under AGR_DATA_DIR. Run it alone.
 """
 
+import math
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,29 +56,25 @@ def _fits(file: Path) -> dict[str, float]:
 def _tokenizer() -> Any:
     tokenizer = Tokenizer.from_file(hf_hub_download(EXAMPLE, "tokenizer.json"))
     tokenizer.no_truncation()
-    tokenizer.enable_padding()
+    tokenizer.no_padding()
     return tokenizer
 
 
-def _peers(size: int) -> dict[str, Reader]:
+def peers(size: int) -> dict[str, Reader]:
     """They only encode, in batches of texts that are sorted by length."""
     import onnxruntime
     from sentence_transformers import SentenceTransformer
 
     session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    tokenizer, fields = (
-        _tokenizer(),
-        {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"},
-    )
+    tokenizer = _tokenizer()
 
     def by_onnx(texts: Sequence[str]) -> None:
-        ordered = sorted(texts, key=len)
-        for start in range(0, len(texts), size):
-            batch = tokenizer.encode_batch(ordered[start : start + size])
-            session.run(
-                None,
-                {name: np.array([getattr(each, field) for each in batch]) for name, field in fields.items()},
-            )
+        encoded = (each.ids for each in tokenizer.encode_batch(texts))
+        parts = (np.array_split(ids, math.ceil(len(ids) / _WINDOW)) for ids in encoded)
+        windows = sorted(chain.from_iterable(parts), key=len)
+        for batch in (windows[start : start + size] for start in range(0, len(windows), size)):
+            ids = np.array([np.pad(window, (0, len(batch[-1]) - len(window))) for window in batch])
+            session.run(None, {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids})
 
     return {
         "onnx": by_onnx,
@@ -84,7 +82,7 @@ def _peers(size: int) -> dict[str, Reader]:
     }
 
 
-def _rates(readers: dict[str, Reader], texts: Sequence[str]) -> dict[str, float]:
+def rates(readers: dict[str, Reader], texts: Sequence[str]) -> dict[str, float]:
     """Texts a second. The readers take turns, so that a slow spell of the machine touches all."""
     found: dict[str, list[float]] = {name: [] for name in readers}
     for part in (texts[:20], *[texts] * _REPEATS):
@@ -109,8 +107,8 @@ def main() -> None:
     }
     for name, (rows, texts) in tasks.items():
         model = agr_jax.RationaleClassifier().fit(*rows).model_
-        found[name] = _rates(
-            {"predict": model.predict, "explain": model.explain, **_peers(_BATCHES[name])}, texts
+        found[name] = rates(
+            {"predict": model.predict, "explain": model.explain, **peers(_BATCHES[name])}, texts
         )
     write_result(FOLDER / "speed.json", found)
     print(found)

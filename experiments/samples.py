@@ -2,7 +2,9 @@
 
 import csv
 import gzip
+import json
 import random
+import re
 from pathlib import Path
 
 from agr_jax.data.spec import data_folder
@@ -20,6 +22,19 @@ def hotel_rows() -> list[dict[str, str]]:
 
 def tweet_rows() -> list[dict[str, str]]:
     return _shuffled("tweets/train.csv.gz")
+
+
+def hotel_sentences() -> list[tuple[str, str]]:
+    """Distinct sentences of raw reviews, each with its review's score for value."""
+    reviews = (row for row in _shuffled("hotel/scores.csv.gz") if row["value"])
+    found = {text: row["value"] for row in reviews for text in re.split(r"(?<=[.!?])\s+", row["text"])}
+    return random.Random(0).sample([*found.items()], len(found))
+
+
+def imdb_reviews() -> list[tuple[str, str]]:
+    with gzip.open(data_folder() / "imdb_revised" / "train.jsonl.gz", "rt", encoding="utf-8") as file:
+        found = [(row["text"], str(row["label"])) for row in map(json.loads, file)]
+    return random.Random(0).sample(found, len(found))
 
 
 def columns(path: Path) -> list[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """The agent's encoder: a vector for each text, and what each piece adds to it."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,14 +14,18 @@ from agr_jax.agent.passages import Passage, laid, passages_of
 from agr_jax.agent.pieces import Encoded, Tokenizer
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
-from agr_jax.core.packing import batch_size_for, packed, starts_of
+from agr_jax.core.packing import Lanes, packed, starts_of
 from agr_jax.encoders.precision import bulk_dtype, reading_precision
 from agr_jax.encoders.transformer.architecture import Architecture
 from agr_jax.encoders.transformer.network import Network, Rows, pooled_by
 from agr_jax.settings.groups import EncoderSettings
 
 _WIDTHS = (64, 256)  # of the rows, beside the window. Attention costs more in a wider row.
-_SLOTS_ON_A_CPU, _SLOTS_ELSEWHERE = (64, 256, 1024), (2048, 8192, 32768)  # that a batch may have
+_TRIMMED_WIDTHS = (144, 168, 200, 224)  # A passage of over 128 pieces mostly has a row to itself.
+_SLOTS_ON_A_CPU = (64, 256, 768, 1024)  # A batch has one of these. A larger one would leave the cache.
+_SLOTS_ELSEWHERE = (2048, 8192, 32768)  # An accelerator reads a small batch no faster than these.
+_PIECES_OF_A_WORD = 2  # Longer words are too rare to be worth keeping.
+_WORDS_KEPT = 10_000  # The common ones come early. With MiniLM they take 15 MB.
 _SLOTS_A_PASSAGE = 4  # A batch has results for a passage in so many slots.
 
 
@@ -67,14 +72,28 @@ class Encoder:
     def placed(self) -> dict[str, Any]:
         return jax.device_put({"embeddings": self.weights["embeddings"], "frozen": self.weights["layers"]})
 
+    @cached_property
+    def _words(self) -> dict[bytes, np.ndarray]:
+        """The sums of single words, by their pieces. To explain a short text, each word is read alone."""
+        return {}
+
     def passages(self, encoded: Encoded) -> list[Passage]:
         return passages_of(encoded, self.tokenizer, self.settings.window)
 
     def sums(self, encoded: Encoded) -> np.ndarray:
         """[N, F]. Their directions are the texts' vectors."""
         found = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32)
-        for batch, sums in self._map(_sums, encoded):
-            np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
+        is_word = (encoded.lengths <= _PIECES_OF_A_WORD) & (encoded.queries is None)
+        words = {row: encoded.texts[row].tobytes() for row in np.flatnonzero(is_word).tolist()}
+        known = {row: self._words[word] for row, word in words.items() if word in self._words}
+        new = np.delete(np.arange(len(encoded)), np.array([*known], int))
+        for batch, sums in self._map(_sums, encoded.take(new)):
+            np.add.at(found, new[[passage.row for passage in batch.passages]], sums[: len(batch.passages)])
+        for row, word in words.items():
+            if row in known:
+                found[row] = known[row]
+            elif len(self._words) < _WORDS_KEPT:
+                self._words[word] = found[row].copy()
         return found
 
     def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
@@ -113,6 +132,35 @@ def row_counts(window: int) -> dict[int, list[int]]:
     return {width: sorted({max(1, each // width) for each in slots}) for width in widths}
 
 
+def trimmed_row_counts() -> dict[int, int]:
+    """The rows of a batch, for each width to which they may be trimmed. It pays on a CPU alone."""
+    return {
+        width: _SLOTS_ON_A_CPU[-1] // width for width in _TRIMMED_WIDTHS if jax.default_backend() == "cpu"
+    }
+
+
+def _cost_a_row(count: int, waiting: int, width: int) -> float:
+    """In a batch of `count` rows. Any batch must read the weights, which takes about as long as the least."""
+    least = (_SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE)[0]
+    return (count * width + least) / min(count, waiting)
+
+
+def _shaped(
+    rows: Lanes, sizes: np.ndarray, width: int, counts: list[int]
+) -> Iterator[tuple[Lanes, int, int]]:
+    """Each batch's rows, and its shape. Rows that are far from full are trimmed, if they fill a batch."""
+    rows = sorted(rows, key=lambda row: sizes[row].sum())
+    used, done = [sizes[row].sum() for row in rows], 0
+    for narrower, count in trimmed_row_counts().items() if width == _WIDTHS[-1] else ():
+        while done + count <= bisect_right(used, narrower):
+            yield rows[done : done + count], count, narrower
+            done += count
+    while done < len(rows):
+        count = min(counts[::-1], key=lambda count: _cost_a_row(count, len(rows) - done, width))
+        yield rows[done : done + count], count, width
+        done += count
+
+
 def _batches(every: Sequence[Passage], window: int) -> Iterator[_Batch]:
     """The passages lie end to end in rows."""
     sizes, counts = np.array([passage.size for passage in every], int), row_counts(window)
@@ -120,7 +168,6 @@ def _batches(every: Sequence[Passage], window: int) -> Iterator[_Batch]:
     for width in np.unique(widths).tolist():
         members = np.flatnonzero(widths == width)
         rows = packed(sizes[members], width, gap=0, most=width // _SLOTS_A_PASSAGE)
-        count = batch_size_for(len(rows), counts[width])
-        for some in (rows[start : start + count] for start in range(0, len(rows), count)):
+        for some, count, trimmed in _shaped(rows, sizes[members], width, counts[width]):
             own = members[np.concatenate(some)]
-            yield _Batch([every[n] for n in own], starts_of(some, sizes[own], width), (count, width))
+            yield _Batch([every[n] for n in own], starts_of(some, sizes[own], trimmed), (count, trimmed))

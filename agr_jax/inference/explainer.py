@@ -33,7 +33,7 @@ from agr_jax.settings.groups import DecoderSettings, FileSettings, MethodSetting
 _IMPOSSIBLE = -1e9  # finite, so that differences are
 # A stream holds three chunks at most.
 _CHUNK_TOKENS, _CHUNK_TEXTS, _CHUNK_LOGITS = 200_000, 8192, 2**21
-_FIRST_SHARE = 1 / 128  # of a chunk, so that a command prints its first records at once
+_FIRST_SHARE = 1 / 1024  # of a chunk, so that a command prints its first records at once
 _SEARCHED_TEXTS = 32
 
 

@@ -24,10 +24,10 @@ def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
         shapes = {width: runner.lane_counts(width) for width in widths.tolist()}
     else:
         shapes = encoder.row_counts(explainer.history.config.window)
+        shapes |= {width: [count] for width, count in encoder.trimmed_row_counts().items()}
     yield _MANY, 0
     for width, counts in shapes.items():
-        # A size of batch serves up to twice its lanes, so one more calls for the next size.
-        yield from ((2 * smaller + 1, width) for smaller in [0, *counts[:-1]])
+        yield from ((count, width) for count in counts)
 
 
 def warm_up(explainer: Explainer) -> None:

@@ -1,0 +1,60 @@
+"""The result file of experiments/interfaces.py, as Markdown."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from experiments.jobs import RESULTS
+from experiments.markdown import table
+
+FILE = RESULTS / "interfaces.json"
+_LENGTHS = ("short", "long")
+_FEATURES = ("fit", "predict", "explain", "evaluate", "audit", "export")
+_INTERFACES = {"python": "Python", "command": "command", "server": "server"}
+_FIRST = {
+    "import": "`import jax` alone",
+    "cold": "`load` and `predict` of one text, with an empty cache",
+    "warm": "The same with a full cache",
+    "first_row": "The first record of `agr explain`, from 100,000 rows",
+}
+
+
+def _rate(cell: Mapping[str, float]) -> float:
+    return cell["texts"] / cell["seconds"]
+
+
+def _cells(found: Mapping[str, Any], length: str, feature: str, interface: str) -> list[str]:
+    few = found[f"{length}/{feature}/{interface}/few"]["seconds"]
+    cells = [f"{1000 * few:.0f} ms" if few < 1 else f"{few:.1f} s", "", ""]
+    if many := found.get(f"{length}/{feature}/{interface}/many"):
+        cells[1] = f"{_rate(many):,.1f} ({many['texts']:,})"
+        if interface != "python":
+            cells[2] = f"{_rate(many) / _rate(found[f'{length}/{feature}/python/many']):.0%} of Python"
+        elif feature == "predict":
+            peer = found[f"{length}/peer"]
+            cells[2] = f"{peer['predict'] / peer['onnx']:.2f} × ONNX Runtime"
+        else:
+            cells[2] = f"{_rate(found[f'{length}/predict/python/many']) / _rate(many):.1f} predictions"
+    return cells
+
+
+def rendered() -> str:
+    found = json.loads(FILE.read_text())
+    rows = [
+        [
+            f"{feature}, {title}",
+            *(cell for each in _LENGTHS for cell in _cells(found, each, feature, interface)),
+        ]
+        for feature in _FEATURES
+        for interface, title in _INTERFACES.items()
+        if f"short/{feature}/{interface}/few" in found
+    ]
+    columns = [title for each in _LENGTHS for title in (f"Few {each}", f"Many {each}, a second", "Beside")]
+    firsts = [
+        [title, *(f"{found[f'{each}/first'][key]:.1f}" for each in _LENGTHS)] for key, title in _FIRST.items()
+    ]
+    tables = (
+        table(["", *columns], rows),
+        table(["Seconds from the start of a process", "Short", "Long"], firsts),
+    )
+    return "\n\n".join([f"On 2 cores of {found['processor']}:", *tables])
