@@ -41,6 +41,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("functional", "losses", "methods", "rewards"):
+        return import_module(f"agr_jax.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'agr_jax' has no attribute {name!r}")
     return getattr(import_module(f"agr_jax.{_HOMES[name]}"), name)

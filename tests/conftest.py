@@ -30,19 +30,19 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 
 
-def _quick_flags():
-    """Unoptimised programs compile four times as fast. CI's runs outside pytest use the optimised ones."""
-    unoptimised = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+def _compile_quickly():
+    """Unoptimised programs compile four times as fast on a CPU. The mark `optimised` opts a test out."""
     probe = [sys.executable, "-c", "import jax; assert jax.default_backend() == 'cpu'"]
-    for flags in (f"{unoptimised} --xla_cpu_use_fusion_emitters=false", unoptimised):
+    for flags in ("--xla_cpu_use_fusion_emitters=false", ""):
         # Tried apart, since XLA aborts on a flag that it no longer has.
         if not subprocess.run(probe, env=os.environ | {"XLA_FLAGS": flags}, capture_output=True).returncode:
-            return flags
-    return ""
+            return {"XLA_FLAGS": flags, _UNOPTIMISED: "1"}
+    return {"XLA_FLAGS": ""}
 
 
+_UNOPTIMISED = "JAX_DISABLE_MOST_OPTIMIZATIONS"
 if "XLA_FLAGS" not in os.environ:
-    os.environ["XLA_FLAGS"] = _quick_flags()
+    os.environ |= _compile_quickly()
 
 # Enough to learn the synthetic demo corpus, whose texts fall in two buckets.
 TINY = {
@@ -73,6 +73,22 @@ def _room_for_programs():
     from agr_jax.core.program_cache import make_room
 
     make_room()
+
+
+@pytest.fixture(autouse=True)
+def _optimised_if_marked(request, monkeypatch):
+    """For a test that computes far longer than it compiles. Its programs must not reach another test."""
+    import jax
+
+    if not (request.node.get_closest_marker("optimised") and os.environ.get(_UNOPTIMISED)):
+        yield
+        return
+    monkeypatch.delenv(_UNOPTIMISED)
+    for is_off in (False, True):
+        jax.config.update(_UNOPTIMISED.lower(), is_off)
+        jax.clear_caches()
+        if not is_off:
+            yield
 
 
 class Finished(NamedTuple):

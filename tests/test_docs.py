@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import agr_jax
-from agr_jax import losses, methods, rewards
+from agr_jax import functional, losses, methods, rewards
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/*.md")])
@@ -27,6 +27,7 @@ def named(page):
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
 )
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
     shutil.copytree(demo_run, tmp_path / "runs" / "demo")
     monkeypatch.chdir(tmp_path)
@@ -39,6 +40,7 @@ def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_commands_of_the_first_page_run_in_order(agr, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
     monkeypatch.chdir(tmp_path)
@@ -73,6 +75,7 @@ def test_the_api_page_covers_every_public_name(demo_run):
     public |= {name for name in dir(model) + dir(model.agent) if not name.startswith("_")}
     public |= {*model.explain(["a text"], decode="sufficient", label="positive")[0], *batch._fields}
     assert public - named("api.md") == set()
+    assert {*functional.__all__, *functional.Agr._fields} - named("functional.md") == set()
 
 
 def test_the_judging_page_defines_every_score(demo_run):

@@ -7,9 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from agr_jax import methods
+from agr_jax import functional, methods
 from agr_jax.agent.pure import AgentBatch, PureAgent
 from agr_jax.api.label_types import LabelTypes, name_of
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params
@@ -131,7 +132,7 @@ class Rationalizer:
         Returns:
             N dictionaries with `text`, `tokens`, `mask`, `scores`, `label`, `probability` and `spans`, and
             under "sufficient" also `evidence`, `against`, `runner_up`, `alone`, `without`, `flip`,
-            `familiarity` and `abstain`. docs/judging.md defines them, for several targets too.
+            `familiarity` and `abstain`. docs/api.md defines them.
         """
         documents = self._documents(texts, queries)
         explainer = self._explainer.with_options(
@@ -305,6 +306,25 @@ class Rationalizer:
             )
         params = {group: own for group, own in runner.params.items() if group in (*agent.GROUPS, PRETRAINED)}
         return Agent(jax.jit(partial(_agent_logits, runner)), jax.device_put(params))
+
+    @property
+    def _agr(self) -> Runner:
+        ranker = self._explainer.ranker
+        if not (isinstance(ranker, Generator) and ranker.runner.method.trace):
+            raise AgrError("Only a run of AGR has functions and params. Train one with method='agr'.")
+        return ranker.runner
+
+    @cached_property
+    def functions(self) -> functional.Agr:
+        """A trained AGR run's networks and losses, as `functional.agr` gives them."""
+        runner = self._agr
+        vectors = runner.features.vocabulary.vectors
+        return functional.functions_of(runner.method, runner.config, runner.sizes, vectors)
+
+    @property
+    def params(self) -> Params:
+        """A fresh copy of the trained parameters, for `functions`. Changing it does not change the model."""
+        return jax.tree.map(jnp.array, dict(self._agr.params))  # type: ignore[no-any-return]
 
 
 def model_of(snapshot: Snapshot, method: Method | str | None) -> Rationalizer:

@@ -20,6 +20,7 @@ def run_sweep(
     method: Method | str | None = None,
     calibrate: str = "dev",
     workers: int | None = None,
+    optimizer: Any = None,
 ) -> list[dict[str, Any]]:
     """Trains and scores each seed for each cell of a grid, as `agr sweep` does. The same call resumes.
 
@@ -31,6 +32,7 @@ def run_sweep(
         method: a Method of your own, or its "package.module:NAME".
         calibrate: where the threshold is found for scoring: on the "dev" texts, or on the "input".
         workers: the most processes on a CPU. Default: one a core. A Method object trains in this process.
+        optimizer: any `optax.GradientTransformation` for all the runs, as in `train`.
 
     Returns:
         The rows of summary.csv, one for each cell: its values, `runs`, and `NAME_mean` and `NAME_sd` for each
@@ -43,6 +45,7 @@ def run_sweep(
         raise AgrError("The first argument is the settings: run_sweep(Config(...), workdir=...).")
     if isinstance(method, str):
         config, method = config.replace(method=method), None
+    config = config if optimizer is None else config.replace(optimizer=optimizer)
     members = members_of(config, seeds, grid or {}, method)
     rows, failures = sweep(workdir, members, Plan(calibrate=calibrate, workers=workers))
     require_success(failures, len(members))

@@ -28,6 +28,7 @@ def train(
     dev_queries: Iterable[Any] | None = None,
     sample_weight: Iterable[float] | None = None,
     method: Method | str | None = None,
+    optimizer: Any = None,
 ) -> Rationalizer:
     """Trains a run, or resumes it, and returns the model. One that is finished is returned with a warning.
 
@@ -45,6 +46,8 @@ def train(
         dev_queries: those of the dev texts.
         sample_weight: N numbers: how much each text counts. One of weight 0 is left out.
         method: a Method of your own, or its "package.module:NAME", in place of `config.method`.
+        optimizer: any `optax.GradientTransformation`, in place of clipping and Adam at the config's rates.
+            Each stage starts it anew. Pass it again to resume.
 
     Raises:
         AgrError: for bad data or settings, or a `workdir` that holds a run with others.
@@ -59,6 +62,7 @@ def train(
         config = config.replace(label_types=types_of(labels_by_target(labels, corpus.multi_label)))
     elif any(given is not None for given in (texts, labels, *lists)):
         raise AgrError("Training on lists needs both texts and labels.")
+    config = config if optimizer is None else config.replace(optimizer=optimizer)
     return trained(workdir, config, method, Loader(corpus))
 
 

@@ -74,6 +74,9 @@ def run(arguments: Sequence[str]) -> None:
         raise AgrError(f"Unknown command {name!r}. Choose from: {', '.join(_COMMANDS)}.")
     command, flags = import_module(f"agr_jax.cli.{name}"), absl_flags.FlagValues()
     command.define(flags)
+    if hasattr(command, "COMMON") and {"--help", "-h", "--helpshort", "--helpfull"} & {*arguments}:
+        print(import_module("agr_jax.cli.help").page(command, name, flags, "--helpfull" in arguments))
+        return
     # absl lists the flags of the main module alone in --help.
     for flag in flags:
         flags.register_flag_by_module(sys.argv[0], flags[flag])

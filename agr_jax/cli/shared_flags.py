@@ -6,6 +6,7 @@ from pathlib import Path
 
 from absl import flags as absl_flags
 
+from agr_jax.cli.help import described
 from agr_jax.config import SETTINGS, Config
 from agr_jax.core.errors import AgrError
 
@@ -30,10 +31,8 @@ def workdir(flags: absl_flags.FlagValues) -> str:
 
 def define_settings(flags: absl_flags.FlagValues, leave_out: tuple[str, ...] = ()) -> None:
     for name, setting in SETTINGS.items():
-        choices = f" One of: {', '.join(filter(None, setting.choices))}." if setting.choices else ""
-        default = f" Default: {setting.default}." if setting.default not in (None, "", ()) else ""
         if name not in leave_out and setting.kind in _DEFINERS:
-            _DEFINERS[setting.kind](name, None, setting.help + choices + default, flag_values=flags)
+            _DEFINERS[setting.kind](name, None, described(name), flag_values=flags)
     absl_flags.DEFINE_multi_string(
         "option", [], "NAME=VALUE: a setting of your own method. Repeatable.", flags
     )

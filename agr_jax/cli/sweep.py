@@ -13,6 +13,8 @@ from agr_jax.sweep.launch import Plan, require_success, sweep
 from agr_jax.sweep.members import members_of, parse_grid, shard_of, split_values
 from agr_jax.training import runtime
 
+COMMON = ("workdir", "seeds", "grid", "workers")
+
 
 def define(flags: absl_flags.FlagValues) -> None:
     shared_flags.define_workdir(flags, "The sweep's folder, which gets a run folder for each member.")

@@ -1,6 +1,8 @@
-"""Train one run, or resume it. With no data flags, on the built-in synthetic demo corpus.
+"""Train a model in a run folder. The same command resumes it.
 
-A method or a preset may have other defaults than those shown; config.json records what was used.
+  agr train --workdir=runs/tickets --train_file=tickets.csv
+
+With no data flag, it trains AGR on a synthetic demo corpus. The folder's config.json records every setting.
 """
 
 import os
@@ -13,6 +15,8 @@ from agr_jax.core.errors import AgrError
 from agr_jax.runs.launch import train_run
 from agr_jax.store.checkpoints import silence_abandoned_writes
 from agr_jax.training import runtime
+
+COMMON = ("workdir",)
 
 
 def define(flags: absl_flags.FlagValues) -> None:

@@ -17,8 +17,8 @@ from agr_jax.methods.framework.method import Method
 from agr_jax.settings.fields import Setting
 from agr_jax.settings.groups import FileSettings, Settings, TextSettings
 
-_GROUPS: tuple[Any, ...] = (FileSettings, TextSettings, *Settings.__bases__, CarSettings, AgrSettings)
-SETTINGS: dict[str, Setting] = {name: each for group in _GROUPS for name, each in group.declared().items()}
+GROUPS: tuple[Any, ...] = (FileSettings, TextSettings, *Settings.__bases__, CarSettings, AgrSettings)
+SETTINGS: dict[str, Setting] = {name: each for group in GROUPS for name, each in group.declared().items()}
 SETTINGS["options"] = Setting(FrozenDict(), name="options", kind=FrozenDict)
 _TRACED = [name for name, each in SETTINGS.items() if each.traced]
 _STATIC = [name for name, each in SETTINGS.items() if not each.traced]
@@ -91,7 +91,7 @@ def _resolved(given: Mapping[str, Any], method: Method | None) -> dict[str, Any]
 class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
     """The settings of a run, by keyword: `Config(method="fr", sparsity=0.1)`.
 
-    The keywords are the flags that `agr train --help` lists, and `options`, a dictionary of a method's own
+    The keywords are the flags of `agr train --helpfull`, and `options`, a dictionary of a method's own
     settings. Each is also an attribute, which holds the value that training will use: the one given, else the
     ablation's, the preset's, the method's, or the general default. It is None where the data decides.
 
@@ -122,9 +122,10 @@ class Config(FileSettings, TextSettings, Settings, CarSettings, AgrSettings):
 
     def as_dict(self) -> dict[str, Any]:
         """Every setting by name, ready for JSON."""
-        return {name: getattr(self, name) for name in SETTINGS} | {
-            name: dict(getattr(self, name)) for name in ("architecture", "label_types", "options")
-        }
+        mappings = {name: dict(getattr(self, name)) for name in ("architecture", "label_types", "options")}
+        return (
+            {name: getattr(self, name) for name in SETTINGS} | mappings | {"optimizer": bool(self.optimizer)}
+        )
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
         """A copy that has these values for the settings that were not given."""

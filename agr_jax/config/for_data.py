@@ -17,7 +17,7 @@ _TOKENS_A_BATCH = 4096  # The default batch size, a power of two from 16 to 64, 
 _LONG_TEXT = 400  # tokens. Longer texts come few to a batch, so each token takes longer to train on.
 _SWITCH_COST = 8.0  # κ, the decoder's cost of a span's edge, which makes it select whole phrases
 _SWITCH_COST_OF_SECTIONS = 1.0  # κ where the logits come from sections, which are smooth already
-_SPAN_LENGTH = 24  # tokens in the longest span that AGR's policy adds
+SPAN_LENGTH = 24  # tokens in the longest span that AGR's policy adds
 _FULL_LENGTH = 100  # tokens. On shorter texts κ and the span shrink, or selections would be all or nothing.
 
 
@@ -55,6 +55,6 @@ def completed(
         "schedule_steps": steps,
         "agent_steps": steps_within(_AGENT_TOKEN_BUDGET, suited_batch_size(lengths)),
         "switch_cost": round((_SWITCH_COST_OF_SECTIONS if is_smooth else _SWITCH_COST) * scale, 2),
-        "span_length": math.ceil(_SPAN_LENGTH * scale),
+        "span_length": math.ceil(SPAN_LENGTH * scale),
     }
     return config.filled(found)

@@ -10,7 +10,7 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
     *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
-    *("agent_from", "ignore", "redact", "label_types"),
+    *("agent_from", "ignore", "redact", "label_types", "optimizer"),
 }
 # The default model can decode by share too, but a share in training asks for a model that selects first.
 _OF_SHARES = {"sparsity", "target_sparsity"}
@@ -27,7 +27,7 @@ def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: 
         return "agent"
     is_own_data = (from_lists or given.get("train_file")) and not given.get("dataset")
     selects_first = given.get("decode") == "share" or not given.get("encoder", "hf:").startswith("hf:")
-    for_players = (
-        selects_first or given.get("agent_from") or of_players_alone(given) or given.keys() & _OF_SHARES
-    )
+    # The default model may take no step of descent at all, and an optimizer would then be passed over.
+    for_players = selects_first or given.get("optimizer") or given.get("agent_from")
+    for_players = for_players or of_players_alone(given) or given.keys() & _OF_SHARES
     return "agent" if is_own_data and not for_players else "agr"

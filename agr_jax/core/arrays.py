@@ -34,13 +34,13 @@ class BatchTargets(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Right-padded texts. The fields are NumPy arrays on the host and JAX arrays in a step."""
+    """B texts, padded on the right to T tokens. A loss needs `tokens`, `valid` and `label` alone."""
 
     tokens: Any  # [B, T] int32 word ids
     valid: Any  # [B, T] float32, 1 on real tokens and 0 on padding
-    breaks: Any  # [B, T] float32, 1 on a token that ends a sentence
-    label: Any  # [B] int32, -1 where it is withheld
-    environment: Any  # [B] int32
+    breaks: Any = None  # [B, T] float32, 1 on a token that ends a sentence
+    label: Any = None  # [B] int32, -1 where it is withheld
+    environment: Any = None  # [B] int32
     vectors: Any = None  # [B, T, D] frozen word vectors; None when embeddings are learned
     words: Any = None  # [B, T] float32, 1 on a token that has a letter or a digit
     marks: Any = None  # [B, T] under --supervise: 1 where a person marked, 0 where not, -1 if unknown

@@ -21,6 +21,24 @@ def on_each_shard(function: Callable[..., Any], *specs: Any, result: Any = ROWS)
     return jax.shard_map(function, in_specs=specs, out_specs=result, check_vma=False)
 
 
+def automatically_sharded(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls it, and leaves the placing of its work to XLA even where the caller's mesh has explicit axes.
+
+    On such a mesh JAX refuses each gather that does not say where its result goes.
+    """
+    meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(arguments))
+    mesh = next((each for each in meshes if each.explicit_axes), None)
+    if mesh is None:
+        return function(*arguments)
+
+    @jax.jit
+    def on_the_mesh(*arguments: Any) -> Any:
+        with jax.sharding.use_abstract_mesh(mesh):
+            return jax.sharding.auto_axes(function, out_sharding=WHOLE)(*arguments)
+
+    return on_the_mesh(*arguments)
+
+
 def varying_alike(arrays: Tree) -> Tree:
     """Within a user's own shard_map, the inputs of a loop must all be marked as differing among devices."""
 

@@ -36,7 +36,7 @@ def marked_html(heading: str, text: str, own: Mapping[str, Any]) -> str:
 class Explanation(dict[str, Any]):
     """`text`, `tokens`, `mask`, `scores`, `label`, `probability`, `spans` and more, as keys or as attributes.
 
-    docs/judging.md lists them. With several targets, those of each verdict are under `targets`, by name.
+    docs/api.md lists them. With several targets, those of each verdict are under `targets`, by name.
     """
 
     def __getattr__(self, name: str) -> Any:

@@ -41,7 +41,7 @@ def loss(model: Model) -> Outcome:
     mask = sampling.visible_blocks(model.key(), model.batch.valid, _HIDDEN_BLOCK, model.config.agent_hiding)
     if model.batch.pair:
         mask = _near_the_query(model) * (mask if model.config.unit == "token" else model.batch.valid)
-    if drawn := model.batch.targets:  # one reading serves every target
+    if (drawn := model.batch.targets) and drawn.labels is not None:  # One reading serves every target.
         logits = model.for_all_targets("agent_head", model.pool("agent_encoder", mask), model.key())
         surprise = optax.softmax_cross_entropy_with_integer_labels(logits, drawn.labels.clip(0))
         return Outcome({"task_loss": (drawn.chances * surprise).sum(axis=1).mean()})

@@ -20,7 +20,7 @@ from jax.lax import stop_gradient
 
 from agr_jax import losses, rewards
 from agr_jax.core import sampling, spans
-from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.arrays import Array, Batch, Sizes
 from agr_jax.core.errors import AgrError
 from agr_jax.methods import agent, backbone, fr
 from agr_jax.methods.framework.confounders import Adjustment
@@ -31,10 +31,13 @@ from agr_jax.settings.fields import POSITIVE, RATE, Group, number, setting
 from agr_jax.settings.groups import Settings
 
 Reward = Callable[[Array, Array, Array, Array], Array]
+Bonus = Callable[[Batch, Array, Array], Array]
 
 
 @dataclass(frozen=True)
 class AgrSettings(Group):
+    title = "AGR"
+
     ablation: str = setting(
         "",
         "agr: leave out the causal attribution, the pretrained agent, or both, as in the paper's Table 5.",
@@ -147,53 +150,71 @@ def draw(model: Model, scores: Array, allowed: Array) -> tuple[Array, Array]:
     return jax.tree.map(lambda *draws: jnp.concatenate(draws, axis=1), own, control)
 
 
-def act(model: Model, features: Array, mask: Array, encoding: Array, target: Array) -> tuple[Array, Array]:
-    """Eq. 9-12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
+def span_scores(model: Model, features: Array, mask: Array, encoding: Array, target: Array) -> Array:
+    """Eq. 9-11: the policy's [B, T] scores, from the rationale Z, its `encoding` and the [B] target class."""
     config, outside = AgrSettings.of(model.config), model.batch.valid * (1 - mask)
-    starts, ends = candidates(model)
+    if config.policy == "random":
+        return jnp.zeros_like(mask)
     aim = [jax.nn.one_hot(drawn.chosen, len(model.sizes.targets))] if (drawn := model.batch.targets) else []
     context = jnp.concatenate([encoding, model.task.indicator(target), *aim], axis=-1)
-    if config.policy == "random":
-        scores = jnp.zeros_like(mask)
-    elif config.policy == "own":
-        scores = model.apply("policy", model.read("policy_encoder", outside), context, starts, ends, outside)
-    else:
-        scores = model.apply("policy", features, context, starts, ends, outside)
+    features = model.read("policy_encoder", outside) if config.policy == "own" else features
+    scores = model.apply("policy", features, context, *candidates(model), outside)
     chex.assert_equal_shape([scores, mask])
-    actions, log_policy = draw(model, scores, outside)
-    start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in (starts, ends))
+    return scores  # type: ignore[no-any-return]
+
+
+def policy_scores(model: Model, mask: Array, target: Array) -> Array:
+    """`span_scores` outside training, where the generator reads the whole text."""
+    _, features = generate(model, model.read("encoder"))
+    return span_scores(model, features, mask, model.pool("encoder", mask), target)
+
+
+def act(model: Model, features: Array, mask: Array, encoding: Array, target: Array) -> tuple[Array, Array]:
+    """Eq. 12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
+    outside = model.batch.valid * (1 - mask)
+    actions, log_policy = draw(model, span_scores(model, features, mask, encoding, target), outside)
+    start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in candidates(model))
     position = jnp.arange(mask.shape[1])[None, None]
     return ((position >= start) & (position < end)) * outside[:, None], log_policy
 
 
 def guide(
-    model: Model, features: Array, mask: Array, encoding: Array, before: Array, reward: Reward
+    model: Model,
+    features: Array,
+    mask: Array,
+    encoding: Array,
+    before: Array,
+    reward: Reward,
+    bonus: Bonus | None = None,
 ) -> Guidance:
     """Draws actions from the state Z and rewards them (Eq. 5 and 7). `before` is the referee's view of Z."""
     config = AgrSettings.of(model.config)
-    mask, encoding, before = stop_gradient((mask, encoding, before))  # the environment is not differentiated
+    mask, encoding, before = stop_gradient((mask, encoding, before))  # The reward is not differentiated.
     sure_of_the_label = -1e9 * (1 - model.task.indicator(model.batch.label))
     full = verdict(model) if config.pretrained_agent else sure_of_the_label
     target = model.task.predicted(full)
     added, log_policy = act(model, features, mask, encoding, target)
     after = stop_gradient(jax.vmap(referee(model), 1, 1)(mask[:, None] + added))
-    logits = jnp.broadcast_arrays(full[:, None], before[:, None], after)
-    arguments = *logits, jnp.broadcast_to(target[:, None], log_policy.shape)
-    attribution, earned = rewards.causal_attribution(*arguments), jnp.asarray(reward(*arguments), jnp.float32)
-    if earned.shape != log_policy.shape:
-        raise AgrError(
-            f"The reward has the shape {earned.shape}. Give one for each draw: {log_policy.shape}."
-        )
-    if not config.causal:
-        earned = jnp.round(earned - attribution) if reward is rewards.causal_reward else earned
-        return Guidance(added, log_policy, attribution, earned, after)
-    helped = attribution > 0 if reward is rewards.causal_reward else _no_harm(earned, reward, *arguments)
-    return Guidance(added, log_policy, attribution, earned, after, helped)
+    full, before, after = jnp.broadcast_arrays(full[:, None], before[:, None], after)
+    target = jnp.broadcast_to(target[:, None], log_policy.shape)
+    attribution = rewards.causal_attribution(full, before, after, target)
+    earned = _for_each_draw("reward", reward(full, before, after, target), target.shape)
+    # A span is taught only if it earns more than adding nothing would.
+    gain = attribution if reward is rewards.causal_reward else earned - reward(full, before, before, target)
+    if not config.causal and reward is rewards.causal_reward:
+        earned = jnp.round(earned - attribution)
+    if bonus:
+        extra = _for_each_draw("bonus", bonus(model.batch, mask, added), target.shape)
+        earned, gain = earned + extra, gain + extra - jnp.nan_to_num(bonus(model.batch, mask, 0 * added))
+    # A user's reward may give NaN for adding nothing, or be equal for most spans. Both count as no harm.
+    helped = gain > 0 if reward is rewards.causal_reward else ~(gain < 0)
+    return Guidance(added, log_policy, attribution, earned, after, helped | (not config.causal))
 
 
-def _no_harm(earned: Array, reward: Reward, full: Array, before: Array, after: Array, target: Array) -> Array:
-    """Whether a user's reward pays each span as much as adding nothing, for which it may give NaN."""
-    return ~(earned < reward(full, before, before, target))
+def _for_each_draw(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+    if jnp.shape(values) != shape:
+        raise AgrError(f"The {name} has the shape {jnp.shape(values)}. Give one for each draw: {shape}.")
+    return jnp.asarray(values, jnp.float32)
 
 
 def referee(model: Model) -> Callable[[Array], Array]:
@@ -212,13 +233,13 @@ def teaching_loss(logits: Array, guidance: Guidance, advantage: Array) -> Array:
 
 
 def episode(
-    model: Model, features: Array, mask: Array, encoding: Array, before: Array, reward: Reward
+    model: Model, features: Array, mask: Array, encoding: Array, before: Array, *rewarding: Any
 ) -> list[Guidance]:
-    """--actions rounds of `guide`. The first draw of each joins the state."""
-    rounds = [guide(model, features, mask, encoding, before, reward)]
+    """--actions rounds of `guide`. The first draw of each joins the state. `rewarding` is passed on to it."""
+    rounds = [guide(model, features, mask, encoding, before, *rewarding)]
     for _ in range(1, AgrSettings.of(model.config).actions):
         mask, before = stop_gradient(mask) + rounds[-1].spans[:, 0], rounds[-1].after[:, 0]
-        rounds.append(guide(model, features, mask, model.pool("encoder", mask), before, reward))
+        rounds.append(guide(model, features, mask, model.pool("encoder", mask), before, *rewarding))
     return rounds
 
 
@@ -235,7 +256,7 @@ def _mean(rounds: list[dict[str, Array]]) -> dict[str, Array]:
     return {name: jnp.stack([each[name] for each in rounds]).mean() for name in rounds[0]}
 
 
-def loss(model: Model, reward: Reward = rewards.causal_reward) -> Outcome:
+def loss(model: Model, reward: Reward = rewards.causal_reward, bonus: Bonus | None = None) -> Outcome:
     """Eq. 14."""
     config, label = AgrSettings.of(model.config), model.batch.label
     logits, features = generate(model, disturbed_reading(model))
@@ -249,7 +270,7 @@ def loss(model: Model, reward: Reward = rewards.causal_reward) -> Outcome:
         terms["agent_loss"] = config.agent_weight * model.task.loss(agent_logits, label)
     if config.guidance:
         before = agent_logits if config.referee == "agent" else model.apply("head", encoding)
-        rounds = episode(model, features, mask, encoding, before, reward)
+        rounds = episode(model, features, mask, encoding, before, reward, bonus)
         terms |= _mean([guidance_terms(config, logits, each) for each in rounds])
         metrics |= _mean([{"reward": each.reward, "attribution": each.attribution} for each in rounds])
         if config.predict_from_guided:
@@ -258,10 +279,12 @@ def loss(model: Model, reward: Reward = rewards.causal_reward) -> Outcome:
     return Outcome(terms, metrics)
 
 
-def trace(model: Model, mask: Array, reward: Reward = rewards.causal_reward) -> Guidance:
+def trace(
+    model: Model, mask: Array, reward: Reward = rewards.causal_reward, bonus: Bonus | None = None
+) -> Guidance:
     """One guidance step from a given [B, T] rationale, for a report to show."""
     _, features = generate(model, model.read("encoder"))
-    return guide(model, features, mask, model.pool("encoder", mask), referee(model)(mask), reward)
+    return guide(model, features, mask, model.pool("encoder", mask), referee(model)(mask), reward, bonus)
 
 
 _WITHOUT_AGENT = {"pretrained_agent": False, "warm_start": False, "referee": "predictor"}
@@ -291,7 +314,7 @@ _PAPER = {
     "learning_rate": 2e-4,
     "epochs": 100,
     "balanced_epochs": True,
-    # The follow-up's are 11 and 6.8. At those, Ω's gradient drowns the task's, and the masks stay noise.
+    # The authors' later paper has weights of 11 and 6.8. With those, Ω's gradient drowns the task's.
     "lambda_sparsity": 1.0,
     "lambda_continuity": 2.0,
 }
@@ -302,7 +325,13 @@ _ABLATIONS = {
 }
 
 
-def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = None, **fields: Any) -> Method:
+def make_agr(
+    name: str,
+    reward: Reward = rewards.causal_reward,
+    policy: Any = None,
+    bonus: Bonus | None = None,
+    **fields: Any,
+) -> Method:
     """AGR with another reward, or another policy network. It has all of AGR's settings.
 
     Args:
@@ -314,6 +343,9 @@ def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = No
         policy: a linen module, or its class, called as `policy(features, context, starts, ends, allowed)`.
             `features` are [B, T, ...] and `context` is [B, ...]. Token t stands for the span from `starts` to
             `ends`, and can be drawn where `allowed` is 1; all three are [B, T]. It returns [B, T] scores.
+        bonus: `bonus(batch, mask, spans)` gives [B, K] to add to the reward. Unlike that, it sees the action:
+            `mask` is the [B, T] rationale, and `spans` are the [B, K, T] tokens that each draw adds to it. It
+            is also called with empty spans, to learn what adding nothing would earn.
         **fields: those of Method. `defaults` and `paper` add to AGR's.
     """
     module = policy() if isinstance(policy, type) else Policy() if policy is None else policy
@@ -321,6 +353,7 @@ def make_agr(name: str, reward: Reward = rewards.causal_reward, policy: Any = No
         raise AgrError(f"The policy must be a linen module, not {policy!r}. Config(policy=...) takes a name.")
     # A pickle would hold a copy of the built-in reward, which `guide` would take for a user's own.
     given: dict[str, Any] = {} if reward is rewards.causal_reward else {"reward": reward}
+    given |= {"bonus": bonus} if bonus else {}
     rewarded_loss = partial(loss, **given)
     usual = {"ablations": _ABLATIONS, "token_budget": 5_000_000, "trace": partial(trace, **given)}
     return agent.joint_method(

@@ -24,6 +24,8 @@ from agr_jax.settings.groups import Settings
 
 @dataclass(frozen=True)
 class CarSettings(Group):
+    title = "CAR"
+
     gold_label: bool = setting(False, "car, dmr: read the gold label at test time, as published.")
 
 

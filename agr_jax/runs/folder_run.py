@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
+
 from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.methods.framework.method import Method
@@ -57,10 +59,15 @@ class FolderRun(Run):
         begin = compiled_begin(self.method, self.data.facts.sizes, self.stage_index)
         try:
             self.state = saved.shaped_like(begin.eval_shape(self.fixed_config, self.first_weights))
+            if self.config.optimizer and saved.optimizer_arrays != len(
+                jax.tree.leaves(self.state.optimizers)
+            ):
+                raise LookupError("the checkpoint has more optimizer state")
         except LookupError as error:
+            optimizer = "another optimizer, or " if self.config.optimizer else ""
             raise AgrError(
-                f"{self} was trained with other networks or stages than {self.method.name} has now "
-                f"({error}). Restore the method, or choose another --workdir."
+                f"{self} was trained with {optimizer}other networks or stages than {self.method.name} has "
+                f"now ({error}). Restore the method, or choose another --workdir."
             ) from None
 
     def record(self, state: TrainState, logged: Sequence[Mapping[str, Any]], evaluate: bool) -> None:

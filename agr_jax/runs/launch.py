@@ -67,6 +67,11 @@ def checked(config: Config, from_lists: bool = False) -> Config:
     """With absolute paths. Finds every mistake that needs no data to be read."""
     if config.steps and "epochs" in config.given:
         raise AgrError("--steps and --epochs both set the length of training. Give one of them.")
+    if config.optimizer is True:
+        raise AgrError(
+            "This run trains with an optimizer of your own, which a folder cannot hold. Pass it again in "
+            "Python, as in agr_jax.train(..., optimizer=)."
+        )
     config = checked_agent(config) if config.method == "agent" else with_encoder(config)
     spec = DataSpec.of(config)
     if from_lists and spec != DataSpec(multi_label=spec.multi_label):
@@ -91,6 +96,7 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
     asked, stored = asked.for_method(method), stored.for_method(method)
     for name in asked.given:
         was, value = getattr(stored, name), getattr(asked, name)
+        was, value = (bool(was), bool(value)) if name == "optimizer" else (was, value)
         fixed = not SETTINGS[name].may_change or (name == "train_file" and stored.dataset)
         if fixed and name != "options" and str(value).lower() != str(was).lower():
             raise _differs(folder, name, was, value)
@@ -107,6 +113,9 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
 
 
 def _differs(folder: Path, flag: str, was: object, value: object) -> AgrError:
+    if flag == "optimizer":
+        how = "with an optimizer of your own. Pass it" if was else "with our optimizer. Leave optimizer= out"
+        return AgrError(f"{folder} was trained {how} to resume, or choose another workdir.")
     if flag == "ignore":  # Its digests would tell a reader nothing.
         was, value = "(its list)", "(this list)"
     return AgrError(

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -36,6 +36,14 @@ class FixedDict(dict[str, Any]):
         return hash(frozenset(self.items()))
 
 
+@runtime_checkable
+class Optimizer(Protocol):
+    """An `optax.GradientTransformation`. Settings are declared without importing JAX."""
+
+    init: Any
+    update: Any
+
+
 @dataclass(frozen=True)
 class Setting:
     default: Any  # None where it is worked out from the data
@@ -55,6 +63,12 @@ class Setting:
             value = value.item()
         if self.kind is tuple:
             return self._listed(value)
+        if self.kind is Optimizer:
+            if not isinstance(value, Optimizer | bool):
+                raise AgrError(
+                    f"{self.name} must be an optax optimizer, as optax.adam(1e-3) is, not {value!r:.60}."
+                )
+            return value
         if not self._has_kind(value):
             raise AgrError(f"--{self.name} must be {KINDS.get(self.kind, 'a dictionary')}, not {value!r}.")
         if self.allowed and not self.allowed.holds(value):
@@ -106,6 +120,8 @@ def source(help: str) -> Any:
 @dataclass(frozen=True)
 class Group:
     """Settings that belong together. A Config is every group at once, so it passes for any of them."""
+
+    title: ClassVar[str]  # its heading in `--helpfull`
 
     @classmethod
     def of(cls, config: object) -> Self:

@@ -11,6 +11,7 @@ from agr_jax.settings.fields import (
     SHARE,
     FixedDict,
     Group,
+    Optimizer,
     Range,
     number,
     setting,
@@ -26,39 +27,46 @@ _WINDOW = Range("16 or more", lambda x: x >= 16)
 class FileSettings(Group):
     """Where the examples are. "" is unset, and nothing set means the synthetic demo."""
 
+    title = "Files and corpora"
+
     dataset: str = setting(
-        "", "demo (synthetic), beer, beer_decorrelated, beer_small, hotel, movies or fever."
+        "",
+        "In place of a file: demo (synthetic), beer, beer_decorrelated, beer_small, hotel, movies or fever.",
     )
     aspect: str = setting(
         "",
-        "Beer: appearance, aroma, palate, taste, overall, or several with commas. "
-        "Hotel: location, service, cleanliness.",
+        "The score to predict. Beer: appearance (the default), aroma, palate, taste, overall, or several "
+        "with commas. Hotel: location (the default), service or cleanliness.",
     )
     data_dir: str = source(
         "Holds beer/, hotel/, movies/ and fever/. Default: $AGR_DATA_DIR, else the cache folder."
     )
-    train_file: str = source("Your own CSV, TSV, JSON, Excel, Parquet or fastText file.")
-    dev_file: str = source("Default: a tenth of each class of the training file.")
-    test_file: str = source("What `agr evaluate` scores. Default for your own files: the dev rows.")
-    text_column: str = source("Where the name is not evident. Several, with commas, are joined.")
-    label_column: str = source("Where the name is not evident. Several, with commas, are a target each.")
+    train_file: str = source("Your labelled texts: a CSV, TSV, JSON, Excel, Parquet or fastText file.")
+    dev_file: str = source("Texts to check training on. Default: a tenth of each class of --train_file.")
+    test_file: str = source("Texts for `agr evaluate` to score. Default: those that training held out.")
+    text_column: str = source("The column of the texts, or several with commas. Default: found by its name.")
+    label_column: str = source(
+        "The column of the labels, or several with commas. Default: found by its name."
+    )
     multi_label: bool = setting(
         None, "Each label is a yes-or-no target. Default: if rows have several.", may_change=True
     )
-    rationale_column: str = source("Where the name is not evident. For scoring, and --supervise.")
-    environment_column: str = source("INVRAT's environments.")
+    rationale_column: str = source("The column of words that people marked, for scoring and for --supervise.")
+    environment_column: str = source("The column of each row's environment, for --method=invrat.")
     query_column: str = source(
         f"A second text that is always read and never selected. Default: query, if it varies; or {NO_QUERY}."
     )
     header: bool = setting(
         True, "--noheader: a table has none, and its columns are 1, 2, ...", may_change=True
     )
-    sheet: str = source("Of a workbook in which several hold a table.")
+    sheet: str = source("The sheet to read, in a workbook where several hold a table.")
 
 
 @dataclass(frozen=True)
 class TextSettings(Group):
     """How examples become the arrays that the networks read."""
+
+    title = "Reading the texts"
 
     keep_overlap: bool = setting(False, "Keep training texts that are also in the dev or the test set.")
     ignore: tuple = setting((), "WORD,WORD: words or phrases that the model never sees, in any letter case.")
@@ -66,7 +74,7 @@ class TextSettings(Group):
         None,
         "Show the model only the kind of an e-mail address, key or long number. Default: on your own data.",
     )
-    vectors: str = source("A word-vector file, or hf:<model>. Without it, embeddings are learned.")
+    vectors: str = source("A GRU's word vectors: a file, or hf:MODEL. Default: they are learned.")
     max_length: int = setting(
         None,
         "Tokens read in training. Default: 256; 1024 for movies, fever and --decode=sufficient.",
@@ -80,13 +88,16 @@ class TextSettings(Group):
 
 @dataclass(frozen=True)
 class EncoderSettings(Group):
+    title = "The encoder"
+
     encoder: str = setting(
         "gru",
-        "What reads a text: gru, or hf:MODEL[@REVISION] on the Hub or in a folder. The agent's is MiniLM.",
+        "The network that reads a text: gru, or hf:MODEL[@REVISION] on the Hub or in a folder. "
+        "Default: MiniLM for the default model, and gru for the other methods.",
     )
     finetune: str = setting(
         "auto",
-        "Whether the encoder of --method=agent trains. auto: by the data.",
+        "Whether the default model trains its encoder too, which takes minutes. auto decides by the data.",
         choices=("auto", "yes", "no"),
     )
     frozen_layers: int = setting(
@@ -94,20 +105,26 @@ class EncoderSettings(Group):
         "hf: the lowest layers that do not train, like the embeddings. Default: by the data.",
         NOT_NEGATIVE,
     )
-    window: int = setting(None, "hf: the most pieces that are read at once. Default: the model's.", _WINDOW)
+    window: int = setting(
+        None,
+        "hf: the most pieces that are read at once. Default: the encoder's limit, and for the default "
+        "model at most 256, or 112 for pairs.",
+        _WINDOW,
+    )
     sentences_apart: bool = setting(True, "hf: the generator reads each sentence by itself.")
     architecture: FixedDict = setting(FixedDict(), "")  # A transformer's is read when a run starts.
     hidden_size: int = setting(100, "GRU units a direction.", POSITIVE)
     dropout: float = setting(0.2, "Dropout before each linear head.", RATE)
     dtype: str = setting(
         "float32",
-        "Of the encoder's products. bfloat16 holds only on a device that has it. hf: defaults to auto, which "
-        "is bfloat16 in an accelerator's training steps, and where the default model reads on a CPU.",
+        "The type of the encoder's matrix products. Default: float32 for a GRU, and auto for a transformer. "
+        "auto is bfloat16 in an accelerator's training steps, and where the default model reads on a CPU "
+        "that has it.",
         choices=("float32", "bfloat16", "auto"),
     )
     precision: str = setting(
         "default",
-        "Of float32 products in training steps, whose default is TF32 on a GPU and bfloat16 on a TPU.",
+        "highest keeps training steps in full float32. Otherwise a GPU uses TF32, and a TPU bfloat16.",
         choices=("default", "highest"),
     )
 
@@ -121,19 +138,26 @@ class EncoderSettings(Group):
 class MethodSettings(Group):
     """Which method, and the weights of its loss."""
 
+    title = "The method"
+
     method: str = setting(
         None,
-        "A built-in method, or package.module:NAME. Default: agent on your own data, unless a setting that "
-        "only trained players have is given; else agr.",
+        "agent (the default model), agr, a rival such as fr, or package.module:NAME. Default: agent on your "
+        "own data; agr on a --dataset, or with a flag that the default model lacks, such as --steps.",
     )
-    preset: str = setting("", "paper: the method's published settings.", choices=("", "paper"))
-    sparsity: float = number(0.2, "Share of the tokens to select.", SHARE)
+    preset: str = setting("", "Train with the method's published settings.", choices=("", "paper"))
+    sparsity: float = number(
+        0.2,
+        "Select this share of the tokens first, and give the label from those alone. Default: 0.2 on a "
+        "--dataset (0.12 on fever). On your own data, the label comes from the whole text.",
+        SHARE,
+    )
     target_sparsity: str = setting("", "NAME=SHARE,...: in place of --sparsity, for some of several targets.")
     competition: float = number(
         None, "Weight of the sections, in which topics compete for tokens. Default: by the data and encoder."
     )
     section_steps: int = setting(
-        None, "Of the model that finds the sections. Default: by the data.", POSITIVE
+        None, "Steps of the model that finds each target's sections. Default: by the data.", POSITIVE
     )
     lambda_sparsity: float = number(1.0, "λ1, the weight of the sparsity term of Ω.")
     lambda_continuity: float = number(1.0, "λ2, the weight of the continuity term of Ω.")
@@ -143,30 +167,42 @@ class MethodSettings(Group):
         choices=("batch", "text", "printed"),
     )
     method_weight: float = number(1.0, "Weight of the term that sets a rival method apart.")
-    supervise: float = setting(0.0, "Weight of a loss on the training rows' human rationales.", NOT_NEGATIVE)
+    supervise: float = setting(
+        0.0, "1 also learns from the words that people marked. It is that loss's weight.", NOT_NEGATIVE
+    )
 
 
 @dataclass(frozen=True)
 class TrainingSettings(Group):
+    title = "Training"
+
     seed: int = setting(0, "Seeds the weights, the batches and every draw.", SEED, traced=True)
-    steps: int = setting(None, "Joint training steps. Default: by the data.", POSITIVE, may_change=True)
-    epochs: float = setting(None, "In place of --steps.", POSITIVE, may_change=True)
+    steps: int = setting(
+        None, "Steps of training the generator. Default: by the data.", POSITIVE, may_change=True
+    )
+    epochs: float = setting(
+        None, "Passes over the data, in place of --steps. Default: by the data.", POSITIVE, may_change=True
+    )
     balanced_epochs: bool = setting(False, "An epoch has as many rows of each class as the rarest has.")
     class_weight: str = setting(
         "", "balanced: a rare class counts as much as a common one.", choices=("", "balanced")
     )
     skew_predictor: int = setting(
-        0, "A stress test: steps in which the predictor reads first sentences.", NOT_NEGATIVE
+        0, "A stress test: the predictor first trains on first sentences, for this many steps.", NOT_NEGATIVE
     )
     skew_generator: int = setting(
-        0, "Another: steps in which the generator puts the label in its first token.", NOT_NEGATIVE
+        0, "A stress test: the generator first learns to leak the label, for this many steps.", NOT_NEGATIVE
     )
     schedule_steps: int = setting(None, "Length of schedules. Default: the first --steps.", POSITIVE)
-    batch_size: int = setting(None, "Over all devices. Default: 16 to 64, by text length.", POSITIVE)
+    batch_size: int = setting(
+        None, "Texts in a step, over all devices. Default: 8 to 64, by their length.", POSITIVE
+    )
     learning_rate: float = number(1e-3, "Adam's rate in joint training.", POSITIVE)
     encoder_learning_rate: float = number(
         None, "hf: the peak rate of a pretrained encoder, in every stage. Default: by its size.", POSITIVE
     )
+    # The `optimizer=` of `train`. A folder holds no code, so it records only whether there was one.
+    optimizer: Optimizer = setting(False, "")
     averaging: float = number(0.99, "Decay of the weight average that is evaluated; 0 for none.", RATE)
     eval_every: int = setting(250, "Steps between evaluations and saves.", POSITIVE, may_change=True)
     tensorboard: bool = setting(False, "Also log to TensorBoard (an extra).", may_change=True)
@@ -174,6 +210,8 @@ class TrainingSettings(Group):
 
 @dataclass(frozen=True)
 class DecoderSettings(Group):
+    title = "From scores to rationales"
+
     decode: str = setting(
         None,
         "sufficient: each text gets as much as its label needs. share: all texts together get --sparsity. "
@@ -183,7 +221,7 @@ class DecoderSettings(Group):
     coverage: float = setting(
         0.95, "Share of ordinary texts on which the model does not abstain.", _COVERAGE, may_change=True
     )
-    unit: str = setting("token", "What is selected.", choices=("token", "sentence"))
+    unit: str = setting("token", "What a rationale is made of.", choices=("token", "sentence"))
     switch_cost: float = number(None, "κ, the decoder's cost of a span's edge. Default: by text length.")
     sentence_discount: float = number(0.75, "Share of κ that is waived at the end of a sentence.", RATE)
     centring: float = number(0.5, "Share of each text's own high logit that the decoder takes off.", RATE)
@@ -193,8 +231,10 @@ class DecoderSettings(Group):
 class AgentSettings(Group):
     """The settings of the agent: the full-text classifier that is trained before the players."""
 
+    title = "The agent, which trains first"
+
     warm_start: bool = setting(False, "Start the encoders from a pretrained full-text classifier.")
-    agent_steps: int = setting(None, "Of each full-text classifier. Default: by the data.", POSITIVE)
+    agent_steps: int = setting(None, "Steps of the agent, and of the judge. Default: by the data.", POSITIVE)
     agent_learning_rate: float = number(2e-3, "The agent's first rate; it decays to 0.", POSITIVE)
     agent_hiding: float = number(0.4, "Share of blocks hidden in half of the agent's examples.", RATE)
     agent_from: str = source(

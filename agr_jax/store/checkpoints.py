@@ -46,6 +46,10 @@ class Checkpoint(NamedTuple):
         state = self.nested()
         return state.get("frozen", {}) | state.get("average", {})
 
+    @property
+    def optimizer_arrays(self) -> int:
+        return sum(key.startswith("optimizers.") for key in self.arrays)
+
     def shaped_like(self, template: Any) -> Any:
         """Fills a pytree with the saved arrays. A leaf of another name or shape raises a LookupError."""
 

@@ -94,13 +94,14 @@ class Run:
         for values in logged:
             self.sums = {key: self.sums.get(key, 0.0) + float(value) for key, value in values.items()}
         self.summed_steps += len(logged)
-        if not (
-            math.isfinite(self.sums["loss"]) and all(np.isfinite(x).all() for x in jax.tree.leaves(state))
-        ):
-            rate = "encoder_" if stage == "tuning" else "" if self.in_last_stage else "agent_"
+        # A user's optimizer may keep an infinity on purpose, as its best loss so far.
+        arrays = jax.tree.leaves(state._replace(optimizers=()) if self.config.optimizer else state)
+        if not (math.isfinite(self.sums["loss"]) and all(np.isfinite(each).all() for each in arrays)):
+            prefix = "encoder_" if stage == "tuning" else "" if self.in_last_stage else "agent_"
+            rate = "rate in the optimizer" if self.config.optimizer else f"--{prefix}learning_rate"
             raise AgrError(
                 f"The loss became non-finite (NaN or infinity) by {stage} step {state.step} in {self}. The "
-                f"earlier checkpoints are whole. Train in a new folder with a lower --{rate}learning_rate."
+                f"earlier checkpoints are whole. Train in a new folder with a lower {rate}."
             )
         self.state = state
         if evaluate:

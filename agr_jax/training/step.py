@@ -1,5 +1,6 @@
 """The training step: a pure function of the state, the settings and a batch."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,11 +11,10 @@ from agr_jax.config import Config
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
 from agr_jax.encoders import Encoder
-from agr_jax.methods.framework import common_losses
-from agr_jax.methods.framework.method import Method, Outcome, Phase
+from agr_jax.methods.framework.method import Method, Phase
+from agr_jax.methods.framework.objective import Objective
 from agr_jax.methods.framework.skew import stages_of
-
-_CLIP_NORM = 5.0
+from agr_jax.training.optimizers import optimizer_for, with_moments
 
 
 class TrainState(NamedTuple):
@@ -26,15 +26,11 @@ class TrainState(NamedTuple):
     carried: dict[str, Any]  # the method's own state
 
 
-def optimizer(phase: Phase) -> optax.GradientTransformation:
-    """Clipping and Adam for each network. The step applies the rates, which a loss may scale."""
-    chain = optax.chain(optax.clip_by_global_norm(_CLIP_NORM), optax.scale_by_adam())
-    return optax.partition(dict.fromkeys(phase.updates, chain), {group: group for group in phase.updates})
-
-
 def _moved(
     network: Any, weights: Any, way: Any, rate: Any, factor: Any, config: Config, progress: Array
 ) -> Any:
+    if config.optimizer:  # Its updates have their rate and their sign already.
+        return optax.tree.add_scale(weights, factor, way)
     if isinstance(network, Encoder):
         rate, way = network.stepped(weights, way, rate, config, progress)
     return optax.tree.add_scale(weights, -rate * factor, way)
@@ -42,16 +38,6 @@ def _moved(
 
 def _only(params: Params, phase: Phase) -> Params:
     return {group: params[group] for group in phase.updates}
-
-
-def _with_moments(own: Any, other: Any, phase: Phase) -> Any:
-    """One optimizer's state, with another's for the networks of that phase."""
-    taken = {
-        group: jax.tree.unflatten(jax.tree.structure(own.inner_states[group]), jax.tree.leaves(moments))
-        for group, moments in other.inner_states.items()
-        if group in phase.updates
-    }
-    return own._replace(inner_states=own.inner_states | taken)
 
 
 def begin_stage(
@@ -62,7 +48,7 @@ def begin_stage(
     params = method.initial_params(config, sizes) | (params or {})
     if stage.begin:
         params = dict(stage.begin(params))
-    optimizers = tuple(optimizer(phase).init(_only(params, phase)) for phase in stage.phases)
+    optimizers = tuple(optimizer_for(phase, config).init(_only(params, phase)) for phase in stage.phases)
     carried = {name: jnp.float32(value) for name, value in method.state.items()}
     trained = {
         group: params.pop(group) for group in sorted({g for phase in stage.phases for g in phase.updates})
@@ -89,28 +75,26 @@ def train_step(
     key = jax.random.fold_in(stage_key, state.step)
     progress = jnp.minimum(state.step / stage.schedule_steps, 1.0)
 
-    def total_loss(learning: Params, fixed: Params, phase: Phase, carried: Any, key: Array) -> Any:
-        training = {"state": carried, "progress": progress, "learning": phase.updates, "random_key": key}
-        model = method.bind(fixed | learning, config, sizes, batch, **training)
-        outcome = Outcome(*map(dict, phase.loss(model)))
-        # In every phase, for whichever trains the network concerned. Elsewhere the compiler drops them.
-        common = common_losses.terms(method, model) if is_joint else {}
-        loss = sum(outcome.terms.values())
-        return sum(common.values(), loss), (loss, outcome, common)
+    def total_loss(learning: Params, others: Params, phase: Phase, carried: Any, key: Array) -> Any:
+        objective = Objective(method, config, sizes, phase, is_joint)
+        return objective(others | learning, batch, key, state=carried, progress=progress)
 
     params, carried, logged = state.params, state.carried, {"loss": jnp.float32(0)}
     optimizers: list[Any] = []
     networks, rate = method.networks(config, sizes), stage.rate(progress)
     fixed = state.frozen | {PRETRAINED: pretrained}
     for number, (phase, moments) in enumerate(zip(stage.phases, state.optimizers, strict=True)):
+        learning, phase_key = _only(params, phase), jax.random.fold_in(key, number)
+        loss_of = partial(total_loss, others=fixed | params, phase=phase, carried=carried, key=phase_key)
         with config.chosen_precision():
-            (_, (loss, outcome, common)), gradients = jax.value_and_grad(total_loss, has_aux=True)(
-                _only(params, phase), fixed | params, phase, carried, jax.random.fold_in(key, number)
-            )
-        moments = _with_moments(moments, optimizers[-1], phase) if phase.shares_adam else moments
-        directions, moments = optimizer(phase).update(gradients, moments)
-        if phase.shares_adam:
-            optimizers[-1] = _with_moments(optimizers[-1], moments, phase)
+            (total, (outcome, common)), gradients = jax.value_and_grad(loss_of, has_aux=True)(learning)
+        shares_adam = phase.shares_adam and not config.optimizer
+        moments = with_moments(moments, optimizers[-1], phase) if shares_adam else moments
+        # An optimizer with a line search, such as L-BFGS, asks for the loss and for its function.
+        extra = {"value": total, "grad": gradients, "value_fn": lambda own, loss_of=loss_of: loss_of(own)[0]}
+        directions, moments = optimizer_for(phase, config).update(gradients, moments, learning, **extra)
+        if shares_adam:
+            optimizers[-1] = with_moments(optimizers[-1], moments, phase)
         params = params | {
             group: _moved(
                 networks.get(group), params[group], way, rate, outcome.rates.get(group, 1), config, progress
@@ -120,7 +104,7 @@ def train_step(
         params |= {group: optax.tree.add(params[group], shift) for group, shift in outcome.shifts.items()}
         optimizers.append(moments)
         carried = carried | outcome.state
-        logged |= outcome.terms | outcome.metrics | {"loss": logged["loss"] + loss}
+        logged |= outcome.terms | outcome.metrics | {"loss": logged["loss"] + sum(outcome.terms.values())}
     logged |= common | {"loss": sum(common.values(), logged["loss"])}
 
     # The average looks back over about a tenth of the steps so far, so that it soon forgets the start.

@@ -48,7 +48,7 @@ def test_it_has_no_path_and_no_phrase_and_every_command_reads_it(
     before = contents(saved)
     assert before.keys() == {"config.json", "model.safetensors", "README.md", own_file}
     assert b"never arrived" in (run.parent / "tickets.csv").read_bytes()
-    for trace in (str(run.parents[1]), "never arrived", "optimizer"):
+    for trace in (str(run.parents[1]), "never arrived", "optimizers"):
         assert not [name for name, content in before.items() if trace.encode() in content]
     with (run.parent / "tickets.csv").open("rb") as file:
         Path("new.csv").write_bytes(b"".join(file.readlines()[:20]))

@@ -176,7 +176,7 @@ class Recipe:
                 if ours < theirs:
                     return tuned
                 log.info("Fine-tuning did not lower the loss on the dev texts, so it is undone.")
-        if unused := [name for name in ("epochs", "batch_size") if getattr(self.config, name)]:
+        if unused := [name for name in ("epochs", "batch_size", "optimizer") if getattr(self.config, name)]:
             log.info(
                 "The encoder stays frozen, so --%s has no effect. See --finetune.", " or --".join(unused)
             )

@@ -55,7 +55,9 @@ def _loss(model: Model) -> Outcome:
     vectors = unit(passage_sums(reader, len(batch.labels), weights, batch.rows)) * reader.shape.width**0.5
     logits = (vectors @ params["head"] + params["bias"][None])[:, columns] + priors[None]
     right = jnp.take_along_axis(jax.nn.log_softmax(logits), batch.labels.clip(0)[..., None], 2)[..., 0]
-    return Outcome({"loss": -jnp.sum(right * batch.weights) / len(right)}, rates=rates)
+    return Outcome(
+        {"loss": -jnp.sum(right * batch.weights) / len(right)}, rates={} if model.config.optimizer else rates
+    )
 
 
 def _stages(config: Config) -> tuple[Stage, ...]:

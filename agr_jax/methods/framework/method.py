@@ -45,6 +45,7 @@ class Phase(NamedTuple):
         loss: from a Model to an Outcome.
         updates: the names of the networks that it trains. The others cannot move.
         shares_adam: whether they have one Adam state with the phase before, which must train them too.
+            A user's own optimizer always has a state for each phase.
     """
 
     loss: Callable[[Model], Outcome]
@@ -156,9 +157,9 @@ class Method:
             for group, module in self.networks(config, sizes).items()
         }
 
-    def initial_params(self, config: Settings, sizes: Sizes) -> Params:
+    def initial_params(self, config: Settings, sizes: Sizes, key: Array | None = None) -> Params:
         """A group's weights depend on the seed and its name alone, so methods share their starting points."""
-        key = jax.random.key(config.seed)
+        key = jax.random.key(config.seed) if key is None else key
         return {
             group: module.initial(jax.random.fold_in(key, name_code(group)))
             for group, module in self.networks_for(config, sizes).items()
