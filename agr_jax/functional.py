@@ -14,18 +14,17 @@ import numpy as np
 
 from agr_jax import rewards
 from agr_jax.config import Config
-from agr_jax.config.for_data import SPAN_LENGTH
 from agr_jax.core.arrays import Array, Batch, Params, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.encoders.precision import reading_precision
-from agr_jax.encoders.shards import automatically_sharded
+from agr_jax.core.text.vocabulary import PAD
 from agr_jax.methods import agent as agents
-from agr_jax.methods.agr import Bonus, Reward, make_agr, policy_scores
+from agr_jax.methods.agr import SPAN_LENGTH, Bonus, Reward, make_agr, policy_scores
 from agr_jax.methods.framework.method import Method, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.objective import Objective
 from agr_jax.methods.framework.warm_start import warm_start
-from agr_jax.text.vocabulary import PAD
+from agr_jax.nn.precision import reading_precision
+from agr_jax.nn.shards import automatically_sharded
 
 __all__ = ["Agr", "Batch", "agr"]
 

@@ -3,7 +3,13 @@
 import subprocess
 import sys
 
-_TESTS = ["tests/encoders", "tests/test_rewards.py", "tests/core", "tests/training/test_compiled_step.py"]
+_TESTS = [
+    "tests/nn",
+    "tests/test_rewards.py",
+    "tests/test_functional.py",
+    "tests/core",
+    "tests/training/test_compiled_step.py",
+]
 _BENCHMARK = ["--steps=26", "--seeds=16", "--bfloat16", "--nocommands", "--part=gru"]
 
 

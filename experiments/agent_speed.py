@@ -20,8 +20,8 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import agr_jax
+from agr_jax.core.text.hub import EXAMPLE
 from agr_jax.data.spec import data_folder
-from agr_jax.text.hub import EXAMPLE
 from agr_jax.training import runtime
 from experiments.agent_tables import FOLDER
 from experiments.commands import finished

@@ -21,13 +21,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 import agr_jax
-from agr_jax.agent.encoder import Encoder
-from agr_jax.agent.head import unit
-from agr_jax.agent.pieces import Tokenizer
 from agr_jax.core.documents import Document
 from agr_jax.data.spec import data_folder
-from agr_jax.encoders.transformer import defaults
-from agr_jax.encoders.transformer.encoder import Transformer
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.head import unit
+from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.nn.transformer import defaults
+from agr_jax.nn.transformer.encoder import Transformer
 from experiments import planted
 from experiments.commands import finished
 from experiments.jobs import RESULTS, write_result
@@ -55,7 +55,7 @@ def _found(rows: Rows, seed: int) -> list[list[float]]:
 
     (texts, labels), config, found = rows, defaults.of_model(agr_jax.Config(method="agent")), []
     start = Transformer.fetch(config)
-    encoder = Encoder(start.weights, Tokenizer(start.splitter, False), config)
+    encoder = SentenceEncoder(start.weights, Tokenizer(start.splitter, False), config)
     vectors = unit(encoder.sums(encoder.tokenizer([*map(Document.of, texts)])))
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2).fit_transform(texts)
     for given in (planted.flipped(labels, seed), planted.flipped(labels, seed, vectors)):

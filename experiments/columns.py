@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import agr_jax
 from agr_jax.cli.main import show_logs
-from agr_jax.runs.launch import opened
-from agr_jax.runs.loader import Loader
 from agr_jax.training import runtime
 from agr_jax.training.loop import train_together
+from agr_jax.training.runs.launch import opened
+from agr_jax.training.runs.loader import Loader
 from experiments import column_files
 from experiments.jobs import RESULTS, write_result
 from experiments.markdown import table

@@ -22,7 +22,7 @@ import numpy as np
 from absl import app, flags, logging
 
 import agr_jax
-from agr_jax.serving.warming import warm_up
+from agr_jax.web.serving.warming import warm_up
 from experiments import commands, samples, serving
 from experiments.agent_speed import peers, rates
 from experiments.interface_tables import FILE, rendered

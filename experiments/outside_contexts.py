@@ -19,9 +19,9 @@ from sklearn.preprocessing import StandardScaler
 import agr_jax
 from agr_jax.core.documents import shortened
 from agr_jax.data.spec import data_folder
-from agr_jax.outside.answers import Answers, log_probabilities
-from agr_jax.outside.citation import parts_of
-from agr_jax.outside.language_model import LanguageModel
+from agr_jax.models.outside.answers import Answers, log_probabilities
+from agr_jax.models.outside.citation import parts_of
+from agr_jax.models.outside.language_model import LanguageModel
 from experiments import outside_tables
 
 MODEL = "google/flan-t5-small"

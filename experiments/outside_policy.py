@@ -18,8 +18,8 @@ import optax
 
 from agr_jax import losses, rewards
 from agr_jax.core.documents import Document
+from agr_jax.core.text.hub import EXAMPLE
 from agr_jax.inference.search import searched
-from agr_jax.text.hub import EXAMPLE
 from experiments import outside_tables
 from experiments.areas import area
 from experiments.outside_classifiers import STEPS, Classifier, of_length, reader, remembering, tweets

@@ -16,13 +16,13 @@ from agr_jax.config import Config
 from agr_jax.core.documents import Document
 from agr_jax.evaluation import bootstrap, comparison, scores, test_sets
 from agr_jax.inference.explainer import Explainer
-from agr_jax.runs.launch import opened
-from agr_jax.runs.loader import Loader
-from agr_jax.runs.saved_run import SavedRun
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.snapshot import read_snapshot
 from agr_jax.training import runtime
 from agr_jax.training.loop import train_together
+from agr_jax.training.runs.launch import opened
+from agr_jax.training.runs.loader import Loader
+from agr_jax.training.runs.saved_run import SavedRun
 from experiments import paper, sharp_logits, tallies
 from experiments.jobs import Job, write_result
 

@@ -13,19 +13,20 @@ import jax
 import numpy as np
 
 from agr_jax import methods
-from agr_jax.agent.encoder import Encoder
-from agr_jax.agent.fitting.rows import Rows
-from agr_jax.agent.fitting.tuning import TUNING, Tuning
-from agr_jax.agent.pieces import Tokenizer
 from agr_jax.config import Config
-from agr_jax.config.for_data import completed
 from agr_jax.data.corpus import load_corpus
+from agr_jax.data.corpus_facts import facts_of
 from agr_jax.data.spec import DATASETS, DataSpec, data_folder
 from agr_jax.data.vocabularies import build_vocabulary
-from agr_jax.encoders import devices_for, with_encoder
-from agr_jax.encoders.transformer.encoder import Transformer
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.fitting.rows import Rows
+from agr_jax.models.default.fitting.tuning import TUNING, Tuning
+from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.nn import devices_for, with_encoder
+from agr_jax.nn.transformer.encoder import Transformer
 from agr_jax.training import dataset, runtime
 from agr_jax.training.devices import STEPS_A_CALL, Placement
+from agr_jax.training.for_data import completed
 from agr_jax.training.run import Run
 from agr_jax.training.sampler import Sampler
 from experiments.commands import peak_bytes
@@ -140,8 +141,8 @@ def fine_tuning(steps: int, model: str, corpus: str, batch_size: int, trainer: s
         )
         run = Run(completed(config, method, data.train.lengths), method, data)
         return _trained(run, len(run.stages) - 1, data.constants, steps)
-    facts = dataset.facts_of(texts)
-    encoder = Encoder(pretrained.weights, Tokenizer(pretrained.splitter, False), config)
+    facts = facts_of(texts)
+    encoder = SentenceEncoder(pretrained.weights, Tokenizer(pretrained.splitter, False), config)
     tuning = Tuning(encoder, Rows.of(texts.train, [], facts.targets, False, False), config, facts)
     run = Run(tuning.step_config, TUNING, tuning)
     if trainer == "agent":

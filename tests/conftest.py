@@ -132,7 +132,7 @@ def tiny_settings():
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """The --encoder of a small random BERT."""
-    from tests.encoders.models import write_model
+    from tests.nn.models import write_model
 
     return write_model(tmp_path_factory.mktemp("model"))
 
@@ -167,7 +167,7 @@ def demo_run(shared_run, tiny):
 @pytest.fixture(scope="session")
 def ticket_run(shared_run, tiny):
     """The same on a user's own file, which lies beside it as tickets.csv."""
-    from tests.runs.tickets import write_tickets
+    from tests.training.runs.tickets import write_tickets
 
     def flags(folder):
         write_tickets(folder / "tickets.csv", 1000, seed=0)
@@ -179,7 +179,7 @@ def ticket_run(shared_run, tiny):
 @pytest.fixture(scope="session")
 def agent_run(shared_run, tiny_model):
     """The default method on such a file, with a small random BERT."""
-    from tests.runs.tickets import write_tickets
+    from tests.training.runs.tickets import write_tickets
 
     def flags(folder):
         write_tickets(folder / "tickets.csv", 600, seed=0)
@@ -191,7 +191,7 @@ def agent_run(shared_run, tiny_model):
 @pytest.fixture(scope="session")
 def columns_run(shared_run, tiny):
     """A run on three label columns, decoded by share. Its test rows are marked for `look` and `nose`."""
-    from tests.runs.several import reviews, written
+    from tests.training.runs.several import reviews, written
 
     def flags(folder):
         for split, count in (("train", 2000), ("test", 60)):
@@ -205,7 +205,7 @@ def columns_run(shared_run, tiny):
 @pytest.fixture(scope="session")
 def tags_run(shared_run, tiny):
     """A run on multi-label data, at the default decoding."""
-    from tests.runs.several import tickets, written
+    from tests.training.runs.several import tickets, written
 
     def flags(folder):
         return f"--train_file={written(folder / 'tickets.csv', tickets(800))}", *tiny(eval_every=100)

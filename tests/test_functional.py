@@ -16,8 +16,8 @@ import agr_jax
 from agr_jax import AgrError, functional
 from agr_jax.core.sampling import name_code
 from agr_jax.methods.agent import GROUPS
-from agr_jax.runs import launch
-from agr_jax.runs.loader import Loader
+from agr_jax.training.runs import launch
+from agr_jax.training.runs.loader import Loader
 
 SIZES = {"vocabulary_size": 30, "classes": 3, "hidden_size": 4, "embedding_size": 5}
 TOKENS = np.random.default_rng(0).integers(1, 30, (4, 9)) * (np.arange(9) < np.array([[9], [6], [3], [1]]))

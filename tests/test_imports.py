@@ -4,6 +4,8 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -56,13 +58,40 @@ def test_imports_point_downward(part):
     [
         ("absl", {"cli"}),
         ("orbax", {"store"}),
-        ("jax", set(PARTS) - {"data", "text", "inference"}),
+        ("jax", set(PARTS) - {"data", "inference"}),
         ("experiments", set()),
         ("data_prep", set()),
     ],
 )
 def test_a_library_stays_in_its_parts(library, allowed):
     assert {part for part in PARTS if library in (name.split(".")[0] for name in imports(part))} <= allowed
+
+
+def test_words_and_settings_need_no_jax():
+    assert "jax" not in {
+        name.split(".")[0] for part in ("core/text", "core/settings") for name in imports(part)
+    }
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = {".".join(path.relative_to(PACKAGE).with_suffix("").parts) for path in PACKAGE.rglob("*.py")}
+
+    def file_of(name):
+        inner = name.removeprefix("agr_jax.")
+        found = (each + end for each in (inner, inner.rpartition(".")[0]) for end in ("", ".__init__"))
+        return next((each for each in found if each in files), None)
+
+    ours = {file: [x for x in imports(file.replace(".", "/")) if x.startswith("agr_jax.")] for file in files}
+    order = [
+        *TopologicalSorter({file: {*map(file_of, names)} for file, names in ours.items()}).static_order()
+    ]
+    assert order.index("core.errors") < order.index("cli.main")
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_rewards_and_losses_load_neither_flax_nor_orbax():
@@ -74,9 +103,7 @@ def test_rewards_and_losses_load_neither_flax_nor_orbax():
 
 
 def test_predicting_loads_no_trainer_no_file_reader_and_no_report():
-    ours = [
-        f"agr_jax.{part}" for part in ("training", "runs", "data", "evaluation", "report", "writers", "sweep")
-    ]
+    ours = [f"agr_jax.{part}" for part in ("training", "data", "evaluation", "web", "cli")]
     in_a_fresh_process(
         "import sys, agr_jax\n"
         "model = agr_jax.load('tests/fixtures/format_3/run')\n"

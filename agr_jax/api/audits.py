@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from agr_jax.auditing.findings import audited
 from agr_jax.config import Config
 from agr_jax.core.lists import documents_from_list
+from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.data.lists import examples_to_score
+from agr_jax.evaluation.audit.findings import audited
 
 
 def audit(
@@ -28,7 +29,7 @@ def audit(
     Returns:
         `examples`, `label_issues`, `confused`, `cues` and `duplicates`, which docs/audit.md defines.
     """
-    config = Config(method="agent", ignore=ignore, encoder=encoder)
+    config = Config(method=DEFAULT_METHOD, ignore=ignore, encoder=encoder)
     examples = examples_to_score(texts, labels, None, queries, None)
     others = [] if test_texts is None else documents_from_list("test_texts", test_texts)
     return audited(config, "labels", examples, others, ["train"] * len(examples) + ["test"] * len(others))

@@ -24,8 +24,8 @@ from agr_jax.core.lists import as_list
 from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.inference.explanation import Explanations, retype
 from agr_jax.methods import Method
-from agr_jax.runs.loader import Loader
 from agr_jax.store import upgrade
+from agr_jax.training.runs.loader import Loader
 
 _PARAMETERS = ("workdir", "random_state", *SETTINGS)
 

@@ -11,23 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from agr_jax import functional, methods
-from agr_jax.agent.pure import AgentBatch, PureAgent
 from agr_jax.api.label_types import LabelTypes, name_of
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
 from agr_jax.core.lists import documents_from_list, masks_from_list
-from agr_jax.encoders.precision import reading_precision
+from agr_jax.core.text.texts import width_for
 from agr_jax.inference.blend import Blend
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.explanation import Explanations
 from agr_jax.methods import Method, agent
-from agr_jax.scorers.networks import Generator
-from agr_jax.scorers.runner import Runner
+from agr_jax.models.default.pure import DefaultBatch, PureDefault
+from agr_jax.models.players.networks import Generator
+from agr_jax.models.players.runner import Runner
+from agr_jax.nn.precision import reading_precision
 from agr_jax.store import model_folder
 from agr_jax.store.snapshot import Snapshot, read_snapshot
-from agr_jax.text.texts import width_for
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Agent:
     apply: Callable[..., Array]
     params: Params
 
-    def __call__(self, batch: Batch | AgentBatch, mask: Array | None = None) -> Array:
+    def __call__(self, batch: Batch | DefaultBatch, mask: Array | None = None) -> Array:
         """`apply` with its own weights."""
         return self.apply(self.params, batch, mask)
 
@@ -241,7 +241,7 @@ class Rationalizer:
             path: the HTML file to write.
             texts: shown in place of the test set's.
         """
-        from agr_jax.report import page, run_page
+        from agr_jax.web.report import page, run_page
 
         output, documents = page.html_path(path), None if texts is None else self._documents(texts, queries)
         request = page.Request(inputs=None if documents is None else lambda explainer: documents)
@@ -257,13 +257,13 @@ class Rationalizer:
             format: "folder", which `load` opens, or "onnx".
             target: for "onnx", the one of several targets to export.
         """
-        from agr_jax.writers.model_card import model_card
+        from agr_jax.store.model_card import model_card
 
         if self._stored is None:
             raise AgrError("This model was not trained by agr_jax, so it cannot be saved.")
         if format == "onnx":
             require_extra("onnx", "Export to ONNX", "onnx")
-            from agr_jax.exporting.folder import save
+            from agr_jax.store.onnx.folder import save
 
             save(self._explainer.with_options(target=target), self._stored[0].arrays, folder)
         elif format != "folder":
@@ -274,22 +274,22 @@ class Rationalizer:
             model_folder.save(vars(self._stored[0]), model_card(self._explainer), folder)
 
     @cached_property
-    def _networks(self) -> Runner | PureAgent:
+    def _networks(self) -> Runner | PureDefault:
         explainer = self._explainer
         if isinstance(explainer.ranker, Generator):
             return explainer.ranker.runner
         if isinstance(explainer.scorer, Blend) and "head" in explainer.scorer.parts:
-            return PureAgent(explainer.scorer)
+            return PureDefault(explainer.scorer)
         raise AgrError("This model has no networks of ours, so it has no batches and no agent.")
 
     def batch(
         self, texts: Iterable[Any], *, queries: Iterable[Any] | None = None, target: str | None = None
-    ) -> Batch | AgentBatch:
+    ) -> Batch | DefaultBatch:
         """B texts as padded arrays for `agent`. `tokens` are [B, T] ids, and `valid` is 1 on real ones."""
         place = _of_one(self._explainer.with_options(target=target), "batches")
         seen = map(self._explainer.redaction.seen, self._documents(texts, queries))
         documents = self._explainer.checked([*seen])
-        if isinstance(runner := self._networks, PureAgent):
+        if isinstance(runner := self._networks, PureDefault):
             return runner.batch(documents, place)
         encoded = runner.texts(documents, np.full(len(documents), place))
         batch = encoded.padded(np.arange(len(encoded)), width_for(encoded.extents.max(initial=1)))
@@ -298,7 +298,7 @@ class Rationalizer:
     @cached_property
     def agent(self) -> Agent:
         """The frozen agent. Its logits weigh the classes equally, as they do in training."""
-        if isinstance(runner := self._networks, PureAgent):
+        if isinstance(runner := self._networks, PureDefault):
             return Agent(jax.jit(runner.apply), jax.device_put(runner.params))
         if not runner.params.keys() >= set(agent.GROUPS):
             raise AgrError(

@@ -6,8 +6,8 @@ from typing import Any
 from agr_jax.core.lists import documents_from_list
 from agr_jax.inference.explanation import Explanations, retype
 from agr_jax.inference.protocol import Documents
-from agr_jax.outside.citation import Citation, citation
-from agr_jax.outside.classifier import AskingScorer, explainer_of
+from agr_jax.models.outside.citation import Citation, citation
+from agr_jax.models.outside.classifier import AskingScorer, explainer_of
 
 
 def explain(

@@ -7,8 +7,8 @@ from typing import Any
 from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.methods import Method
-from agr_jax.sweep.launch import Plan, require_success, sweep
-from agr_jax.sweep.members import members_of
+from agr_jax.training.sweep.launch import Plan, require_success, sweep
+from agr_jax.training.sweep.members import members_of
 
 
 def run_sweep(

@@ -10,8 +10,8 @@ from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.methods.framework.method import Method
-from agr_jax.runs.launch import train_run
-from agr_jax.runs.loader import Loader
+from agr_jax.training.runs.launch import train_run
+from agr_jax.training.runs.loader import Loader
 
 
 def train(

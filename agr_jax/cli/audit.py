@@ -1,28 +1,27 @@
 """Find a labelled file's wrong labels, shortcuts and duplicates. The file is never changed."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from absl import flags as absl_flags
 
-from agr_jax.auditing.findings import audited
 from agr_jax.cli import data_flags
 from agr_jax.cli.shared_flags import check_output
+from agr_jax.cli.writers import audits
 from agr_jax.config import SETTINGS, Config
 from agr_jax.core.addresses import require_local
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
+from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.wording import matching
 from agr_jax.data.formats.files import Source, input_file
 from agr_jax.data.labels import checked_classes
-from agr_jax.report import page
-from agr_jax.report.audit_page import audit_page
+from agr_jax.evaluation.audit.findings import audited
 from agr_jax.training import runtime
-from agr_jax.writers import audits
-
-log = logging.getLogger("agr_jax")
+from agr_jax.web.report import page
+from agr_jax.web.report.audit_page import audit_page
 
 POSITIONAL = ("file", "Any labelled file that `agr inspect` reads.")
 
@@ -61,7 +60,7 @@ def run(flags: absl_flags.FlagValues, path: str) -> None:
             raise AgrError(f"--output={output} must end in .html or .csv. For JSON, give --format=json.")
         check_output(output, inputs)
     config, spec = (
-        Config(method="agent", ignore=flags.ignore, encoder=flags.encoder),
+        Config(method=DEFAULT_METHOD, ignore=flags.ignore, encoder=flags.encoder),
         data_flags.spec_of(flags, path),
     )
     source, examples = data_flags.examples_of(path, spec, need_label=True)

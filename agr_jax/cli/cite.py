@@ -10,7 +10,7 @@ from agr_jax.cli.outside_flags import named_model
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import input_file
 from agr_jax.data.formats.streams import binary_kind, read_lines
-from agr_jax.outside.citation import citation
+from agr_jax.models.outside.citation import citation
 
 
 def define(flags: absl_flags.FlagValues) -> None:

@@ -1,17 +1,15 @@
 """Print a run's scores on its test set as one JSON object of fractions, or on a terminal as a short table."""
 
 import json
-import logging
 import sys
 
 from absl import flags as absl_flags
 
 from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.cli.score_table import score_table
+from agr_jax.core.log import log
 from agr_jax.core.wording import printable
 from agr_jax.evaluation import degeneration, scores, test_sets
-
-log = logging.getLogger("agr_jax")
 
 
 def define(flags: absl_flags.FlagValues) -> None:

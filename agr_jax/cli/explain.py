@@ -4,7 +4,6 @@ A text is read whole, however long. A file may be any that `agr inspect` reads, 
 """
 
 import io
-import logging
 import os
 import sys
 import uuid
@@ -19,17 +18,16 @@ from tqdm import tqdm
 
 from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.cli.shared_flags import check_output
+from agr_jax.cli.writers import annotations, lines, tables
 from agr_jax.core.addresses import require_local
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
+from agr_jax.core.log import log
 from agr_jax.data.formats.files import Source, input_file
 from agr_jax.inference.results import Result
 from agr_jax.store.folder import RunFolder
-from agr_jax.writers import annotations, lines, tables
-
-log = logging.getLogger("agr_jax")
 
 _LINE_WRITERS = {
     "jsonl": lines.write_jsonl,

@@ -1,14 +1,11 @@
 """Write a model folder: what inference needs, and nothing else. Every command that reads a run reads it."""
 
-import logging
-
 from absl import flags as absl_flags
 
 from agr_jax.api.model import load
 from agr_jax.cli import shared_flags
 from agr_jax.core.errors import AgrError
-
-log = logging.getLogger("agr_jax")
+from agr_jax.core.log import log
 
 
 def define(flags: absl_flags.FlagValues) -> None:

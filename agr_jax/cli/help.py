@@ -7,8 +7,7 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from agr_jax.config import SETTINGS, Config
-from agr_jax.config.flat import GROUPS
+from agr_jax.config import GROUPS, SETTINGS, Config
 from agr_jax.methods import METHODS
 
 Sections = Mapping[str, Sequence[str]]

@@ -9,13 +9,13 @@ from absl import flags as absl_flags
 
 from agr_jax.cli import data_flags
 from agr_jax.core.documents import YES, Document, Targets
+from agr_jax.core.text.vocabulary import UNKNOWN
 from agr_jax.core.wording import listing, printable
 from agr_jax.data.formats.files import Source
 from agr_jax.data.formats.json_lines import example_line
 from agr_jax.data.formats.streams import binary_kind, encoding_of
 from agr_jax.data.labels import classes_of, sorted_classes
 from agr_jax.data.vocabularies import count_tokens, coverage, with_vectors
-from agr_jax.text.vocabulary import UNKNOWN
 
 POSITIONAL = (
     "file",

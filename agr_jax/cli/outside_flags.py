@@ -9,7 +9,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.importing import imported
 from agr_jax.inference.budget import USUAL_CALLS
 from agr_jax.inference.explainer import Explainer
-from agr_jax.outside.classifier import AskingScorer, explainer_of
+from agr_jax.models.outside.classifier import AskingScorer, explainer_of
 
 _OF_RUNS = (
     "workdir",

@@ -12,9 +12,9 @@ from agr_jax.cli import data_flags, outside_flags, shared_flags
 from agr_jax.config import SETTINGS
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.settings.groups import FileSettings
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference.explainer import Explainer
-from agr_jax.settings.groups import FileSettings
 from agr_jax.store import model_folder
 from agr_jax.store.snapshot import read_snapshot
 from agr_jax.training import runtime

@@ -12,11 +12,11 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import input_file, read_inputs
 from agr_jax.evaluation.test_sets import load_examples
 from agr_jax.inference.explainer import Explainer
-from agr_jax.report.page import TEXTS_A_RUN, TEXTS_A_SWEEP, Request, default_path, html_path, write
-from agr_jax.report.run_page import run_page
-from agr_jax.report.sweep_page import sweep_page
 from agr_jax.store.model_folder import located
 from agr_jax.store.sweep_folders import member_folders
+from agr_jax.web.report.page import TEXTS_A_RUN, TEXTS_A_SWEEP, Request, default_path, html_path, write
+from agr_jax.web.report.run_page import run_page
+from agr_jax.web.report.sweep_page import sweep_page
 
 
 def define(flags: absl_flags.FlagValues) -> None:

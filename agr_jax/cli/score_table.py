@@ -5,6 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.wording import printable
 from agr_jax.inference.history import baseline_name
 
@@ -50,7 +51,7 @@ def score_table(scores: Mapping[str, Any]) -> str:
     heading = f"{scores['method']} on {scores['dataset']}{notes}: {scores['examples']:,} texts, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
-    own = "full_text_accuracy" if scores["method"] == "agent" else ""  # it is that classifier
+    own = "full_text_accuracy" if scores["method"] == DEFAULT_METHOD else ""  # it is that classifier
     rows = [
         (name.format(baseline=baseline_name(scores["method"])), 100 * scores[key])
         for key, name in _ROWS.items()

@@ -5,7 +5,6 @@ If AGR_TOKEN is set, requests need it as a bearer token. No text is logged.
 
 import gc
 import ipaddress
-import logging
 import os
 import socket
 
@@ -14,8 +13,7 @@ from absl import flags as absl_flags
 from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
-
-log = logging.getLogger("agr_jax")
+from agr_jax.core.log import log
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -43,9 +41,9 @@ def _bound(host: str, port: int) -> socket.socket:
 def run(flags: absl_flags.FlagValues) -> None:
     for module in ("fastapi", "uvicorn"):
         require_extra("serve", "agr serve", module)
-    from agr_jax.serving.app import make_app
-    from agr_jax.serving.server import Server
-    from agr_jax.serving.warming import warm_up
+    from agr_jax.web.serving.app import make_app
+    from agr_jax.web.serving.server import Server
+    from agr_jax.web.serving.warming import warm_up
 
     if not (token := os.environ.get("AGR_TOKEN", "").strip()) and "AGR_TOKEN" in os.environ:
         raise AgrError("AGR_TOKEN is empty. Give it a value, or unset it to serve without a token.")

@@ -8,10 +8,10 @@ from absl import flags as absl_flags
 from agr_jax.cli import shared_flags
 from agr_jax.cli.main import show_logs
 from agr_jax.store.checkpoints import silence_abandoned_writes
-from agr_jax.sweep import summary
-from agr_jax.sweep.launch import Plan, require_success, sweep
-from agr_jax.sweep.members import members_of, parse_grid, shard_of, split_values
 from agr_jax.training import runtime
+from agr_jax.training.sweep import summary
+from agr_jax.training.sweep.launch import Plan, require_success, sweep
+from agr_jax.training.sweep.members import members_of, parse_grid, shard_of, split_values
 
 COMMON = ("workdir", "seeds", "grid", "workers")
 

@@ -12,9 +12,9 @@ from absl import flags as absl_flags
 
 from agr_jax.cli import shared_flags
 from agr_jax.core.errors import AgrError
-from agr_jax.runs.launch import train_run
 from agr_jax.store.checkpoints import silence_abandoned_writes
 from agr_jax.training import runtime
+from agr_jax.training.runs.launch import train_run
 
 COMMON = ("workdir",)
 

@@ -15,7 +15,9 @@ from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
+from agr_jax.core.log import log
 from agr_jax.core.redaction import Redaction
+from agr_jax.core.settings.groups import NO_QUERY
 from agr_jax.core.wording import printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
@@ -23,10 +25,9 @@ from agr_jax.data.formats.files import Source, require_examples, with_queries
 from agr_jax.data.formats.streams import TAR, binary_kind
 from agr_jax.data.labels import checked_classes, with_classes
 from agr_jax.data.lists import examples_from_lists
-from agr_jax.data.notes import Notes, log
+from agr_jax.data.notes import Notes
 from agr_jax.data.spec import DataSpec, named_test_path, train_dev_paths, training_paths
 from agr_jax.data.splits import split_dev, without_dev_overlap, without_overlap, without_test_rationales
-from agr_jax.settings.groups import NO_QUERY
 
 
 @dataclass(frozen=True, repr=False)

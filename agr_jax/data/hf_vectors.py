@@ -7,11 +7,11 @@ from itertools import chain
 import numpy as np
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
+from agr_jax.core.text import hf_tokenizer, hub
 from agr_jax.core.tokenizer import fold, split_tokens
 from agr_jax.data import limits
-from agr_jax.data.notes import log
 from agr_jax.data.projection import project
-from agr_jax.text import hf_tokenizer, hub
 
 # The names that BERT, GPT-2, Llama, T5, Pythia and model2vec give their table of embeddings.
 _TABLE = re.compile(

@@ -13,10 +13,10 @@ import regex
 
 from agr_jax.core.documents import NO, YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.core.wording import listing
 from agr_jax.data import limits
 from agr_jax.data.formats.answers import PATH_SEPARATOR, unpacked
-from agr_jax.data.notes import log
 
 # Matches a number as a program prints it. `010` may be a code and `1.000` a thousand, so neither matches.
 _FLOAT = re.compile(r"(?![^.,]+[.,]\d{3}$)-?(0|[1-9]\d{0,14})([.,]\d{1,20}(e[-+]?\d\d?)?|e[-+]\d\d?)?")

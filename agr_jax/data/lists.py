@@ -9,9 +9,9 @@ import numpy as np
 from agr_jax.core.documents import Classes, Document, Spans
 from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import as_list, at, by_text, column_names, documents_from_list
+from agr_jax.core.log import log
 from agr_jax.data.formats.rationales import parse_rationale
 from agr_jax.data.labels import clean_label
-from agr_jax.data.notes import log
 from agr_jax.data.several_labels import Places, is_several, with_labels
 
 

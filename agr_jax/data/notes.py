@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from pathlib import Path
 
-log = logging.getLogger("agr_jax")
+from agr_jax.core.log import log
 
 _LINES_SHOWN = 5  # line numbers that are listed for each remark
 

@@ -10,10 +10,10 @@ import regex
 
 from agr_jax.core.documents import YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.core.wording import listing, matching
 from agr_jax.data.formats.answers import unpacked
 from agr_jax.data.labels import Labels, clean_label, marks_missing, plain, recognised, value_of
-from agr_jax.data.notes import log
 
 _TRUTH: dict[object, bool] = {1: True, "true": True, "yes": True, "y": True, "x": True}
 _TRUTH |= {0: False, "false": False, "no": False, "n": False}

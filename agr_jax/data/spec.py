@@ -7,10 +7,10 @@ from pathlib import Path
 from agr_jax.core.addresses import fetched, path_of
 from agr_jax.core.cache import cache_dir
 from agr_jax.core.errors import AgrError, as_typed
+from agr_jax.core.settings.groups import NO_QUERY, FileSettings
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.formats.class_folders import require_source
 from agr_jax.data.formats.streams import find_file
-from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 # The aspects of each named corpus. The first one is its default.
 DATASETS: dict[str, tuple[str, ...]] = {

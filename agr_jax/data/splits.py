@@ -7,7 +7,7 @@ from operator import itemgetter
 from agr_jax.core.copies import split_keys
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.data.notes import log
+from agr_jax.core.log import log
 
 
 def _classes(examples: Iterable[Document]) -> set[tuple[str, str]]:

@@ -17,8 +17,8 @@ import numpy as np
 from agr_jax.core.addresses import fetched
 from agr_jax.core.cache import atomic_write, cache_dir
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.data.formats.streams import check_unpacked_size, numbered_lines, open_bytes, require_file
-from agr_jax.data.notes import log
 
 _HEADER = re.compile(r"(\d{1,9}) (\d{1,9})")  # word2vec's first line: the words and the dimensions
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)

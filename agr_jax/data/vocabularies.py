@@ -9,12 +9,12 @@ import numpy as np
 
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
+from agr_jax.core.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from agr_jax.core.tokenizer import fold
 from agr_jax.data import limits
 from agr_jax.data.corpus import Corpus
-from agr_jax.data.notes import log
 from agr_jax.data.vector_files import read_vectors
-from agr_jax.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 
 
 def build_vocabulary(corpus: Corpus, vectors: str = "") -> Vocabulary:

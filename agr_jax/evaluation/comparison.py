@@ -1,7 +1,6 @@
 """Runs side by side: each score's spread over seeds, and a test of each difference."""
 
 import hashlib
-import logging
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agr_jax.core.facts import labels_of
+from agr_jax.core.log import log
 from agr_jax.evaluation import bootstrap, metrics
 from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Result
-
-log = logging.getLogger("agr_jax")
 
 SCORES = ("accuracy", "label_f1", "sparsity", "f1")
 _TESTED = ("accuracy", "label_f1", "f1")

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from agr_jax.core.folds import dealt_by_class
+from agr_jax.core.text.texts import some_rows
 from agr_jax.evaluation.label_scores import balanced_mean
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks, Ranker
 from agr_jax.methods.framework.decoders import smoothed
-from agr_jax.scorers.networks import Generator
-from agr_jax.text.texts import some_rows
+from agr_jax.models.players.networks import Generator
 
 SIGNS = (
     "judge_rationale",
@@ -61,7 +62,7 @@ def position_accuracy(masks: Sequence[np.ndarray], labels: np.ndarray) -> float:
 
     inputs, targets = np.array([features(mask) for mask in masks]), np.eye(labels.max() + 1)[labels]
     weights = len(labels) / np.bincount(labels)[labels]
-    folds, guesses = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS, np.zeros_like(labels)
+    folds, guesses = dealt_by_class(labels, _FOLDS), np.zeros_like(labels)
     for seen in (folds != fold for fold in np.unique(folds) if folds.any()):
         probe = Ridge(fit_intercept=False).fit(inputs[seen], targets[seen], weights[seen])
         guesses[~seen] = probe.predict(inputs[~seen]).reshape(-1, targets.shape[1]).argmax(axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agr_jax.core.folds import dealt_by_class
 from agr_jax.core.masks import spans_of
 from agr_jax.inference.protocol import Masks
 
@@ -33,10 +34,7 @@ def scores(masks: Masks, choices: np.ndarray) -> dict[str, float]:
     from threadpoolctl import threadpool_limits
 
     inputs, choices = np.array([_shape(masks[row]) for row in rows]), choices[rows]
-    folds, rounds = (
-        np.argsort(np.argsort(choices, kind="stable")) % _FOLDS,
-        int(np.clip(_TREES // len(probed), 3, 20)),
-    )
+    folds, rounds = dealt_by_class(choices, _FOLDS), int(np.clip(_TREES // len(probed), 3, 20))
     trees = HistGradientBoostingClassifier(
         learning_rate=0.2, max_iter=rounds, max_depth=3, l2_regularization=1, early_stopping=False
     )

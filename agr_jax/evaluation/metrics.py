@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from agr_jax.core.masks import spans_of
+from agr_jax.evaluation import bootstrap
 from agr_jax.inference.protocol import Masks
 
 _LEAST_IOU = 0.5
-_RESAMPLES = 1000
 
 
 def _ratio(part: Any, whole: Any) -> Any:
@@ -49,10 +49,7 @@ def token_scores(masks: Masks, gold: Masks) -> dict[str, float]:
 
 def f1_interval(masks: Masks, gold: Masks) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of micro F1, over texts. The same input gives the same one."""
-    counts, random = token_counts(masks, gold), np.random.default_rng(0)
-    totals = [counts[random.integers(len(counts), size=len(counts))].sum(axis=0) for _ in range(_RESAMPLES)]
-    low, high = np.quantile(_f1(*np.transpose(totals)), [0.025, 0.975])
-    return float(low), float(high)
+    return bootstrap.interval([token_counts(masks, gold)[:, None]])
 
 
 def _span_counts(mask: np.ndarray, gold: np.ndarray) -> tuple[int, int, int]:

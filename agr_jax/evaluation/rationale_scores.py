@@ -8,10 +8,10 @@ import numpy as np
 
 from agr_jax.core.masks import spans_of
 from agr_jax.core.sentences import ends_and_words
+from agr_jax.core.text.overlap import best_sentence, overlap
 from agr_jax.evaluation import baselines, metrics
 from agr_jax.inference.protocol import Masks
-from agr_jax.inference.results import Prediction
-from agr_jax.text.overlap import best_sentence, overlap
+from agr_jax.inference.results import TargetResult
 
 
 def _share(masks: Masks) -> float:
@@ -19,19 +19,19 @@ def _share(masks: Masks) -> float:
     return float(tokens.sum() / max(len(tokens), 1))
 
 
-def _nearest_to_query(prediction: Prediction) -> np.ndarray:
+def _nearest_to_query(prediction: TargetResult) -> np.ndarray:
     """The mask of the sentence of most word overlap."""
     document = prediction.document
     breaks, words = ends_and_words(document)
     return best_sentence(overlap(document.tokens, breaks, document.query_tokens)[1], breaks, words)
 
 
-def _scored(predictions: Sequence[Prediction]) -> list[Prediction]:
+def _scored(predictions: Sequence[TargetResult]) -> list[TargetResult]:
     """Those that somebody marked. A verdict that rests on no word has no rationale to score."""
     return [each for each in predictions if each.document.rationale is not None and not each.no_evidence]
 
 
-def of(predictions: Sequence[Prediction]) -> dict[str, Any]:
+def of(predictions: Sequence[TargetResult]) -> dict[str, Any]:
     found = {
         "sparsity": _share([each.mask for each in predictions]),
         "spans_per_text": float(np.mean([len(spans_of(each.mask)) for each in predictions])),
@@ -49,7 +49,7 @@ def of(predictions: Sequence[Prediction]) -> dict[str, Any]:
     return found | metrics.iou_scores(masks, gold) | metrics.ranking_scores(scores, gold)
 
 
-def f1_by_class(predictions: Sequence[Prediction]) -> dict[str, float]:
+def f1_by_class(predictions: Sequence[TargetResult]) -> dict[str, float]:
     """The token F1 of each class's marked rows."""
     marked = defaultdict(list)
     for each in _scored(predictions):

@@ -28,7 +28,7 @@ from agr_jax.evaluation import (
 from agr_jax.inference.calibration import in_folds
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
-from agr_jax.inference.results import Prediction, Result
+from agr_jax.inference.results import Result, TargetResult
 
 Scores = dict[str, Any]
 
@@ -126,7 +126,7 @@ class _Scoring:
             found["readers"] = self._of_readers(target, rows, masks, judged)
         return found
 
-    def _of_labels(self, target: int, rows: np.ndarray, predictions: Sequence[Prediction]) -> Scores:
+    def _of_labels(self, target: int, rows: np.ndarray, predictions: Sequence[TargetResult]) -> Scores:
         if not len(rows):
             return dict.fromkeys(["accuracy", "baseline_accuracy", "calibration_error"])
         explainer, labels = self.explainer, self.labels[rows, target]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agr_jax.core.facts import Target
+from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.evaluation import degeneration
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import baseline_name
@@ -47,7 +48,7 @@ def of_classes(explainer: Explainer, found: Mapping[str, Sequence[Any]]) -> list
 
 
 def _remedy(config: Any, decode: str, cut: bool) -> str:
-    if config.method == "agent" and decode != "share":
+    if config.method == DEFAULT_METHOD and decode != "share":
         return "Add labelled rows, or try --finetune=yes, or another --encoder."
     if config.decode == "share":
         return "Train with --decode=sufficient, which gives each text as many words as its label needs."

@@ -1,6 +1,5 @@
 """Finding and reading the rows that a trained run is scored on."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +7,12 @@ from agr_jax.core.addresses import fetched, path_of
 from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.data.corpus import file_of_test_set, load_test
 from agr_jax.data.formats.files import Source, follows_links
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
-
-log = logging.getLogger("agr_jax")
 
 
 def classes_of(explainer: Explainer) -> Classes:

@@ -103,7 +103,7 @@ def neglected_classes(fitted: Fitted, dev: Dev) -> dict[str, Any]:
     return {name: classes for name, classes in found.items() if classes}
 
 
-def of_agent(fitted: Fitted, held_out: Dev, baseline: np.ndarray) -> Scores:
+def of_default_model(fitted: Fitted, held_out: Dev, baseline: np.ndarray) -> Scores:
     """As `of_explainer`, with no rationales. `baseline` are the [N, A, C] logits of its n-grams alone."""
     explainer, logits, _ = fitted
     each, arrays = [], (logits, *explainer.verdicts(held_out.documents, logits), baseline)

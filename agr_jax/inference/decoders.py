@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,11 @@ from agr_jax.core.levels import LEVELS
 from agr_jax.inference import sufficient
 from agr_jax.inference.absence import Absence
 from agr_jax.inference.protocol import Documents, Masks, Ranking
+from agr_jax.inference.reader import Reader
 from agr_jax.inference.removals import Removal
 from agr_jax.inference.shares import ShareTable
 from agr_jax.inference.spans import shapes_of
 from agr_jax.inference.sufficient import Order
-
-if TYPE_CHECKING:
-    from agr_jax.inference.explainer import Explainer
 
 UNITS = ("token", "sentence")
 
@@ -65,29 +63,27 @@ class Share:
         tables, (distinct, places) = self.tables[self.unit], np.unique(targets, return_inverse=True)
         return np.array([tables[a % len(tables)].threshold(self.sparsities[a]) for a in distinct])[places]
 
-    def fitted_on(self, explainer: "Explainer", parts: Iterable[tuple[Documents, np.ndarray]]) -> "Share":
+    def fitted_on(self, reader: Reader, parts: Iterable[tuple[Documents, np.ndarray]]) -> "Share":
         """With tables from these documents, each with its target."""
         tables = [ShareTable.empty()] * len(self.sparsities)
         for documents, targets in parts:
-            rankings = in_units(self.unit, documents, explainer.rankings(documents, targets))
+            rankings = in_units(self.unit, documents, reader.rankings(documents, targets))
             for target in np.unique(targets):
                 own = (rankings[row].priorities() for row in np.flatnonzero(targets == target).tolist())
                 tables[target] = tables[target].with_more(own)
         return replace(self, tables={self.unit: tables})
 
-    def select(
-        self, explainer: "Explainer", documents: Documents, targets: np.ndarray, _: object
-    ) -> Selections:
-        return self.above(explainer, documents, targets, explainer.rankings(documents, targets))
+    def select(self, reader: Reader, documents: Documents, targets: np.ndarray, _: object) -> Selections:
+        return self.above(reader, documents, targets, reader.rankings(documents, targets))
 
     def above(
-        self, explainer: "Explainer", documents: Documents, targets: np.ndarray, rankings: Sequence[Ranking]
+        self, reader: Reader, documents: Documents, targets: np.ndarray, rankings: Sequence[Ranking]
     ) -> Selections:
         """`select`, from the tokens' rankings."""
         rankings = in_units(self.unit, documents, rankings)
         each = zip(rankings, self.thresholds(targets), strict=True)
         masks = [ranking.priorities() >= threshold for ranking, threshold in each]
-        logits = explainer.logits(documents, masks)[np.arange(len(targets)), targets]
+        logits = reader.logits(documents, masks)[np.arange(len(targets)), targets]
         return Selections([ranking.levels for ranking in rankings], masks, logits)
 
 
@@ -105,13 +101,13 @@ class Sufficient:
     reads_whole: ClassVar[bool] = True
 
     def select(
-        self, explainer: "Explainer", documents: Documents, targets: np.ndarray, whole: np.ndarray
+        self, reader: Reader, documents: Documents, targets: np.ndarray, whole: np.ndarray
     ) -> Selections:
         """`whole` are the [N, C] logits of the whole texts."""
-        shifts = explainer.calibration.shifts_for(documents.folds, targets, whole.shape[-1])
-        classes = explainer.explained_classes((whole + shifts).argmax(axis=1))
-        evidence, tried = explainer.evidence(documents, targets, whole, classes)
-        rankings = in_units(self.unit, documents, explainer.ranker(documents, targets, evidence))
+        shifts = reader.calibration.shifts_for(documents.folds, targets, whole.shape[-1])
+        classes = reader.explained_classes((whole + shifts).argmax(axis=1))
+        evidence, tried = reader.evidence(documents, targets, whole, classes)
+        rankings = in_units(self.unit, documents, reader.ranker(documents, targets, evidence))
         priorities = [ranking.priorities() for ranking in rankings]
         shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
         orders = [
@@ -123,19 +119,19 @@ class Sufficient:
             thresholds = replace(self.start, unit=self.unit).thresholds(targets)
             for mask, own, threshold in zip(firsts, priorities, thresholds, strict=True):
                 mask |= own >= threshold
-        logits_of, every = partial(explainer.logits_for, documents, targets), np.arange(len(targets))
-        reads = explainer.budget.shares(documents).growth if explainer.budget else np.full(len(every), np.inf)
+        logits_of, every = partial(reader.logits_for, documents, targets), np.arange(len(targets))
+        reads = reader.budget.shares(documents).growth if reader.budget else np.full(len(every), np.inf)
         is_verdict = (whole + shifts).argmax(axis=1) == classes
         begun = sufficient.Begun(firsts, logits_of(every, firsts), np.flatnonzero(is_verdict), reads)
         # A model that has learned how common a class is gives that class to almost any word. So a rationale
         # must also get its class once that knowledge is taken away.
-        corrections = np.stack([shifts, shifts - log_frequencies(explainer.targets)[targets]])
+        corrections = np.stack([shifts, shifts - log_frequencies(reader.targets)[targets]])
         grow = partial(sufficient.grown, logits_of, whole, classes, corrections, orders)
         if self.start:  # People mark words for every class, so a model that learned from them does too.
             masks, found = grow(begun)
         else:
             absence = Absence(whole, logits_of(every, [np.zeros_like(mask) for mask in firsts]), shifts)
-            begun = absence.before_growth(logits_of, begun, is_contrast=explainer.versus is not None)
+            begun = absence.before_growth(logits_of, begun, is_contrast=reader.versus is not None)
             masks, found = absence.after_growth(*grow(begun), orders)
         levels = [
             sufficient.parted(ranking.levels, mask) for ranking, mask in zip(rankings, masks, strict=True)

@@ -1,22 +1,20 @@
 """What a record says beside its rationale, where the label comes from the whole text."""
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from agr_jax.inference.decoders import Selections
 from agr_jax.inference.evidence import log_odds
 from agr_jax.inference.protocol import Documents
+from agr_jax.inference.reader import Reader
 from agr_jax.inference.removals import Removal, flips, tried
 from agr_jax.inference.spans import main_against, shapes_of
 from agr_jax.inference.sufficient import margins
 
-if TYPE_CHECKING:
-    from agr_jax.inference.explainer import Explainer
 
-
-class Flip(NamedTuple):
+class LabelChange(NamedTuple):
     mask: np.ndarray  # [T], the tokens to remove
     choice: int  # the class without them
 
@@ -28,11 +26,11 @@ class Findings(NamedTuple):
     against: np.ndarray  # [T] bool
     alone: np.ndarray  # [C] probabilities from the rationale
     without: np.ndarray  # [C] and from all the rest
-    flip: Flip | None
+    flip: LabelChange | None
 
 
 def _against(
-    explainer: "Explainer",
+    reader: Reader,
     documents: Documents,
     targets: np.ndarray,
     whole: np.ndarray,
@@ -51,16 +49,14 @@ def _against(
         (row, each.mask.tobytes()): each.logits for row, own in enumerate(found.removals) for each in own
     }
     # An outside model's calls are spent. Its evidence is made of its own answers, and is no estimate.
-    new = (
-        [] if explainer.budget else [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
-    )
-    for row, own in enumerate(tried(partial(explainer.logits_for, documents, targets), len(masks), new)):
+    new = [] if reader.budget else [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
+    for row, own in enumerate(tried(partial(reader.logits_for, documents, targets), len(masks), new)):
         known |= {(row, each.mask.tobytes()): each.logits for each in own}
     for row, span in spans:
         if (logits := known.get((row, span.tobytes()))) is not None:
-            scale = explainer.calibration.scales[documents.folds[row], targets[row]]
+            scale = reader.calibration.scales[documents.folds[row], targets[row]]
             before, after = log_odds(
-                scale * np.stack([whole[row], logits]), classes[[row, row]], explainer.versus
+                scale * np.stack([whole[row], logits]), classes[[row, row]], reader.versus
             )
             if after <= before:
                 continue
@@ -69,11 +65,11 @@ def _against(
 
 
 def findings_of(
-    explainer: "Explainer", documents: Documents, targets: np.ndarray, whole: np.ndarray, found: Selections
+    reader: Reader, documents: Documents, targets: np.ndarray, whole: np.ndarray, found: Selections
 ) -> list[Findings]:
     """`whole` are the [N, C] logits of the whole texts."""
-    calibration, at = explainer.calibration, (documents.folds, targets)
-    logits_of = partial(explainer.logits_for, documents, targets)
+    calibration, at = reader.calibration, (documents.folds, targets)
+    logits_of = partial(reader.logits_for, documents, targets)
     shifts = calibration.shifts_for(*at, whole.shape[-1])
     rest = logits_of(np.arange(len(targets)), [~mask for mask in found.masks])
 
@@ -83,10 +79,10 @@ def findings_of(
         return int(np.argmax(removal.logits + shifts[row]))
 
     changing: list[Removal | None] = [None] * len(targets)
-    if explainer.finds_flips:
+    if reader.finds_flips:
         leads = calibration.scales[at] * margins(whole + shifts, verdicts)
         # For a class that was not predicted, it is the evidence against that stands in its way.
-        signs = np.where(explainer.explained_classes(verdicts) == verdicts, 1, -1)
+        signs = np.where(reader.explained_classes(verdicts) == verdicts, 1, -1)
         support = [sign * own for sign, own in zip(signs, found.evidence, strict=True)]
         seen = [
             [*own, last] for own, last in zip(found.removals, map(Removal, found.masks, rest), strict=True)
@@ -95,13 +91,13 @@ def findings_of(
             logits_of, lambda row, each: choice(row, each) != verdicts[row], leads, support, seen
         )
     # A verdict that rests on no word shows none, whether for it or against.
-    has_reasons = (explainer.explained_classes(verdicts) != verdicts) | [mask.any() for mask in found.masks]
+    has_reasons = (reader.explained_classes(verdicts) != verdicts) | [mask.any() for mask in found.masks]
     flipped = [
-        Flip(each.mask, choice(row, each)) if each and has_reasons[row] else None
+        LabelChange(each.mask, choice(row, each)) if each and has_reasons[row] else None
         for row, each in enumerate(changing)
     ]
     against = _against(
-        explainer, documents, targets, whole, found, explainer.explained_classes(verdicts), has_reasons
+        reader, documents, targets, whole, found, reader.explained_classes(verdicts), has_reasons
     )
     alone, without = (calibration.probabilities(each, *at) for each in (found.logits, rest))
     return [*map(Findings, found.evidence, against, alone, without, flipped)]

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agr_jax.core.levels import from_levels
 from agr_jax.core.redaction import Redaction, on_own_tokens
 from agr_jax.inference.protocol import Documents, Ranking
-from agr_jax.inference.results import Rationale, Result
 
 Places = np.ndarray | None  # as `Redaction.mapped` gives them
 
@@ -30,20 +28,3 @@ class Hiding(NamedTuple):
 
 def whole_ranking(ranking: Ranking, places: Places) -> Ranking:
     return Ranking(on_own_tokens(ranking.levels, places), on_own_tokens(ranking.best, places))
-
-
-def whole_rationales(result: Result, places: Places) -> dict[int, Rationale]:
-    """An ignored token has no evidence and the lowest score. The tokens of a secret share its evidence."""
-    if places is None:
-        return dict(result.rationales)
-    found, sizes = {}, np.bincount(places + 1)[places + 1]
-    for target, (mask, scores, own) in result.rationales.items():
-        if own:
-            own = own._replace(
-                evidence=on_own_tokens(own.evidence, places) / sizes,
-                against=on_own_tokens(own.against, places),
-                flip=own.flip and own.flip._replace(mask=on_own_tokens(own.flip.mask, places)),
-            )
-        lowest = from_levels(np.zeros(1, int))[0]
-        found[target] = Rationale(on_own_tokens(mask, places), on_own_tokens(scores, places, lowest), own)
-    return found

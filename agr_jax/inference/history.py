@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agr_jax.core.facts import DataFacts
+from agr_jax.core.settings.groups import DEFAULT_METHOD, FileSettings
 from agr_jax.inference.protocol import Scorer
-from agr_jax.settings.groups import FileSettings
 
 _HELD_OUT = {
     "dev_accuracy": "Accuracy",
@@ -21,7 +21,7 @@ _HELD_OUT = {
 
 def baseline_name(method: str) -> str:
     """What `baseline_accuracy` is of. The default model stores no TF-IDF, which would list its words."""
-    return "its n-grams alone" if method == "agent" else "TF-IDF"
+    return "its n-grams alone" if method == DEFAULT_METHOD else "TF-IDF"
 
 
 @dataclass(frozen=True, eq=False)

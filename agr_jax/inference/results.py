@@ -1,18 +1,19 @@
 """What a model made of a text, as arrays. Each output format converts only what it prints."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agr_jax.core.documents import Document
+from agr_jax.core.levels import from_levels
 from agr_jax.core.masks import mask_of, spans_of
+from agr_jax.core.redaction import on_own_tokens
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.explanation import Explanation
 from agr_jax.inference.findings import Findings
-
-if TYPE_CHECKING:
-    from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.hiding import Places
+from agr_jax.inference.reader import Reader
 
 
 class Rationale(NamedTuple):
@@ -25,7 +26,7 @@ def _rounded(probability: Any) -> float:
     return round(float(probability), 6)
 
 
-class Prediction(NamedTuple):
+class TargetResult(NamedTuple):
     """For one text and one target."""
 
     document: Document  # with that target's label and human rationale alone
@@ -103,7 +104,7 @@ class Prediction(NamedTuple):
 class Result(NamedTuple):
     """For one text and every target. By share, a verdict means something only where there is a rationale."""
 
-    explainer: "Explainer"
+    explainer: Reader
     document: Document
     choices: np.ndarray  # [A]
     probabilities: np.ndarray  # [A, C]
@@ -119,12 +120,12 @@ class Result(NamedTuple):
         is_strange = self.familiarity is not None and self.familiarity < 1 - self.explainer.coverage
         return is_strange or not self.has_word
 
-    def of(self, target: int) -> Prediction:
+    def of(self, target: int) -> TargetResult:
         return self._prediction(target, self.rationales[target])
 
-    def _prediction(self, target: int, rationale: Rationale) -> Prediction:
+    def _prediction(self, target: int, rationale: Rationale) -> TargetResult:
         explainer, (name, classes, *_) = self.explainer, self.explainer.targets[target]
-        return Prediction(
+        return TargetResult(
             self.document.of_target(name),
             *rationale,
             self.probabilities[target, : len(classes)],
@@ -145,7 +146,7 @@ class Result(NamedTuple):
             return dict(sorted((targets[a].name, a) for a in np.flatnonzero(self.choices).tolist()))
         return {target.name: a for a, target in enumerate(targets)} if asked is None else {"": asked}
 
-    def shown(self) -> dict[str, Prediction]:
+    def shown(self) -> dict[str, TargetResult]:
         """Those that its record has, by name. A target that is read alone has the name ""."""
         return {name: self.of(target) for name, target in self._shown().items()}
 
@@ -160,7 +161,7 @@ class Result(NamedTuple):
         record.update(each.get("", {"targets": each}))
         if self.familiarity is not None:
             record["familiarity"] = float(f"{self.familiarity:.6g}")
-        if self.explainer.decoder.reads_whole:
+        if self.explainer.reads_whole:
             record["abstain"] = self.abstains
         return record
 
@@ -179,3 +180,20 @@ class Result(NamedTuple):
                 "runner_up": dict(zip(("label", "probability"), own.runner_up, strict=True))
             }
         return self._record({}, each)
+
+
+def whole_rationales(result: Result, places: Places) -> dict[int, Rationale]:
+    """An ignored token has no evidence and the lowest score. The tokens of a secret share its evidence."""
+    if places is None:
+        return dict(result.rationales)
+    found, sizes = {}, np.bincount(places + 1)[places + 1]
+    for target, (mask, scores, own) in result.rationales.items():
+        if own:
+            own = own._replace(
+                evidence=on_own_tokens(own.evidence, places) / sizes,
+                against=on_own_tokens(own.against, places),
+                flip=own.flip and own.flip._replace(mask=on_own_tokens(own.flip.mask, places)),
+            )
+        lowest = from_levels(np.zeros(1, int))[0]
+        found[target] = Rationale(on_own_tokens(mask, places), on_own_tokens(scores, places, lowest), own)
+    return found

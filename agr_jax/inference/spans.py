@@ -8,9 +8,9 @@ import numpy as np
 from agr_jax.core.levels import LEVELS, to_levels
 from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.sentences import sentence_ends
+from agr_jax.core.text.overlap import sentence_numbers
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.protocol import Documents, Ranking
-from agr_jax.text.overlap import sentence_numbers
 
 _MOST_DECAY, _HALF_LENGTH, _REACH = 0.92, 10, 24  # the last two are in tokens
 _CLITICS = frozenset(

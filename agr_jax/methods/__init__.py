@@ -6,16 +6,15 @@ rationale, f the predictor, CE the task's loss, s the sparsity, w `--method_weig
 
 from agr_jax.core.errors import AgrError
 from agr_jax.core.importing import imported
-from agr_jax.encoders import Encoder
 from agr_jax.methods import (
     a2i,
     a2r,
-    agent_alone,
     agr,
     backbone,
     car,
     dar,
     dare,
+    default_model,
     dmr,
     dr,
     fr,
@@ -36,6 +35,7 @@ from agr_jax.methods.agent import joint_method
 from agr_jax.methods.agr import make_agr
 from agr_jax.methods.framework.method import Method, Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
+from agr_jax.nn import Encoder
 
 __all__ = [
     "METHODS",
@@ -74,7 +74,7 @@ _MODULES = (
     genspp,
 )
 METHODS: dict[str, Method] = {module.METHOD.name: module.METHOD for module in _MODULES}
-BUILT_IN = {"agent": agent_alone.METHOD, **METHODS}  # the agent has no players to train
+BUILT_IN = {"agent": default_model.METHOD, **METHODS}  # the agent has no players to train
 
 
 def find(name: str, own: Method | None = None) -> Method:

@@ -14,12 +14,12 @@ import jax.numpy as jnp
 
 from agr_jax.core import decoding
 from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.decoders import top_share
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
-from agr_jax.settings.groups import Settings
 
 
 def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import optax
 
 from agr_jax.core import sampling
 from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.settings.groups import AgentSettings, Settings
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Method, Networks, Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.warm_start import warm_start
-from agr_jax.settings.groups import AgentSettings, Settings
 
 GROUPS = ("agent_encoder", "agent_head")
 _HIDDEN_BLOCK = 8

@@ -22,13 +22,15 @@ from agr_jax import losses, rewards
 from agr_jax.core import sampling, spans
 from agr_jax.core.arrays import Array, Batch, Sizes
 from agr_jax.core.errors import AgrError
+from agr_jax.core.settings.fields import POSITIVE, RATE, Group, number, setting
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods import agent, backbone, fr
 from agr_jax.methods.framework.confounders import Adjustment
 from agr_jax.methods.framework.method import Method, Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.policy import Policy, SizedPolicy
-from agr_jax.settings.fields import POSITIVE, RATE, Group, number, setting
-from agr_jax.settings.groups import Settings
+
+SPAN_LENGTH = 24  # tokens in the longest span that AGR's policy adds
 
 Reward = Callable[[Array, Array, Array, Array], Array]
 Bonus = Callable[[Batch, Array, Array], Array]

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 from agr_jax import losses
 from agr_jax.core import sampling
 from agr_jax.core.arrays import Array, Sizes
-from agr_jax.encoders import Encoder, encoder_class
-from agr_jax.encoders.paired import Paired
+from agr_jax.core.settings.groups import EncoderSettings, Settings
 from agr_jax.methods.framework.head import Head
 from agr_jax.methods.framework.method import Outcome
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.task import cross_entropy as cross_entropy
 from agr_jax.methods.framework.task import kl_divergence as kl_divergence
-from agr_jax.settings.groups import EncoderSettings, Settings
+from agr_jax.nn import Encoder, encoder_class
+from agr_jax.nn.paired import Paired
 
 TASK_WEIGHT = 0.9  # on the cross-entropy, in the code published for RNP's descendants
 PREDICTOR = ("encoder", "head")

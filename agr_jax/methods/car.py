@@ -14,12 +14,12 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core.arrays import Array, Params, Sizes
+from agr_jax.core.settings.fields import Group, setting
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods import agent, backbone
 from agr_jax.methods.framework.method import Method, Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
-from agr_jax.settings.fields import Group, setting
-from agr_jax.settings.groups import Settings
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ Paper: https://arxiv.org/abs/2209.08285
 from typing import Any
 
 from agr_jax.core.arrays import Sizes
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Phase
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
-from agr_jax.settings.groups import Settings
 
 GROUPS = ("selector", *backbone.PREDICTOR)
 

@@ -20,12 +20,12 @@ from jax.lax import stop_gradient
 from agr_jax.core.arrays import Array, Sizes
 from agr_jax.core.errors import AgrError
 from agr_jax.core.sampling import symmetric
+from agr_jax.core.settings.groups import Settings
 from agr_jax.losses import continuity_penalty
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
-from agr_jax.settings.groups import Settings
 
 _RATE = 4.0  # The members' predictors learn by SGD, at this rate times the number of classes.
 

@@ -16,6 +16,7 @@ import optax
 
 from agr_jax.core.arrays import Array, Sizes
 from agr_jax.core.sampling import token_noise
+from agr_jax.core.settings.groups import Settings
 from agr_jax.losses import masked_mean
 from agr_jax.methods import agent, backbone, rnp
 from agr_jax.methods.framework.head import Head
@@ -23,7 +24,6 @@ from agr_jax.methods.framework.method import Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
 from agr_jax.methods.framework.task import Task
-from agr_jax.settings.groups import Settings
 
 _GUIDE = ("guide_encoder", "guide_attention", "guide_head")
 

@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 
 from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.settings.groups import Settings
 from agr_jax.losses import masked_mean
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.kumaraswamy import Gates
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import rival_method
-from agr_jax.settings.groups import Settings
 
 _TRANSITIONS = 0.02  # transitions allowed for each token, as the authors allow on Beer
 _FEWEST_TRANSITIONS = 2  # A text may always have this many. Without room for one span, every gate closes.

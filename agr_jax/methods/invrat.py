@@ -11,11 +11,11 @@ from typing import Any
 import jax
 
 from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
-from agr_jax.settings.groups import Settings
 
 _AWARE = ("aware_encoder", "aware_head")  # the predictor that is told the environment
 

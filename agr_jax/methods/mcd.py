@@ -7,11 +7,11 @@ Paper: https://arxiv.org/abs/2309.13391
 
 import jax
 
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods import backbone, rnp
 from agr_jax.methods.framework.method import Outcome, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.rival import PER_REAL_TOKEN, rival_method
-from agr_jax.settings.groups import Settings
 
 PUBLISHED = {  # MRD has these settings too.
     "lambda_sparsity": 6.0,

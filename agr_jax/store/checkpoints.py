@@ -6,7 +6,6 @@ name and renames it. It carries a hash, so damage is found whatever the storage 
 
 import hashlib
 import json
-import logging
 import re
 import shutil
 import sys
@@ -22,10 +21,9 @@ import tensorstore
 from flax import traverse_util
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.store import upgrade
 from agr_jax.store.origin import Origin
-
-log = logging.getLogger("agr_jax")
 
 _NAME = re.compile(r"\d+-\w+-\d{9}")
 _HASH = "sha256"  # the key of the hash of all arrays

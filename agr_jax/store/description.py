@@ -52,6 +52,10 @@ class Description:
             raise damaged(folder, error) from None
         raise AgrError(f"{folder} has format {version}, newer than this agr_jax reads. Upgrade agr_jax.")
 
+    @property
+    def is_bare(self) -> bool:
+        return upgrade.is_bare(self.version)
+
     def as_json(self) -> dict[str, Any]:
         about = {"method_source": self.method_source, "data": self.facts.as_json()}
         return {"format_version": self.version, **self.config.as_dict(), **about}

@@ -1,7 +1,6 @@
 """A run folder's files, apart from the checkpoints. docs/runs.md describes the format."""
 
 import json
-import logging
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -16,14 +15,13 @@ from agr_jax import __version__
 from agr_jax.core.addresses import address_of, path_of
 from agr_jax.core.cache import atomic_write, cache_dir
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
+from agr_jax.core.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 from agr_jax.store.array_file import ArrayFile
 from agr_jax.store.checkpoints import Checkpoints
 from agr_jax.store.description import CONFIG_FILE, Description, damaged
 from agr_jax.store.mirror import Mirror
 from agr_jax.store.origin import ENCODER_FILE, Origin, foreign_file
-from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
-
-log = logging.getLogger("agr_jax")
 
 _ARRAYS = ("judge", "baseline", "query_baseline", "ngrams", "sections", "agent", "tuning")  # .npz files
 FIRST_FILES = (VECTORS_FILE, ENCODER_FILE, WORDS_FILE)  # A new run writes these before config.json.

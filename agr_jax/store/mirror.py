@@ -8,7 +8,6 @@ if its job dies. Such a turn is skipped.
 """
 
 import json
-import logging
 import shutil
 import time
 import uuid
@@ -21,9 +20,8 @@ from typing import Any
 from agr_jax.core.addresses import about_credentials, download, is_refusal, reaching, worded
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.store.description import CONFIG_FILE
-
-log = logging.getLogger("agr_jax")
 
 _PATIENCE = 600  # seconds for which a save is tried again during an outage
 _PAUSE = 5  # seconds between two tries

@@ -16,12 +16,13 @@ from flax import traverse_util
 from agr_jax.core.addresses import is_address
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
+from agr_jax.core.settings.groups import DEFAULT_METHOD
+from agr_jax.core.text import hub
+from agr_jax.core.text.vocabulary import WORDS_FILE
 from agr_jax.store import upgrade
 from agr_jax.store.checkpoints import flattened
 from agr_jax.store.description import CONFIG_FILE, PACKING, damaged
 from agr_jax.store.folder import MODEL_FILES, RunFolder
-from agr_jax.text import hub
-from agr_jax.text.vocabulary import WORDS_FILE
 
 _WEIGHTS, _TOKENIZER, _CARD = MODEL_FILES
 _READ = (_WEIGHTS, _TOKENIZER, WORDS_FILE)  # the files that loading reads, beside config.json
@@ -62,13 +63,13 @@ def _described(description: Mapping[str, Any]) -> dict[str, Any]:
 
 def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, str]]:
     """Returns the files that inference reads, and the few string arrays, which safetensors cannot hold."""
-    is_agent, words = snapshot["description"]["method"] == "agent", dict(snapshot["vocabulary"])
-    kept = {name: own for name, own in snapshot["arrays"].items() if is_agent or name not in _FOR_SCORING}
+    is_default, words = snapshot["description"]["method"] == DEFAULT_METHOD, dict(snapshot["vocabulary"])
+    kept = {name: own for name, own in snapshot["arrays"].items() if is_default or name not in _FOR_SCORING}
     parts = {"weights": snapshot["weights"], "dev": snapshot["dev"], "arrays": kept}
     arrays = flattened(parts | {"vectors": words.pop("vectors", None)})
     # The dev texts' hashes are left out, so the fits that served only those texts can go too.
     arrays |= {f"dev.calibration.{name}": np.zeros(0, np.uint64) for name in ("dev_keys", "dev_folds")}
-    arrays |= {key: arrays[key][:1] for key in _WITH_FITS if is_agent}
+    arrays |= {key: arrays[key][:1] for key in _WITH_FITS if is_default}
     files = {_TOKENIZER: arrays.pop(_TOKENIZER_KEY).tobytes()} if _TOKENIZER_KEY in arrays else {}
     files |= {WORDS_FILE: json.dumps(words).encode()} if words else {}
     strings = {key: str(arrays.pop(key)) for key in [*arrays] if arrays[key].dtype.kind == "U"}

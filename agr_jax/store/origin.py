@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
-from agr_jax.text.vocabulary import VECTORS_FILE, WORDS_FILE
+from agr_jax.core.text.vocabulary import VECTORS_FILE, WORDS_FILE
 
 ENCODER_FILE = "encoder.npz"
 _OPTIONAL_FILES = ("ngrams.npz", ENCODER_FILE, "sections.npz")

@@ -1,7 +1,6 @@
 """A trained model as plain data: what training leaves, a folder stores and a pickle holds."""
 
 import json
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,26 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.agent.model import AgentParts
 from agr_jax.config import Config
 from agr_jax.core.arrays import Params
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.core.log import log
 from agr_jax.core.redaction import Redaction
+from agr_jax.core.settings.groups import NO_QUERY, FileSettings
+from agr_jax.core.text.vocabulary import Vocabulary
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
 from agr_jax.inference.protocol import Scorer
-from agr_jax.methods import Method, agent_alone
-from agr_jax.scorers.tfidf import TfidfScorer
-from agr_jax.scorers.trained import FixedParts, with_dev_arrays
-from agr_jax.settings.groups import NO_QUERY, FileSettings
+from agr_jax.methods import Method, default_model
+from agr_jax.models.default.model import DefaultParts
+from agr_jax.models.players.tfidf import TfidfScorer
+from agr_jax.models.players.trained import FixedParts, with_dev_arrays
 from agr_jax.store import model_folder, upgrade
 from agr_jax.store.description import CONFIG_FILE, Description
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.origin import foreign_file
-from agr_jax.text.vocabulary import Vocabulary
-
-log = logging.getLogger("agr_jax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +41,7 @@ class Snapshot:
     vocabulary: dict[str, Any]  # the arguments of a Vocabulary
     weights: Params
     dev: dict[str, Any]  # what was fitted on the dev texts
-    arrays: dict[str, Any]  # the parts that FixedParts or AgentParts reads
+    arrays: dict[str, Any]  # the parts that FixedParts or DefaultParts reads
     damage: str = ""  # the error from a damaged file that only scoring needs
 
     def explainer(self, own: Method | None) -> Explainer:
@@ -52,8 +50,8 @@ class Snapshot:
         method, facts = described.method(own), described.facts
         config, redaction = described.config.for_method(method), Redaction.of(described.config)
         dev = upgrade.with_dev_folds(self.dev)
-        if method is agent_alone.METHOD:
-            alone = AgentParts(config, facts, self.arrays)
+        if method is default_model.METHOD:
+            alone = DefaultParts(config, facts, self.arrays)
             history = self.history(config, facts, lambda: alone.references)
             return replace(with_dev_arrays(alone.explainer(), dev), history=history, redaction=redaction)
         parts = FixedParts(config.fixed(), method, facts, Vocabulary(**self.vocabulary), self.arrays)
@@ -86,7 +84,7 @@ class Snapshot:
         return History(Path(self.path), config, facts, step, self.lines, neglected, files, references)
 
 
-def agent_arrays(
+def default_arrays(
     arrays: Mapping[str, Any], dev: Mapping[str, Any], notes: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns the contents of agent.npz. The whole default model is that one file, so it is never partial."""
@@ -102,14 +100,14 @@ def _check_classes(described: Description, arrays: Mapping[str, Any]) -> None:
 def _of_model_folder(folder: RunFolder, method: Method) -> Snapshot:
     described = folder.description()
     found = Snapshot(str(folder.path), described.as_json(), **model_folder.read(folder))
-    if method is agent_alone.METHOD:
+    if method is default_model.METHOD:
         _check_classes(described, found.arrays)
     else:
         described.check_weights(found.weights, method)
     return found
 
 
-def _of_agent(folder: RunFolder) -> Snapshot:
+def _of_default_model(folder: RunFolder) -> Snapshot:
     described, file = folder.description(), folder.arrays("agent")
     if not file.exists():
         raise AgrError(f"{folder.path} has not finished fitting. Resume it with `agr train`.")
@@ -134,8 +132,8 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
         log.warning("%s. Without method=, the built-in one is used.", changed)
     if described.packing is not None:
         return _of_model_folder(folder, method)
-    if method is agent_alone.METHOD:
-        return _of_agent(folder)
+    if method is default_model.METHOD:
+        return _of_default_model(folder)
     vocabulary, latest = folder.read_vocabulary(), folder.checkpoints.latest(model_only=True)
     if latest is None or not upgrade.dev_arrays(latest[1].nested(), len(facts.targets)):
         raise AgrError(f"{folder.path} has no trained generator yet. Resume it with `agr train`.")
@@ -154,7 +152,7 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
     lines, damage = [], ""
     try:  # A model can explain without these files, so their damage is only raised when it is scored.
         lines = folder.read_metrics()
-        to_score = {"judge": True, "baseline": described.version > 1, "query_baseline": facts.sizes.paired}
+        to_score = {"judge": True, "baseline": not described.is_bare, "query_baseline": facts.sizes.paired}
         arrays |= {name: folder.arrays(name).read() for name in to_score if to_score[name]}
     except AgrError as error:
         damage = str(error)

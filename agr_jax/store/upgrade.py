@@ -1,11 +1,11 @@
 """Everything that opens what an earlier release stored. docs/runs.md lists the formats.
 
 A folder is never rewritten just for being opened, and one that trains on may still hold older checkpoints.
-So each function goes by what it finds, and leaves today's form as it is.
+So each function goes by what it finds, and leaves today's form as it is. A pickled Method opens before any
+of this is imported, so core/importing.py has the modules that moved.
 """
 
 import io
-import logging
 import re
 import tempfile
 import zipfile
@@ -19,14 +19,13 @@ import numpy as np
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import labels_of
+from agr_jax.core.log import log
 from agr_jax.core.redaction import digests_of
+from agr_jax.core.settings.groups import NO_QUERY
 from agr_jax.inference.calibration import FOLDS, Calibration, folds_of
 from agr_jax.inference.history import History
 from agr_jax.methods import METHODS
-from agr_jax.scorers.tfidf import Tfidf
-from agr_jax.settings.groups import NO_QUERY
-
-log = logging.getLogger("agr_jax")
+from agr_jax.models.players.tfidf import Tfidf
 
 FORMAT_VERSION = 4  # the format that this release writes
 _OF_TUNING = {  # from the keys of today's training state to those of format 3's tuning.npz
@@ -46,6 +45,11 @@ def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
     if found.get("preset") and not found.get("method_source") and found["method"] in METHODS:
         found["options"] = {**METHODS[found["method"]].options, **found.get("options", {})}
     return found
+
+
+def is_bare(version: int) -> bool:
+    """Whether a folder lacks a baseline, its files' hashes, and the method's name in its checkpoints."""
+    return version == 1
 
 
 def state_key(key: str, stored: Mapping[str, Any]) -> str:

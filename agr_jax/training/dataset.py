@@ -1,7 +1,6 @@
 """A corpus as arrays, ready for training."""
 
 import hashlib
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from agr_jax.config import Config
-from agr_jax.core.arrays import Batch, Sizes
+from agr_jax.core.arrays import Batch
 from agr_jax.core.documents import Document
-from agr_jax.core.facts import DataFacts, Target, labels_of
+from agr_jax.core.facts import DataFacts, labels_of
+from agr_jax.core.log import log
 from agr_jax.core.masks import mask_of
 from agr_jax.core.sampling import name_code
+from agr_jax.core.settings.groups import EncoderSettings, TextSettings
+from agr_jax.core.text.texts import EncodedTexts
+from agr_jax.core.text.vocabulary import Vocabulary
 from agr_jax.data.corpus import Corpus
-from agr_jax.encoders.base import Start
+from agr_jax.data.corpus_facts import facts_of
 from agr_jax.methods.framework.method import Stage
-from agr_jax.settings.groups import EncoderSettings, TextSettings
-from agr_jax.text.texts import Texts
-from agr_jax.text.vocabulary import Vocabulary
+from agr_jax.nn.base import Start
 from agr_jax.training.draws import TargetDraws
 from agr_jax.training.sampler import Sampler
-
-log = logging.getLogger("agr_jax")
 
 _MARKED_ODDS = 1 / 15
 
@@ -33,7 +32,7 @@ _MARKED_ODDS = 1 / 15
 class Dataset:
     facts: DataFacts
     vocabulary: Vocabulary
-    train: Texts
+    train: EncodedTexts
     train_examples: Sequence[Document]  # the same rows, uncut
     dev_examples: Sequence[Document]
     max_length: int
@@ -102,33 +101,6 @@ def some_dev(corpus: Corpus, most: int) -> list[Document]:
     return [dev[row] for row in sorted(kept)]
 
 
-def _counted(target: Target, labels: np.ndarray, weights: np.ndarray) -> Target:
-    known = labels >= 0
-    masses = [] if np.all(weights == 1) else np.bincount(labels[known], weights[known]).tolist()
-    return target._replace(counts=np.bincount(labels[known]).tolist(), masses=masses)
-
-
-def facts_of(corpus: Corpus, vectors_hash: str = "", marks_hash: str = "") -> DataFacts:
-    """With the sizes of a model that has no word vectors and knows no environments."""
-    labels, weights = (
-        labels_of(corpus.train, corpus.targets),
-        np.array([each.weight for each in corpus.train]),
-    )
-    targets = tuple(_counted(target, labels[:, a], weights) for a, target in enumerate(corpus.targets))
-    classes = tuple(len(target.classes) for target in targets)
-    sizes = Sizes(
-        classes=max(classes),
-        environments=1,
-        vector_size=1,
-        learned_words=0,
-        task="multi_label" if corpus.multi_label else "single_label",
-        paired=corpus.paired,
-        targets=classes if targets[0].name else (),
-    )
-    origin = corpus.fingerprint, vectors_hash, corpus.sources, marks_hash, corpus.dev_was_replaced
-    return DataFacts(corpus.name, corpus.synthetic, targets, sizes, *origin, corpus.groups_copies)
-
-
 def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vectors_hash: str) -> Dataset:
     examples, limit, vectors = corpus.train, config.max_length, vocabulary.vectors
     names = sorted({example.environment or "" for example in examples})
@@ -141,7 +113,7 @@ def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vector
     if cut := sum(len(example.tokens) > limit for example in examples):
         log.info("%d of %d training texts are cut at --max_length=%d.", cut, len(examples), limit)
     places = [environments[example.environment or ""] for example in examples]
-    train = Texts.encode(examples, vocabulary, labels_of(examples, corpus.targets), places, limit)
+    train = EncodedTexts.encode(examples, vocabulary, labels_of(examples, corpus.targets), places, limit)
     train = train.with_queries(examples, vocabulary) if corpus.paired else train
     dev = some_dev(corpus, config.dev_examples)
     return Dataset(replace(facts, sizes=sizes), vocabulary, train, examples, dev, limit)

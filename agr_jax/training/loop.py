@@ -10,9 +10,9 @@ import jax
 
 from agr_jax.core import program_cache
 from agr_jax.core.errors import AgrError
-from agr_jax.encoders import devices_for
+from agr_jax.core.progress import progress
+from agr_jax.nn import devices_for
 from agr_jax.training import devices
-from agr_jax.training.progress import progress
 from agr_jax.training.run import Run
 from agr_jax.training.signals import Interrupted, stop_requests
 

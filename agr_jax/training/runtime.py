@@ -1,7 +1,6 @@
 """What the process runs on, and the settings that make the commands fast. An import changes none."""
 
 import gc
-import logging
 import os
 from contextlib import suppress
 
@@ -9,12 +8,11 @@ import jax
 
 from agr_jax.core import program_cache
 from agr_jax.core.cache import cache_dir
-from agr_jax.encoders import devices_for
-from agr_jax.encoders.precision import product_dtype
-from agr_jax.settings.groups import Settings
+from agr_jax.core.log import log
+from agr_jax.core.settings.groups import Settings
+from agr_jax.nn import devices_for
+from agr_jax.nn.precision import product_dtype
 from agr_jax.training.devices import devices_used
-
-log = logging.getLogger("agr_jax")
 
 _MOST_CPU_DEVICES = 8  # past this, a device's share of a batch is too small to multiply quickly
 

@@ -9,7 +9,7 @@ import numpy as np
 from agr_jax.core.arrays import Batch, BatchTargets
 from agr_jax.core.packing import GAP, token_slots
 from agr_jax.core.strata import Strata
-from agr_jax.text.texts import Texts
+from agr_jax.core.text.texts import EncodedTexts
 
 _FAST_LANE_COUNTS = (1, 4, 8, 16, 32, 48, 64)  # They fill a CPU's vectors. Others multiply at half the speed.
 _LANES_A_STEP_COSTS = 11  # Each step of a GRU takes as long as this many lanes, besides its own.
@@ -20,7 +20,7 @@ class Sampler:
 
     def __init__(
         self,
-        texts: Texts,
+        texts: EncodedTexts,
         weights: np.ndarray,
         batch_size: int,
         seed: int,

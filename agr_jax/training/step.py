@@ -10,10 +10,10 @@ import optax
 from agr_jax.config import Config
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
-from agr_jax.encoders import Encoder
 from agr_jax.methods.framework.method import Method, Phase
 from agr_jax.methods.framework.objective import Objective
 from agr_jax.methods.framework.skew import stages_of
+from agr_jax.nn import Encoder
 from agr_jax.training.optimizers import optimizer_for, with_moments
 
 

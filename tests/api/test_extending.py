@@ -14,8 +14,8 @@ from agr_jax import AgrError, Config
 from agr_jax.methods import Phase, backbone, joint_method, make_agr
 from agr_jax.methods.framework.head import Head
 from agr_jax.methods.framework.warm_start import left_cold
-from tests.encoders.bag import Bag
 from tests.methods.specimens import Specimen
+from tests.nn.bag import Bag
 
 SOURCE = """
 import jax.numpy as jnp

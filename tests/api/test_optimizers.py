@@ -10,8 +10,8 @@ import agr_jax
 from agr_jax import AgrError
 from agr_jax.methods import METHODS
 from tests.methods.specimens import Specimen
-from tests.runs import helpers as runs
-from tests.runs.tickets import write_tickets
+from tests.training.runs import helpers as runs
+from tests.training.runs.tickets import write_tickets
 
 SHORT = {"method": "fr", "steps": 4, "agent_steps": 4, "eval_every": 2, "dev_examples": 20, "max_length": 16}
 SHORT |= {"hidden_size": 4, "embedding_size": 4, "warm_start": False}

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agr_jax.cli.writers import lines as writers
 from agr_jax.core.documents import Document
 from agr_jax.data.corpora import demo
 from agr_jax.inference import explainer
 from agr_jax.inference.explanation import Explanations
-from agr_jax.writers import lines as writers
 from tests.inference.stand_ins import POLARITY, made, word_scorer
 
 REVIEWS = [" ".join(example.tokens) for example in demo.generate("test")[:40]]

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agr_jax.agent.fitting.rows import Rows
 from agr_jax.core.copies import copies_of
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import Target
 from agr_jax.data.splits import split_dev, without_dev_overlap
 from agr_jax.inference.fitting import dealt
+from agr_jax.models.default.fitting.rows import Rows
 
 
 def sentences(count, length, seed=0):

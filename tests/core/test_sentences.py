@@ -6,7 +6,7 @@ import pytest
 from agr_jax.core import spans
 from agr_jax.core.documents import Document
 from agr_jax.core.sentences import sentence_ends
-from agr_jax.text.overlap import sentence_numbers
+from agr_jax.core.text.overlap import sentence_numbers
 
 
 def ends(documents, most=None):

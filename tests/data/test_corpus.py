@@ -184,7 +184,7 @@ def test_exported_splits_load_as_the_same_corpus(tmp_path):
 
 def test_another_process_makes_the_same_demo_without_jax():
     code = (
-        "import sys, agr_jax.text.vocabulary; from agr_jax.data.corpus import *;"
+        "import sys, agr_jax.core.text.vocabulary; from agr_jax.data.corpus import *;"
         "print(load_corpus(DataSpec()).fingerprint, 'jax' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=Path(__file__).parents[2])

@@ -10,12 +10,12 @@ from agr_jax.cli import inspect
 from agr_jax.core.documents import Document, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import labels_of
+from agr_jax.core.settings.groups import TextSettings
 from agr_jax.data.corpus import corpus_from_lists, load_corpus, load_test
 from agr_jax.data.formats.files import Source
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.splits import split_dev
 from agr_jax.data.vocabularies import build_vocabulary
-from agr_jax.settings.groups import TextSettings
 from agr_jax.training.dataset import encoded
 
 TAGS = [["billing"], ["billing", "login"], ["login"], [], ["late"], ["billing", "late"]]

@@ -7,12 +7,12 @@ import pytest
 import safetensors.numpy
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.text.vocabulary import Vocabulary
 from agr_jax.data import limits
 from agr_jax.data import vector_files as vectors
 from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.data.vector_files import read_vectors
 from agr_jax.data.vocabularies import build_vocabulary
-from agr_jax.text.vocabulary import Vocabulary
 from data_prep.spacy_vectors import frequent_words, write_vectors
 
 GLOVE = "the 1 2\n. . . 3 4\n1990 5 6\nhazy -7.5 8e-1\nIPA 9 10\n# 11 12\ngold 13 14\n"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from agr_jax import Config, methods
-from agr_jax.config.for_data import completed
+from agr_jax.training.for_data import completed
 from experiments import pages, sharp_logits, tables, tallies
 from experiments.jobs import Job
 from experiments.variants import BY_TOKEN, VARIANTS

@@ -12,8 +12,8 @@ from agr_jax.core.documents import Document
 from agr_jax.core.facts import Target
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
-from agr_jax.report.page import Request
-from agr_jax.report.run_page import run_page
+from agr_jax.web.report.page import Request
+from agr_jax.web.report.run_page import run_page
 from tests.inference.stand_ins import POLARITY, word_scorer
 
 FOOD, STAFF = {"tasty": 3, "cold": -2}, {"kind": 2, "rude": -3}

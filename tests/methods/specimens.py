@@ -9,12 +9,12 @@ import numpy as np
 
 from agr_jax.config import Config
 from agr_jax.core.arrays import PRETRAINED, Batch, Sizes
-from agr_jax.encoders import with_encoder
-from agr_jax.encoders.transformer.architecture import Architecture
-from agr_jax.encoders.transformer.pieces import Pieces
-from agr_jax.encoders.transformer.pretrained import read_pretrained
 from agr_jax.methods import METHODS
 from agr_jax.methods.framework.skew import stages_of
+from agr_jax.nn import with_encoder
+from agr_jax.nn.transformer.architecture import Architecture
+from agr_jax.nn.transformer.pieces import Pieces
+from agr_jax.nn.transformer.pretrained import read_pretrained
 from agr_jax.training.step import begin_stage, train_step
 
 _SIZES = Sizes(classes=3, environments=2, vector_size=5, learned_words=0)

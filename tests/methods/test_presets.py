@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from agr_jax import Config
-from agr_jax.config.for_data import completed
-from agr_jax.encoders import with_encoder
-from agr_jax.encoders.transformer import defaults
 from agr_jax.methods import METHODS, dmr, grat, invrat, mcd
+from agr_jax.nn import with_encoder
+from agr_jax.nn.transformer import defaults
 from agr_jax.store.folder import RunFolder
+from agr_jax.training.for_data import completed
 
 
 def test_an_epoch_is_as_many_of_each_class_as_the_rarest_has():

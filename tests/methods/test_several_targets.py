@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from agr_jax.config.for_targets import require_several_targets
 from agr_jax.core.arrays import BatchTargets
 from agr_jax.core.errors import AgrError
 from agr_jax.methods import METHODS, agent, agr, backbone
+from agr_jax.training.for_targets import require_several_targets
 from tests.methods.specimens import Specimen
 
 TARGET = np.int32([0, 0, 1, 1, 1, 0])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agr_jax.methods import METHODS
-from tests.runs.helpers import signal_at
+from tests.training.runs.helpers import signal_at
 
 STEPS = 400
 # A fifth of the tokens are planted, so a random fifth scores 0.2.

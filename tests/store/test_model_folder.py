@@ -10,8 +10,8 @@ from huggingface_hub import HfApi, ModelCard
 
 import agr_jax
 from agr_jax.store import model_folder
+from tests.core.text.test_hub import SECOND, served  # noqa: F401
 from tests.store.as_it_was import assert_explains_as_it_did
-from tests.text.test_hub import SECOND, served  # noqa: F401
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TEXTS = ["The head is golden. I was charged twice!", "My parcel never arrived", ""]

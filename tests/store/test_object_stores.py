@@ -14,10 +14,10 @@ import agr_jax
 from agr_jax.core.addresses import path_of, store_of
 from agr_jax.store import mirror
 from agr_jax.store.folder import RunFolder
-from tests.runs import helpers as runs
-from tests.runs.helpers import SHORT, short_run  # noqa: F401
-from tests.runs.tickets import write_tickets
 from tests.store.s3 import address, relay  # noqa: F401
+from tests.training.runs import helpers as runs
+from tests.training.runs.helpers import SHORT, short_run  # noqa: F401
+from tests.training.runs.tickets import write_tickets
 from tests.training.test_devices import _hosts
 
 TEXTS = ["The head is golden. I was charged twice!", "My parcel never arrived"]

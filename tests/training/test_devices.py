@@ -13,8 +13,8 @@ from agr_jax.core.arrays import Batch, Sizes
 from agr_jax.training import devices, loop
 from agr_jax.training.step import begin_stage, train_step
 from experiments.waits import waits
-from tests.runs import helpers as runs
-from tests.runs.helpers import SHORT
+from tests.training.runs import helpers as runs
+from tests.training.runs.helpers import SHORT
 
 short_run = runs.short_run  # a fixture
 

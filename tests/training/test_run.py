@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from agr_jax import Config
-from agr_jax.config.for_data import completed
 from agr_jax.data.corpus import load_corpus
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.vocabularies import build_vocabulary
 from agr_jax.methods import METHODS
 from agr_jax.training.dataset import encoded
+from agr_jax.training.for_data import completed
 from agr_jax.training.loop import train_together
 from agr_jax.training.run import Run
 

@@ -4,7 +4,7 @@ import pytest
 
 from agr_jax.core.facts import Target
 from agr_jax.core.strata import Strata
-from agr_jax.text.texts import Texts
+from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.training.draws import TargetDraws
 from agr_jax.training.sampler import Sampler
 
@@ -19,7 +19,7 @@ def texts():
     random = np.random.default_rng(0)
     lengths, labels = random.integers(1, 200, 1000), (random.random(1000) < 0.1).astype(np.int32)
     tokens = np.repeat(np.arange(1000, dtype=np.int32), lengths)
-    return Texts(
+    return EncodedTexts(
         (),
         tokens,
         tokens,

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.data.corpora import eraser
 from agr_jax.data.corpora.catalogue import PACKAGES, Download
 from agr_jax.data.formats.streams import check_unpacked_size, find_file, require_file
-from agr_jax.data.notes import log
 
 _BLOCK = 2**20  # bytes that are read or copied at once
 _TIMEOUT_SECONDS = 60

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.settings.groups import NO_QUERY, FileSettings
 from agr_jax.core.tokenizer import split_tokens
 from agr_jax.core.wording import listing, matching, normal
 from agr_jax.data.formats.cells import first_item, is_blank, is_character_span, is_words
@@ -25,7 +26,6 @@ from agr_jax.data.formats.names import (
 )
 from agr_jax.data.formats.own_tables import added_columns
 from agr_jax.data.several_labels import are_flags
-from agr_jax.settings.groups import NO_QUERY, FileSettings
 
 Sample = Mapping[str, Sequence[Any]]  # each column's name, and the first of its cells that are not blank
 

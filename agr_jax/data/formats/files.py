@@ -10,6 +10,8 @@ from typing import Any
 from agr_jax.core.addresses import path_of
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
+from agr_jax.core.settings.groups import NO_QUERY
 from agr_jax.core.wording import matching
 from agr_jax.data.corpora import beer, eraser
 from agr_jax.data.formats.answers import Verbatim
@@ -35,11 +37,10 @@ from agr_jax.data.formats.recognition import (
 from agr_jax.data.formats.rows import parse_row
 from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.labels import are_floats, without_zeros
-from agr_jax.data.notes import Notes, log
+from agr_jax.data.notes import Notes
 from agr_jax.data.row import Row
 from agr_jax.data.several_labels import Places, with_labels
 from agr_jax.data.spec import DataSpec
-from agr_jax.settings.groups import NO_QUERY
 
 _ROWS_SAMPLED = 1000  # The columns of a table are chosen from this many of its first rows.
 _ROLES = ("text", "label", "rationale", "query", "environment")

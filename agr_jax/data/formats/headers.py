@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.settings.groups import FileSettings
 from agr_jax.core.wording import listing, matching, normal
 from agr_jax.data.formats.names import ID, LABEL, RATIONALE, TEXT, TITLE, by_ending, evident, exact, several
 from agr_jax.data.formats.own_tables import added_columns, as_given, audit_columns
-from agr_jax.settings.groups import FileSettings
 
 HEAD_ROWS = 30  # The header is searched for among this many of the first rows.
 

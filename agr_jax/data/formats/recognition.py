@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.settings.groups import FileSettings
 from agr_jax.data.corpora import beer, eraser, hotel
 from agr_jax.data.formats import class_folders, delimited, fasttext, headers, json_lines, parquet, workbooks
 from agr_jax.data.formats.columns import NO_LABELS
@@ -16,7 +17,6 @@ from agr_jax.data.formats.streams import PARQUET, TAR, ZIP, binary_kind, open_te
 from agr_jax.data.formats.tables import Cells, Table
 from agr_jax.data.notes import Notes
 from agr_jax.data.row import Row
-from agr_jax.settings.groups import FileSettings
 
 BEER_REVIEWS = "Beer reviews"
 BEER_ANNOTATIONS = "Beer annotations"

@@ -15,8 +15,8 @@ from typing import IO, Any
 
 from agr_jax.core.addresses import fetched
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.data import limits
-from agr_jax.data.notes import log
 
 ZIP = "a zip archive"
 TAR = "a tar archive"

@@ -10,13 +10,13 @@ from typing import IO, Any
 
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
+from agr_jax.core.settings.groups import FileSettings
 from agr_jax.core.wording import listing
 from agr_jax.data import limits
 from agr_jax.data.formats.headers import HEAD_ROWS, Header, no_header, numbered, stated_header
 from agr_jax.data.formats.streams import check_unpacked_size, open_bytes
 from agr_jax.data.formats.tables import Cells, Table, named_rows
 from agr_jax.data.notes import Notes
-from agr_jax.settings.groups import FileSettings
 
 Rows = list[tuple[int, list[str]]]
 

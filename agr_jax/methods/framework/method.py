@@ -1,6 +1,5 @@
 """What a method is: networks, functions for inference, and stages of training."""
 
-import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,13 +8,14 @@ import jax
 
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.errors import AgrError
+from agr_jax.core.importing import loaded_from_any_release
 from agr_jax.core.sampling import name_code
-from agr_jax.encoders import Encoder
+from agr_jax.core.settings.fields import KINDS, Setting
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework.decoders import smoothed
 from agr_jax.methods.framework.head import Head
 from agr_jax.methods.framework.model import Model
-from agr_jax.settings.fields import KINDS, Setting
-from agr_jax.settings.groups import Settings
+from agr_jax.nn import Encoder
 
 Networks = Callable[[Any, Sizes], dict[str, Any]]  # from a Config and the sizes, each network by name
 
@@ -172,4 +172,5 @@ class Method:
 
 
 def _unpickled(fields: bytes) -> Method:
-    return Method(**pickle.loads(fields))
+    """Stored pickles call it by this name."""
+    return Method(**loaded_from_any_release(fields))

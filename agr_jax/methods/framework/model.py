@@ -10,9 +10,9 @@ import jax.numpy as jnp
 
 from agr_jax.core import spans
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework import targets
 from agr_jax.methods.framework.task import Task
-from agr_jax.settings.groups import Settings
 
 _SECTIONS_GAIN = 0.5
 _OVERLAP_GAIN, _EVEN_OVERLAP = 10.0, 0.75

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from agr_jax.core.arrays import Params
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.agent import joint_method
 from agr_jax.methods.framework.method import Method, Networks, Phase, Stage
-from agr_jax.settings.groups import Settings
 
 # The published λ2 is on a mean over 255 padded positions. Ours is over Beer's real tokens.
 PER_REAL_TOKEN = 0.57

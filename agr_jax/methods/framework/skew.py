@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import optax
 
 from agr_jax.core import spans
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework.method import Method, Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
-from agr_jax.settings.groups import Settings
 
 _RATE = 2e-3
 

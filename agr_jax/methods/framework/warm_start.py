@@ -6,8 +6,8 @@ import jax
 from flax.traverse_util import flatten_dict
 
 from agr_jax.core.arrays import Params, Sizes
+from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework.method import Method
-from agr_jax.settings.groups import Settings
 
 
 def _fits(source: Any, target: Any) -> bool:

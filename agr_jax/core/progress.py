@@ -1,0 +1,59 @@
+"""A bar on a terminal, and a line now and then in a log file or a notebook."""
+
+import multiprocessing
+import sys
+import threading
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+
+import jax
+from tqdm import tqdm
+
+from agr_jax.core.log import log
+
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_LOOKS = 15, 1
+_last_line = time.monotonic()  # one clock for all work, or a row of short stages would pass in silence
+
+
+def restart_clock() -> None:
+    global _last_line
+    _last_line = time.monotonic()
+
+
+def _show_if_due(line: str) -> None:
+    if time.monotonic() - _last_line >= _SECONDS_BETWEEN_LINES:
+        tqdm.write(line, file=sys.stderr)
+        restart_clock()
+
+
+def progress(steps: range, name: str, total: int) -> Generator[int, None, None]:
+    # A sweep's workers share one terminal, where their bars would overwrite each other.
+    if jax.process_index() or multiprocessing.current_process().name != "MainProcess":
+        yield from steps
+    elif sys.stderr.isatty():
+        for step in tqdm(steps, name, total, initial=steps.start, unit="step", mininterval=1):
+            restart_clock()
+            yield step
+    else:
+        for step in steps:
+            _show_if_due(f"{name}: {step:,} of {total:,} steps")
+            yield step
+
+
+@contextmanager
+def working(activity: str, announced: bool = True) -> Iterator[None]:
+    """Around long work that has no steps to count. It shows where logs do not, as in a notebook."""
+    done, start = threading.Event(), time.monotonic()
+
+    def show() -> None:
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            _show_if_due(f"{activity}: {time.monotonic() - start:.0f} s so far")
+
+    if announced:
+        log.info("%s.", activity)
+    threading.Thread(target=show, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

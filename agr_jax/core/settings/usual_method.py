@@ -1,0 +1,33 @@
+"""Chooses the method when none is named: the default model ("agent"), or AGR."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agr_jax.core.settings.groups import DEFAULT_METHOD, FileSettings
+
+# The settings that the default model also has. Giving one of them does not switch the method to AGR.
+_COMMON = {*FileSettings.declared()} - {"environment_column"} | {
+    *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
+    *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
+    *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
+    *("agent_from", "ignore", "redact", "label_types", "optimizer"),
+}
+# The default model can decode by share too, but a share in training asks for a model that selects first.
+_OF_SHARES = {"sparsity", "target_sparsity"}
+
+
+def of_players_alone(given: Mapping[str, Any]) -> list[str]:
+    """Lists the given settings that only trained players use. An empty string counts as not given."""
+    return sorted(name for name in given.keys() - _COMMON - _OF_SHARES if given[name] != "")
+
+
+def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: str = "") -> str:
+    """Returns "agent" or "agr". `of_source` is the method of the run that --agent_from names."""
+    if "finetune" in given or of_source == DEFAULT_METHOD:
+        return DEFAULT_METHOD
+    is_own_data = (from_lists or given.get("train_file")) and not given.get("dataset")
+    selects_first = given.get("decode") == "share" or not given.get("encoder", "hf:").startswith("hf:")
+    # The default model may take no step of descent at all, and an optimizer would then be passed over.
+    for_players = selects_first or given.get("optimizer") or given.get("agent_from")
+    for_players = for_players or of_players_alone(given) or given.keys() & _OF_SHARES
+    return DEFAULT_METHOD if is_own_data and not for_players else "agr"

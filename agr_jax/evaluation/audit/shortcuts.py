@@ -1,0 +1,128 @@
+"""The cues of a data set, by its held-out model, and those of a trained run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import try_to_load_from_cache
+from scipy.special import expit
+
+from agr_jax.config import Config
+from agr_jax.core.documents import Document
+from agr_jax.core.errors import AgrError
+from agr_jax.core.facts import labels_of
+from agr_jax.core.settings.groups import DEFAULT_METHOD
+from agr_jax.core.text.hub import EXAMPLE
+from agr_jax.evaluation.audit.cues import Class, Cue, Tester, classes_of
+from agr_jax.evaluation.audit.held_out import HeldOut
+from agr_jax.evaluation.audit.meaning import Meaning
+from agr_jax.evaluation.audit.phrases import SURPRISING, Index, Phrase, form_of
+from agr_jax.inference.evidence import log_odds
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents, Masks, Scorer
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.head import unit
+from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.nn.transformer import defaults
+from agr_jax.nn.transformer.encoder import Transformer
+
+# In tokens: those that phrases are counted in, and those that an audit's model and a run's read.
+_COUNTED, _OF_AUDIT, _OF_A_RUN = 1_500_000, (45_000, 180_000), 60_000
+_WEIGHTS, _SPREAD = np.linspace(0, 12, 49), 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class _WithPairs:
+    """The default model cannot learn two words that stand apart, but a model that is trained longer would."""
+
+    scorer: Scorer
+    pairs: Sequence[tuple[Class, Phrase, float]]
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        logits = np.array(self.scorer(documents, masks))
+        for own, document, mask in zip(logits, documents, masks, strict=True):
+            forms = [*map(form_of, compress(document.tokens, mask))]
+            for about, phrase, weight in self.pairs:
+                own[about.target, about.label] += weight * phrase.mask(forms).any()
+        return logits
+
+
+def _weight(about: Class, rows: np.ndarray, logits: np.ndarray) -> float:
+    """What a pair adds to the held-out log-odds of its rows. It is 0 unless it adds a surprising deal."""
+    rows = rows[(about.own | about.rest)[rows]]
+    leads = log_odds(logits[rows, about.target], np.full(len(rows), about.label), None)
+    chances = expit(np.where(about.own[rows], 1, -1) * (leads + _WEIGHTS[:, None]))
+    gains = np.log(chances + 1e-12).sum(axis=1) - (_WEIGHTS / _SPREAD) ** 2 / 2
+    return float(_WEIGHTS[gains.argmax()]) if gains.max() - gains[0] >= SURPRISING else 0.0
+
+
+def _some(documents: Sequence[Document], rows: np.ndarray, tokens: float) -> np.ndarray:
+    rows = np.random.default_rng(0).permutation(rows)
+    return rows[: 1 + np.searchsorted(np.cumsum([len(documents[row].tokens) for row in rows]), tokens)]
+
+
+def _pairs(index: Index, classes: Sequence[Class]) -> list[tuple[int, Phrase]]:
+    own, rest = (np.transpose([getattr(each, name) for each in classes]) for name in ("own", "rest"))
+    return [*index.pairs(own, own | rest)]
+
+
+def of_data(found: HeldOut) -> dict[str, list[Cue]]:
+    rows = _some(found.documents, found.sampled, _COUNTED)
+    explainer, documents = found.explainer, [*found.documents.take(rows)]
+    index, classes = Index(documents), [*classes_of(explainer, found.labels[rows])]
+    blend: Any = explainer.scorer
+    summed = blend.summed({name: own[rows] for name, own in found.parts.items()}, found.documents.folds[rows])
+    pairs, logits = _pairs(index, classes), explainer.normalised(summed, found.documents.take(rows))
+    weighed = [(classes[n], pair, _weight(classes[n], index.rows_with(pair), logits)) for n, pair in pairs]
+    explainer = replace(explainer, scorer=_WithPairs(blend, [each for each in weighed if each[2]]))
+
+    def meaning(words: Sequence[str]) -> Meaning:
+        return Meaning(found.encoder, np.arange(len(rows)), found.vectors[rows], words)
+
+    return Tester(explainer, documents, classes, index, meaning).cues(
+        pairs, np.clip(found.budget / 2, *_OF_AUDIT)
+    )
+
+
+@cache
+def _pretrained(name: str) -> SentenceEncoder | None:
+    try:
+        config = defaults.of_model(Config(method=DEFAULT_METHOD, encoder=name))
+        start = Transformer.fetch(config)
+    except AgrError:
+        return None
+    return SentenceEncoder(start.weights, Tokenizer(start.splitter, False), config)
+
+
+def _encoder_of(explainer: Explainer) -> SentenceEncoder | None:
+    """One as it was published, since training may have taught it the shortcut. A report downloads none."""
+    config = explainer.history and explainer.history.config
+    if config and config.method == DEFAULT_METHOD and not explainer.history.step and not config.agent_from:  # type: ignore[union-attr]
+        own = explainer.scorer.parts["head"].encoder  # type: ignore[attr-defined]
+        return replace(own, tokenizer=Tokenizer(own.tokenizer.splitter, False))  # type: ignore[no-any-return]
+    cached = try_to_load_from_cache(EXAMPLE, "model.safetensors")
+    return _pretrained(f"hf:{Path(cached).parent}") if isinstance(cached, str) else None
+
+
+def of_run(explainer: Explainer, examples: Sequence[Document]) -> dict[str, list[Cue]]:
+    """The phrases are found in these labelled texts, and tested on the run's own model."""
+    distinct = {(each.tokens, each.query): each for each in examples if each.is_labelled}.values()
+    seen = [each for each in map(explainer.redaction.seen, distinct) if each.tokens]
+    documents = [seen[row] for row in _some(seen, np.arange(len(seen)), _COUNTED // 3)]
+    if not documents:
+        return {}
+    index, classes = Index(documents), [*classes_of(explainer, labels_of(documents, explainer.targets))]
+
+    def meaning(words: Sequence[str]) -> Meaning | None:
+        if (encoder := _encoder_of(explainer)) is None:
+            return None
+        rows = _some(documents, np.arange(len(documents)), _OF_A_RUN)
+        return Meaning(
+            encoder, rows, unit(encoder.sums(encoder.tokenizer([documents[n] for n in rows]))), words
+        )
+
+    return Tester(explainer, documents, classes, index, meaning).cues(_pairs(index, classes), _OF_A_RUN)

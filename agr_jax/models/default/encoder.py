@@ -1,0 +1,177 @@
+"""The agent's encoder: a vector for each text, and what each piece adds to it."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agr_jax.core import program_cache
+from agr_jax.core.arrays import Array
+from agr_jax.core.packing import Lanes, packed, starts_of
+from agr_jax.core.settings.groups import EncoderSettings
+from agr_jax.models.default.passages import Passage, laid, passages_of
+from agr_jax.models.default.pieces import Encoded, Tokenizer
+from agr_jax.nn.precision import bulk_dtype, reading_precision
+from agr_jax.nn.transformer.architecture import Architecture
+from agr_jax.nn.transformer.network import Network, PieceRows, pooled_by
+
+_WIDTHS = (64, 256)  # of the rows, beside the window. Attention costs more in a wider row.
+_TRIMMED_WIDTHS = (144, 168, 200, 224)  # A passage of over 128 pieces mostly has a row to itself.
+_SLOTS_ON_A_CPU = (64, 256, 768, 1024)  # A batch has one of these. A larger one would leave the cache.
+_SLOTS_ELSEWHERE = (2048, 8192, 32768)  # An accelerator reads a small batch no faster than these.
+_PIECES_OF_A_WORD = 2  # Longer words are too rare to be worth keeping.
+_WORDS_KEPT = 10_000  # The common ones come early. With MiniLM they take 15 MB.
+_SLOTS_A_PASSAGE = 4  # A batch has results for a passage in so many slots.
+
+
+def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -> Network:
+    """The one that those weights are of. They have `frozen` layers, `tuned` ones, or both."""
+    stacks = tuple(
+        (name, len(weights[name]["up"]["bias"])) for name in ("frozen", "tuned") if name in weights
+    )
+    return Network(Architecture(**settings.architecture), stacks, dtype)
+
+
+def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Array:
+    """[count, F]: each passage's pooled states, undivided."""
+    states: Any = network.apply({"params": weights}, rows)
+    return pooled_by(network.shape, rows, states, rows.passages, count)
+
+
+_sums = jax.jit(passage_sums, static_argnums=(0, 1))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _slopes(
+    network: Network, count: int, weights: dict[str, Any], rows: PieceRows, directions: Array
+) -> Array:
+    """For each slot: the gradient of its passage's sum along its direction, with respect to its weight."""
+
+    def along(shown: Array) -> Array:
+        return jnp.sum(passage_sums(network, count, weights, rows._replace(weights=shown)) * directions)
+
+    return jax.grad(along)(rows.weights).ravel()  # type: ignore[no-any-return]
+
+
+class _PassageBatch(NamedTuple):
+    passages: Sequence[Passage]
+    starts: np.ndarray  # the slot at which each begins
+    shape: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceEncoder:
+    weights: dict[str, Any]  # `embeddings`, and one stack of `layers`
+    tokenizer: Tokenizer
+    settings: EncoderSettings
+
+    @cached_property
+    def placed(self) -> dict[str, Any]:
+        return jax.device_put({"embeddings": self.weights["embeddings"], "frozen": self.weights["layers"]})
+
+    @cached_property
+    def _words(self) -> dict[bytes, np.ndarray]:
+        """The sums of single words, by their pieces. To explain a short text, each word is read alone."""
+        return {}
+
+    def passages(self, encoded: Encoded) -> list[Passage]:
+        return passages_of(encoded, self.tokenizer, self.settings.window)
+
+    def sums(self, encoded: Encoded) -> np.ndarray:
+        """[N, F]. Their directions are the texts' vectors."""
+        found = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32)
+        is_word = (encoded.lengths <= _PIECES_OF_A_WORD) & (encoded.queries is None)
+        words = {row: encoded.texts[row].tobytes() for row in np.flatnonzero(is_word).tolist()}
+        known = {row: self._words[word] for row, word in words.items() if word in self._words}
+        new = np.delete(np.arange(len(encoded)), np.array([*known], int))
+        for batch, sums in self._map(_sums, encoded.take(new)):
+            np.add.at(found, new[[passage.row for passage in batch.passages]], sums[: len(batch.passages)])
+        for row, word in words.items():
+            if row in known:
+                found[row] = known[row]
+            elif len(self._words) < _WORDS_KEPT:
+                self._words[word] = found[row].copy()
+        return found
+
+    def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
+        """For each piece: how fast its text's sum falls along the [N, F] `directions`, as the piece fades."""
+        found = [np.zeros(len(ids)) for ids in encoded.texts]
+        for batch, slopes in self._map(_slopes, encoded, directions.astype(np.float32)):
+            for (row, places, _, frame), start in zip(batch.passages, batch.starts, strict=True):
+                found[row][places] = slopes[start + len(frame) - 1 :][: len(places)]
+        return found
+
+    @property
+    def network(self) -> Network:
+        return network_of(self.settings, self.placed, bulk_dtype(self.settings))
+
+    def _map(
+        self, function: Callable[..., Array], encoded: Encoded, *values: np.ndarray
+    ) -> Iterator[tuple[_PassageBatch, np.ndarray]]:
+        """Each batch with its result. The next one runs meanwhile. `values` have a row for each text."""
+        network, running = self.network, []
+        with program_cache.borrowed(), reading_precision(self.settings):
+            for batch in _batches(self.passages(encoded), self.settings.window):
+                rows = laid(*batch, self.tokenizer)
+                count = rows.ids.size // _SLOTS_A_PASSAGE
+                own = (each[np.resize([passage.row for passage in batch.passages], count)] for each in values)
+                running.append((batch, function(network, count, self.placed, rows, *own)))
+                if len(running) > 2:
+                    batch, result = running.pop(0)
+                    yield batch, np.asarray(result)
+        yield from ((batch, np.asarray(result)) for batch, result in running)
+
+
+def row_counts(window: int) -> dict[int, list[int]]:
+    """For each width, the numbers of rows that a batch may have. They are few, since each is compiled."""
+    slots = _SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE
+    widths = sorted({*_WIDTHS, max(window, _WIDTHS[-1])})
+    return {width: sorted({max(1, each // width) for each in slots}) for width in widths}
+
+
+def trimmed_row_counts() -> dict[int, int]:
+    """The rows of a batch, for each width to which they may be trimmed. It pays on a CPU alone."""
+    return {
+        width: _SLOTS_ON_A_CPU[-1] // width for width in _TRIMMED_WIDTHS if jax.default_backend() == "cpu"
+    }
+
+
+def _cost_a_row(count: int, waiting: int, width: int) -> float:
+    """In a batch of `count` rows. Any batch must read the weights, which takes about as long as the least."""
+    least = (_SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE)[0]
+    return (count * width + least) / min(count, waiting)
+
+
+def _shaped(
+    rows: Lanes, sizes: np.ndarray, width: int, counts: list[int]
+) -> Iterator[tuple[Lanes, int, int]]:
+    """Each batch's rows, and its shape. Rows that are far from full are trimmed, if they fill a batch."""
+    rows = sorted(rows, key=lambda row: sizes[row].sum())
+    used, done = [sizes[row].sum() for row in rows], 0
+    for narrower, count in trimmed_row_counts().items() if width == _WIDTHS[-1] else ():
+        while done + count <= bisect_right(used, narrower):
+            yield rows[done : done + count], count, narrower
+            done += count
+    while done < len(rows):
+        count = min(counts[::-1], key=lambda count: _cost_a_row(count, len(rows) - done, width))
+        yield rows[done : done + count], count, width
+        done += count
+
+
+def _batches(every: Sequence[Passage], window: int) -> Iterator[_PassageBatch]:
+    """The passages lie end to end in rows."""
+    sizes, counts = np.array([passage.size for passage in every], int), row_counts(window)
+    widths = np.array([*counts])[np.searchsorted([*counts], sizes)]
+    for width in np.unique(widths).tolist():
+        members = np.flatnonzero(widths == width)
+        rows = packed(sizes[members], width, gap=0, most=width // _SLOTS_A_PASSAGE)
+        for some, count, trimmed in _shaped(rows, sizes[members], width, counts[width]):
+            own = members[np.concatenate(some)]
+            yield _PassageBatch(
+                [every[n] for n in own], starts_of(some, sizes[own], trimmed), (count, trimmed)
+            )

@@ -1,0 +1,58 @@
+"""Fitting the agent's n-grams."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agr_jax.models.default.fitting.rows import Rows
+from agr_jax.models.default.ngrams import BUCKETS, Ngrams, bucket_of, known, presence
+from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.models.players.linear_machine import fit_machine
+
+_MOST_WEIGHTS, _MOST_TOKENS = 4_000_000, 6_000_000
+_SHORT_PIECE = 2.2  # letters. Where the mean one has fewer, words are spelled out, and need longer runs
+_TEXTS_OF_A_RUN = 3  # A run of pieces in fewer texts gets no weight, or a rare name could be spelled out.
+_ROWS_TO_TRUST = (
+    15  # A machine is as sure of a few rows as of many, so with this many its weights are halved.
+)
+
+
+def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
+    letters = tokenizer.traits[1][np.concatenate(texts[:2000])]
+    return 4 if letters.any() and letters[letters > 0].mean() < _SHORT_PIECE else 2
+
+
+def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) -> tuple[Ngrams, np.ndarray]:
+    """Also the [N, K] logits of the folds' rows, each from a fit without its fold."""
+    among = rows.sample(rows.train, rows.lengths, _MOST_TOKENS)
+    every = np.union1d(among, np.concatenate(folds))
+    encoded = tokenizer(rows.listed(every))
+    longest = _longest(tokenizer, encoded.texts)
+    inputs, trials = presence(encoded, longest), rows.trials(among, folds)
+    seen = inputs[np.searchsorted(every, np.unique(np.concatenate(trials)))].getnnz(axis=0)
+    singles = [
+        bucket_of(side, np.arange(len(tokenizer.splitter.spellings))) for side in range(1 + tokenizer.paired)
+    ]
+    common = np.flatnonzero(seen > 1)
+    common = common[(seen[common] >= _TEXTS_OF_A_RUN) | np.isin(common, singles)]
+    common = np.sort(common[np.argsort(-seen[common], kind="stable")[: _MOST_WEIGHTS // rows.size]])
+    model = Ngrams(np.append(common, BUCKETS).astype(np.int32), np.zeros(0), np.zeros(0), np.array(longest))
+    inputs, is_single = known(inputs, model)[:, :-1], np.isin(common, singles)
+    weights, bias = [], []
+    for trial in trials:
+        own = inputs[np.searchsorted(every, trial)]
+        used = np.flatnonzero(own.getnnz(axis=0) > 1)
+        weights.append(np.zeros((len(model.buckets), rows.size), np.float32))
+        bias.append(np.zeros(rows.size, np.float32))
+        if len(used):
+            own, given = own[:, used], zip(rows.labels[trial].T, rows.weights[trial].T, strict=True)
+            each = [fit_machine(own, *target, kinds=is_single[used]) for target in given]
+            weights[-1][used], bias[-1][:] = (
+                np.concatenate(part, axis=-1) for part in zip(*each, strict=True)
+            )
+            for own in (weights[-1], bias[-1]):
+                own *= len(trial) / (len(trial) + _ROWS_TO_TRUST)
+    logits = [
+        inputs[np.searchsorted(every, fold)] @ weights[n][:-1] + bias[n] for n, fold in enumerate(folds)
+    ]
+    return model._replace(weights=rows.kept(weights), bias=rows.kept(bias)), np.concatenate(logits)

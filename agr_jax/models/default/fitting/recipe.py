@@ -1,0 +1,263 @@
+"""The order of an agent's fit, and what it decides from the data."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agr_jax.config import Config
+from agr_jax.core.arrays import Params
+from agr_jax.core.documents import Document
+from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.core.log import log
+from agr_jax.core.masks import mask_of
+from agr_jax.core.redaction import Redaction
+from agr_jax.core.wording import as_words
+from agr_jax.inference import fitting
+from agr_jax.inference.blend import Frequencies
+from agr_jax.inference.estimates import best_shift
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.fitting.linear import fit_ngrams
+from agr_jax.models.default.fitting.rare import rare_gains
+from agr_jax.models.default.fitting.ridge import fit_head, loss_of
+from agr_jax.models.default.fitting.rows import Rows
+from agr_jax.models.default.fitting.tuning import LONG, Tuning
+from agr_jax.models.default.head import KernelHead, typicality, unit
+from agr_jax.models.default.marker import Marker
+from agr_jax.models.default.model import DefaultParts
+from agr_jax.models.default.ngrams import Ngrams
+
+# In tokens that the encoder reads. A frozen head's budget is so many a row, within two limits.
+_FOR_EACH_ROW, _OF_HEAD, _OF_PROBE, _OF_MARKS, _OF_TABLES = 25, (500_000, 1_200_000), 50_000, 60_000, 1500
+_TO_TUNE, _TO_TUNE_A_CLASS, _TO_TUNE_PAIRS = 800, 200, 200  # rows
+_MANY_TOKENS = 6_000_000
+_HARD = 0.1  # the frozen fit's errors, as a share of those of always giving the commonest class
+_NEARNESS = 0.35  # to the mean text: its weight in a typicality. Among many classes the best logit says more
+_WHOLLY_MARKED = 0.9
+
+
+class Trial(NamedTuple):
+    """A fit, with its parts' [N, K] logits for the rows that were held out."""
+
+    rows: Rows
+    held: np.ndarray
+    encoder: SentenceEncoder
+    head: KernelHead
+    sums: np.ndarray  # of the held-out rows
+    logits: dict[str, np.ndarray]
+    ngrams: Ngrams
+    is_tuned: bool = False
+
+
+class Fit(NamedTuple):
+    parts: DefaultParts
+    explainer: Explainer
+    held_out: fitting.Dev
+    logits: np.ndarray  # [N, A, C] of the held-out rows
+    baseline: np.ndarray  # the same from the n-grams alone
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """`working` is around each long piece of work but the steps of fine-tuning."""
+
+    config: Config
+    facts: DataFacts
+    rows: Rows
+    start: dict[str, Any]  # the pretrained encoder's arrays
+    working: Callable[[str], AbstractContextManager[None]]
+    inherited: KernelHead | None = None  # for our classes, if the encoder was tuned on much this task already
+
+    @cached_property
+    def encoder(self) -> SentenceEncoder:
+        return DefaultParts(self.config, self.facts, {"encoder": self.start}).encoder
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        """Of reading each row, with its frame."""
+        return np.minimum(self.rows.lengths + 2, self.config.window if self.facts.sizes.paired else np.inf)
+
+    @cached_property
+    def _memory(self) -> dict[Any, Any]:
+        """The sums take no memory until they are written."""
+        count, width = len(self.costs), self.config.architecture["width"]
+        return {"sums": np.zeros((count, width), np.float32), "encoded": np.zeros(count, bool)}
+
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        """The frozen encoder's, by row, with at least these filled in."""
+        sums, encoded = self._memory["sums"], self._memory["encoded"]
+        if len(new := rows[~encoded[rows]]):
+            encoded[new] = True
+            with self.working(f"Encoding {len(new):,} texts"):
+                sums[new] = self.encoder.sums(self.encoder.tokenizer(self.rows.listed(new)))
+        return sums  # type: ignore[no-any-return]
+
+    def _ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, np.ndarray]:
+        if (key := (rows.refits, np.concatenate(folds).tobytes())) not in self._memory:
+            with self.working("Fitting the n-grams"):
+                self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer)
+        return self._memory[key]  # type: ignore[no-any-return]
+
+    def _names(self, among: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The sums of the classes' names, if those say what the classes are about. `3` and `B` do not."""
+        (name, classes, *_), labels = self.rows.targets[0], self.rows.labels[among, 0]
+        if name or self.facts.sizes.paired:
+            return sums[:0]
+        words = (as_words(each[:200]) for each in classes)
+        names = self.encoder.sums(
+            self.encoder.tokenizer([*map(Redaction.of(self.config).seen, map(Document.of, words))])
+        )
+        means = np.zeros_like(names)
+        np.add.at(means, labels, unit(sums[among]))
+        own, theirs = (unit(unit(each) - unit(each).mean(axis=0)) for each in (names, means))
+        is_nearest = (own @ theirs.T).argmax(axis=1) == np.arange(len(names))
+        return names if is_nearest.mean() >= min(1, 0.3 + 1.5 / len(names)) else sums[:0]
+
+    def frozen(self, rows: Rows, among: np.ndarray) -> Trial:
+        folds, sums = rows.folds(among), self.sums(np.union1d(among, rows.dev))
+        ngrams, linear = self._ngrams(rows, folds)
+        with self.working("Fitting the head"):
+            head, logits = fit_head(rows, among, folds, sums, self._names(among, sums), self.config.seed)
+        held = np.concatenate(folds)
+        return Trial(rows, held, self.encoder, head, sums[held], {"head": logits, "ngrams": linear}, ngrams)
+
+    def _tuned(self, tune: Callable[[Tuning], Params]) -> Trial:
+        rows = self.rows.without_refit()
+        tuning = Tuning(self.encoder, rows, self.config, self.facts, self.inherited)
+        encoder, head = tuning.ended(tune(tuning))
+        with self.working("Encoding the dev texts"):
+            sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
+        ngrams, linear = self._ngrams(rows, [rows.dev])
+        scores = unit(sums) @ head.weights[0] + head.bias[0]
+        gains = rare_gains(scores, head.bend, rows, rows.dev)
+        head = head._replace(weights=gains * head.weights, bias=gains * head.bias)
+        logits = {"head": gains * scores, "ngrams": linear}
+        return Trial(rows, rows.dev, encoder, head, sums, logits, ngrams, is_tuned=True)
+
+    def _may_pay(self) -> bool:
+        """A step reads one window of a text, which in a long one may say nothing of its label.
+
+        Of many long texts it reads so few that the n-grams, which read far more, do as well.
+        """
+        rows, paired = self.rows, self.facts.sizes.paired
+        least = max(
+            _TO_TUNE_PAIRS if paired else _TO_TUNE,
+            _TO_TUNE_A_CLASS * max(len(own.classes) for own in rows.targets),
+        )
+        longest = self.config.window if paired or self.costs.sum() <= _MANY_TOKENS else LONG
+        return len(rows.train) >= least and bool(self.costs.mean() <= min(longest, self.config.window))
+
+    def chosen(self, tune: Callable[[Tuning], Params]) -> Trial:
+        """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain.
+
+        `tune` takes a Tuning through its steps.
+        """
+        rows, asked = self.rows, self.config.finetune
+        if asked == "yes" or (asked == "auto" and self.inherited):
+            return self._tuned(tune)
+        if asked == "auto" and self._may_pay():
+            probe = self.frozen(rows.without_refit(), rows.sample(rows.train, self.costs, _OF_PROBE))
+            if (errors := self._errors(probe)) >= _HARD:
+                log.info(
+                    "A frozen encoder leaves %.0f%% of the errors of guessing, so it is fine-tuned.",
+                    100 * errors,
+                )
+                tuned = self._tuned(tune)
+                ours, theirs = (
+                    loss_of(each.logits["head"][: len(rows.dev)], rows, rows.dev) for each in (tuned, probe)
+                )
+                if ours < theirs:
+                    return tuned
+                log.info("Fine-tuning did not lower the loss on the dev texts, so it is undone.")
+        if unused := [name for name in ("epochs", "batch_size", "optimizer") if getattr(self.config, name)]:
+            log.info(
+                "The encoder stays frozen, so --%s has no effect. See --finetune.", " or --".join(unused)
+            )
+        return self.frozen(rows, rows.sample(rows.train, self.costs, self.budget))
+
+    @property
+    def budget(self) -> float:
+        """The tokens that a frozen head is fitted on."""
+        return float(np.clip(_FOR_EACH_ROW * len(self.rows.train), *_OF_HEAD))
+
+    def _errors(self, trial: Trial) -> float:
+        fit = self._blended(trial)
+        labels, weights = fit.held_out.labels, fit.held_out.weights
+        choices, _ = fit.explainer.verdicts(fit.held_out.documents, fit.logits)
+        commonest = [target.frequencies.argmax() for target in self.rows.targets]
+        return float(np.sum(weights * (choices != labels)) / max(np.sum(weights * (labels != commonest)), 1))
+
+    def parts(self, trial: Trial, **more: np.ndarray) -> DefaultParts:
+        arrays = {"encoder": self.start | {"weights": trial.encoder.weights}}
+        for name, own in (("head", trial.head), ("ngrams", trial.ngrams)):
+            # These grow with the classes, and 16 bits halve them.
+            arrays[name] = own._asdict() | {"weights": own.weights.astype(np.float16)}
+        parts = DefaultParts(self.config, self.facts, arrays | more)
+        vars(parts)["encoder"] = trial.encoder  # its tokenizer is built, and its weights are on the device
+        return parts
+
+    def _blended(self, trial: Trial) -> Fit:
+        held_out, columns = trial.rows.held_out(trial.held), columns_of(self.rows.targets)
+        logits = {name: own[:, columns] for name, own in trial.logits.items()}
+        logits["frequencies"] = Frequencies(self.rows.targets)(held_out.documents, [])
+        head = self._with_typicality(trial.head, trial.sums, logits["head"])
+        baseline, more = logits["ngrams"], {}
+        if self.facts.multi_label:
+            more["baseline"] = np.transpose([best_shift(*each) for each in held_out.of_each_label(baseline)])
+            baseline = baseline + more["baseline"][held_out.documents.folds, :, None] * [0, 1]
+        parts = self.parts(trial._replace(head=head), **more)
+        explainer, blended = fitting.with_blend(parts.explainer(), held_out, logits)
+        explainer = fitting.with_typicalities(explainer, typicality(head, trial.sums, logits["head"]))
+        return Fit(parts, explainer, held_out, blended, baseline)
+
+    def _with_typicality(self, head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> KernelHead:
+        """Each of its two terms is scaled by how much it varies among the held-out rows."""
+        best, mean = logits.max(axis=2).mean(axis=1), unit(sums).mean(axis=0)
+        nearness = min(_NEARNESS, 1.2 / np.sqrt(logits.shape[2]))
+        sureness = 0.0 if self.facts.multi_label else 1 / (best.std() + 1e-6)  # no label is a usual answer
+        return head._replace(
+            sureness=np.array(sureness), usual=nearness * mean / ((unit(sums) @ mean).std() + 1e-6)
+        )
+
+    def finished(self, trial: Trial) -> Fit:
+        with self.working("Calibrating"):
+            fit = self._blended(trial)
+            if self.config.supervise:
+                marker = self._marker(fit.explainer, trial.encoder)
+                parts = replace(fit.parts, arrays={**fit.parts.arrays, "marker": marker.weights})
+                fit = fit._replace(parts=parts, explainer=replace(fit.explainer, ranker=marker))
+            return fit._replace(explainer=self._with_tables(fit.explainer))
+
+    def _marker(self, explainer: Explainer, encoder: SentenceEncoder) -> Marker:
+        """A text that is marked almost whole tells no words apart, so such are used only if all are."""
+        rows, marks = self.rows, {}
+        for row in rows.train.tolist():
+            for target, (name, *_) in enumerate(rows.targets if rows.documents[row].is_marked else ()):
+                spans = rows.documents[row].of_target(name).rationale
+                if spans and rows.labels[row, target] >= 0:
+                    marks[row, target] = mask_of(spans, rows.lengths[row])
+        marks = {key: mask for key, mask in marks.items() if mask.mean() < _WHOLLY_MARKED} or marks
+        keys = np.random.default_rng(0).permutation([*marks])
+        places, targets = keys[: 1 + np.searchsorted(self.costs[keys[:, 0]].cumsum(), _OF_MARKS)].T
+        documents = Documents(rows.listed(places))
+        logits = explainer.logits(documents)[np.arange(len(places)), targets]
+        evidence, _ = explainer.evidence(documents, targets, logits, rows.labels[places, targets])
+        return Marker.fit(
+            encoder, documents, evidence, [marks[key] for key in zip(places, targets, strict=True)]
+        )
+
+    def _with_tables(self, explainer: Explainer) -> Explainer:
+        """The targets share one, since evidence is ranked on one scale."""
+        rows, decides = self.rows, self.config.supervise or self.config.decode == "share"
+        order = np.random.default_rng(0).permutation(rows.dev)
+        places = order[
+            : max(3, np.searchsorted(self.costs[order].cumsum(), _OF_TABLES * (10 if decides else 1)))
+        ]
+        known = rows.labels[places] >= (1 if self.facts.multi_label else 0)
+        targets = np.argmax(known * (1 + np.random.default_rng(0).random(known.shape)), axis=1)
+        return fitting.with_tables(explainer, [(Documents(rows.listed(places)), targets)])[0]

@@ -1,0 +1,169 @@
+"""The head of a frozen encoder, by ridge regression on one-hot labels."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from agr_jax.core.facts import columns_of, log_frequencies
+from agr_jax.inference.calibration import log_softmax
+from agr_jax.models.default.fitting.rare import rare_gains
+from agr_jax.models.default.fitting.rows import Rows
+from agr_jax.models.default.head import STRAIGHT, KernelHead, bent, unit
+
+_RIDGES = (0.2, 1.0, 4.0, 16.0)  # tried in turn, while the held-out squared error falls
+_BENDS = (STRAIGHT, 0.4, 1.2)
+_SCALE = 8.0  # from a regression's scores to about the size of logits
+_OF_PROJECTIONS = 1.2  # their length, where the vector's is 1
+_PROJECTIONS, _FOR_EACH_CLASS, _MOST_WEIGHTS = (2048, 16384), 256, 4_000_000
+_BLOCK = 11_000  # rows. More are fitted in blocks and averaged, so that the time is linear
+_TO_LEAN = 100  # With fewer rows, neither the axes of the vectors nor a bend can be told from chance.
+_AT_ONCE = 4096  # features
+
+
+class HeadInputs:
+    """Those of a Head, centred."""
+
+    def __init__(self, vectors: np.ndarray, classes: int, seed: int) -> None:
+        centre = vectors.mean(axis=0)
+        self.centred = unit(vectors - centre)
+        spreads, axes = np.linalg.eigh(self.centred.T @ self.centred)
+        # Of a few vectors, all the axes would give the vectors away. Of very few, even the main axes are
+        # chance: new texts do not lie along them, and would all be pushed towards one class.
+        major = len(vectors) // 4 if len(vectors) >= _TO_LEAN else 0
+        minor = slice(0, max(0, len(spreads) - major))
+        spreads[minor] = spreads[minor].mean() if minor.stop else 0
+        mixing = axes * spreads.clip(1e-9) ** 0.25 @ axes.T
+        count = np.clip(min(max(4096, _FOR_EACH_CLASS * classes), _MOST_WEIGHTS // classes), *_PROJECTIONS)
+        signs = np.random.default_rng(seed).integers(256, size=(len(centre), count // 8), dtype=np.uint8)
+        projections = KernelHead(centre, mixing, signs, None, None).projections()
+        sizes = np.abs(self.centred[:: -(-len(vectors) // 2000)] @ projections)
+        factor = np.float32(_OF_PROJECTIONS / np.sqrt(sizes.var(axis=0).sum() + 1e-6))
+        self.head, self._projections = (
+            KernelHead(centre, factor * mixing, signs, None, None),
+            factor * projections,
+        )
+        self.means = np.r_[np.zeros_like(centre), factor * sizes.mean(axis=0)]
+
+    def parts(self, places: np.ndarray) -> Iterator[np.ndarray]:
+        """Of some vectors, a few features at a time."""
+        yield (centred := self.centred[places])
+        for start in range(0, self._projections.shape[1], _AT_ONCE):
+            own, means = slice(start, start + _AT_ONCE), self.means[centred.shape[1] :]
+            yield np.abs(centred @ self._projections[:, own]) - means[own]
+
+    def products(self, places: np.ndarray) -> np.ndarray:
+        total = np.zeros((len(places), len(places)), np.float32, order="F")
+        for part in self.parts(places):
+            total = linalg.blas.ssyrk(1.0, part.T, 1.0, total, trans=True, overwrite_c=True)
+        for start in range(0, len(total), 512):  # BLAS fills the upper half
+            total[start:, start : start + 512] += np.triu(total[start : start + 512, start:], 1).T
+        return total
+
+
+def _solved(
+    products: np.ndarray, ridge: float, labels: np.ndarray, weights: np.ndarray, sizes: Sequence[int]
+) -> np.ndarray:
+    """[N, K] dual weights. A row of weight 0 is left out. Targets that weigh rows alike share the work."""
+    found = [np.zeros((len(labels), size), np.float32) for size in sizes]
+    alike: dict[bytes, list[int]] = {}
+    for target, column in enumerate(weights.T):
+        alike.setdefault(column.tobytes(), []).append(target)
+    for targets in alike.values():
+        if not len(used := np.flatnonzero(counted := weights[:, targets[0]])):
+            continue
+        system = products.T[np.ix_(used, used)].T
+        system[np.diag_indices(len(used))] += ridge / counted[used]
+        factor = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
+        for target in targets:
+            wanted = (labels[used, target, None] == np.arange(sizes[target])).astype(np.float32)
+            wanted -= np.average(wanted, axis=0, weights=counted[used])
+            found[target][used] = linalg.cho_solve(factor, wanted, check_finite=False)
+    return _SCALE * np.hstack(found)
+
+
+def loss_of(logits: np.ndarray, rows: Rows, places: np.ndarray) -> float:
+    """Of those rows' [N, K] logits with the classes' frequencies, at about the best temperature."""
+    columns, labels, weights = columns_of(rows.targets), rows.labels[places], rows.weights[places]
+    repeated = np.diff(columns, prepend=-1) == 0
+    logits, priors = logits[:, columns], np.where(repeated, -np.inf, log_frequencies(rows.targets))
+    each = (log_softmax(scale * logits + priors) for scale in np.geomspace(0.25, 4, 9))
+    return min(
+        -float(np.sum(np.take_along_axis(own, labels.clip(0)[..., None], 2)[..., 0] * weights))
+        for own in each
+    )
+
+
+def _squared_error(scores: np.ndarray, rows: Rows, places: np.ndarray) -> float:
+    total, parts = (
+        0.0,
+        np.split(scores / _SCALE, np.cumsum([len(own.classes) for own in rows.targets])[:-1], axis=1),
+    )
+    for own, target, labels, weights in zip(
+        parts, rows.targets, rows.labels[places].T, rows.weights[places].T, strict=True
+    ):
+        wanted = (labels[:, None] == np.arange(own.shape[1])) - target.frequencies / target.frequencies.sum()
+        total += np.sum((own - wanted) ** 2, axis=1) @ weights
+    return total
+
+
+class _Block(NamedTuple):
+    """Some rows to fit on, and the held-out ones. `places` are those of both, among the features' vectors."""
+
+    places: np.ndarray
+    products: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray  # 0 in a row that is only held out
+    sizes: Sequence[int]
+
+    def duals(self, trial: np.ndarray, ridge: float) -> np.ndarray:
+        counted = self.weights * np.isin(self.places, trial)[:, None]
+        return _solved(self.products, ridge, self.labels, counted, self.sizes)
+
+    def scores(self, folds: Sequence[np.ndarray], duals: Sequence[np.ndarray]) -> np.ndarray:
+        each = zip(folds, duals, strict=True)
+        return np.concatenate(
+            [self.products.T[np.searchsorted(self.places, fold)] @ own for fold, own in each]
+        )
+
+
+def fit_head(
+    rows: Rows, among: np.ndarray, folds: Sequence[np.ndarray], sums: Any, names: np.ndarray, seed: int
+) -> tuple[KernelHead, np.ndarray]:
+    """Also the [N, K] logits of the folds' rows, each from a fit without its fold.
+
+    Args:
+        among: the training rows to fit on.
+        sums: the encoder's, by row.
+        names: [C, F] those of a single label's class names, each of which counts as a row; or none.
+    """
+    every, held = np.union1d(among, rows.dev), np.concatenate(folds)
+    features = HeadInputs(unit(np.concatenate([sums[every], names])), rows.size, seed)
+    labels = np.concatenate([rows.labels[every], np.indices((len(names), len(rows.targets)))[0]])
+    weights = np.concatenate([(rows.weights * rows.boosts)[every], np.ones((len(names), len(rows.targets)))])
+    named, sizes = np.arange(len(every), len(labels)), [len(target.classes) for target in rows.targets]
+    apart = [np.searchsorted(every, fold) for fold in folds]
+    trials = [np.r_[np.searchsorted(every, trial), named] for trial in rows.trials(among, folds)]
+    fitted = np.setdiff1d(np.concatenate(trials), named)
+    count, by_class = -(-len(fitted) // _BLOCK), fitted[np.lexsort(labels[fitted].T)]
+    ridges: Sequence[float] = _RIDGES
+    fits: Any = 0
+    scores: Any = 0
+    for own in (np.r_[by_class[start::count], named] for start in range(count)):
+        places = np.union1d(own, np.concatenate(apart))
+        counted = weights[places] * np.isin(places, own)[:, None]
+        block, least = _Block(places, features.products(places), labels[places], counted, sizes), np.inf
+        for ridge in ridges:
+            tried = [block.duals(trial, ridge) for trial in trials[: len(folds)]]
+            if (error := _squared_error(block.scores(apart, tried), rows, held)) >= least:
+                break
+            least, duals, ridges = error, tried, [ridge]  # the later blocks take the first one's
+        scores = scores + block.scores(apart, duals) / count
+        kept = rows.kept(duals + [block.duals(trial, ridges[0]) for trial in trials[len(folds) :]])
+        fits = fits + np.concatenate([part.T @ kept for part in features.parts(places)], axis=1) / count
+    bends = _BENDS if len(held) >= _TO_LEAN else [STRAIGHT]
+    bend = np.float32(min(bends, key=lambda bend: loss_of(bent(scores, bend), rows, held)))
+    gains = rare_gains(scores, bend, rows, held)
+    fits, scores = gains * fits, gains * scores
+    return features.head._replace(weights=fits, bias=-features.means @ fits, bend=bend), bent(scores, bend)

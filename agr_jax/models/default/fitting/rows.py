@@ -1,0 +1,121 @@
+"""The rows that an agent is fitted on, and which of them each trial fit holds out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from agr_jax.core.copies import split_keys
+from agr_jax.core.documents import Document, Present
+from agr_jax.core.facts import Target, labels_of
+from agr_jax.core.folds import dealt_by_class
+from agr_jax.inference.calibration import as_numbers, text_keys
+from agr_jax.inference.fitting import Dev, dealt, row_weights
+from agr_jax.inference.protocol import Documents
+
+_FOLDS = 9  # of the training rows, so each is as large as a dev set that was split from them
+_ENOUGH_HELD_OUT = 1000  # for a calibration, and for the share on which it abstains
+_FEW_LOGITS = 1_000_000
+_RARE = 0.05  # A class is rare below this share of the commonest, and its rows are counted up to that share.
+_MOST_BOOST = 20  # A row that counted for more would decide too much alone.
+_OF_A_RARE_CLASS = 10  # A sample has this many rows of a rare class, if there are as many.
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The training rows, and then the dev rows."""
+
+    documents: Sequence[Document]
+    targets: Sequence[Target]
+    labels: np.ndarray  # [N, A]
+    weights: np.ndarray  # [N, A]
+    train: np.ndarray
+    dev: np.ndarray
+    refits: bool  # whether the fit for new texts takes the dev rows too
+
+    @classmethod
+    def of(
+        cls,
+        train: Sequence[Document],
+        dev: Sequence[Document],
+        targets: Sequence[Target],
+        balanced: bool,
+        refits: bool,
+    ) -> Self:
+        documents = [*train, *dev]
+        labels, (first, second) = (
+            labels_of(documents, targets),
+            np.split(np.arange(len(documents)), [len(train)]),
+        )
+        return cls(
+            documents, targets, labels, row_weights(documents, labels, balanced), first, second, refits
+        )
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.array([len(each.tokens) for each in self.documents])
+
+    @property
+    def size(self) -> int:
+        """The classes of all targets."""
+        return sum(len(target.classes) for target in self.targets)
+
+    @cached_property
+    def boosts(self) -> np.ndarray:
+        """[N, A]: how many times each row is counted in a head's fit, which would pass over a rare class."""
+        found = np.ones(self.labels.shape)
+        if isinstance(self.documents[0].labels, Present):  # Each of these labels has a threshold of its own.
+            return found
+        for boosts, labels, weights in zip(found.T, self.labels.T, self.weights.T, strict=True):
+            known = labels >= 0
+            masses = np.bincount(labels[known], weights[known])
+            boosts[known] = np.clip(_RARE * masses.max() / masses[labels[known]], 1, _MOST_BOOST)
+        return found
+
+    def listed(self, rows: np.ndarray) -> list[Document]:
+        return [self.documents[row] for row in rows.tolist()]
+
+    def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float) -> np.ndarray:
+        """The first of a fixed order that the budget pays for, a row of each class, more of a rare one."""
+        order = np.random.default_rng(0).permutation(rows)
+        firsts = [order[np.unique(column, return_index=True)[1]] for column in self.labels[order].T]
+        for labels, boosts in zip(self.labels[order].T, self.boosts[order].T, strict=True):
+            firsts += [order[labels == label][:_OF_A_RARE_CLASS] for label in np.unique(labels[boosts > 1])]
+        return np.union1d(order[costs[order].cumsum() <= budget], np.concatenate(firsts))
+
+    def copies(self, among: np.ndarray) -> np.ndarray:
+        """A number for each of those rows, which copies and near-copies share."""
+        return as_numbers(split_keys(self.listed(among)))
+
+    def folds(self, among: np.ndarray) -> list[np.ndarray]:
+        """The dev rows, and if those are few, folds of these training rows."""
+        wanted, found = min(_ENOUGH_HELD_OUT, _FEW_LOGITS // self.size), [self.dev]
+        if len(self.dev) >= wanted:
+            return found
+        places = dealt_by_class(self.labels[among], _FOLDS, self.copies(among))
+        for fold in range(_FOLDS):
+            held = places == fold
+            for column in self.labels[among].T:
+                held &= np.isin(column, [-1, *np.unique(column[~held])])
+            if held.any() and sum(map(len, found)) < wanted:
+                found.append(among[held])
+        return found
+
+    def trials(self, among: np.ndarray, folds: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The rows of each fold's fit. Then those of the fit for new texts, unless that is the first."""
+        every = np.union1d(among, self.dev) if self.refits else among
+        return [np.setdiff1d(every, fold) for fold in folds] + [every] * self.refits
+
+    def kept(self, each: Sequence[np.ndarray]) -> np.ndarray:
+        """From something for each trial, the `fits` that a model keeps."""
+        return np.stack([each[-1], each[0]] if self.refits else each[:1])
+
+    def held_out(self, rows: np.ndarray) -> Dev:
+        """The dev rows come first. Only they are remembered as such, since the others are all fitted on."""
+        placed = Documents(dealt(self.listed(rows)))
+        return Dev(placed, self.labels[rows], self.weights[rows], text_keys(self.listed(self.dev)))
+
+    def without_refit(self) -> "Rows":
+        return replace(self, refits=False)

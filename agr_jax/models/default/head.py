@@ -1,0 +1,179 @@
+"""From the encoder's vector to logits: linear in the vector, and in the sizes of random projections of it.
+
+Those do what a kernel would, with no training vector to keep. A fine-tuned encoder needs none of them.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agr_jax.core import program_cache
+from agr_jax.core.arrays import Array
+from agr_jax.core.packing import batch_size_for
+from agr_jax.inference.protocol import Documents, Masks
+from agr_jax.inference.words import words_of
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.pieces import of_tokens
+
+STRAIGHT = 1e-4
+_ROWS_AT_ONCE = (8, 128)  # Each is compiled. With few rows, the time goes to reading the weights.
+UNBENT = 4.0  # the score that stays as it is
+UNSHARED = 0.05  # of a text's meaning, so that words which are all far from it get little
+# Fitted to real removals in dev queries, tweets and reviews.
+OF_GRADIENT, OF_BLUR, BLURRED_PIECES, OF_LEAD, OF_WORD = 1.9, 0.45, 48, 0.6, 0.2
+
+
+class KernelHead(NamedTuple):
+    """F features, D projections, and K classes of all targets side by side.
+
+    `weights` and `bias` have a first axis of fits. The first serves new texts, and the last was made without
+    the dev texts. They are one, unless the dev texts were fitted on in the end. An audit has one a fold.
+    """
+
+    centre: Any  # [F]
+    mixing: Any  # [F, F], which leans the projections to where the training vectors vary
+    signs: Any  # [F, D / 8] uint8, a bit for each
+    weights: Any  # [fits, F + D, K]
+    bias: Any  # [fits, K]
+    bend: Any = np.float32(STRAIGHT)  # as `bent` takes it
+    # A text's typicality is its best logit times the first, plus its vector along the second.
+    sureness: Any = np.zeros(())
+    usual: Any = np.zeros(1)
+
+    def projections(self) -> np.ndarray:
+        """[F, D]."""
+        return self.mixing @ (np.unpackbits(self.signs, axis=1) * np.float32(2) - 1)
+
+
+def unit(vectors: Any) -> Any:
+    return vectors / ((vectors * vectors).sum(axis=-1, keepdims=True) + 1e-12) ** 0.5
+
+
+def bent(scores: Any, bend: Any) -> Any:
+    """Among many classes, a regression's scores are more like probabilities than like their logarithms."""
+    arcsinh = scores.__array_namespace__().arcsinh
+    return UNBENT * arcsinh(bend * scores) / arcsinh(bend * UNBENT)
+
+
+def head_logits(head: tuple[Array, ...], sums: Array) -> Array:
+    """[B, K] from the encoder's [B, F], and one fit's centre, projections, bend, weights and bias."""
+    centre, projections, bend, weights, bias = head
+    with jax.default_matmul_precision("highest"):
+        centred, width = unit(unit(sums) - centre), len(centre)
+        scores = centred @ weights[:width] + jnp.abs(centred @ projections) @ weights[width:] + bias
+    return bent(scores, bend)
+
+
+_logits = jax.jit(head_logits)
+
+
+@jax.jit
+def _pulled_back(head: tuple[Array, ...], sums: Array, directions: Array, pieces: Array) -> Array:
+    """[B, F]: what the logits lose along the directions, for each part of a sum that is taken away.
+
+    The gradient alone misses that any loss blurs a text, and brings its logits towards 0. That is of the
+    second order, so it fades in a text of more pieces.
+    """
+    leads, pull = jax.vjp(lambda sums: jnp.sum(head_logits(head, sums) * directions, axis=1), sums)
+    centred = unit(sums) - head[0]
+    lengths = jnp.sum(centred**2, axis=1) * jnp.linalg.norm(sums, axis=1) + 1e-6
+    blur = OF_BLUR * BLURRED_PIECES / jnp.maximum(pieces, BLURRED_PIECES) * leads / lengths
+    return OF_GRADIENT * pull(jnp.ones_like(leads))[0] + blur[:, None] * centred
+
+
+def side_by_side(columns: np.ndarray, targets: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """[N, K], from [N, C] `directions` for one target each."""
+    found = np.zeros((len(targets), columns.max() + 1), np.float32)
+    np.add.at(found, (np.arange(len(targets))[:, None], columns[targets]), directions)
+    return found
+
+
+def fit_of(documents: Documents, fits: int) -> np.ndarray:
+    return np.minimum(documents.folds, fits - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class HeadScorer:
+    """The encoder and its head. `columns` are those of `facts.columns_of`."""
+
+    encoder: SentenceEncoder
+    head: KernelHead
+    columns: np.ndarray
+
+    @cached_property
+    def placed(self) -> list[tuple[Array, ...]]:
+        """What `head_logits` takes, for each fit."""
+        shared = jax.device_put((self.head.centre, self.head.projections(), self.head.bend))
+        return [
+            (*shared, *jax.device_put(own)) for own in zip(self.head.weights, self.head.bias, strict=True)
+        ]
+
+    @program_cache.borrowed()
+    def _map(self, function: Callable[..., Array], documents: Documents, *values: np.ndarray) -> np.ndarray:
+        fits, parts = fit_of(documents, len(self.placed)), []
+        order = np.argsort(fits, kind="stable")
+        for fit, head in enumerate(self.placed):
+            own = np.flatnonzero(fits == fit)
+            size = batch_size_for(len(own), _ROWS_AT_ONCE)
+            for rows in (own[start : start + size] for start in range(0, len(own), size)):
+                filled = np.resize(rows, size)
+                parts.append(np.asarray(function(head, *(each[filled] for each in values)))[: len(rows)])
+        return np.concatenate(parts)[np.argsort(order)]
+
+    def _of_whole(self, documents: Documents) -> tuple[np.ndarray, np.ndarray]:
+        sums = self.encoder.sums(self.encoder.tokenizer.of(documents))
+        return sums, self.of_sums(documents, sums)
+
+    def of_sums(self, documents: Documents, sums: np.ndarray) -> np.ndarray:
+        """[N, K] logits."""
+        return self._map(_logits, documents, sums)
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        if all(map(np.all, masks)):
+            return documents.prepared(self._of_whole)[1][documents.rows][:, self.columns]
+        sums = self.encoder.sums(self.encoder.tokenizer.of(documents, masks))
+        return self._map(_logits, documents, sums)[:, self.columns]
+
+    def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
+        """From the gradient with respect to each token's weight, in the attention and in the pooling."""
+        tokenizer, sums = self.encoder.tokenizer, documents.prepared(self._of_whole)[0][documents.rows]
+        encoded, directions = tokenizer.of(documents), side_by_side(self.columns, targets, directions)
+        pulled = self._map(_pulled_back, documents, sums, directions, encoded.lengths)
+        slopes, owners = self.encoder.slopes(encoded, pulled), tokenizer.owners_of(documents)
+        found = map(of_tokens, slopes, owners, (len(each.tokens) for each in documents))
+        return [*map(np.add, found, self._of_keywords(documents, directions))]
+
+    def _of_keywords(self, documents: Documents, directions: np.ndarray) -> Iterator[np.ndarray | float]:
+        """A short text's vector already points at its keywords, so the gradient is blind to them."""
+        (words, places), logits = words_of(documents), documents.prepared(self._of_whole)[1][documents.rows]
+        for whole, own, shares, direction in zip(
+            logits, places, self.keywords(documents), directions, strict=True
+        ):
+            if own is None:
+                yield 0.0
+            else:
+                leads = words.prepared(self._of_whole)[1][own] @ direction
+                yield shares * (OF_LEAD * whole @ direction + OF_WORD * (leads[:-1] - leads[-1]))
+
+    def keywords(self, documents: Documents) -> Iterator[np.ndarray]:
+        """For each token of a short text: how much of the text's vector is that word's own."""
+        (words, places), sums = words_of(documents), documents.prepared(self._of_whole)[0][documents.rows]
+        vectors = unit(words.prepared(self._of_whole)[0]) if len(words) else np.zeros((0, sums.shape[1]))
+        for whole, own in zip(unit(sums), places, strict=True):
+            nearness = np.zeros(1) if own is None else vectors[own] @ whole
+            shares = np.maximum(nearness[:-1] - nearness[-1], 0) ** 2
+            yield shares / (shares.sum() + UNSHARED)
+
+    def typicality(self, documents: Documents) -> np.ndarray:
+        sums, logits = (each[documents.rows] for each in documents.prepared(self._of_whole))
+        return typicality(self.head, sums, logits[:, self.columns])
+
+
+def typicality(head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """[N], from the head's [N, A, C] logits."""
+    return head.sureness * logits.max(axis=2).mean(axis=1) + (unit(sums) * head.usual).sum(axis=1)

@@ -1,0 +1,79 @@
+"""An agent's arrays, put together as an explainer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from agr_jax.config import Config
+from agr_jax.core.facts import DataFacts, columns_of
+from agr_jax.inference.blend import Blend, Frequencies
+from agr_jax.inference.decoders import Share, Sufficient
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents, Masks, Scorer
+from agr_jax.inference.spans import by_evidence
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.head import HeadScorer, KernelHead
+from agr_jax.models.default.marker import Marker
+from agr_jax.models.default.ngrams import Ngrams, NgramScorer
+from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.nn.transformer.pretrained import Pretrained
+
+
+@dataclass(frozen=True, eq=False)
+class DefaultParts:
+    """`arrays` has `encoder`, `head` and `ngrams`; `marker` if supervised; and `baseline` if multi-label."""
+
+    config: Config
+    facts: DataFacts
+    arrays: Mapping[str, Any]
+
+    @cached_property
+    def encoder(self) -> SentenceEncoder:
+        start = Pretrained(**self.arrays["encoder"])
+        return SentenceEncoder(start.weights, Tokenizer(start.splitter, self.facts.sizes.paired), self.config)
+
+    def _widened(self, part: str) -> dict[str, Any]:
+        return {**self.arrays[part], "weights": self.arrays[part]["weights"].astype(np.float32)}
+
+    @cached_property
+    def _ngrams(self) -> NgramScorer:
+        return NgramScorer(
+            Ngrams(**self._widened("ngrams")), self.encoder.tokenizer, columns_of(self.facts.targets)
+        )
+
+    def explainer(self) -> Explainer:
+        """With nothing fitted on held-out texts yet."""
+        config, targets = self.config, self.facts.weighed(self.config.class_weight)
+        head = HeadScorer(self.encoder, KernelHead(**self._widened("head")), columns_of(targets))
+        share = Share(
+            [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)], config.unit
+        )
+        marker = Marker(self.encoder, self.arrays["marker"]) if "marker" in self.arrays else None
+        return Explainer.of(
+            Blend({"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}),
+            targets,
+            ranker=marker or by_evidence,
+            share=share,
+            sufficient=Sufficient(config.unit, share if marker else None),
+            keywords=head.keywords,
+            decode=config.decode,
+            coverage=config.coverage,
+            multi_label=self.facts.multi_label,
+            paired=self.facts.sizes.paired,
+        )
+
+    def _baseline(self, documents: Documents, masks: Masks) -> np.ndarray:
+        shifts = self.arrays["baseline"][documents.folds, :, None] * [0, 1] if self.facts.multi_label else 0
+        return self._ngrams(documents, masks) + shifts
+
+    def _query_baseline(self, documents: Documents, masks: Masks) -> np.ndarray:
+        return self._baseline(documents, [np.zeros_like(mask) for mask in masks])
+
+    @property
+    def references(self) -> dict[str, Scorer]:
+        """The baseline is its own n-grams, since TF-IDF would have to store the training texts' words."""
+        of_pairs = {"query_baseline": self._query_baseline} if self.facts.sizes.paired else {}
+        return {"baseline": self._baseline, **of_pairs}

@@ -1,0 +1,97 @@
+"""Runs the models that our encoder cannot, through transformers. Code from the Hub is never run."""
+
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agr_jax.core.errors import AgrError
+from agr_jax.core.extras import require_extra
+from agr_jax.core.text import hub
+from agr_jax.models.outside.windows import mean_by_text
+
+_NO_LIMIT = 10**9  # the window of a model that states no limit
+_PIECES_AT_ONCE = 4096  # the most pieces in one batch of windows
+
+
+def loaded(files: hub.ModelFiles, config: dict[str, Any], kind: str) -> tuple[Any, Any]:
+    """Loads the model and its tokenizer. `kind` completes the name `AutoModelFor...`, as "CausalLM" does."""
+    for module in ("torch", "transformers"):
+        require_extra("transformers", f"hf:{files.name}", module)
+    import torch
+    import transformers
+
+    if config.get("model_type") not in transformers.CONFIG_MAPPING or (
+        "auto_map" in config
+        and not all(hasattr(transformers, each) for each in config.get("architectures", ()))
+    ):
+        raise AgrError(
+            f"hf:{files.name} is of a kind that transformers {transformers.__version__} does not have, and "
+            "code from the Hub is never run. Load it yourself, and give a function in its place."
+        )
+    files.require_floats(files.weight_files())  # transformers would drop quantized weights' scales.
+    where = files.name if files.commit else str(Path(files.name).expanduser())
+    how: Any = {"revision": files.commit or "main", "trust_remote_code": False}
+    on_gpu = torch.cuda.is_available()
+    try:
+        model, notes = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+            where,
+            use_safetensors=True,
+            dtype="auto" if on_gpu else torch.float32,
+            output_loading_info=True,
+            **how,
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(where, **how)
+    except (OSError, ValueError) as error:
+        raise AgrError(
+            f"transformers cannot load hf:{files.name}: {str(error).splitlines()[0]:.300}"
+        ) from None
+    if missing := sorted(notes["missing_keys"]):  # transformers would fill them with random values.
+        raise AgrError(f"The weights of hf:{files.name} have no {missing[0]}. Choose a model that is whole.")
+    return model.to("cuda" if on_gpu else "cpu").eval(), tokenizer
+
+
+def window_of(model: Any, tokenizer: Any) -> int:
+    """Returns the most pieces that the model can read at once."""
+    config = model.config.get_text_config()
+    limits = [getattr(config, name, None) or 0 for name in ("max_position_embeddings", "n_positions")]
+    # RoBERTa, MPNet and their like number the positions from after the padding's id.
+    tables = (each for name, each in model.named_modules() if name.endswith(".position_embeddings"))
+    limits += [
+        len(each.weight) - each.padding_idx - 1
+        for each in tables
+        if getattr(each, "padding_idx", None) is not None
+    ]
+    return min(each for each in (*limits, tokenizer.model_max_length, _NO_LIMIT) if each > 0)
+
+
+def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
+    """Returns a function from strings to logits. A long text gets the mean over its windows."""
+    model, tokenizer = loaded(files, config, "SequenceClassification")
+    import torch
+
+    def logits(texts: list[str]) -> np.ndarray:
+        read = tokenizer(
+            [text.encode(errors="replace").decode() for text in texts],
+            truncation=True,
+            max_length=window_of(model, tokenizer),
+            return_overflowing_tokens=True,
+            split_special_tokens=True,
+        )
+        windows = [ids or [tokenizer.eos_token_id] for ids in read["input_ids"]]
+        found: dict[int, list[float]] = {}
+        # Not every model has a piece for padding, so a batch holds windows of one length.
+        by_length = np.argsort([*map(len, windows)], kind="stable")
+        for size, alike in groupby(by_length, lambda row: len(windows[row])):
+            rows, step = [*alike], 1 if model.config.pad_token_id is None else max(1, _PIECES_AT_ONCE // size)
+            for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
+                ids = torch.tensor([windows[row] for row in batch], device=model.device)
+                with torch.inference_mode():
+                    outputs = model(ids, attention_mask=torch.ones_like(ids)).logits
+                found.update(zip(batch, outputs.tolist(), strict=True))
+        of_windows = np.array([found[row] for row in sorted(found)])
+        return mean_by_text(of_windows, read["overflow_to_sample_mapping"])
+
+    return logits

@@ -1,0 +1,160 @@
+"""Runs a method's networks over many texts, in batches of a few fixed shapes, on this host's devices."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import jax
+import numpy as np
+
+from agr_jax.config import Config
+from agr_jax.core import program_cache
+from agr_jax.core.arrays import Batch, Params, Sizes
+from agr_jax.core.packing import GAP, batch_size_for, packed, token_slots
+from agr_jax.core.text.texts import EncodedTexts, width_for
+from agr_jax.inference.protocol import Documents
+from agr_jax.methods.framework.method import Method
+from agr_jax.models.players.features import Features
+from agr_jax.nn import devices_for
+from agr_jax.nn.precision import reading_precision
+
+Job = Callable[..., Any]  # It takes a Method, a Model, [B, T] values, and optionally a value for each text.
+
+# An encoder reads lanes: rows of tokens that several short texts share. So these few widths are enough.
+_WIDTHS = (64, 256, 512)  # A longer text gets a lane of its own.
+_TEXTS_A_LANE = 3  # at most. A batch has this many rows for each lane, and even an empty row costs a little.
+_LANES_ON_A_CPU = 32  # This is enough for fast products, and few enough to stay in the cache.
+_MOST_TOKENS = 65536  # the most lanes × width in one batch
+_FEWER_LANES = 8  # A call with few texts gets a batch that is this many times smaller.
+
+
+def _empty_rows(batch: Batch, first: int) -> None:
+    """Empties the rows that only pad the batch, from `first` on, so that the encoder skips them."""
+    batch.valid[first:] = 0
+    if batch.pair:
+        batch.pair.query[first:] = 0
+    if batch.inputs:
+        batch.inputs.empty_from(first)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _run(
+    job: Job, method: Method, sizes: Sizes, params: Params, config: Config, batch: Batch, *values: Any
+) -> Any:
+    with reading_precision(config):
+        return job(method, method.bind(params, config, sizes, batch), *values)
+
+
+def lane_counts(width: int) -> list[int]:
+    """Returns the numbers of lanes that a batch of this width may have, in rising order."""
+    most = max(1, _MOST_TOKENS // width)
+    if jax.default_backend() == "cpu":
+        most = min(most, _LANES_ON_A_CPU)
+        return [max(1, most // _FEWER_LANES), most]
+    return [max(1, most // _FEWER_LANES**power) for power in (2, 1, 0)]
+
+
+def widths_for(extents: np.ndarray) -> np.ndarray:
+    distinct, places = np.unique(extents, return_inverse=True)
+    widths = [next((width for width in _WIDTHS if width >= n), 0) or width_for(n) for n in distinct]
+    return np.array(widths, int)[places]  # type: ignore[no-any-return]
+
+
+def _widths(extents: np.ndarray) -> np.ndarray:
+    """Returns each text's batch width. A few short texts join many longer ones, to compile one width less."""
+    widths = widths_for(extents)
+    for narrow, wide in pairwise(_WIDTHS):
+        if np.sum(widths == narrow) <= np.sum(widths == wide):
+            widths[widths == narrow] = wide
+    return widths
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    """A method with its weights."""
+
+    method: Method
+    config: Config
+    params: Params
+    features: Features
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.features.facts.sizes
+
+    @cached_property
+    def _replicas(self) -> list[tuple[Params, Config]]:
+        program_cache.make_room()
+        devices = devices_for(self.config, jax.local_devices())
+        return [jax.device_put((self.params, self.config), device) for device in devices]
+
+    def texts(self, documents: Documents, targets: np.ndarray | None) -> EncodedTexts:
+        """Encodes the documents. `targets` gives each row's target, and is ignored for a single label."""
+        texts = self.features.of(documents)
+        if targets is None or not self.sizes.targets:
+            return texts
+        return replace(texts, targets=targets.astype(np.int32))
+
+    def with_vectors(self, batch: Batch) -> Batch:
+        """Adds the batch's word vectors. They are looked up on the host, since a batch needs few of them."""
+        if (table := self.features.vocabulary.vectors) is None:
+            return batch
+        real = (batch.valid + batch.pair.query if batch.pair else batch.valid) > 0
+        vectors = np.zeros((*real.shape, table.shape[1]), np.float32)
+        vectors[real] = np.asarray(table)[batch.tokens[real]]
+        return batch._replace(vectors=vectors)
+
+    @program_cache.borrowed()
+    def map(
+        self,
+        job: Job,
+        documents: Documents,
+        values: Sequence[np.ndarray] | None,
+        targets: np.ndarray | None = None,
+        with_labels: bool = False,
+        of_texts: np.ndarray | None = None,
+    ) -> list[Any]:
+        """Runs `job` on batches, and returns each text's output, still padded. `values` default to 0."""
+        texts, replicas = self.texts(documents, targets), self._replicas
+        results: list[Any] = [None] * len(texts)
+        running: deque[tuple[np.ndarray, Any]] = deque()
+
+        def collect() -> None:
+            rows, outputs = running.popleft()
+            leaves, structure = jax.tree.flatten(jax.device_get(outputs))
+            for row, own in zip(rows.tolist(), zip(*leaves, strict=True), strict=False):
+                results[row] = jax.tree.unflatten(structure, own)
+
+        for turn, (rows, batch) in enumerate(_batches(texts)):
+            padded = np.zeros_like(batch.valid)
+            for line, row in zip(padded, rows.tolist() if values else (), strict=False):
+                line[: len(values[row])] = values[row]  # type: ignore[index]
+            if not (with_labels or self.config.gold_label):
+                batch.label[:] = -1
+            arguments = *replicas[turn % len(replicas)], self.with_vectors(batch), padded
+            more = () if of_texts is None else (of_texts[np.resize(rows, len(padded))],)
+            running.append((rows, _run(job, self.method, self.sizes, *arguments, *more)))
+            if len(running) > 4 * len(replicas):
+                collect()
+        while running:
+            collect()
+        return results
+
+
+def _batches(texts: EncodedTexts) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Yields the indices of some texts, and a batch whose first rows are those texts."""
+    extents = texts.extents
+    widths = _widths(extents)
+    for width in np.unique(widths).tolist():
+        members, most = np.flatnonzero(widths == width), _TEXTS_A_LANE if width in _WIDTHS else 1
+        every = packed(extents[members], width, GAP, most)
+        count = batch_size_for(len(every), lane_counts(width))
+        for lanes in (every[start : start + count] for start in range(0, len(every), count)):
+            rows = members[np.concatenate(lanes)]
+            batch = texts.padded(np.resize(rows, count * most), width)
+            _empty_rows(batch, len(rows))
+            in_order = [range(*ends) for ends in pairwise([0, *accumulate(map(len, lanes))])]
+            yield rows, batch._replace(lanes=token_slots(in_order, extents[rows], count, width))

@@ -1,0 +1,64 @@
+"""How an encoder multiplies. docs/performance.md has the rules as a table."""
+
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+
+from agr_jax.core.arrays import Array
+from agr_jax.core.settings.groups import EncoderSettings
+
+_AMPERE = 8  # the first compute capability for which XLA takes bfloat16 products
+_NARROWEST_ROUNDED = 256  # On a CPU, a narrower network spends its time elsewhere than in products.
+
+
+def asked_precision(settings: EncoderSettings) -> str | None:
+    """By --precision, or else by JAX's own setting."""
+    return "highest" if settings.precision == "highest" else jax.config.values["jax_default_matmul_precision"]
+
+
+def reading_precision(settings: EncoderSettings) -> AbstractContextManager[None]:
+    """Within it, products are as on a CPU unless others were asked for. A GPU's own would be TF32."""
+    return jax.default_matmul_precision(asked_precision(settings) or "highest")
+
+
+def product_dtype(settings: EncoderSettings) -> str:
+    """`auto` gives way to any precision that is set, and so to `reading_precision`."""
+    by_default = settings.dtype == "auto" and settings.pretrained_model and not asked_precision(settings)
+    is_wanted = by_default or settings.dtype == "bfloat16"
+    return "bfloat16" if is_wanted and _accelerator_has_bfloat16() else "float32"
+
+
+def product(dtype: str, left: Array, right: Array) -> Array:
+    """`left @ right`. In bfloat16 only the operands are rounded, and the sums stay float32."""
+    if dtype != "bfloat16":
+        return left @ right
+    operands = left.astype(dtype), right.astype(dtype)
+    return jnp.matmul(*operands, precision="default", preferred_element_type=jnp.float32)
+
+
+def bulk_dtype(settings: EncoderSettings) -> str:
+    """For the default model's reading of texts, where a CPU's bfloat16 saves a third of the time."""
+    if jax.default_backend() != "cpu":
+        with reading_precision(settings):
+            return product_dtype(settings)
+    is_allowed = settings.dtype == "bfloat16" or (settings.dtype == "auto" and not asked_precision(settings))
+    is_faster = settings.architecture["width"] >= _NARROWEST_ROUNDED and cpu_has_bfloat16()
+    return "bfloat16" if is_allowed and is_faster else "float32"
+
+
+@cache
+def cpu_has_bfloat16() -> bool:
+    """Any other CPU only imitates it, at a third of float32's speed."""
+    features = Path("/proc/cpuinfo")
+    return features.exists() and "avx512_bf16" in features.read_text().split()
+
+
+def _accelerator_has_bfloat16() -> bool:
+    if jax.default_backend() == "cpu":
+        return False
+    # Only NVIDIA's are numbers.
+    majors = (str(getattr(each, "compute_capability", "")).partition(".")[0] for each in jax.local_devices())
+    return all(int(major) >= _AMPERE for major in majors if major.isdigit())

@@ -1,0 +1,116 @@
+"""The default model's head.py and ngrams.py as graphs, for K of their columns."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from agr_jax.models.default import head, ngrams
+from agr_jax.store.onnx.encoder import GraphTexts
+from agr_jax.store.onnx.graph import Value, arange, constant, copies, op, where
+from agr_jax.store.onnx.words import GraphWords
+
+
+def length(vectors: Value) -> Value:
+    return op("Sqrt", (vectors * vectors).sum(keep=True) + 1e-12)
+
+
+def unit(vectors: Value) -> Value:
+    return vectors / length(vectors)
+
+
+def _before_unit(vectors: Value, gradient: Value) -> Value:
+    direction = unit(vectors)
+    return (gradient - direction * (gradient * direction).sum(keep=True)) / length(vectors)
+
+
+class HeadGraph:
+    def __init__(self, fitted: head.KernelHead, columns: np.ndarray) -> None:
+        weights, bias = fitted.weights[0][:, columns], fitted.bias[0][columns]
+        self._straight, self._of_sizes = map(constant, np.split(weights, [len(fitted.centre)]))
+        self._centre, self._bias, self._bend = constant(fitted.centre), constant(bias), float(fitted.bend)
+        self._mixing, self._is_linear = constant(fitted.mixing), not fitted.signs.size
+        self._signs = constant(np.unpackbits(fitted.signs, axis=1)).floats() * 2.0 - 1.0
+
+    def __call__(self, sums: Value) -> tuple[Value, Callable[[Value, Value], Value]]:
+        """The logits, and `_pulled_back` as a function of the directions and the numbers of pieces."""
+        centred = unit(sums) - self._centre
+        scores, projected = (
+            unit(centred) @ self._straight + self._bias,
+            unit(centred) @ self._mixing @ self._signs,
+        )
+        scores = scores if self._is_linear else scores + op("Abs", projected) @ self._of_sizes
+        gain, bent = head.UNBENT / np.arcsinh(self._bend * head.UNBENT), scores * self._bend
+        logits = op("Asinh", bent) * gain
+
+        def pulled_back(directions: Value, pieces: Value) -> Value:
+            of_scores = directions * (gain * self._bend) / op("Sqrt", bent * bent + 1.0)
+            gradient = op("Gemm", of_scores, self._straight, transB=1)
+            if not self._is_linear:
+                of_projected = op("Gemm", of_scores, self._of_sizes, transB=1) * op("Sign", projected)
+                gradient += op(
+                    "Gemm", op("Gemm", of_projected, self._signs, transB=1), self._mixing, transB=1
+                )
+            fading = head.OF_BLUR * head.BLURRED_PIECES / pieces.at_least(head.BLURRED_PIECES).floats()
+            lengths = (centred * centred).sum(keep=True) * length(sums) + 1e-6
+            blur = fading[:, None] * (logits * directions).sum(keep=True) / lengths
+            return head.OF_GRADIENT * _before_unit(sums, _before_unit(centred, gradient)) + blur * centred
+
+        return logits, pulled_back
+
+
+def _bucket_of(*ids: Value) -> Value:
+    mixed = constant(1)
+    for each in ids:
+        mixed = (mixed + each + 2) * ngrams.MIXER % ngrams.PRIME
+    return mixed * ngrams.MIXER % ngrams.PRIME % ngrams.BUCKETS
+
+
+class NgramGraph:
+    def __init__(self, fitted: ngrams.Ngrams, columns: np.ndarray) -> None:
+        self._buckets, self._weights = constant(fitted.buckets), constant(fitted.weights[0][:, columns])
+        self._bias, self._longest = constant(fitted.bias[0][columns]), int(fitted.longest)
+        self._last = len(fitted.buckets) - 1
+
+    def _weights_of(self, buckets: Value) -> Value:
+        """[N, R, K], by a binary search."""
+        below = buckets * 0
+        for step in (2**n for n in reversed(range(self._last.bit_length()))):
+            further = (below + step).at_most(self._last)
+            below = where(self._buckets[further] <= buckets, further, below)
+        return self._weights[where(self._buckets[below].equals(buckets), below, self._last)]
+
+    def _joined(self, texts: GraphTexts) -> Value:
+        """[N, 1 + T], with edges on both sides."""
+        is_piece = arange(texts.ids.size(1)) < texts.lengths[:, None]
+        return ((texts.ids - ngrams.EDGE) * is_piece.ints()).padded(1, 0) + ngrams.EDGE
+
+    def _runs(self, texts: GraphTexts) -> list[Value]:
+        """By length, the bucket of the run that starts at each joined place. BUCKETS stands for none."""
+        ids, found = self._joined(texts), []
+        starts, ends = arange(ids.size(1)), texts.lengths[:, None]
+        for size in range(1, self._longest + 1):
+            is_run = (starts > 0) & (starts <= ends) if size == 1 else starts + size <= ends + 2
+            buckets = _bucket_of(*(ids.padded(0, n)[:, n:] for n in range(size)))
+            found.append(where(is_run, buckets, ngrams.BUCKETS))
+        return found
+
+    def __call__(self, texts: GraphTexts) -> Value:
+        buckets = op("Concat", *self._runs(texts), axis=1)
+        shares = 1.0 / copies(buckets).floats() / op("Sqrt", (texts.lengths + 1).floats())[:, None]
+        return (self._weights_of(buckets) * shares[:, :, None]).sum(1) + self._bias
+
+    def evidence(self, words: GraphWords, directions: Value) -> Value:
+        """[N, T], by word."""
+
+        def worth(buckets: Value) -> Value:
+            return (self._weights_of(buckets) * directions[:, None]).sum()
+
+        ids, lengths = self._joined(words.texts), words.texts.lengths.floats()[:, None]
+        begins, found = words.begins.floats(), constant(0.0)
+        for size, buckets in enumerate(self._runs(words.texts), 1):
+            shares = worth(buckets) / copies(buckets).floats()
+            found += shares[:, 1:] - shares.sum(keep=True) / (2.0 * lengths + 2.0)
+            for step in range(1, size):
+                found += shares.padded(step, 0)[:, 1:-step] * begins
+        closed = worth(_bucket_of(ids.take(words.starts), ids.take(words.starts + words.sizes + 1)))
+        return (words.summed(found * words.is_piece.floats()) - closed) / op("Sqrt", lengths + 1.0)

@@ -1,0 +1,58 @@
+"""From settings and a corpus to an agent's run that is ready to fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agr_jax.config import Config
+from agr_jax.core.errors import AgrError
+from agr_jax.core.text.hub import Unreachable
+from agr_jax.data.corpus import Corpus
+from agr_jax.data.corpus_facts import facts_of
+from agr_jax.models.default.fitting.rows import Rows
+from agr_jax.models.default.fitting.start import for_texts, with_model
+from agr_jax.nn.transformer.encoder import Transformer
+from agr_jax.nn.transformer.pretrained import Pretrained
+from agr_jax.store.folder import RunFolder
+from agr_jax.training import dataset
+from agr_jax.training.for_targets import with_sparsities
+from agr_jax.training.runs.agent_from import source_of_default
+from agr_jax.training.runs.default_run import DefaultRun
+from agr_jax.training.runs.loader import require_same_data
+from agr_jax.training.settling import marked_share
+
+_DEV_TOKENS, _DEV_OF_LABELS, _MOST_REFITTED = 200_000, 6000, 30_000  # the last two are rows
+
+
+def ready_default_run(folder: RunFolder, config: Config, corpus: Corpus) -> DefaultRun:
+    lengths = np.array([len(each.tokens) for each in corpus.train])
+    if config.supervise:
+        config = config.with_defaults({"sparsity": marked_share(corpus, lengths)})
+    most = min(
+        _DEV_OF_LABELS if corpus.multi_label else config.dev_examples, _DEV_TOKENS // (1 + lengths.mean())
+    )
+    config = config.with_defaults({"dev_examples": max(int(most), 100)})
+    facts = facts_of(corpus, marks_hash=dataset.marks_digest(corpus) if config.supervise else "")
+    facts = replace(facts, sizes=with_sparsities(config, facts))
+    if folder.exists():
+        remedy = "Restore them, or choose another --workdir."
+        require_same_data(facts.fingerprint, "", folder, remedy)
+        if facts.marks_hash != folder.description().facts.marks_hash:
+            raise AgrError(
+                f"The training rationales differ from those that supervised {folder.path}. {remedy}"
+            )
+    source, inherited, start = None, None, None
+    is_finished = folder.exists() and folder.arrays("agent").exists()
+    if config.agent_from and not is_finished:
+        config, source, inherited = source_of_default(config, facts)
+    try:
+        config = with_model(config, corpus)
+        if not is_finished:
+            given = Pretrained(**source.arrays["encoder"]) if source else Transformer.fetch(config)
+            start = for_texts(given, config, corpus.train)
+    except Unreachable as error:
+        raise AgrError(f"{error} To train offline, with no pretrained model, give --method=agr.") from None
+    dev = dataset.some_dev(corpus, config.dev_examples)
+    refits = corpus.dev_is_spare and len(corpus.train) <= _MOST_REFITTED
+    rows = Rows.of(corpus.train, dev, facts.weighed(config.class_weight), bool(config.class_weight), refits)
+    return DefaultRun(folder, config, facts, rows, start, inherited)

@@ -1,0 +1,38 @@
+"""Compiles, before the server listens, the programs that requests will need."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from agr_jax.core.documents import Document
+from agr_jax.inference.explainer import Explainer
+from agr_jax.models.default import encoder
+from agr_jax.models.players import runner
+
+_WIDEST_FOR_PLAYERS = 1024  # tokens. They read a text whole, so their widths have no end
+_MANY = 32  # short texts, which get the head's larger batch
+_FRAME = 8  # of a batch's width, the room left for special pieces, a prompt and a query
+
+
+def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
+    """Numbers of texts, each with a width, that between them reach every shape of a batch."""
+    if explainer.history is None:  # an outside model, which compiles nothing of ours
+        yield 1, 0
+        return
+    if explainer.selects_first:
+        widths = np.unique(runner.widths_for(np.arange(_WIDEST_FOR_PLAYERS)))
+        shapes = {width: runner.lane_counts(width) for width in widths.tolist()}
+    else:
+        shapes = encoder.row_counts(explainer.history.config.window)
+        shapes |= {width: [count] for width, count in encoder.trimmed_row_counts().items()}
+    yield _MANY, 0
+    for width, counts in shapes.items():
+        yield from ((count, width) for count in counts)
+
+
+def warm_up(explainer: Explainer) -> None:
+    if explainer.only_target is None:
+        explainer = explainer.with_options(target=explainer.target_names[0])
+    for count, width in _shapes(explainer):
+        documents = [Document.of("a " * max(width - _FRAME, 2), "a" if explainer.paired else None)] * count
+        list(explainer.stream(documents.copy))
