@@ -1,1 +1,1 @@
-"""The default on users' own data: a pretrained encoder, a head and n-grams, all over the same pieces."""
+"""The default model: a pretrained encoder, a head and n-grams, which all read the same word pieces."""

@@ -1,4 +1,4 @@
-"""The agent's encoder: a vector for each text, and what each piece adds to it."""
+"""The default model's encoder: a vector for each text, and what each word piece adds to it."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -20,17 +20,19 @@ from agr_jax.nn.precision import bulk_dtype, reading_precision
 from agr_jax.nn.transformer.architecture import Architecture
 from agr_jax.nn.transformer.network import Network, PieceRows, pooled_by
 
-_WIDTHS = (64, 256)  # of the rows, beside the window. Attention costs more in a wider row.
-_TRIMMED_WIDTHS = (144, 168, 200, 224)  # A passage of over 128 pieces mostly has a row to itself.
-_SLOTS_ON_A_CPU = (64, 256, 768, 1024)  # A batch has one of these. A larger one would leave the cache.
+_WIDTHS = (64, 256)  # Rows have one of these widths, or the window's. Attention costs more in a wider row.
+# A passage of over 128 pieces mostly has a row to itself, so such rows are cut to one of these widths.
+_TRIMMED_WIDTHS = (144, 168, 200, 224)
+# A batch has one of these sizes. A larger one would not fit the cache.
+_SLOTS_ON_A_CPU = (64, 256, 768, 1024)
 _SLOTS_ELSEWHERE = (2048, 8192, 32768)  # An accelerator reads a small batch no faster than these.
-_PIECES_OF_A_WORD = 2  # Longer words are too rare to be worth keeping.
-_WORDS_KEPT = 10_000  # The common ones come early. With MiniLM they take 15 MB.
-_SLOTS_A_PASSAGE = 4  # A batch has results for a passage in so many slots.
+_PIECES_OF_A_WORD = 2  # Words of up to this many pieces are cached. Longer ones are too rare to pay.
+_WORDS_KEPT = 10_000  # The cache stops at this many words, which take 15 MB with MiniLM.
+_SLOTS_A_PASSAGE = 4  # A batch has room for the result of one passage in every this many slots.
 
 
 def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -> Network:
-    """The one that those weights are of. They have `frozen` layers, `tuned` ones, or both."""
+    """The network that fits these weights, which have `frozen` layers, `tuned` ones, or both."""
     stacks = tuple(
         (name, len(weights[name]["up"]["bias"])) for name in ("frozen", "tuned") if name in weights
     )
@@ -38,7 +40,7 @@ def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -
 
 
 def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Array:
-    """[count, F]: each passage's pooled states, undivided."""
+    """[count, F]: the pooled states of each passage, as a sum and not yet a mean."""
     states: Any = network.apply({"params": weights}, rows)
     return pooled_by(network.shape, rows, states, rows.passages, count)
 
@@ -50,7 +52,7 @@ _sums = jax.jit(passage_sums, static_argnums=(0, 1))
 def _slopes(
     network: Network, count: int, weights: dict[str, Any], rows: PieceRows, directions: Array
 ) -> Array:
-    """For each slot: the gradient of its passage's sum along its direction, with respect to its weight."""
+    """For each slot, the gradient of its passage's sum along `directions` by the slot's weight."""
 
     def along(shown: Array) -> Array:
         return jnp.sum(passage_sums(network, count, weights, rows._replace(weights=shown)) * directions)
@@ -60,7 +62,7 @@ def _slopes(
 
 class _PassageBatch(NamedTuple):
     passages: Sequence[Passage]
-    starts: np.ndarray  # the slot at which each begins
+    starts: np.ndarray  # the slot at which each passage begins
     shape: tuple[int, int]
 
 
@@ -76,14 +78,14 @@ class SentenceEncoder:
 
     @cached_property
     def _words(self) -> dict[bytes, np.ndarray]:
-        """The sums of single words, by their pieces. To explain a short text, each word is read alone."""
+        """A cache of single words' sums, by piece ids. Explaining a short text reads each word alone."""
         return {}
 
     def passages(self, encoded: Encoded) -> list[Passage]:
         return passages_of(encoded, self.tokenizer, self.settings.window)
 
     def sums(self, encoded: Encoded) -> np.ndarray:
-        """[N, F]. Their directions are the texts' vectors."""
+        """[N, F]: each text's summed states. Scaled to length 1, a sum is the text's vector."""
         found = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32)
         is_word = (encoded.lengths <= _PIECES_OF_A_WORD) & (encoded.queries is None)
         words = {row: encoded.texts[row].tobytes() for row in np.flatnonzero(is_word).tolist()}
@@ -113,7 +115,7 @@ class SentenceEncoder:
     def _map(
         self, function: Callable[..., Array], encoded: Encoded, *values: np.ndarray
     ) -> Iterator[tuple[_PassageBatch, np.ndarray]]:
-        """Each batch with its result. The next one runs meanwhile. `values` have a row for each text."""
+        """Yields each batch with its result, while later batches run. `values` have a row a text."""
         network, running = self.network, []
         with program_cache.borrowed(), reading_precision(self.settings):
             for batch in _batches(self.passages(encoded), self.settings.window):
@@ -135,14 +137,14 @@ def row_counts(window: int) -> dict[int, list[int]]:
 
 
 def trimmed_row_counts() -> dict[int, int]:
-    """The rows of a batch, for each width to which they may be trimmed. It pays on a CPU alone."""
+    """For each trimmed width, the number of rows in a batch. Trimming pays only on a CPU."""
     return {
         width: _SLOTS_ON_A_CPU[-1] // width for width in _TRIMMED_WIDTHS if jax.default_backend() == "cpu"
     }
 
 
 def _cost_a_row(count: int, waiting: int, width: int) -> float:
-    """In a batch of `count` rows. Any batch must read the weights, which takes about as long as the least."""
+    """The cost of a row in a batch of `count`. Reading the weights costs about one smallest batch."""
     least = (_SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE)[0]
     return (count * width + least) / min(count, waiting)
 
@@ -164,7 +166,7 @@ def _shaped(
 
 
 def _batches(every: Sequence[Passage], window: int) -> Iterator[_PassageBatch]:
-    """The passages lie end to end in rows."""
+    """Groups the passages into batches, in whose rows they lie end to end."""
     sizes, counts = np.array([passage.size for passage in every], int), row_counts(window)
     widths = np.array([*counts])[np.searchsorted([*counts], sizes)]
     for width in np.unique(widths).tolist():

@@ -1,6 +1,6 @@
-"""From the encoder's vector to logits: linear in the vector, and in the sizes of random projections of it.
+"""The default model's head, which is linear in a vector and in the sizes of its random projections.
 
-Those do what a kernel would, with no training vector to keep. A fine-tuned encoder needs none of them.
+The projections stand in for a kernel, with no training vector to keep. A fine-tuned encoder needs none.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,28 +20,34 @@ from agr_jax.inference.words import words_of
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.pieces import of_tokens
 
-STRAIGHT = 1e-4
-_ROWS_AT_ONCE = (8, 128)  # Each is compiled. With few rows, the time goes to reading the weights.
-UNBENT = 4.0  # the score that stays as it is
-UNSHARED = 0.05  # of a text's meaning, so that words which are all far from it get little
-# Fitted to real removals in dev queries, tweets and reviews.
-OF_GRADIENT, OF_BLUR, BLURRED_PIECES, OF_LEAD, OF_WORD = 1.9, 0.45, 48, 0.6, 0.2
+STRAIGHT = 1e-4  # With this value of `bend`, `bent` leaves the scores practically unchanged.
+# Each of these batch sizes is compiled. With few rows, reading the weights dominates.
+_ROWS_AT_ONCE = (8, 128)
+UNBENT = 4.0  # `bent` leaves this score unchanged at any bend.
+# This is added to the sum of keyword shares, so that words all far from their text get little.
+UNSHARED = 0.05
+# These five weigh the estimate of evidence. They were fitted to removals in dev queries, tweets and reviews.
+OF_GRADIENT = 1.9  # This weighs the gradient.
+OF_BLUR = 0.45  # This weighs the blur: any removal brings a text's logits towards 0.
+BLURRED_PIECES = 48  # In a text of more pieces than this, the blur fades.
+OF_LEAD = 0.6  # This weighs a keyword's share of the whole text's logits.
+OF_WORD = 0.2  # This weighs a keyword's logits when it is read alone.
 
 
 class KernelHead(NamedTuple):
-    """F features, D projections, and K classes of all targets side by side.
+    """A head over F features and D projections, for the K classes of all targets side by side.
 
-    `weights` and `bias` have a first axis of fits. The first serves new texts, and the last was made without
-    the dev texts. They are one, unless the dev texts were fitted on in the end. An audit has one a fold.
+    `weights` and `bias` have a first axis of fits. The first fit serves new texts, and the last never saw the
+    dev texts. There is only one unless the final fit included the dev texts. An audit has one for each fold.
     """
 
     centre: Any  # [F]
     mixing: Any  # [F, F], which leans the projections to where the training vectors vary
-    signs: Any  # [F, D / 8] uint8, a bit for each
+    signs: Any  # [F, D / 8] uint8: the random signs of the projections, packed as bits
     weights: Any  # [fits, F + D, K]
     bias: Any  # [fits, K]
     bend: Any = np.float32(STRAIGHT)  # as `bent` takes it
-    # A text's typicality is its best logit times the first, plus its vector along the second.
+    # A text's typicality is its best logit times `sureness`, plus its vector's product with `usual`.
     sureness: Any = np.zeros(())
     usual: Any = np.zeros(1)
 
@@ -55,13 +61,13 @@ def unit(vectors: Any) -> Any:
 
 
 def bent(scores: Any, bend: Any) -> Any:
-    """Among many classes, a regression's scores are more like probabilities than like their logarithms."""
+    """Compresses large scores. Among many classes, a regression gives probabilities more than logits."""
     arcsinh = scores.__array_namespace__().arcsinh
     return UNBENT * arcsinh(bend * scores) / arcsinh(bend * UNBENT)
 
 
 def head_logits(head: tuple[Array, ...], sums: Array) -> Array:
-    """[B, K] from the encoder's [B, F], and one fit's centre, projections, bend, weights and bias."""
+    """[B, K] logits from [B, F] sums. `head` is one fit's centre, projections, bend, weights and bias."""
     centre, projections, bend, weights, bias = head
     with jax.default_matmul_precision("highest"):
         centred, width = unit(unit(sums) - centre), len(centre)
@@ -74,10 +80,10 @@ _logits = jax.jit(head_logits)
 
 @jax.jit
 def _pulled_back(head: tuple[Array, ...], sums: Array, directions: Array, pieces: Array) -> Array:
-    """[B, F]: what the logits lose along the directions, for each part of a sum that is taken away.
+    """[B, F]: how far the logits fall along `directions`, for each part of a sum that is taken away.
 
-    The gradient alone misses that any loss blurs a text, and brings its logits towards 0. That is of the
-    second order, so it fades in a text of more pieces.
+    The gradient alone misses that any removal blurs a text, and brings its logits towards 0. That effect is
+    of the second order, so it fades in a text of more pieces.
     """
     leads, pull = jax.vjp(lambda sums: jnp.sum(head_logits(head, sums) * directions, axis=1), sums)
     centred = unit(sums) - head[0]
@@ -140,7 +146,7 @@ class HeadScorer:
         return self._map(_logits, documents, sums)[:, self.columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
-        """From the gradient with respect to each token's weight, in the attention and in the pooling."""
+        """Each token's evidence, from the gradient by its weight in the attention and the pooling."""
         tokenizer, sums = self.encoder.tokenizer, documents.prepared(self._of_whole)[0][documents.rows]
         encoded, directions = tokenizer.of(documents), side_by_side(self.columns, targets, directions)
         pulled = self._map(_pulled_back, documents, sums, directions, encoded.lengths)
@@ -149,7 +155,10 @@ class HeadScorer:
         return [*map(np.add, found, self._of_keywords(documents, directions))]
 
     def _of_keywords(self, documents: Documents, directions: np.ndarray) -> Iterator[np.ndarray | float]:
-        """A short text's vector already points at its keywords, so the gradient is blind to them."""
+        """Extra evidence for a short text's keywords, to which the gradient is blind.
+
+        Such a text's vector already points at its keywords, so weighing them more hardly turns it.
+        """
         (words, places), logits = words_of(documents), documents.prepared(self._of_whole)[1][documents.rows]
         for whole, own, shares, direction in zip(
             logits, places, self.keywords(documents), directions, strict=True
@@ -175,5 +184,5 @@ class HeadScorer:
 
 
 def typicality(head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """[N], from the head's [N, A, C] logits."""
+    """[N]: how ordinary each text is to the head, from its sums and its [N, A, C] logits."""
     return head.sureness * logits.max(axis=2).mean(axis=1) + (unit(sums) * head.usual).sum(axis=1)

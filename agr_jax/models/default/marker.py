@@ -10,8 +10,10 @@ from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standa
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.head import unit
 
-_DECAYS, _OF_RESULT = (0.0, 0.5, 0.9), 0.3
-_RIDGE, _SCALE = 10.0, 8.0  # the second brings a share of marks to the size of a logit
+_DECAYS = (0.0, 0.5, 0.9)  # The evidence is smoothed over neighbours at each of these decays, as features.
+_OF_RESULT = 0.3  # The Marker's own scores are smoothed at this decay.
+_RIDGE = 10.0  # This is the penalty of the ridge regression.
+_SCALE = 8.0  # This factor brings a predicted share of marks to the size of a logit.
 
 
 def _features(
@@ -50,7 +52,7 @@ class Marker:
         evidence: Sequence[np.ndarray],
         marks: Sequence[np.ndarray],
     ) -> "Marker":
-        """By ridge regression over all tokens."""
+        """Fits the weights by ridge regression from every token's features to its mark."""
         inputs = np.concatenate([own for own, _ in _features(encoder, documents, evidence)], dtype=np.float32)
         squares = (inputs.T @ inputs).astype(float) + _RIDGE * np.eye(inputs.shape[1])
         return cls(encoder, _SCALE * np.linalg.solve(squares, np.concatenate(marks) @ inputs))

@@ -1,4 +1,4 @@
-"""An agent's arrays, put together as an explainer."""
+"""The default model's arrays, put together as an explainer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class DefaultParts:
         )
 
     def explainer(self) -> Explainer:
-        """With nothing fitted on held-out texts yet."""
+        """The explainer before its blend, calibration and tables are fitted on held-out texts."""
         config, targets = self.config, self.facts.weighed(self.config.class_weight)
         head = HeadScorer(self.encoder, KernelHead(**self._widened("head")), columns_of(targets))
         share = Share(
@@ -74,6 +74,6 @@ class DefaultParts:
 
     @property
     def references(self) -> dict[str, Scorer]:
-        """The baseline is its own n-grams, since TF-IDF would have to store the training texts' words."""
+        """The baselines to compare with. They use the n-grams, as TF-IDF would store training words."""
         of_pairs = {"query_baseline": self._query_baseline} if self.facts.sizes.paired else {}
         return {"baseline": self._baseline, **of_pairs}

@@ -1,4 +1,4 @@
-"""The agent's linear part: a weight for each piece, and for each run of a few, that a text has."""
+"""The default model's linear part: a weight for each piece, and for each run (n-gram) of pieces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,22 +11,23 @@ from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.models.default.head import fit_of, side_by_side
 from agr_jax.models.default.pieces import Encoded, Tokenizer, of_tokens
 
-# Hundreds of pairs of pieces share a bucket. Still, a phrase that several texts have can be read back.
+# N-grams are hashed. Hundreds share a bucket, yet a phrase that several texts have can still be read back.
 BUCKETS = 2**22
-PRIME, MIXER = 2**31 - 1, 1_000_003
-EDGE = -1  # stands before and after each text
+PRIME = 2**31 - 1  # The hash of an n-gram is taken modulo this prime.
+MIXER = 1_000_003  # The hash is multiplied by this after each piece.
+EDGE = -1  # This id stands before and after each text.
 
 
 class Ngrams(NamedTuple):
-    """With a first axis of fits, as in a Head."""
+    """The weights of G hashed n-grams. They have a first axis of fits, as a KernelHead's do."""
 
     buckets: np.ndarray  # [G + 1] rising; the last is above all others, and has no weight
     weights: np.ndarray  # [fits, G + 1, K]
     bias: np.ndarray  # [fits, K]
-    longest: Any  # run of pieces
+    longest: Any  # the most pieces in an n-gram
 
     def places(self, buckets: Any) -> Any:
-        """Of those buckets among the weights. It takes NumPy's arrays or JAX's."""
+        """The row of the weights for each bucket, or the last if it has none. NumPy or JAX arrays."""
         arrays = buckets.__array_namespace__()
         found = arrays.searchsorted(self.buckets, buckets)
         return arrays.where(self.buckets[found] == buckets, found, len(self.buckets) - 1)
@@ -46,7 +47,7 @@ def _mixed(values: Any) -> Any:
 
 
 def bucket_of(side: int, *ids: Any) -> Any:
-    """Of runs of pieces, in NumPy's arrays or JAX's. `side` is 0 in a text and 1 in a query."""
+    """The hash bucket of each n-gram, for NumPy or JAX ids. `side` is 0 in a text and 1 in a query."""
     mixed: Any = np.uint32(1 + side)
     for each in ids:
         mixed = _mixed(_reduced((each + 2).astype(np.uint32) + mixed))
@@ -54,7 +55,7 @@ def bucket_of(side: int, *ids: Any) -> Any:
 
 
 def length_factor(pieces: Any) -> Any:
-    """A run counts less in a longer text."""
+    """The factor by which an n-gram counts less in a text of more pieces."""
     return (pieces + 1) ** -0.5
 
 
@@ -72,7 +73,7 @@ def joined(texts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def runs_of(ids: np.ndarray, longest: int, side: int = 0) -> list[Runs]:
-    """By length, from 1. A run may begin or end at an edge. `ids` are `joined`."""
+    """The n-grams of `joined` ids, for each length from 1. An n-gram may begin or end at an edge."""
     is_edge, found = ids == EDGE, []
     rows = np.cumsum(is_edge, dtype=np.int32) - 1
     for size in range(1, longest + 1):
@@ -96,7 +97,7 @@ def presence(encoded: Encoded, longest: int) -> Any:
 
 
 def known(inputs: Any, model: Ngrams) -> Any:
-    """[N, G + 1], from `presence`."""
+    """[N, G + 1]: the columns of a `presence` matrix, mapped to the model's own buckets."""
     shape = inputs.shape[0], len(model.buckets)
     return sparse.csr_matrix((inputs.data, model.places(inputs.indices), inputs.indptr), shape)
 
@@ -116,7 +117,10 @@ class NgramScorer:
         return logits[:, self.columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
-        """What goes with a token, less what its neighbours then make. The places of one run share it."""
+        """The weights of a token's n-grams, less that of the pair which its neighbours form without it.
+
+        An n-gram that occurs several times in a text shares its weight among those places.
+        """
         model, encoded, owners = self.model, self.tokenizer.of(documents), self.tokenizer.owners_of(documents)
         ids, tokens, fits = joined(encoded.texts), joined(owners), fit_of(documents, len(model.bias))
         directions = side_by_side(self.columns, targets, directions)
@@ -134,7 +138,8 @@ class NgramScorer:
             for step in range(size):  # once for each token that the run touches
                 found[starts + step] += shares * (begins[starts + step] | (step == 0))
         rows, places, _ = runs[0]
-        found[places] -= totals[rows] / (2 * encoded.lengths[rows] + 2)  # the others count more without it
+        # In a shorter text the other n-grams count more.
+        found[places] -= totals[rows] / (2 * encoded.lengths[rows] + 2)
         rows, firsts = rows[begins[places]], places[begins[places]]
         following = np.flatnonzero(begins)[begins.cumsum()[firsts]]
         found[firsts] -= worth(rows, bucket_of(0, ids[firsts - 1], ids[following]))

@@ -1,4 +1,4 @@
-"""What the encoder reads at once: a window of a text, or of a pair the sentences nearest to the query."""
+"""What the encoder reads at once: a window of a text or, for a pair, the sentences nearest the query."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from agr_jax.core.packing import ranges
 from agr_jax.models.default.pieces import Encoded, Tokenizer
 from agr_jax.nn.transformer.network import PieceRows
 
-_LONGEST_SENTENCE = 64  # pieces
+_LONGEST_SENTENCE = 64  # A sentence of more pieces is split before it is compared with the query.
 
 
 class Passage(NamedTuple):
-    row: int  # of its text
-    places: np.ndarray  # of its pieces in that text
+    row: int  # the index of its text
+    places: np.ndarray  # where its pieces are in that text
     ids: np.ndarray
     frame: Sequence[int]  # the pieces before it, and then the one that follows it
 
@@ -26,13 +26,13 @@ class Passage(NamedTuple):
 
 
 def passages_of(encoded: Encoded, tokenizer: Tokenizer, window: int) -> list[Passage]:
-    """One or more for each text, in order."""
+    """Cuts each text into one or more passages that fit the window, in order."""
     splitter, found = tokenizer.splitter, []
     frame = splitter.frame(None)
     for row, ids in enumerate(encoded.texts):
         places = np.arange(len(ids))
         if encoded.queries is not None:
-            # The n-grams read all of a longer query.
+            # The query takes half of the window at most. The n-grams still read all of it.
             query = encoded.queries[row][: window // 2]
             frame = splitter.pair_frame(query.tolist())
             places = _nearest(ids, query, window - len(frame), *tokenizer.traits)
@@ -49,7 +49,7 @@ def passages_of(encoded: Encoded, tokenizer: Tokenizer, window: int) -> list[Pas
 def _nearest(
     ids: np.ndarray, query: np.ndarray, room: int, ends: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The places of `room` pieces at most. A sentence scores as in text/overlap.py, by pieces."""
+    """The places of the `room` pieces whose sentences best match the query, as in core/text/overlap.py."""
     places = np.arange(len(ids))
     if len(ids) <= room:
         return places
@@ -65,7 +65,7 @@ def _nearest(
 def laid(
     passages: Sequence[Passage], starts: np.ndarray, shape: tuple[int, int], tokenizer: Tokenizer
 ) -> PieceRows:
-    """Rows of that shape, in which each passage lies in its frame from its start on."""
+    """Lays the passages into rows of `shape`, each inside its frame and beginning at its slot in `starts`."""
     parts = [part for each in passages for part in (each.frame[:-1], each.ids, each.frame[-1:])]
     sizes, before = np.array([(each.size, len(each.frame) - 1) for each in passages]).T
     slots, splitter = ranges(starts, sizes), tokenizer.splitter

@@ -1,4 +1,4 @@
-"""From texts, or what masks show of them, to the piece ids that are all the agent reads."""
+"""From texts, or the parts that masks show, to the word piece ids that the default model reads."""
 
 import json
 import re
@@ -16,8 +16,8 @@ from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.nn.transformer.pieces import Splitter
 
 _ENDS_SENTENCE = re.compile(r"[▁Ġ]?[.!?。！？]+")
-_LONG_WORD = 5  # letters, as in text/overlap.py
-_MOST_NEW_CHARACTERS = 8000
+_LONG_WORD = 5  # A piece's weight grows with its letters up to this many, as in core/text/overlap.py.
+_MOST_NEW_CHARACTERS = 8000  # At most this many unknown characters get a piece of their own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Encoded:
 
 @dataclass(frozen=True, eq=False)
 class Tokenizer:
-    """A hidden token leaves no trace, since what is shown is split as a text of its own."""
+    """Splits texts into pieces. The shown tokens are split as a new text, so hidden ones leave no trace."""
 
     splitter: Splitter
     paired: bool
@@ -61,7 +61,7 @@ class Tokenizer:
         """Whole texts are split once, however often they are asked for."""
         if masks is None or all(map(np.all, masks)):
             return documents.prepared(self).take(documents.rows)
-        # The encoder and the n-grams ask in turn.
+        # The encoder and the n-grams ask for the same masks in turn, so the last answer is kept.
         last = documents.prepared(_nothing)
         if last.get("masks") is not masks or last["documents"] is not documents:
             last.update(masks=masks, documents=documents, encoded=self(documents, masks))
@@ -76,7 +76,7 @@ class Tokenizer:
 
     @cached_property
     def traits(self) -> tuple[np.ndarray, np.ndarray]:
-        """By id: whether a piece ends a sentence, and how much it says when a query has it too."""
+        """For each piece id: whether it ends a sentence, and its weight when a query has it too."""
         spellings = self.splitter.spellings
         ends = np.array([bool(_ENDS_SENTENCE.fullmatch(piece)) for piece in spellings])
         return ends, np.array([min(sum(map(str.isalnum, piece)), _LONG_WORD) for piece in spellings])

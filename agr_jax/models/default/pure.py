@@ -27,7 +27,7 @@ class DefaultBatch(NamedTuple):
     tokens: Any  # [B, T] int32, the id of each token's first piece
     valid: Any  # [B, T] float32
     inputs: Pieces  # what the encoder reads
-    pieces: Any  # [B, T] int32, what the n-grams read: all of a text's pieces
+    pieces: Any  # [B, T] int32, all of a text's pieces, which the n-grams read
     owners: Any  # [B, T] int32, the token in which each of those starts; -1 on padding
     of_queries: Any  # [B, K] the n-grams' logits for the query
     columns: Any  # [C] the target's classes, among those of all targets
@@ -35,7 +35,7 @@ class DefaultBatch(NamedTuple):
 
 
 def _ngram_logits(model: Ngrams, pieces: Array, shown: Array) -> Array:
-    """[K], from one text's pieces and how much of each is shown. The hidden ones leave no gap."""
+    """[K] logits from one text's pieces and how much of each is shown. Hidden pieces leave no gap."""
     order, count = jnp.argsort(shown <= 0, stable=True), jnp.count_nonzero(shown > 0)
     is_shown, longest = jnp.arange(len(pieces)) < count, int(model.longest)
     ids = jnp.pad(jnp.where(is_shown, pieces[order], EDGE), (1, longest), constant_values=EDGE)
@@ -55,7 +55,10 @@ def _ngram_logits(model: Ngrams, pieces: Array, shown: Array) -> Array:
 
 
 class PureDefault:
-    """It gives what `predict_proba` does, but a hidden token never changes how its neighbours are split."""
+    """The default model as `params` and `apply`.
+
+    It agrees with `predict_proba`, except that hiding a token never changes how its neighbours are split.
+    """
 
     def __init__(self, blend: Blend) -> None:
         head, ngrams = blend.parts["head"], blend.parts["ngrams"]
@@ -100,7 +103,7 @@ class PureDefault:
         each = encoded.texts, encoder.tokenizer.owners_of(documents), windows
         for row, (ids, whose, own) in enumerate(zip(*each, strict=True)):
             tokens[row, whose[::-1]], pieces[row, : len(ids)], owners[row, : len(ids)] = ids[::-1], ids, whose
-            places = np.concatenate([passage.places for passage in own])  # The network cuts them again.
+            places = np.concatenate([passage.places for passage in own])  # The network cuts passages again.
             read[row, : len(places)], read_owners[row, : len(places)] = ids[places], whose[places]
             frames[row, : len(own[0].frame)] = own[0].frame
         read[read >= splitter.size] = frames[frames >= splitter.size] = splitter.unknown

@@ -1,1 +1,1 @@
-"""Fitting an agent. Predicting imports none of it."""
+"""Fitting the default model. Prediction imports nothing from here."""

@@ -1,4 +1,4 @@
-"""Fitting the agent's n-grams."""
+"""Fitting the default model's n-grams, with a linear support vector machine."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,11 @@ from agr_jax.models.default.ngrams import BUCKETS, Ngrams, bucket_of, known, pre
 from agr_jax.models.default.pieces import Tokenizer
 from agr_jax.models.players.linear_machine import fit_machine
 
-_MOST_WEIGHTS, _MOST_TOKENS = 4_000_000, 6_000_000
-_SHORT_PIECE = 2.2  # letters. Where the mean one has fewer, words are spelled out, and need longer runs
-_TEXTS_OF_A_RUN = 3  # A run of pieces in fewer texts gets no weight, or a rare name could be spelled out.
-_ROWS_TO_TRUST = (
-    15  # A machine is as sure of a few rows as of many, so with this many its weights are halved.
-)
+_MOST_WEIGHTS = 4_000_000  # The rarest n-grams are dropped to keep n-grams times classes below this.
+_MOST_TOKENS = 6_000_000  # The n-grams are fitted on a sample of about this many tokens.
+_SHORT_PIECE = 2.2  # Below this mean of letters a piece, words are being spelled out and need 4-grams.
+_TEXTS_OF_A_RUN = 3  # An n-gram in fewer texts gets no weight, or a rare name could be read from the model.
+_ROWS_TO_TRUST = 15  # The SVM is overconfident on few rows, so with this many its weights are halved.
 
 
 def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
@@ -23,7 +22,7 @@ def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
 
 
 def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) -> tuple[Ngrams, np.ndarray]:
-    """Also the [N, K] logits of the folds' rows, each from a fit without its fold."""
+    """The fitted n-grams, and the [N, K] logits of the folds' rows from fits that left their fold out."""
     among = rows.sample(rows.train, rows.lengths, _MOST_TOKENS)
     every = np.union1d(among, np.concatenate(folds))
     encoded = tokenizer(rows.listed(every))

@@ -14,7 +14,7 @@ from agr_jax.inference.evidence import log_odds
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.head import bent
 
-_GAINS = np.geomspace(1, 8, 10)
+_GAINS = np.geomspace(1, 8, 10)  # These gains are tried for each rare class.
 _DOUBT = 0.25  # A gain costs this times its squared logarithm, so that a gain with no effect is not chosen.
 
 

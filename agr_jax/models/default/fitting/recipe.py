@@ -1,4 +1,4 @@
-"""The order of an agent's fit, and what it decides from the data."""
+"""The steps that fit the default model, and the choices that they make from the data."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -32,13 +32,20 @@ from agr_jax.models.default.marker import Marker
 from agr_jax.models.default.model import DefaultParts
 from agr_jax.models.default.ngrams import Ngrams
 
-# In tokens that the encoder reads. A frozen head's budget is so many a row, within two limits.
-_FOR_EACH_ROW, _OF_HEAD, _OF_PROBE, _OF_MARKS, _OF_TABLES = 25, (500_000, 1_200_000), 50_000, 60_000, 1500
-_TO_TUNE, _TO_TUNE_A_CLASS, _TO_TUNE_PAIRS = 800, 200, 200  # rows
-_MANY_TOKENS = 6_000_000
-_HARD = 0.1  # the frozen fit's errors, as a share of those of always giving the commonest class
-_NEARNESS = 0.35  # to the mean text: its weight in a typicality. Among many classes the best logit says more
-_WHOLLY_MARKED = 0.9
+# These five budgets count the tokens that the encoder reads.
+_FOR_EACH_ROW = 25  # A frozen head is fitted on this many tokens for each training row.
+_OF_HEAD = (500_000, 1_200_000)  # That budget is kept within these limits.
+_OF_PROBE = 50_000  # The quick frozen fit that decides whether to fine-tune reads this many.
+_OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many.
+_OF_TABLES = 1500  # The share tables are fitted on this many, or ten times as many if decoding uses them.
+_TO_TUNE = 800  # --finetune=auto needs at least this many training rows.
+_TO_TUNE_A_CLASS = 200  # It also needs this many rows for each class.
+_TO_TUNE_PAIRS = 200  # For pairs, this many rows take the place of _TO_TUNE.
+_MANY_TOKENS = 6_000_000  # A larger corpus is fine-tuned only if its mean text is within LONG.
+_HARD = 0.1  # Fine-tuning is tried if a frozen fit makes this share of the errors of guessing, or more.
+# Nearness to the mean text has at most this weight in a typicality, and less among many classes.
+_NEARNESS = 0.35
+_WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
 
 
 class Trial(NamedTuple):
@@ -48,7 +55,7 @@ class Trial(NamedTuple):
     held: np.ndarray
     encoder: SentenceEncoder
     head: KernelHead
-    sums: np.ndarray  # of the held-out rows
+    sums: np.ndarray  # the encoder's sums for the held-out rows
     logits: dict[str, np.ndarray]
     ngrams: Ngrams
     is_tuned: bool = False
@@ -59,19 +66,20 @@ class Fit(NamedTuple):
     explainer: Explainer
     held_out: fitting.Dev
     logits: np.ndarray  # [N, A, C] of the held-out rows
-    baseline: np.ndarray  # the same from the n-grams alone
+    baseline: np.ndarray  # the same rows' logits from the n-grams alone
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`working` is around each long piece of work but the steps of fine-tuning."""
+    """Fits the default model. `working` wraps each long task but fine-tuning, to show progress."""
 
     config: Config
     facts: DataFacts
     rows: Rows
     start: dict[str, Any]  # the pretrained encoder's arrays
     working: Callable[[str], AbstractContextManager[None]]
-    inherited: KernelHead | None = None  # for our classes, if the encoder was tuned on much this task already
+    # An earlier head for our classes, if the encoder was already tuned on nearly this task.
+    inherited: KernelHead | None = None
 
     @cached_property
     def encoder(self) -> SentenceEncoder:
@@ -79,17 +87,17 @@ class Recipe:
 
     @cached_property
     def costs(self) -> np.ndarray:
-        """Of reading each row, with its frame."""
+        """The tokens that the encoder reads for each row, with the two special pieces around it."""
         return np.minimum(self.rows.lengths + 2, self.config.window if self.facts.sizes.paired else np.inf)
 
     @cached_property
     def _memory(self) -> dict[Any, Any]:
-        """The sums take no memory until they are written."""
+        """Caches the sums and the n-gram fits. Its arrays of zeros take no memory until written."""
         count, width = len(self.costs), self.config.architecture["width"]
         return {"sums": np.zeros((count, width), np.float32), "encoded": np.zeros(count, bool)}
 
     def sums(self, rows: np.ndarray) -> np.ndarray:
-        """The frozen encoder's, by row, with at least these filled in."""
+        """The frozen encoder's [N, F] sums for all rows, of which at least `rows` are filled in."""
         sums, encoded = self._memory["sums"], self._memory["encoded"]
         if len(new := rows[~encoded[rows]]):
             encoded[new] = True
@@ -140,7 +148,10 @@ class Recipe:
         return Trial(rows, rows.dev, encoder, head, sums, logits, ngrams, is_tuned=True)
 
     def _may_pay(self) -> bool:
-        """A step reads one window of a text, which in a long one may say nothing of its label.
+        """Whether fine-tuning may be worth its time: it needs enough rows, and short enough texts.
+
+        A step reads one window of a text, and in a long text that window may say nothing of the label. With
+        many long texts, tuning has time for so few that the n-grams, which read far more, do as well.
 
         Of many long texts it reads so few that the n-grams, which read far more, do as well.
         """
@@ -153,7 +164,10 @@ class Recipe:
         return len(rows.train) >= least and bool(self.costs.mean() <= min(longest, self.config.window))
 
     def chosen(self, tune: Callable[[Tuning], Params]) -> Trial:
-        """`auto` tunes where rows are many and a frozen fit of a sample errs often, and checks the gain.
+        """The frozen or the fine-tuned fit, as --finetune asks.
+
+        `auto` tunes if rows are many and a frozen fit of a sample errs often, and keeps the result only if
+        the dev loss falls. `tune` runs a Tuning's steps and returns the weights.
 
         `tune` takes a Tuning through its steps.
         """
@@ -195,10 +209,11 @@ class Recipe:
     def parts(self, trial: Trial, **more: np.ndarray) -> DefaultParts:
         arrays = {"encoder": self.start | {"weights": trial.encoder.weights}}
         for name, own in (("head", trial.head), ("ngrams", trial.ngrams)):
-            # These grow with the classes, and 16 bits halve them.
+            # These weights grow with the number of classes, so they are stored in 16 bits.
             arrays[name] = own._asdict() | {"weights": own.weights.astype(np.float16)}
         parts = DefaultParts(self.config, self.facts, arrays | more)
-        vars(parts)["encoder"] = trial.encoder  # its tokenizer is built, and its weights are on the device
+        # This saves building its tokenizer and placing its weights again.
+        vars(parts)["encoder"] = trial.encoder
         return parts
 
     def _blended(self, trial: Trial) -> Fit:
@@ -216,10 +231,11 @@ class Recipe:
         return Fit(parts, explainer, held_out, blended, baseline)
 
     def _with_typicality(self, head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> KernelHead:
-        """Each of its two terms is scaled by how much it varies among the held-out rows."""
+        """The head with its two terms of typicality, each scaled by its spread over the held-out rows."""
         best, mean = logits.max(axis=2).mean(axis=1), unit(sums).mean(axis=0)
         nearness = min(_NEARNESS, 1.2 / np.sqrt(logits.shape[2]))
-        sureness = 0.0 if self.facts.multi_label else 1 / (best.std() + 1e-6)  # no label is a usual answer
+        # An ordinary multi-label text often has no label, so its best logit says nothing here.
+        sureness = 0.0 if self.facts.multi_label else 1 / (best.std() + 1e-6)
         return head._replace(
             sureness=np.array(sureness), usual=nearness * mean / ((unit(sums) @ mean).std() + 1e-6)
         )
@@ -234,7 +250,7 @@ class Recipe:
             return fit._replace(explainer=self._with_tables(fit.explainer))
 
     def _marker(self, explainer: Explainer, encoder: SentenceEncoder) -> Marker:
-        """A text that is marked almost whole tells no words apart, so such are used only if all are."""
+        """Fits the Marker. Texts marked almost whole teach nothing, so they serve only if all are so."""
         rows, marks = self.rows, {}
         for row in rows.train.tolist():
             for target, (name, *_) in enumerate(rows.targets if rows.documents[row].is_marked else ()):
@@ -252,7 +268,7 @@ class Recipe:
         )
 
     def _with_tables(self, explainer: Explainer) -> Explainer:
-        """The targets share one, since evidence is ranked on one scale."""
+        """Adds the share tables. All targets use the same table, since evidence has one scale."""
         rows, decides = self.rows, self.config.supervise or self.config.decode == "share"
         order = np.random.default_rng(0).permutation(rows.dev)
         places = order[

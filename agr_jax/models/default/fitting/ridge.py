@@ -12,25 +12,27 @@ from agr_jax.models.default.fitting.rare import rare_gains
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.head import STRAIGHT, KernelHead, bent, unit
 
-_RIDGES = (0.2, 1.0, 4.0, 16.0)  # tried in turn, while the held-out squared error falls
-_BENDS = (STRAIGHT, 0.4, 1.2)
-_SCALE = 8.0  # from a regression's scores to about the size of logits
-_OF_PROJECTIONS = 1.2  # their length, where the vector's is 1
-_PROJECTIONS, _FOR_EACH_CLASS, _MOST_WEIGHTS = (2048, 16384), 256, 4_000_000
-_BLOCK = 11_000  # rows. More are fitted in blocks and averaged, so that the time is linear
+_RIDGES = (0.2, 1.0, 4.0, 16.0)  # These penalties are tried in turn, while the held-out error falls.
+_BENDS = (STRAIGHT, 0.4, 1.2)  # These values of `bend` are tried, and the lowest held-out loss wins.
+_SCALE = 8.0  # This factor brings a regression's scores to about the size of logits.
+_OF_PROJECTIONS = 1.2  # The projected features are scaled to this length, beside a vector of length 1.
+_PROJECTIONS = (2048, 16384)  # The number of random projections stays within these limits.
+_FOR_EACH_CLASS = 256  # With many classes, the head takes this many projections for each.
+_MOST_WEIGHTS = 4_000_000  # It takes fewer if projections times classes would exceed this.
+_BLOCK = 11_000  # More rows are fitted in blocks of this size and averaged, so that the time stays linear.
 _TO_LEAN = 100  # With fewer rows, neither the axes of the vectors nor a bend can be told from chance.
-_AT_ONCE = 4096  # features
+_AT_ONCE = 4096  # Features are computed this many at a time, to bound the memory.
 
 
 class HeadInputs:
-    """Those of a Head, centred."""
+    """The centred features of a KernelHead: each vector, and the sizes of its random projections."""
 
     def __init__(self, vectors: np.ndarray, classes: int, seed: int) -> None:
         centre = vectors.mean(axis=0)
         self.centred = unit(vectors - centre)
         spreads, axes = np.linalg.eigh(self.centred.T @ self.centred)
-        # Of a few vectors, all the axes would give the vectors away. Of very few, even the main axes are
-        # chance: new texts do not lie along them, and would all be pushed towards one class.
+        # Only the main axes are kept, since all the axes of a few vectors would reveal those vectors. With
+        # very few, even the main axes are chance, and would push all new texts towards one class.
         major = len(vectors) // 4 if len(vectors) >= _TO_LEAN else 0
         minor = slice(0, max(0, len(spreads) - major))
         spreads[minor] = spreads[minor].mean() if minor.stop else 0
@@ -47,7 +49,7 @@ class HeadInputs:
         self.means = np.r_[np.zeros_like(centre), factor * sizes.mean(axis=0)]
 
     def parts(self, places: np.ndarray) -> Iterator[np.ndarray]:
-        """Of some vectors, a few features at a time."""
+        """Yields the features of the vectors at `places`, a block of columns at a time."""
         yield (centred := self.centred[places])
         for start in range(0, self._projections.shape[1], _AT_ONCE):
             own, means = slice(start, start + _AT_ONCE), self.means[centred.shape[1] :]
@@ -84,7 +86,7 @@ def _solved(
 
 
 def loss_of(logits: np.ndarray, rows: Rows, places: np.ndarray) -> float:
-    """Of those rows' [N, K] logits with the classes' frequencies, at about the best temperature."""
+    """The cross-entropy of [N, K] logits plus the log class frequencies, at about the best temperature."""
     columns, labels, weights = columns_of(rows.targets), rows.labels[places], rows.weights[places]
     repeated = np.diff(columns, prepend=-1) == 0
     logits, priors = logits[:, columns], np.where(repeated, -np.inf, log_frequencies(rows.targets))
@@ -131,7 +133,7 @@ class _Block(NamedTuple):
 def fit_head(
     rows: Rows, among: np.ndarray, folds: Sequence[np.ndarray], sums: Any, names: np.ndarray, seed: int
 ) -> tuple[KernelHead, np.ndarray]:
-    """Also the [N, K] logits of the folds' rows, each from a fit without its fold.
+    """The fitted head, and the [N, K] logits of the folds' rows from fits that left their fold out.
 
     Args:
         among: the training rows to fit on.
@@ -158,7 +160,7 @@ def fit_head(
             tried = [block.duals(trial, ridge) for trial in trials[: len(folds)]]
             if (error := _squared_error(block.scores(apart, tried), rows, held)) >= least:
                 break
-            least, duals, ridges = error, tried, [ridge]  # the later blocks take the first one's
+            least, duals, ridges = error, tried, [ridge]  # Later blocks reuse the first block's ridge.
         scores = scores + block.scores(apart, duals) / count
         kept = rows.kept(duals + [block.duals(trial, ridges[0]) for trial in trials[len(folds) :]])
         fits = fits + np.concatenate([part.T @ kept for part in features.parts(places)], axis=1) / count

@@ -1,4 +1,4 @@
-"""The rows that an agent is fitted on, and which of them each trial fit holds out."""
+"""The rows that the default model is fitted on, and which of them each trial fit holds out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +15,9 @@ from agr_jax.inference.calibration import as_numbers, text_keys
 from agr_jax.inference.fitting import Dev, dealt, row_weights
 from agr_jax.inference.protocol import Documents
 
-_FOLDS = 9  # of the training rows, so each is as large as a dev set that was split from them
-_ENOUGH_HELD_OUT = 1000  # for a calibration, and for the share on which it abstains
+_FOLDS = 9  # With nine folds of the training rows, each is as large as a dev set that was split off.
+_ENOUGH_HELD_OUT = 1000  # This many held-out rows are enough to calibrate, and to set when to abstain.
+# With many classes fewer rows are held out, so that they have about this many logits.
 _FEW_LOGITS = 1_000_000
 _RARE = 0.05  # A class is rare below this share of the commonest, and its rows are counted up to that share.
 _MOST_BOOST = 20  # A row that counted for more would decide too much alone.
@@ -59,12 +60,12 @@ class Rows:
 
     @property
     def size(self) -> int:
-        """The classes of all targets."""
+        """The number of classes of all targets together, K."""
         return sum(len(target.classes) for target in self.targets)
 
     @cached_property
     def boosts(self) -> np.ndarray:
-        """[N, A]: how many times each row is counted in a head's fit, which would pass over a rare class."""
+        """[N, A]: how often each row counts in a head's fit, so that a rare class is not ignored."""
         found = np.ones(self.labels.shape)
         if isinstance(self.documents[0].labels, Present):  # Each of these labels has a threshold of its own.
             return found
@@ -78,7 +79,7 @@ class Rows:
         return [self.documents[row] for row in rows.tolist()]
 
     def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float) -> np.ndarray:
-        """The first of a fixed order that the budget pays for, a row of each class, more of a rare one."""
+        """Random rows up to `budget` in `costs`, plus a row of each class and more of a rare one."""
         order = np.random.default_rng(0).permutation(rows)
         firsts = [order[np.unique(column, return_index=True)[1]] for column in self.labels[order].T]
         for labels, boosts in zip(self.labels[order].T, self.boosts[order].T, strict=True):
@@ -90,7 +91,7 @@ class Rows:
         return as_numbers(split_keys(self.listed(among)))
 
     def folds(self, among: np.ndarray) -> list[np.ndarray]:
-        """The dev rows, and if those are few, folds of these training rows."""
+        """The sets of rows to hold out: the dev rows and, if those are few, some folds of `among`."""
         wanted, found = min(_ENOUGH_HELD_OUT, _FEW_LOGITS // self.size), [self.dev]
         if len(self.dev) >= wanted:
             return found
@@ -104,16 +105,16 @@ class Rows:
         return found
 
     def trials(self, among: np.ndarray, folds: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The rows of each fold's fit. Then those of the fit for new texts, unless that is the first."""
+        """The rows to fit on for each fold and, if the model refits, all rows for its final fit."""
         every = np.union1d(among, self.dev) if self.refits else among
         return [np.setdiff1d(every, fold) for fold in folds] + [every] * self.refits
 
     def kept(self, each: Sequence[np.ndarray]) -> np.ndarray:
-        """From something for each trial, the `fits` that a model keeps."""
+        """Stacks the trials' arrays that a model keeps: for new texts, and without the dev rows."""
         return np.stack([each[-1], each[0]] if self.refits else each[:1])
 
     def held_out(self, rows: np.ndarray) -> Dev:
-        """The dev rows come first. Only they are remembered as such, since the others are all fitted on."""
+        """These rows as a Dev. Only the dev rows' keys are kept, since the model is fitted on the rest."""
         placed = Documents(dealt(self.listed(rows)))
         return Dev(placed, self.labels[rows], self.weights[rows], text_keys(self.listed(self.dev)))
 

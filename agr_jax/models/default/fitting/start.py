@@ -19,10 +19,11 @@ from agr_jax.nn.transformer import defaults
 from agr_jax.nn.transformer.pieces import Splitter
 from agr_jax.nn.transformer.pretrained import Pretrained
 
-_WINDOW, _WINDOW_OF_PAIRS = 256, 112  # pieces
-_FOREIGN = 1.7  # pieces for each word; English has about 1.15
-_MULTILINGUAL = 100_000  # pieces in a vocabulary
-_SAMPLED = 20_000
+_WINDOW = 256  # By default the encoder reads at most this many pieces at once.
+_WINDOW_OF_PAIRS = 112  # For pairs it reads at most this many.
+_FOREIGN = 1.7  # Texts with more pieces a word count as foreign. English has about 1.15.
+_MULTILINGUAL = 100_000  # A vocabulary of this many pieces or more counts as multilingual.
+_SAMPLED = 20_000  # At most this many texts are searched for characters that the tokenizer lacks.
 
 
 def checked_default(config: Config) -> Config:
@@ -65,5 +66,5 @@ def _say_if_foreign(config: Config, splitter: Splitter, documents: Sequence[Docu
 
 
 def _is_unspaced(words: Sequence[str]) -> bool:
-    """Such scripts have a token for each character, which is at most a piece."""
+    """Whether most words are in a script without spaces, where each character is a token."""
     return 2 * sum(len(word) <= 2 and word > "\u0dff" for word in words) > len(words)

@@ -25,17 +25,23 @@ from agr_jax.models.default.head import KernelHead, unit
 from agr_jax.models.default.passages import Passage, laid
 from agr_jax.nn.precision import product_dtype
 
-_EPOCHS, _MOST_PIECES = (2, 3), 1_600_000
-_FEW_PIECES, _SHORT = 1_000_000, 64  # in all, and in a mean text: the third epoch is within both
-LONG = 112  # pieces in a mean text. Beyond that, tuning costs more and gains less
-_OF_REHEARSAL, _LEAST_SHARE = 70_000, 0.08  # tokens; and of the rows, for each class
-_OF_KNOWN, _OF_NEW = 0.3, 10  # factors on the rates of the encoder, and of a new class. The others stay
-_FEWEST_STEPS, _PIECES_A_BATCH = 30, 1024
-_WARM_UP, _HEAD_RATE = 0.08, 2e-3
+_EPOCHS = (2, 3)  # Tuning takes between these numbers of epochs.
+_MOST_PIECES = 1_600_000  # It stops sooner once it has read this many pieces, unless --epochs is given.
+_FEW_PIECES = 1_000_000  # It goes beyond two epochs only while it has read fewer pieces than this.
+_SHORT = 64  # It goes beyond two epochs only if the mean text has fewer pieces than this.
+LONG = 112  # If the mean text has more pieces than this, tuning costs more and gains less.
+_OF_REHEARSAL = 70_000  # Going on from an earlier model, tuning reads a sample of this many tokens.
+_LEAST_SHARE = 0.08  # Each class is filled up to this share of that sample, or to an equal share if less.
+_OF_KNOWN = 0.3  # Going on from an earlier model, the encoder's rate is multiplied by this.
+_OF_NEW = 10  # The head's rate for a new class is then multiplied by this. Known classes' weights stay fixed.
+_FEWEST_STEPS = 30  # Even a small data set gets this many steps, unless --epochs is given.
+_PIECES_A_BATCH = 1024  # The default batch size is chosen to hold about this many pieces.
+_WARM_UP = 0.08  # The rates rise over this share of the steps, and then fall linearly to 0.
+_HEAD_RATE = 2e-3  # This is the head's peak learning rate.
 
 
 class _TuningBatch(NamedTuple):
-    rows: Any  # the network's, in which passage b is text b
+    rows: Any  # the network's PieceRows, in which passage b is text b
     labels: Any  # [B, A]
     weights: Any  # [B, A]
 
@@ -44,7 +50,7 @@ class _Constants(NamedTuple):
     network: dict[str, Any]  # the embeddings, and the `frozen` layers if there are any
     columns: Any  # [A, C]
     priors: Any  # [A, C]
-    rates: dict[str, Any]  # of each group, at the peak of the schedule
+    rates: dict[str, Any]  # each parameter group's learning rate at the peak of the schedule
 
 
 def _loss(model: Model) -> Outcome:
@@ -62,7 +68,7 @@ def _loss(model: Model) -> Outcome:
 
 def _stages(config: Config) -> tuple[Stage, ...]:
     def share(progress: Array) -> Array:
-        middle = progress + 0.5 / config.schedule_steps  # of the step, or the first would be wasted
+        middle = progress + 0.5 / config.schedule_steps  # Mid-step, the first rate is above 0.
         return jnp.interp(middle, jnp.array([0, _WARM_UP, 1]), jnp.array([0, 1, 0]))
 
     phase = Phase(_loss, ("tuned", "head", "bias"))
@@ -80,7 +86,7 @@ class Tuning:
     rows: Rows
     config: Config
     facts: DataFacts
-    inherited: KernelHead | None = None  # to go on from, briefly. It is 0 for a new class
+    inherited: KernelHead | None = None  # an earlier head to go on from briefly; 0 for a new class
 
     @property
     def _is_brief(self) -> bool:
@@ -99,7 +105,7 @@ class Tuning:
 
     @cached_property
     def _passages(self) -> tuple[np.ndarray, list[list[Passage]]]:
-        """Some training rows, at least as many as it has time for, and the passages of each."""
+        """The training rows that fit in the budget of pieces, and the passages of each."""
         rows, config = self.rows, self.config
         budget = np.inf if config.epochs else _MOST_PIECES
         costs = np.minimum(rows.lengths, config.window)
@@ -113,7 +119,7 @@ class Tuning:
 
     @cached_property
     def _pieces(self) -> int:
-        """Of an epoch, which reads one passage of each text."""
+        """The number of pieces in an epoch, which reads one passage of each text."""
         return sum(own[0].size for own in self._passages[1])
 
     @cached_property
@@ -140,7 +146,7 @@ class Tuning:
 
     @property
     def step_config(self) -> Config:
-        """What is for trained players alone is switched off, since the step would add their terms."""
+        """The config for the trainer, with the players' options off so that it adds no loss for them."""
         plain = {
             "decode": "share",
             "supervise": 0.0,
@@ -164,7 +170,7 @@ class Tuning:
         network, columns = {"embeddings": self.encoder.weights["embeddings"]}, columns_of(self.rows.targets)
         network |= {"frozen": self._layers(slice(self._frozen))} if self._frozen else {}
         priors = log_frequencies(self.rows.targets)
-        # Otherwise the head would learn how often the sample has each class.
+        # The priors follow the sample, or else the head would learn the sample's class frequencies.
         if self._is_brief or self.rows.boosts.max() > 1:
             drawn = self._passages[0]
             for own, labels, weights in zip(
