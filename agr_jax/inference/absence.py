@@ -35,7 +35,7 @@ class Absence(NamedTuple):
         return masks, logits
 
     def before_growth(self, logits_of: LogitsOf, begun: Begun, is_contrast: bool) -> Begun:
-        """A verdict rests on absence if its best words add little, and it holds without them.
+        """Empties each rationale whose words add little, if its verdict also holds without those words.
 
         They add little if the empty text has over half of the log-odds that they or the whole text get. Under
         `is_contrast` the user asked what tells two classes apart, so even a little is shown.
@@ -57,6 +57,6 @@ class Absence(NamedTuple):
     def after_growth(
         self, masks: Masks, logits: np.ndarray, orders: Sequence[Order]
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """It also rests on absence if the empty text gets it, and the words that speak for it do not."""
+        """Empties a rationale that ran out of supporting words, if the empty text gets its verdict."""
         has_run_out = [(mask & ~order.may_show).any() for mask, order in zip(masks, orders, strict=True)]
         return self._emptied(masks, logits, np.flatnonzero(self._gets_verdict(self.empty) & has_run_out))

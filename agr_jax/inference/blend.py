@@ -12,7 +12,7 @@ from agr_jax.inference.protocol import Documents, Masks, Scorer
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """`weights` are [folds, A] for each part, as in `calibration.py`. Without them, all are 1."""
+    """Sums its parts' logits. Each part's `weights` are [folds, A], as in `calibration.py`, or else 1."""
 
     parts: Mapping[str, Scorer]
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -31,11 +31,11 @@ class Blend:
 
     @property
     def typicality(self) -> Callable[[Documents], np.ndarray] | None:
-        """That of the first part which has one."""
+        """The typicality function of the first part that has one."""
         return next((each.typicality for each in self.parts.values() if hasattr(each, "typicality")), None)
 
     def summed(self, logits: Mapping[str, np.ndarray], folds: np.ndarray) -> np.ndarray:
-        """From each part's [N, A, C]."""
+        """The weighted sum of the parts' [N, A, C] logits."""
         weights = {name: each[folds, :, None] for name, each in self.weights.items()}
         return sum((weights.get(name, 1.0) * logits[name] for name in sorted(logits)), np.zeros(1))
 

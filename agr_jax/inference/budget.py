@@ -13,16 +13,17 @@ from agr_jax.inference.removals import MOST_REMOVED, LogitsOf, Removal
 from agr_jax.inference.search import searched
 from agr_jax.inference.spans import Shape, shapes_of
 
-FEWEST_CALLS, USUAL_CALLS = 8, (100, 400)  # by default, one for each token within these
-_FOR_FINDINGS = 3  # the rationale, the rest, and a flip
-_TO_GROW = 16, 9  # one call in so many, and the most
+FEWEST_CALLS = 8  # A user may not give a text fewer calls than this.
+USUAL_CALLS = (100, 400)  # By default a text gets one call for each token, within these limits.
+_FOR_FINDINGS = 3  # This many calls are kept back, to read the rationale, the rest and one flip.
+_TO_GROW = 16, 9  # Growing a rationale gets one call in 16, and 9 at most.
 
 
 class Shares(NamedTuple):
-    """Of each text's calls."""
+    """How each text's calls are divided."""
 
     search: np.ndarray
-    growth: np.ndarray  # of a rationale that does not get its label yet
+    growth: np.ndarray  # for growing a rationale that does not get its label yet
 
 
 def checked_calls(calls: object, fewest: int) -> int:
@@ -32,7 +33,9 @@ def checked_calls(calls: object, fewest: int) -> int:
 
 
 def _joints(shape: Shape) -> np.ndarray:
-    """A text comes apart best between sentences, then after a mark, and worst within `was n't`."""
+    """How well a text splits before each token: best at a sentence, then after punctuation, never in `was
+    n't`.
+    """
     begins_sentence, begins_word = (np.diff(each, prepend=-1) > 0 for each in (shape.sentences, shape.units))
     return np.select([begins_sentence, ~np.roll(shape.words, 1), begins_word], [1, 0.5, 0.2], 0)
 
@@ -59,7 +62,7 @@ class Budget:
         documents: Documents,
         unit: str,
     ) -> tuple[list[np.ndarray], list[list[Removal]]]:
-        """As `Explainer.evidence`. `log_odds` takes some rows and their logits."""
+        """Like `Reader.evidence`, by a search. `log_odds` takes some rows and their logits."""
         shapes = [*map(documents.prepared(shapes_of).__getitem__, documents.rows)]
         by_token = unit == "token"
         owners = [np.arange(len(each.words)) if by_token else each.sentences for each in shapes]

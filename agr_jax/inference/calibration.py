@@ -16,7 +16,7 @@ FOLDS = 5
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the last axis. SciPy's would add a quarter of a second to a first answer."""
+    """Over the last axis. Importing SciPy's would add a quarter of a second to the first answer."""
     lowered = logits - logits.max(axis=-1, keepdims=True)
     return lowered - np.log(np.exp(lowered).sum(axis=-1, keepdims=True))
 
@@ -35,20 +35,20 @@ def folds_of(keys: np.ndarray) -> np.ndarray:
 
 
 def in_folds(documents: Sequence[Document], dev_keys: np.ndarray, dev_folds: np.ndarray) -> list[Document]:
-    """Those that are dev texts get their fold."""
+    """The documents, with its fold set on each one that is a dev text."""
     known = dict(zip(dev_keys.tolist(), dev_folds.tolist(), strict=False))
     folds = [known.get(key, 0) for key in text_keys(documents).tolist()]
     return [replace(each, fold=fold) if fold else each for each, fold in zip(documents, folds, strict=True)]
 
 
 class Calibration(NamedTuple):
-    """Of [folds, A] arrays. `offsets` and `shifts` are on the log-odds of `yes`, for multi-label data."""
+    """Fitted [folds, A] arrays. `offsets` and `shifts` act on the log-odds of `yes` in multi-label data."""
 
     scales: np.ndarray  # one over the temperature
     offsets: np.ndarray  # added for the probability
     shifts: np.ndarray  # added for the verdict, so that 0 is the label's threshold
     dev_keys: np.ndarray  # the `text_keys` of the dev texts
-    typicalities: np.ndarray = np.zeros(0)  # `familiarity.reference_of` the held-out texts, if it is known
+    typicalities: np.ndarray = np.zeros(0)  # from `familiarity.reference_of`; empty if not known
     dev_folds: np.ndarray = np.zeros(0, int)  # the fold of each dev text
 
     @classmethod

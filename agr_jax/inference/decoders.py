@@ -27,12 +27,12 @@ class Selections(NamedTuple):
     levels: Sequence[np.ndarray]
     masks: Masks
     logits: np.ndarray  # [N, C], from the masks
-    evidence: Sequence[np.ndarray] = ()  # where the label came first
-    removals: Sequence[Sequence[Removal]] = ()  # that were tried for it
+    evidence: Sequence[np.ndarray] = ()  # each token's evidence, if the whole text gave the label
+    removals: Sequence[Sequence[Removal]] = ()  # the removals that were tried to find that evidence
 
 
 def in_units(unit: str, documents: Documents, rankings: Sequence[Ranking]) -> Sequence[Ranking]:
-    """By sentence, a token gets its sentence's mean level, and the best one with a word is always kept."""
+    """Rankings by `unit`. A sentence's tokens get its mean level, and the best sentence is always kept."""
     if unit == "token":
         return rankings
     found, shapes = [], documents.prepared(shapes_of)
@@ -64,7 +64,7 @@ class Share:
         return np.array([tables[a % len(tables)].threshold(self.sparsities[a]) for a in distinct])[places]
 
     def fitted_on(self, reader: Reader, parts: Iterable[tuple[Documents, np.ndarray]]) -> "Share":
-        """With tables from these documents, each with its target."""
+        """A copy whose tables are fitted on these documents, each with its target."""
         tables = [ShareTable.empty()] * len(self.sparsities)
         for documents, targets in parts:
             rankings = in_units(self.unit, documents, reader.rankings(documents, targets))
@@ -89,7 +89,7 @@ class Share:
 
 @dataclass(frozen=True, eq=False)
 class Sufficient:
-    """Takes a good part of the evidence for the whole text's verdict, and more until it alone gets that.
+    """Takes the best evidence for the whole text's verdict, and adds more until it alone gets that verdict.
 
     Attributes:
         start: selects tokens that a rationale has in any case, since people would mark them.
@@ -127,7 +127,7 @@ class Sufficient:
         # must also get its class once that knowledge is taken away.
         corrections = np.stack([shifts, shifts - log_frequencies(reader.targets)[targets]])
         grow = partial(sufficient.grown, logits_of, whole, classes, corrections, orders)
-        if self.start:  # People mark words for every class, so a model that learned from them does too.
+        if self.start:  # People mark words for every class, so no rationale is emptied here.
             masks, found = grow(begun)
         else:
             absence = Absence(whole, logits_of(every, [np.zeros_like(mask) for mask in firsts]), shifts)

@@ -6,8 +6,9 @@ from scipy.special import expit
 
 from agr_jax.inference.calibration import log_softmax
 
-_PULL = 4.0  # how many rows' worth of doubt it takes to move a number from its usual value
-_SHIFTS, _BLUR = np.linspace(-8, 8, 161), 0.25
+_PULL = 4.0  # A prior of about this many rows' weight pulls each fitted number towards its usual value.
+_SHIFTS = np.linspace(-8, 8, 161)  # These shifts of the log-odds are tried as a label's threshold.
+_BLUR = 0.25  # A row within about this many log-odds of a threshold counts partly on each side.
 
 
 def likeliest_weights(

@@ -1,11 +1,11 @@
-"""Signed evidence: what each token adds to a label's log-odds. It is Eq. 5, with all the rest as Z."""
+"""Signed evidence: what each token adds to a label's log-odds. It is Eq. 5, with all other tokens as Z."""
 
 import numpy as np
 
 from agr_jax.inference.calibration import log_softmax
 from agr_jax.inference.protocol import Documents, Scorer
 
-_MOST_BLOCKS = 128  # a longer text is hidden several tokens at a time
+_MOST_BLOCKS = 128  # A text of more tokens is hidden a block at a time, in this many blocks.
 
 
 def _rivals(count: int, classes: np.ndarray, versus: int | None) -> np.ndarray:
@@ -30,7 +30,7 @@ def log_odds_directions(logits: np.ndarray, classes: np.ndarray, versus: int | N
 def evidence_of(
     scorer: Scorer, documents: Documents, targets: np.ndarray, directions: np.ndarray
 ) -> list[np.ndarray]:
-    """By the scorer's own estimate if it is a `Weigher`, and else by hiding each token in turn."""
+    """Each token's evidence: a `Weigher`'s own estimate, or else from hiding each token in turn."""
     if hasattr(scorer, "evidence"):
         return [*scorer.evidence(documents, targets, directions)]
     found = []

@@ -25,10 +25,12 @@ from agr_jax.inference.results import Rationale, Result, whole_rationales
 from agr_jax.inference.shares import ShareTable
 from agr_jax.inference.spans import by_evidence
 
-# A stream holds three chunks at most.
-_CHUNK_TOKENS, _CHUNK_TEXTS, _CHUNK_LOGITS = 200_000, 8192, 2**21
-_FIRST_SHARE = 1 / 1024  # of a chunk, so that a command prints its first records at once
-_SEARCHED_TEXTS = 32
+# A stream reads texts in chunks, and holds three chunks in memory at most.
+_CHUNK_TOKENS = 200_000  # A chunk ends at this many tokens.
+_CHUNK_TEXTS = 8192  # It also ends at this many texts.
+_CHUNK_LOGITS = 2**21  # With many classes, it ends sooner to hold at most this many logits.
+_FIRST_SHARE = 1 / 1024  # A command's first chunk is this share of a full one, so that it prints at once.
+_SEARCHED_TEXTS = 32  # A chunk has this many texts if the evidence is searched for within a Budget.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,13 +48,13 @@ class Explainer(Reader):
     decode: str = "sufficient"
     paired: bool = False
     history: History | None = None
-    # In place of a history:
+    # A model without a history, such as an outside one, has these two instead.
     name: str = ""
     files: FileSettings = field(default_factory=FileSettings)  # how a file of texts is read
 
     @classmethod
     def of(cls, scorer: Scorer, targets: Sequence[Target], **fields: Any) -> "Explainer":
-        """With nothing fitted. Any of the other attributes may be given."""
+        """An explainer with nothing fitted yet. `fields` may set any other attribute."""
         targets = tuple(targets)
         usual: dict[str, Any] = {
             "ranker": by_evidence,
@@ -107,11 +109,11 @@ class Explainer(Reader):
         versus: str | None = None,
         coverage: float | None = None,
     ) -> "Explainer":
-        """A copy that is read as a user asks. None leaves a choice as it is."""
+        """A copy with the user's reading options applied. None leaves an option as it is."""
         check_calibrate(calibrate)
         share, declared = self.share, DecoderSettings.declared() | MethodSettings.declared()
         decode = decode and declared["decode"].checked(decode)
-        if sparsity is not None or calibrate == "input":  # whoever gives either means a share
+        if sparsity is not None or calibrate == "input":  # Either option implies --decode=share.
             if decode == "sufficient":
                 raise AgrError(
                     "--sparsity and --calibrate=input go with --decode=share. Leave one of them out."
@@ -164,12 +166,12 @@ class Explainer(Reader):
         raise AgrError(f"{self} has no target {name!r:.40}. {remedy}")
 
     def require_pairs(self, given: str) -> None:
-        """For a query that the user gave by name, which must not be passed over."""
+        """Raises an error if the user gave a query to a model that would silently ignore it."""
         if not self.paired:
             raise AgrError(f"{self} was trained without queries. Leave {given} out.")
 
     def checked(self, documents: Sequence[Document]) -> Documents:
-        """Refuses documents that it cannot read."""
+        """The texts as Documents. It raises an error if a model of pairs gets a text without a query."""
         if self.paired and any(document.query is None for document in documents):
             raise AgrError(
                 f"{self} was trained on pairs, so each text needs its query. Give --query with --text, a "
@@ -178,7 +180,7 @@ class Explainer(Reader):
         return Documents(documents)
 
     def results(self, documents: Documents, wanted: np.ndarray) -> list[Result]:
-        """With a rationale wherever the [N, A] `wanted` is true, and for each label that is found present."""
+        """Each text's Result, with a rationale where [N, A] `wanted` is true and for each present label."""
         if self.redaction:
             seen, places = self._hiding(documents)
             plain = zip(
@@ -254,7 +256,7 @@ class Explainer(Reader):
             yield from (Result(self, text, choices, chances, {}, own) for text, choices, chances, own in each)
 
     def _chunks(self, documents: Iterable[Document], share: float = 1) -> Iterator[Documents]:
-        """The first is that share of a full one, and they grow from there."""
+        """Groups the documents into chunks, which double in size from `share` of a full one."""
         chunk, tokens = [], 0
         most = _SEARCHED_TEXTS if self.budget else min(_CHUNK_TEXTS, _CHUNK_LOGITS // self._has_class.size)
         for document in documents:

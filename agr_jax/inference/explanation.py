@@ -6,7 +6,7 @@ from typing import Any
 
 from agr_jax.core.wording import printable
 
-# What stands before and after the evidence for, and the evidence against. Neither rests on a colour.
+# These marks enclose the evidence for and against. None relies on colour alone.
 _PLAIN = {"spans": ("[[", "]]"), "against": ("~~", "~~")}
 _IN_TERMINAL = {"spans": ("\x1b[7m", "\x1b[0m"), "against": ("\x1b[4m~~", "~~\x1b[0m")}
 _IN_HTML = {"spans": ("<mark>", "</mark>"), "against": ('<s title="evidence against">', "</s>")}

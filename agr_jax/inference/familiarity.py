@@ -4,11 +4,11 @@ import numpy as np
 
 from agr_jax.inference.protocol import Documents, Scorer
 
-_STORED = 1001
+_STORED = 1001  # At most this many quantiles of the held-out typicalities are stored.
 
 
 def typicality_of(scorer: Scorer, documents: Documents, logits: np.ndarray) -> np.ndarray:
-    """[N], higher for a more ordinary text. A scorer that has no such measure goes by its [N, A, C] lead."""
+    """[N], higher for a more ordinary text. Without the scorer's own, it is the top two logits' gap."""
     if own := getattr(scorer, "typicality", None):
         return np.asarray(own(documents))
     second, first = np.moveaxis(np.sort(logits, axis=-1)[..., -2:], -1, 0)
@@ -16,12 +16,12 @@ def typicality_of(scorer: Scorer, documents: Documents, logits: np.ndarray) -> n
 
 
 def reference_of(typicalities: np.ndarray) -> np.ndarray:
-    """Those of the held-out texts, rising, and few enough to store."""
+    """The held-out texts' typicalities, as rising quantiles that are few enough to store."""
     return np.quantile(typicalities, np.linspace(0, 1, min(len(typicalities), _STORED)))
 
 
 def familiarity(typicalities: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The share of the reference that is stranger. Below all of it, it keeps falling towards 0."""
+    """The share of the reference that is less typical than each text. Below it all, this tends to 0."""
     shares = np.arange(1, len(reference) + 1) / (len(reference) + 1)
     below = np.maximum(reference[0] - typicalities, 0) / (reference.std() + 1e-6)
     return np.interp(typicalities, reference, shares) / (1 + below) ** 2

@@ -25,7 +25,7 @@ class Findings(NamedTuple):
     evidence: np.ndarray  # [T]
     against: np.ndarray  # [T] bool
     alone: np.ndarray  # [C] probabilities from the rationale
-    without: np.ndarray  # [C] and from all the rest
+    without: np.ndarray  # [C] probabilities from the text without the rationale
     flip: LabelChange | None
 
 
@@ -48,7 +48,7 @@ def _against(
     known = {
         (row, each.mask.tobytes()): each.logits for row, own in enumerate(found.removals) for each in own
     }
-    # An outside model's calls are spent. Its evidence is made of its own answers, and is no estimate.
+    # Under a Budget no calls are left, and the evidence is already measured, so nothing new is checked.
     new = [] if reader.budget else [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
     for row, own in enumerate(tried(partial(reader.logits_for, documents, targets), len(masks), new)):
         known |= {(row, each.mask.tobytes()): each.logits for each in own}
@@ -81,7 +81,7 @@ def findings_of(
     changing: list[Removal | None] = [None] * len(targets)
     if reader.finds_flips:
         leads = calibration.scales[at] * margins(whole + shifts, verdicts)
-        # For a class that was not predicted, it is the evidence against that stands in its way.
+        # If another class is explained, the evidence against it is what supports the verdict.
         signs = np.where(reader.explained_classes(verdicts) == verdicts, 1, -1)
         support = [sign * own for sign, own in zip(signs, found.evidence, strict=True)]
         seen = [
@@ -90,7 +90,7 @@ def findings_of(
         changing = flips(
             logits_of, lambda row, each: choice(row, each) != verdicts[row], leads, support, seen
         )
-    # A verdict that rests on no word shows none, whether for it or against.
+    # A verdict with an empty rationale shows no flip and no evidence against either.
     has_reasons = (reader.explained_classes(verdicts) != verdicts) | [mask.any() for mask in found.masks]
     flipped = [
         LabelChange(each.mask, choice(row, each)) if each and has_reasons[row] else None

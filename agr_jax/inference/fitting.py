@@ -19,9 +19,9 @@ from agr_jax.inference.familiarity import reference_of, typicality_of
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.shares import ShareTable
 
-# What a dev set of a few texts leaves a blend's weights near.
+# A blend's weights are pulled towards these, which matters when there are few dev texts.
 _USUAL_WEIGHTS = {"network": 0.25, "agent": 0.25, "head": 1.0, "ngrams": 1.5, "frequencies": 0.5}
-_RATIONALES_OF_LABELS = 1500  # for all the labels of multi-label data together
+_RATIONALES_OF_LABELS = 1500  # Multi-label data is fitted on about this many dev rationales in all.
 
 
 def row_weights(documents: Sequence[Document], labels: np.ndarray, balanced: bool) -> np.ndarray:
@@ -48,7 +48,7 @@ class Dev:
     documents: Documents
     labels: np.ndarray  # [N, A]
     weights: np.ndarray  # [N, A]
-    keys: np.ndarray  # the `text_keys` of the first so many, which are remembered as dev texts
+    keys: np.ndarray  # the `text_keys` of the first rows, which the model remembers as dev texts
 
     @classmethod
     def of(
@@ -72,7 +72,7 @@ class Dev:
         return rows, np.array(targets)[places]
 
     def of_each_label(self, logits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For multi-label data: the log-odds, the 0s and 1s and `counted`, of the rows that tell."""
+        """For each label of multi-label data: the log-odds, 0s and 1s and `counted` of the labelled rows."""
         for target in range(logits.shape[1]):
             rows, _ = self.known([target])
             yield np.diff(logits[rows, target])[:, 0], self.labels[rows, target], self.counted(rows, target)
@@ -93,7 +93,7 @@ class Dev:
 
 
 class Sample(NamedTuple):
-    """Dev rows, each with a target, and their rationales. The labels of multi-label data share one."""
+    """Dev rows, each with a target, and their rationales. Multi-label data has one Sample for all labels."""
 
     rows: np.ndarray
     targets: np.ndarray
@@ -102,18 +102,18 @@ class Sample(NamedTuple):
 
 class Fitted(NamedTuple):
     explainer: Explainer
-    logits: np.ndarray  # [N, A, C], that its verdicts on the dev texts rest on
+    logits: np.ndarray  # [N, A, C], behind its verdicts on the dev texts
     samples: list[Sample]
 
 
 def _groups(explainer: Explainer) -> list[list[int]]:
-    """Each label column gets numbers of its own. The labels of multi-label data share most of theirs."""
+    """The groups of targets that are fitted together: all labels of multi-label data, or else each alone."""
     every = range(len(explainer.targets))
     return [[*every]] if explainer.multi_label else [[target] for target in every]
 
 
 def fitted(explainer: Explainer, dev: Dev) -> Fitted:
-    """For the decoder that is in use."""
+    """Fits the tables, the blend and the calibration that the explainer's decoder needs."""
     documents, blend = dev.documents, explainer.scorer
     asked = [dev.some_of_each_label] if explainer.multi_label else [*map(dev.known, _groups(explainer))]
     explainer, rankings = with_tables(explainer, [(documents.take(rows), targets) for rows, targets in asked])
@@ -161,7 +161,7 @@ def with_typicalities(explainer: Explainer, of_held_out: np.ndarray) -> Explaine
 def with_blend(
     explainer: Explainer, dev: Dev, parts: Mapping[str, np.ndarray]
 ) -> tuple[Explainer, np.ndarray]:
-    """From each part's [N, A, C] logits of the whole texts. It also gives the blend's."""
+    """Fits the blend on each part's [N, A, C] logits of the whole texts, and also returns its logits."""
     assert isinstance(explainer.scorer, Blend)
     sizes = [len(each.classes) for each in explainer.targets]
     weights, usual = np.ones((len(parts), 1 + FOLDS, len(sizes))), np.array([*map(_USUAL_WEIGHTS.get, parts)])
@@ -172,7 +172,7 @@ def with_blend(
         weights[..., group] = found.T[..., None]
     blend = replace(explainer.scorer, weights=dict(zip(parts, weights, strict=True)))
     logits = explainer.normalised(blend.summed(parts, dev.documents.folds), dev.documents)
-    # The weights are a temperature already.
+    # The blend's weights already act as a temperature, so a single label needs no other.
     calibration = _of_labels(logits, dev) if explainer.multi_label else dev.neutral_calibration()
     return replace(explainer, scorer=blend, calibration=calibration), logits
 
@@ -199,7 +199,7 @@ def _calibration(explainer: Explainer, logits: np.ndarray, dev: Dev) -> Calibrat
 
 
 def _of_columns(targets: Sequence[Target], logits: np.ndarray, dev: Dev) -> Calibration:
-    """A temperature for each."""
+    """Fits a temperature for each label column."""
     calibration = dev.neutral_calibration()
     for target, (_, classes, *_) in enumerate(targets):
         rows, _ = dev.known([target])
@@ -210,7 +210,7 @@ def _of_columns(targets: Sequence[Target], logits: np.ndarray, dev: Dev) -> Cali
 
 
 def _of_labels(logits: np.ndarray, dev: Dev) -> Calibration:
-    """For each label, a line that makes its probability true, and the threshold of its best F1."""
+    """Fits each label's scale and offset, which calibrate its probability, and its threshold of best F1."""
     lines = [estimates.likeliest_line(*each) for each in dev.of_each_label(logits)]
     shifts = [estimates.best_shift(*each) for each in dev.of_each_label(logits)]
     scales, offsets = np.transpose(lines)

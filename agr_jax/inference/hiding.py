@@ -17,7 +17,7 @@ class Hiding(NamedTuple):
     def _of_all(self, documents: Documents) -> tuple[Documents, list[Places]]:
         each = [*map(self.redaction.mapped, documents)]
         seen = [own for own, _ in each]
-        # Where nothing is hidden, all that was prepared for these documents serves again.
+        # If nothing is hidden, the same Documents are returned, so that their cache is reused.
         return documents if all(map(is_, seen, documents)) else Documents(seen), [own for _, own in each]
 
     def __call__(self, documents: Documents) -> tuple[Documents, list[Places]]:

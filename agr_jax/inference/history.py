@@ -26,14 +26,14 @@ def baseline_name(method: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    path: Path  # of the run folder that it came from, which may have gone
+    path: Path  # the run folder that it came from, which may no longer exist
     config: Any  # the run's Config
     facts: DataFacts
     step: int
     lines: Sequence[Mapping[str, Any]]  # of metrics.jsonl
     neglected: Mapping[str, Sequence[Any]]  # by target: `shortfalls.neglected` of the dev texts
     files: FileSettings  # where its test set is, and how later files are read
-    # Gives the scorers that it is set beside: `judge`, `baseline`, and for pairs `query_baseline`.
+    # This returns the scorers to compare with: `judge`, `baseline`, and for pairs `query_baseline`.
     references: Callable[[], Mapping[str, Scorer]]
 
     @property

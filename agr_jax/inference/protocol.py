@@ -16,8 +16,8 @@ _Prepared = TypeVar("_Prepared")
 class Documents(Sequence[Document]):
     """Some rows of a list of documents, in which a row may repeat.
 
-    A search asks about the same texts under many masks. So what a model makes of the list once, its word
-    ids for one, is kept with the list and shared by every `take` of it.
+    A search asks about the same texts under many masks. So what a model computes once for the list, such as
+    its word ids, is cached with the list and shared by every `take` of it.
     """
 
     def __init__(self, documents: Sequence[Document]) -> None:
@@ -31,7 +31,7 @@ class Documents(Sequence[Document]):
         return taken
 
     def prepared(self, prepare: Callable[["Documents"], _Prepared]) -> _Prepared:
-        """`prepare` of the whole list, which is called once. `rows` are these documents' places in it."""
+        """The cached result of `prepare` on the whole list. Index it by `rows` for these documents."""
         if prepare not in self._prepared:
             whole = Documents(self._all)
             whole._prepared = self._prepared
@@ -100,5 +100,5 @@ class Ranker(Protocol):
     ) -> list[Ranking]:
         """Ranks each document's tokens for one of the [N] `targets`.
 
-        `evidence` is each token's for the label, or None where a generator selects before there is one.
+        `evidence` is each token's for the label. It is None for a generator, which selects before any label.
         """

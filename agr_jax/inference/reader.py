@@ -19,7 +19,7 @@ from agr_jax.inference.protocol import Documents, Masks, Ranker, Ranking, Scorer
 from agr_jax.inference.removals import Removal, of_strongest
 from agr_jax.inference.words import with_words
 
-_IMPOSSIBLE = -1e9  # finite, so that differences are
+_IMPOSSIBLE = -1e9  # This logit rules a class out. It is finite, so that differences of logits are never NaN.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class Reader(ABC):
 
     def normalised(self, logits: np.ndarray, documents: Documents) -> np.ndarray:
         possible = self._has_class
-        if self.multi_label:  # a text without a token has none of the labels
+        if self.multi_label:  # A text without a token has none of the labels.
             has_tokens = np.array([bool(document.tokens) for document in documents])
             possible = np.stack([np.ones_like(has_tokens), has_tokens], axis=1)[:, None]
         return log_softmax(np.where(possible, np.asarray(logits, np.float64), _IMPOSSIBLE))
@@ -145,7 +145,7 @@ class Reader(ABC):
         return found, tried
 
     def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
-        """For selecting by share. Without a generator, they go by the evidence for the verdict."""
+        """Ranks the tokens for decoding by share: by the generator, or else by the verdict's evidence."""
         if self.redaction:
             seen, places = self._hiding(documents)
             return [*map(whole_ranking, replace(self, redaction=Redaction()).rankings(seen, targets), places)]

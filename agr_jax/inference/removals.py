@@ -10,9 +10,12 @@ from agr_jax.inference.protocol import Masks
 
 LogitsOf = Callable[[np.ndarray, Masks], np.ndarray]  # from some rows and a mask for each, to [rows, C]
 
-CHECKED = 2  # tokens of each text. An estimate errs most where the evidence is strongest
-_FEW, MOST_REMOVED, _SHARE = 3, 24, 0.3  # the limit of a flip: tokens, tokens, and of its text
-_HOPELESS, _AMPLY = 1 / 2, 1.25  # of the verdict's lead: what the tokens of a try must hold, and should
+CHECKED = 2  # This many of a text's strongest tokens are really removed, since estimates err most on them.
+_FEW = 3  # A flip may remove this many tokens even from a short text.
+MOST_REMOVED = 24  # A flip never removes more tokens than this.
+_SHARE = 0.3  # Between those two limits, a flip may remove this share of its text.
+_HOPELESS = 1 / 2  # No flip is tried unless the removable evidence reaches this share of the verdict's lead.
+_AMPLY = 1.25  # A try removes tokens until their evidence is this many times the verdict's lead.
 
 
 class Removal(NamedTuple):
@@ -38,7 +41,7 @@ def tried(logits_of: LogitsOf, count: int, asked: Sequence[tuple[int, np.ndarray
 def of_strongest(
     logits_of: LogitsOf, documents: Sequence[Document], estimates: Sequence[np.ndarray]
 ) -> list[list[Removal]]:
-    """Each text without each of its strongest tokens. One that is repeated shares the credit, and is left."""
+    """Reads each text without each of its strongest tokens. A repeated token is skipped: it shares credit."""
     asked = []
     for row, (document, own) in enumerate(zip(documents, estimates, strict=True)):
         tokens = [*map(str.lower, document.tokens)]
@@ -55,7 +58,7 @@ def flips(
     support: Sequence[np.ndarray],
     seen: Sequence[Sequence[Removal]],
 ) -> list[Removal | None]:
-    """For each text, the smallest removal that was seen to change its verdict. It reads each once at most.
+    """For each text, the smallest removal seen to change its verdict. It tries one new removal at most.
 
     Args:
         changes: whether a removal changes a row's verdict.

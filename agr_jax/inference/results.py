@@ -19,7 +19,7 @@ from agr_jax.inference.reader import Reader
 class Rationale(NamedTuple):
     mask: np.ndarray  # [T] bool
     scores: np.ndarray  # [T]
-    findings: Findings | None  # where the label comes from the whole text
+    findings: Findings | None  # None unless the label comes from the whole text
 
 
 def _rounded(probability: Any) -> float:
@@ -35,9 +35,9 @@ class TargetResult(NamedTuple):
     findings: Findings | None
     probabilities: np.ndarray  # [C]
     classes: Sequence[str]
-    choice: int  # among the classes
+    choice: int  # the explained class, as an index into `classes`
     threshold: float | None = None  # for multi-label data, on the probability of `yes`
-    predicted: int | None = None  # the verdict, where `choice` was asked for
+    predicted: int | None = None  # the verdict, if the user named the class to explain
 
     @property
     def gold(self) -> np.ndarray | None:
@@ -102,7 +102,7 @@ class TargetResult(NamedTuple):
 
 
 class Result(NamedTuple):
-    """For one text and every target. By share, a verdict means something only where there is a rationale."""
+    """The result for one text and all targets. Under --decode=share, a verdict needs a rationale to hold."""
 
     explainer: Reader
     document: Document
@@ -147,7 +147,7 @@ class Result(NamedTuple):
         return {target.name: a for a, target in enumerate(targets)} if asked is None else {"": asked}
 
     def shown(self) -> dict[str, TargetResult]:
-        """Those that its record has, by name. A target that is read alone has the name ""."""
+        """The targets that its record shows, by name. A target that is read alone has the name ""."""
         return {name: self.of(target) for name, target in self._shown().items()}
 
     def answer(self) -> Any:
@@ -183,7 +183,7 @@ class Result(NamedTuple):
 
 
 def whole_rationales(result: Result, places: Places) -> dict[int, Rationale]:
-    """An ignored token has no evidence and the lowest score. The tokens of a secret share its evidence."""
+    """The rationales on the user's tokens. Ignored ones rank last, and a secret's tokens share evidence."""
     if places is None:
         return dict(result.rationales)
     found, sizes = {}, np.bincount(places + 1)[places + 1]

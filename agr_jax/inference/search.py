@@ -1,9 +1,10 @@
-"""Each part's evidence, for a model that can only be asked, within a budget of questions.
+"""Each part's evidence for a black-box model, within a budget of calls. A part is a token or a sentence.
 
-A pass halves the text again and again, first where a span does most (Eq. 5). Each half is then followed in
-the company where it did more: alone if the other half backs it up, and beside it if they need each other.
-Later passes order the parts by the evidence so far, and add or remove them in that order. In every pass the
-parts' credits sum to what the whole text adds to the empty one, and the evidence is their mean.
+A pass halves the text again and again, starting with the span of the largest effect (Eq. 5). Each half is
+then followed in the context where its effect was larger: alone if the other half can replace it, and beside
+the other if they need each other. Later passes order the parts by the evidence so far, and add or remove them
+in that order. In every pass the parts' credits sum to what the whole text adds to the empty one. The evidence
+is a weighted mean of the passes' credits.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -15,15 +16,22 @@ import numpy as np
 from agr_jax.core import causal
 
 _Result = TypeVar("_Result")
-# It yields masks over the parts, and is sent the model's value for each.
+# A search is a Python generator. It yields masks over the parts, and is sent the model's value for each.
 Asking = Generator[list[np.ndarray], Sequence[float], _Result]
 
-# What a pass asks of a span: its first half, its second, or both.
-_ADDING, _REMOVING, _BOTH = (0,), (1,), (0, 1)
+# When a pass halves a span, it shows the model the halves that are named here.
+_ADDING = (0,)  # Showing the first half measures adding the parts in order.
+_REMOVING = (1,)  # Showing the second half measures removing them in order.
+_BOTH = (0, 1)  # The first pass shows each half.
 _LATER_PASSES = (_REMOVING, _ADDING, _REMOVING) * 3
-_LEAST, _FEW_CAUSES = 16, 4  # a later pass gets half of the questions that are left, or so many; parts
-_FIRST_WEIGHT, _TURNS = 3, 4  # of the first pass in the mean; in which the passes fill each other's gaps
-_NOTHING, _UNSEEN, _OF_SIZE = 1e-6, 0.3, 0.3  # of a span's promise
+_LEAST = 16  # A later pass gets half of the calls that are left, but at least this many.
+_FEW_CAUSES = 4  # If at most this many parts have an effect, each gets a pass in which it comes last.
+_FIRST_WEIGHT = 3  # The first pass counts this many times in the mean of the passes.
+_TURNS = 4  # The mean is refined this many times, as each pass divides its spans by the others' evidence.
+_NOTHING = 1e-6  # A smaller effect on the log-odds is rounding.
+# A span may hide cancelling effects, which are guessed from this share of the largest one seen.
+_UNSEEN = 0.3
+_OF_SIZE = 0.3  # A span's priority for halving grows with this power of its length.
 
 
 class Found(NamedTuple):
@@ -37,9 +45,9 @@ class _Span(NamedTuple):
 
     parts: np.ndarray
     company: np.ndarray  # the mask of what is shown with them
-    before: float  # the value of that alone
-    after: float  # and with them
-    share: float = 1.0  # of the difference, which is their credit
+    before: float  # the model's value for the company alone
+    after: float  # its value for the company with these parts
+    share: float = 1.0  # their credit, as a share of `after - before`
 
 
 class _Pass(NamedTuple):
@@ -47,7 +55,7 @@ class _Pass(NamedTuple):
     credits: np.ndarray  # for each span
 
     def of_parts(self, evidence: np.ndarray) -> np.ndarray:
-        """Within a span, the other passes' evidence tells the parts apart."""
+        """Each part's credit. Within a span, it is divided by the other passes' `evidence`."""
         sizes = np.abs(evidence) + np.abs(evidence).mean() / 10 + 1e-9
         missing = (self.credits - np.bincount(self.owners, evidence)) / np.bincount(self.owners, sizes)
         return evidence + missing[self.owners] * sizes
@@ -71,7 +79,7 @@ class _Search:
         return [self._known[mask.tobytes()] for mask in masks]
 
     def _halves(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Near the middle, where the text comes apart most easily. Evidence counts as length."""
+        """Splits the parts near the middle, at an easy joint. Parts with more evidence count as longer."""
         sizes = np.abs(self._evidence[parts])
         sizes += sizes.mean() + 1e-9
         unevenness = np.abs(2 * sizes.cumsum()[:-1] / sizes.sum() - 1)
@@ -81,7 +89,7 @@ class _Search:
         return parts[:middle], parts[middle:]
 
     def _promise(self, whole: float, spans: Sequence[_Span], is_thorough: bool) -> np.ndarray:
-        """Of halving each span. One that does little may hide parts that cancel, the more so if long."""
+        """The priority of halving each span. A long span of little effect may hide parts that cancel."""
         shares, changes, sizes = np.transpose([(s.share, s.after - s.before, len(s.parts)) for s in spans])
         seen = shares * (np.abs(_attributions(whole, spans)) + np.abs(changes))
         unseen = _UNSEEN * (seen.max() + 1e-9) * np.sqrt(sizes / self._count)
@@ -110,7 +118,7 @@ class _Search:
         """Each pass's order, what it asks, and whether it also halves the spans that do nothing."""
         yield np.arange(self._count), _BOTH, False
         causes = np.flatnonzero(np.abs(self._evidence) > _NOTHING)
-        # Where the causes are few, each may stand in for another, which shows once it is the last to come.
+        # With few causes, one may mask another. Adding each one last shows what it alone contributes.
         for cause in causes if len(causes) <= _FEW_CAUSES else ():
             order = np.argsort(-self._evidence, kind="stable")
             yield np.r_[order[order != cause], cause], _ADDING, False
@@ -127,7 +135,7 @@ class _Search:
             allowed = max(left / 2, min(left, _LEAST)) if passes else left
             root = _Span(order, nothing, empty, whole)
             found = yield from self._pass(root, sides, len(self._known) + allowed, is_thorough)
-            if passes and len(self._known) == self._budget - left:  # it learned nothing
+            if passes and len(self._known) == self._budget - left:  # The pass asked nothing new.
                 continue
             passes.append(found)
             weights = [_FIRST_WEIGHT] + [1] * (len(passes) - 1)
@@ -144,7 +152,7 @@ def _with(mask: np.ndarray, parts: np.ndarray) -> np.ndarray:
 
 
 def _divided(span: _Span, halves: Sequence[np.ndarray], values: dict[int, float]) -> list[_Span]:
-    """`values` are those of the span's company with one half, by half."""
+    """The two halves as spans. `values` has, by half, the model's value for the company with that half."""
     found = []
     for side, parts in enumerate(halves):
         ways = [(span.company, span.before, values[side])] if side in values else []

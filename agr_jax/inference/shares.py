@@ -7,7 +7,7 @@ import numpy as np
 
 from agr_jax.core.levels import LEVELS
 
-_STORED_ROWS = 2001
+_STORED_ROWS = 2001  # A stored table keeps the thresholds nearest to this many evenly spaced shares.
 
 
 class ShareTable(NamedTuple):
@@ -19,7 +19,7 @@ class ShareTable(NamedTuple):
         return cls(np.array([LEVELS]), np.zeros(1))
 
     def with_more(self, priorities: Iterable[np.ndarray]) -> "ShareTable":
-        """With some more texts counted. It never has more rows than there are levels."""
+        """The table with more texts counted in. It never has more rows than there are levels."""
         levels = np.concatenate([self.thresholds, *priorities])
         counts = np.ones(len(levels))
         counts[: len(self.totals)] = np.diff(self.totals, prepend=0)

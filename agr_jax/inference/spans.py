@@ -12,17 +12,19 @@ from agr_jax.core.text.overlap import sentence_numbers
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.protocol import Documents, Ranking
 
-_MOST_DECAY, _HALF_LENGTH, _REACH = 0.92, 10, 24  # the last two are in tokens
+_MOST_DECAY = 0.92  # In a very long text, evidence spreads to each next token with this factor.
+_HALF_LENGTH = 10  # In a text of this many tokens, that factor is half as large.
+_REACH = 24  # Evidence spreads over this many tokens at most.
 _CLITICS = frozenset(
     each.replace("'", mark) for each in ["n't", "'s", "'m", "'d", "'re", "'ve", "'ll"] for mark in "'’`´"
 )
-_MAIN = 0.3  # Evidence against is shown from this share of the strongest evidence on.
-_LEAST_AGAINST = 0.1  # A span against has at least this much, in log-odds.
-_SPANS_AGAINST = 2  # Each is checked by another reading of the text, so they are few.
+_MAIN = 0.3  # A token counts as against if its score is below minus this share of the strongest score.
+_LEAST_AGAINST = 0.1  # A span against is shown only if it has this much evidence, in log-odds.
+_SPANS_AGAINST = 2  # At most this many spans against are shown, since each costs a reading of the text.
 
 
 class Shape(NamedTuple):
-    """For each token of a text."""
+    """The structure of a text, with one entry for each token."""
 
     sentences: np.ndarray  # the number of its sentence
     words: np.ndarray  # whether it is a word
@@ -61,7 +63,7 @@ def spread(values: np.ndarray, shape: Shape, decay: float | None = None) -> np.n
 
 
 def ranking_of(scores: np.ndarray, shape: Shape) -> Ranking:
-    """It always keeps the best word."""
+    """The Ranking by these scores, in which the best word is always kept."""
     levels = to_levels(scores)
     best = shape.units[np.argmax(levels + LEVELS * shape.words)] if len(levels) else 0
     return Ranking(levels, shape.units == best)
@@ -76,7 +78,7 @@ def by_evidence(documents: Documents, _: np.ndarray, evidence: Sequence[np.ndarr
 
 
 def main_against(evidence: np.ndarray, rationale: np.ndarray, shape: Shape) -> list[np.ndarray]:
-    """The masks of the strongest spans against. They have two tokens at most, or as many as the rationale."""
+    """Masks of the strongest spans against. In all they have at most two tokens, or the rationale's count."""
     scores = spread(evidence, shape)
     mask = (scores < -_MAIN * np.abs(scores).max(initial=0)) & (evidence < 0) & ~rationale
     if mask.sum() > (most := max(2, rationale.sum())):

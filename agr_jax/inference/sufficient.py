@@ -11,9 +11,9 @@ from agr_jax.inference.protocol import Masks
 from agr_jax.inference.removals import LogitsOf
 from agr_jax.inference.spans import Shape, spread
 
-_SPANS_TRIED = 3  # So many spans compete in each round of growth.
-_FIRST_STEP = 0.25  # In the first round, a span is this share of the rationale.
-_FASTER = 1.5  # The share rises by this factor, so that a long text needs few rounds.
+_SPANS_TRIED = 3  # This many spans compete in each round of growth.
+_FIRST_STEP = 0.25  # In the first round, a span has this share of the rationale's tokens.
+_FASTER = 1.5  # That share rises by this factor each round, so that a long text needs few rounds.
 _SLIGHT = 0.05  # Evidence below this share of the strongest is within the error of its estimate.
 _NOTHING = 1e-6  # A smaller change in log-odds is rounding.
 
@@ -26,7 +26,7 @@ class Order(NamedTuple):
 
     @classmethod
     def of(cls, priorities: np.ndarray, evidence: np.ndarray, shape: Shape, by_sentence: bool) -> "Order":
-        """A token is no reason if its evidence is against the class, or if nothing near it has any."""
+        """The order for one text. Tokens against the class, or far from any evidence, may not be shown."""
         units = shape.sentences if by_sentence else shape.units
         own = np.bincount(units, evidence)[units] if by_sentence and len(units) else evidence
         strongest = own.max(initial=0)
@@ -39,10 +39,10 @@ class Order(NamedTuple):
         return cls(ranks, may_show)
 
     def first_mask(self) -> np.ndarray:
-        """The best tokens: 3 of 12, 5 of 25, 17 of 150, 62 of 800.
+        """The starting rationale, of the best tokens: 3 of 12, 5 of 25, 17 of 150, or 62 of 800.
 
-        The number does not go by the evidence. That is more scattered for some labels than for others, and a
-        rationale's size alone would then tell its label.
+        Its size depends on the text's length alone. Evidence is more scattered for some labels than for
+        others, so a size that followed the evidence would give the label away.
         """
         count = len(self.ranks)
         return self._best(self.may_show, max(1, round(max(count**0.7 / 2, count / 13))))
@@ -53,10 +53,10 @@ class Order(NamedTuple):
         return among & (self.ranks >= np.sort(self.ranks[among])[-min(size, among.sum())])
 
     def next_masks(self, mask: np.ndarray, step: float, reads: float) -> list[np.ndarray]:
-        """The mask with each of the next best few sets of tokens.
+        """The candidates for the next round: the mask joined with each of the next best sets of tokens.
 
-        With few `reads` left it tries one set, and hurries so as to end with all that may be shown. With
-        none left it gives the whole text, whose answer is known.
+        With few `reads` left it tries one larger set, so that the last read covers all that may be shown.
+        With none left it gives the whole text, whose answer is known.
         """
         if not reads:
             return [np.ones_like(mask)]
@@ -76,8 +76,8 @@ class Begun(NamedTuple):
 
     masks: Masks
     logits: np.ndarray  # [N, C], from each alone
-    rows: np.ndarray  # Only these may grow.
-    reads: np.ndarray  # [N] Each may try this many more masks.
+    rows: np.ndarray  # Only the rationales of these rows may grow.
+    reads: np.ndarray  # [N] Each text may try this many more masks.
 
 
 def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -125,7 +125,8 @@ def grown(
         owners, candidates = np.repeat(rows, [*map(len, tried)]), [mask for each in tried for mask in each]
         found, shift = logits_of(owners, candidates), corrections[0, owners]
         rewards = _rewards(whole[owners] + shift, logits[owners] + shift, found + shift, classes[owners])
-        for index in np.argsort(rewards, kind="stable"):  # a row's best comes last
+        # A row's best candidate is written last, and so stays.
+        for index in np.argsort(rewards, kind="stable"):
             masks[owners[index]], logits[owners[index]] = candidates[index], found[index]
         step *= _FASTER
     return masks, logits

@@ -1,6 +1,6 @@
-"""The words of short texts, each as a text of its own.
+"""The words of short texts, each read as a text of its own.
 
-Hiding a word does little where another backs it up. What it says alone shows its part all the same.
+Hiding a word changes little if another word says the same. Reading it alone still shows what it contributes.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,13 +11,14 @@ import numpy as np
 from agr_jax.core.documents import Document
 from agr_jax.inference.protocol import Documents
 
-SHORT_TEXT = 48  # tokens. In a longer text one word alone says little, and the words cost as much as the text
-MIX = np.array([0.84, 0.12, 0.2])  # chosen on dev queries and tweets
+SHORT_TEXT = 48  # In a text of more tokens, one word alone says little, and reading each costs too much.
+# These weigh the three terms of `with_words`. They were chosen on dev queries and tweets.
+MIX = np.array([0.84, 0.12, 0.2])
 
 
 class Words(NamedTuple):
     documents: Documents  # each distinct word, and the empty text
-    # For each text: those of its tokens, and then the empty one. None for a long text, and for a pair.
+    # For each text, the rows in `documents` of its tokens and then of the empty text. None if long or a pair.
     places: list[np.ndarray | None]
 
 
@@ -29,12 +30,12 @@ def _all_words(documents: Documents) -> Words:
         else None
         for each in documents
     ]
-    # The empty one has an empty token. Without any, its labels would be ruled out, and not just unlikely.
+    # The empty text gets one empty token, since a text with no token has all its labels ruled out.
     return Words(Documents([Document((word,), fold=fold) for word, fold in known]), places)
 
 
 def words_of(documents: Documents) -> Words:
-    """A word that several texts have is read once."""
+    """The Words of these documents. A word that several texts have is listed once."""
     words, places = documents.prepared(_all_words)
     return Words(words, [places[row] for row in documents.rows])
 
@@ -48,7 +49,7 @@ def with_words(
     targets: np.ndarray,
     whole: np.ndarray,
 ) -> list[np.ndarray]:
-    """Mixes what hiding each word does with what it says alone, and with its share of what all of them say.
+    """Mixes three kinds of evidence: hiding a word, reading it alone, and its share of the whole text's.
 
     `log_odds` takes some rows and their logits. `whole` are the [N, C] logits of the whole texts.
     """
