@@ -15,7 +15,7 @@ def coverage(results: Sequence[Result]) -> float:
 
 
 def scores(results: Sequence[Result], is_right: np.ndarray) -> dict[str, Any]:
-    """At the coverage in use, and at others. Nothing for a model that has no familiarity."""
+    """The accuracy at the coverage in use and at others. It is empty for a model without familiarity."""
     if results[0].familiarity is None:
         return {}
     familiarity = np.array([result.familiarity if result.has_word else -1 for result in results])

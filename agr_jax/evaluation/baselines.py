@@ -16,7 +16,7 @@ def _first_words(gold: Masks, sparsity: float) -> Masks:
 
 
 def micro(gold: Masks, sparsity: float) -> dict[str, float]:
-    """For micro token F1. That of random tokens is the expectation."""
+    """The three baselines of micro token F1. The random one is an expectation, not a draw."""
     budget, marked = sparsity * sum(map(len, gold)), sum(map(np.count_nonzero, gold))
     per_hit = 2 / (budget + marked) if marked else 0.0
     return {
@@ -27,16 +27,16 @@ def micro(gold: Masks, sparsity: float) -> dict[str, float]:
 
 
 def _most_worth(items: Sequence[tuple[int, float]], budget: float) -> float:
-    """Of (tokens, worth) items, when those worth most for each token go first and the last may be split."""
+    """The most worth that `budget` tokens buy of (tokens, worth) items, if the last may be split."""
     ordered = sorted(items, key=lambda item: item[0] / item[1])
     return float(np.interp(budget, *np.cumsum([(0, 0.0), *ordered], axis=0).T))
 
 
 def _ceilings(gold: Masks, budget: float) -> dict[str, float]:
-    """No selection of this many tokens scores more. Each is what spending them on marked ones would give."""
+    """Upper bounds on the macro and span F1s: what `budget` tokens score if all go to marked ones."""
     texts = [spans for mask in gold if (spans := spans_of(mask))]
     sizes = [sum(end - start for start, end in spans) for spans in texts]
-    # A text's F1 is 2h / (h + size) with h hits, so each is worth less than the one before.
+    # A text's F1 is 2h / (h + size) with h hits, so each hit is worth less than the one before.
     tokens = [(1, 2 * size / ((h + size) * (h + size + 1))) for size in sizes for h in range(size)]
     halves = [(-((start - end) // 2), len(spans)) for spans in texts for start, end in spans]
     recall = _most_worth([(cost, 1 / len(halves)) for cost, _ in halves], budget)

@@ -16,10 +16,10 @@ Tally = Sequence[np.ndarray]
 
 
 class Spread(NamedTuple):
-    """Of one score over the seeds."""
+    """The mean and spread of one score over the seeds."""
 
     mean: float
-    sd: float | None  # the sample's, which one run does not have
+    sd: float | None  # the sample standard deviation; None for a single run
     values: list[float]
 
     @classmethod
@@ -29,7 +29,7 @@ class Spread(NamedTuple):
 
 class Difference(NamedTuple):
     difference: float
-    low: float  # of the 95% interval
+    low: float  # the lower end of the 95% interval
     high: float
     p: float  # two-sided
 

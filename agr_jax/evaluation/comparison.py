@@ -35,7 +35,7 @@ def _counts(explainer: Explainer, results: Sequence[Result], target: int) -> dic
     for row, result in enumerate(results):
         if target in result.rationales:
             mask, gold = (own := result.of(target)).mask, own.gold
-            found["sparsity"][row] = mask.sum(), len(mask), len(mask)  # a share is the F1 of such counts
+            found["sparsity"][row] = mask.sum(), len(mask), len(mask)  # The F1 of these counts is the share.
             found["f1"][row] = 0 if gold is None else metrics.token_counts([mask], [gold])
     found["accuracy"] = by_class.sum(axis=1, keepdims=True)
     found = {name: counts for name, counts in found.items() if counts.any()}

@@ -31,17 +31,19 @@ ADVICE = (
     "and --warm_start if it was off."
 )
 
-_FULL = 0.9  # a selection of this share of its text explains nothing
-_SHORTEST_TEXT = 10  # below it, one token or all of them is a fair rationale
-_EDGE_TOKENS, _POSITION_BINS, _FOLDS = 3, 10, 5
-_SAMPLED_TOKENS = 30_000
+_FULL = 0.9  # A selection of this share of its text explains nothing, and counts as full.
+_SHORTEST_TEXT = 10  # In a shorter text, one token or all of them is a fair rationale.
+_EDGE_TOKENS = 3  # The position probe sees the mask of this many tokens at each end of a text.
+_POSITION_BINS = 10  # It also sees the selected share in each of this many equal parts of the text.
+_FOLDS = 5  # It is cross-validated over this many folds.
+_SAMPLED_TOKENS = 30_000  # The generator's decisiveness is measured on about this many tokens.
 
 # docs/results.md shows how these limits separate healthy runs from degenerate ones.
-_LEAST_GAIN = 0.02
-_MOST_EXTREME = 0.6
-_LEAK_MARGIN = 0.03
-_LEAST_DECISIVENESS = 0.05
-_LEAST_SKILL = 0.3  # of the way from chance to no error
+_LEAST_GAIN = 0.02  # The judge must gain this much accuracy from rationales over random selections.
+_MOST_EXTREME = 0.6  # Empty rationales, or full ones, are a symptom only above this share of the texts.
+_LEAK_MARGIN = 0.03  # The masks' positions may beat their words by this much accuracy at most.
+_LEAST_DECISIVENESS = 0.05  # Below this `decisiveness`, the drawn masks are close to random.
+_LEAST_SKILL = 0.3  # The judge is trusted if it gets this share of the way from chance to no error.
 
 
 def shifted(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -52,7 +54,7 @@ def shifted(masks: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 def position_accuracy(masks: Sequence[np.ndarray], labels: np.ndarray) -> float:
     """The cross-validated balanced accuracy of a ridge classifier that sees the masks and no words."""
-    from sklearn.linear_model import Ridge  # here, since it takes a second to load
+    from sklearn.linear_model import Ridge  # It takes a second to import, so that waits until now.
 
     def features(mask: np.ndarray) -> np.ndarray:
         edges = np.resize(mask, _EDGE_TOKENS), np.resize(mask[::-1], _EDGE_TOKENS)
@@ -100,7 +102,7 @@ def decisiveness(logits: np.ndarray) -> float:
 def of_generator(
     ranker: Ranker, documents: Documents, targets: np.ndarray, labels: np.ndarray
 ) -> dict[str, float]:
-    """Nothing for a method with a decoder of its own, whose logits need not be the chances of tokens."""
+    """The generator's decisiveness. It is left out if a method's own decoder reads logits otherwise."""
     if not isinstance(ranker, Generator) or ranker.runner.method.decode is not smoothed:
         return {}
     rows = some_rows(np.array([len(each.tokens) for each in documents]), labels[:, None], _SAMPLED_TOKENS)
@@ -108,7 +110,7 @@ def of_generator(
 
 
 def judge_is_near_chance(signs: Mapping[str, float]) -> bool:
-    """Format 1 did not log it."""
+    """Whether the judge is too weak to trust. A run of format 1 did not log this, and is trusted."""
     chance = signs.get("judge_chance", 0)
     return signs.get("judge_text", 1) < chance + _LEAST_SKILL * (1 - chance)
 
@@ -136,7 +138,7 @@ def symptoms(signs: Mapping[str, float], sparsity: float, decode: str = "share")
             f"the rationales ({rationale:.0%} right) do no better than each text's first words "
             f"({first:.0%}), and worse than the words that they leave out ({rest:.0%})"
         )
-    # One word may well be enough for a label.
+    # Under --decode=sufficient, one word may well be enough for a label.
     if decode == "share" and signs["empty_share"] > max(_MOST_EXTREME, 1 - 2 * sparsity):
         found.append(f"{signs['empty_share']:.0%} of the rationales are empty")
     # Under --decode=sufficient the n-grams rank the words too.
@@ -150,7 +152,7 @@ def symptoms(signs: Mapping[str, float], sparsity: float, decode: str = "share")
 
 
 def health(explainer: Explainer, target: int | None) -> dict[str, Any]:
-    """The check that training logged on the dev texts, up to its checkpoint. None is for all targets."""
+    """The last check that training logged up to its checkpoint, for one target or (None) for all."""
     history = explainer.history
     if history is None:
         return {}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_BINS = 15  # of equal width
+_BINS = 15  # The calibration error is taken over this many bins of equal width.
 
 
 def balanced_mean(values: np.ndarray, labels: np.ndarray) -> float:

@@ -6,9 +6,13 @@ from agr_jax.core.folds import dealt_by_class
 from agr_jax.core.masks import spans_of
 from agr_jax.inference.protocol import Masks
 
-_FEWEST_TEXTS, _MOST_TEXTS, _MOST_CLASSES = 100, 5000, 80
-_LOPSIDED = 2 / 3  # past this share, a probe would only ever guess the commonest verdict
-_FOLDS, _TREES = 3, 160  # the trees are shared among the classes
+_FEWEST_TEXTS = 100  # With fewer texts, the probe is skipped.
+_MOST_TEXTS = 5000  # It reads this many texts at most.
+_MOST_CLASSES = 80  # It keeps this many of the commonest classes.
+# If one verdict has a larger share, classes are reweighed, or the probe would only guess it.
+_LOPSIDED = 2 / 3
+_FOLDS = 3  # The probe is cross-validated over this many folds.
+_TREES = 160  # About this many trees are shared among the classes.
 
 
 def _shape(mask: np.ndarray) -> list[float]:
@@ -29,7 +33,7 @@ def scores(masks: Masks, choices: np.ndarray) -> dict[str, float]:
     rows = np.flatnonzero(np.isin(choices, probed))[:_MOST_TEXTS]
     if len(rows) < _FEWEST_TEXTS or len(np.unique(choices[rows])) < 2:
         return {}
-    # Here, since they take a second to load.
+    # These take a second to import, so they are imported only when needed.
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 

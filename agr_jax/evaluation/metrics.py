@@ -12,7 +12,7 @@ from agr_jax.core.masks import spans_of
 from agr_jax.evaluation import bootstrap
 from agr_jax.inference.protocol import Masks
 
-_LEAST_IOU = 0.5
+_LEAST_IOU = 0.5  # A span matches a marked one from this intersection over union on, as in ERASER.
 
 
 def _ratio(part: Any, whole: Any) -> Any:
@@ -79,7 +79,7 @@ def ranking_scores(scores: Sequence[np.ndarray], gold: Masks) -> dict[str, float
     `auprc` joins the points by straight lines, as ERASER does, which flatters tied scores.
     `average_precision` takes steps.
     """
-    from sklearn.metrics import auc, precision_recall_curve  # here, since it takes a second to load
+    from sklearn.metrics import auc, precision_recall_curve  # It takes a second to import.
 
     curves = [
         precision_recall_curve(g, values)[:2] for values, g in zip(scores, gold, strict=True) if g.any()

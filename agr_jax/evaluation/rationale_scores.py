@@ -27,7 +27,7 @@ def _nearest_to_query(prediction: TargetResult) -> np.ndarray:
 
 
 def _scored(predictions: Sequence[TargetResult]) -> list[TargetResult]:
-    """Those that somebody marked. A verdict that rests on no word has no rationale to score."""
+    """The predictions to score: those with a human rationale, unless the verdict rests on no word."""
     return [each for each in predictions if each.document.rationale is not None and not each.no_evidence]
 
 

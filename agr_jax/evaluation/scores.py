@@ -41,7 +41,7 @@ _AVERAGED = (
 
 def _wanted(explainer: Explainer, examples: Sequence[Document]) -> np.ndarray:
     """[N, A]: a named target is scored on the rows that say something of it, if any do."""
-    if explainer.finds_labels_first:  # growing the rationales of absent labels would be slow
+    if explainer.finds_labels_first:  # Growing the rationales of absent labels would be slow.
         return labels_of(examples, explainer.targets) == 1
     wanted = np.zeros((len(examples), len(explainer.targets)), bool)
     for target in explainer.read_targets:
@@ -52,7 +52,7 @@ def _wanted(explainer: Explainer, examples: Sequence[Document]) -> np.ndarray:
 
 
 def read(explainer: Explainer, examples: Sequence[Document]) -> list[Result]:
-    """The results that `explain` gives. A dev text is read with what was fitted without it."""
+    """The results that `explain` gives. A dev text is read by the fit that left its fold out."""
     if not examples:
         raise AgrError("There are no examples to score. Give at least one.")
     fitted = explainer.calibration
@@ -79,7 +79,7 @@ class _Scoring:
 
     @cached_property
     def references(self) -> Mapping[str, Scorer]:
-        """The scorers that it is compared with. Where there is no judge, its own scorer stands in."""
+        """The scorers that the model is compared with. Without a judge, its own scorer stands in."""
         history = self.explainer.history
         return {"judge": self.explainer.scorer, **(history.references() if history else {})}
 
@@ -159,7 +159,7 @@ class _Scoring:
         return found | {"classes": each}
 
     def _with_gaps_closed(self, target: int, rows: np.ndarray, masks: Masks) -> Scores:
-        """The predictor is given each rationale as a text of its own, which shows nothing of the mask."""
+        """The accuracy when each rationale is read as a text of its own, which hides the mask's shape."""
         each, labels = zip(self.documents.take(rows), masks, strict=True), self.labels[rows, target]
         closed = Documents(
             [Document((*compress(x.tokens, mask),), query=x.query, fold=x.fold) for x, mask in each]

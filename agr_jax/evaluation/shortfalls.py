@@ -1,4 +1,4 @@
-"""What a user must be told: of a class that is not found, a simpler classifier that wins, or a weak judge."""
+"""Warnings for the user: a class that is never found, a simpler classifier that wins, a weak judge."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -9,17 +9,15 @@ from agr_jax.evaluation import degeneration
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import baseline_name
 
-_MOST_GAP = 0.02
+_MOST_GAP = 0.02  # A model that is further behind a simpler classifier gets a warning.
 _RIVALS = {
     "accuracy": {"baseline_accuracy": "{baseline}", "full_text_accuracy": "a full-text classifier"},
-    "label_f1": {
-        "baseline_label_f1": "{baseline}"
-    },  # for multi-label data, where "no" is nearly always right
+    "label_f1": {"baseline_label_f1": "{baseline}"},  # Accuracy flatters multi-label data.
 }
-_HARDLY = 0.25  # of the times that a class occurs
-_ENOUGH_ROWS = 3  # fewer may all be missed by chance, so then only a rare class is named
-_RARE = 0.1  # of the commonest class's count
-_MOST_NAMED = 20
+_HARDLY = 0.25  # A class is neglected if it is predicted less than this share of the times that it occurs.
+_ENOUGH_ROWS = 3  # Fewer rows may all be missed by chance, so such a class is named only if it is rare.
+_RARE = 0.1  # A class is rare with at most this share of the commonest class's training rows.
+_MOST_NAMED = 20  # A warning names at most this many classes.
 
 
 def neglected(target: Target, given: Iterable[int], predicted: Iterable[int]) -> list[tuple[str, int, int]]:
@@ -64,7 +62,7 @@ def _remedy(config: Any, decode: str, cut: bool) -> str:
 def of_accuracy(
     scores: Mapping[str, Any], config: Any, decode: str, cut: bool, measure: str = "accuracy"
 ) -> list[str]:
-    """`scores` has the keys of `agr evaluate`."""
+    """A warning if a simpler classifier is ahead. `scores` has the keys of `agr evaluate`."""
     ours, baseline = scores.get(measure), baseline_name(config.method)
     ahead = [
         f"{100 * (theirs - ours):.1f} points below {name.format(baseline=baseline)} ({theirs:.1%})"
@@ -77,7 +75,7 @@ def of_accuracy(
 
 
 def of_guessing(held_out: Mapping[str, float], config: Any) -> list[str]:
-    """`held_out` has one target's last scores in training. Older runs did not record what guessing gets."""
+    """A warning if one target's `held_out` scores do not beat guessing. Older runs did not record that."""
     if "dev_commonest_accuracy" not in held_out:
         return []
     ours, commonest = held_out["dev_accuracy"], held_out["dev_commonest_accuracy"]
@@ -104,7 +102,7 @@ def of_judge(signs: Mapping[str, float], config: Any) -> list[str]:
 
 
 def of_scores(explainer: Explainer, target: int | None, scores: Mapping[str, Any]) -> list[str]:
-    """For one target's scores, or with None for those of all. Without labels, classes go by the dev texts."""
+    """The warnings for one target or (None) for all. Without test labels, the dev texts' counts serve."""
     targets, history = explainer.targets, explainer.history
     each = {a: scores.get("targets", {}).get(own.name, {}) for a, own in enumerate(targets)}
     if target is None and not explainer.multi_label:

@@ -25,7 +25,7 @@ def classes_of(explainer: Explainer) -> Classes:
 
 
 def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = False) -> list[Document]:
-    """The run's recorded test set, or else that of `test_file`. `to_share` is for texts that go in a page."""
+    """The run's recorded test set, or the rows of `test_file`. `to_share` means that they go in a page."""
     history = explainer.history
     if (history is None or history.from_lists) and not test_file:
         how = "on Python lists" if history else "elsewhere"
@@ -48,7 +48,7 @@ def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = Fa
 
 
 def training_rows(explainer: Explainer) -> list[Document]:
-    """Those of the user's own file, for a page. None unless it is where it was, and as it was."""
+    """The rows of the user's training file, for a page. It is empty if the file has moved or changed."""
     history = explainer.history
     if not (history and history.files.train_file):
         return []
@@ -63,7 +63,7 @@ def training_rows(explainer: Explainer) -> list[Document]:
 
 
 def _check_recorded_file(history: History, spec: DataSpec, path: Path, to_share: bool) -> None:
-    """Somebody else's config.json may name any file on this machine."""
+    """Refuses a file that the run did not record, since a stranger's config.json may name any file."""
     if not (path.is_file() or path.is_dir()):
         raise AgrError(f"The run's test rows were in {path}, which is gone. Give --test_file.")
     if sha256(path) in history.facts.sources.values():

@@ -37,7 +37,7 @@ def _scores(logits: np.ndarray, choices: np.ndarray, labels: np.ndarray, multi_l
 
 
 def of_classifier(network: Scorer, dev: Dev, targets: Sequence[Target]) -> Scores:
-    """For a network that reads whole texts and weighs the classes equally."""
+    """The dev scores of a network that reads whole texts and weighs the classes equally."""
     each = _known(dev, targets, network(dev.documents, dev.documents.whole()))
     return _means(
         [_scores(own, (own + np.log(target.frequencies)).argmax(1), labels) for target, labels, own in each]
@@ -47,7 +47,7 @@ def of_classifier(network: Scorer, dev: Dev, targets: Sequence[Target]) -> Score
 def of_references(
     judge: Scorer, baseline: Scorer, dev: Dev, targets: Sequence[Target], multi_label: bool
 ) -> list[Scores]:
-    """What the judge and TF-IDF make of the whole dev texts, for each target. It stays the same in a run."""
+    """The judge's and TF-IDF's scores on the whole dev texts, for each target. They are fixed in a run."""
     logits, found = [each(dev.documents, dev.documents.whole()) for each in (judge, baseline)], []
     for target, labels, judged, linear in _known(dev, targets, *logits):
         theirs = label_scores.scores(linear.argmax(axis=1), labels, multi_label)

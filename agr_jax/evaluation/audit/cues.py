@@ -15,13 +15,19 @@ from agr_jax.evaluation.audit.phrases import Index, Phrase
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 
-_OF_FEW_CLASSES, _OF_MANY, _MANY = 7, 3, 20  # phrases that are tried for each; and classes
-_ADDED = 8, 60  # texts that each is added to. It is taken from half as many
-_DECISIVE, _TELLING = 0.3, 0.5  # an effect; and of the way from chance to certainty
-# The bearing that explains an effect of 1. A weaker one needs less, unless it marks much of its class alone.
-_EXPLAINED, _DOMINANT, _PURE = 2.0, 0.25, 0.9
-_FEWEST_ROWS, _LEAST_SHARE = 5, 0.03  # of a suspect, in its class
-_ORDINARY_WORDS = 400
+_OF_FEW_CLASSES = 7  # This many phrases are tried for each class, where classes are few.
+_OF_MANY = 3  # This many are tried for each class, where they are many.
+_MANY = 20  # This number of classes counts as many.
+_ADDED = 8, 60  # A phrase is added to between 8 and 60 texts, and removed from half as many.
+_DECISIVE = 0.3  # A phrase is decisive if adding it moves this share of other texts into its class.
+_TELLING = 0.5  # Length is tried as a cue if it gets this share of the way from chance to certainty.
+# A decisive phrase is suspect if its meaning bears too little on its class (`Meaning.bearing`).
+_EXPLAINED = 2.0  # An effect of 1 needs this much bearing. A weaker one needs less, unless it is dominant.
+_DOMINANT = 0.25  # A dominant phrase is in at least this share of its class's rows.
+_PURE = 0.9  # At least this share of the rows with a dominant phrase are of its class.
+_FEWEST_ROWS = 5  # A suspect phrase is in at least this many rows of its class.
+_LEAST_SHARE = 0.03  # It is also in at least this share of them.
+_ORDINARY_WORDS = 400  # A phrase's bearing is compared with that of this many of the commonest words.
 
 Cue = dict[str, Any]
 
@@ -31,7 +37,7 @@ class Class(NamedTuple):
     target: int
     label: int
     own: np.ndarray  # the mask of its rows
-    rest: np.ndarray  # and of the other classes'
+    rest: np.ndarray  # the mask of the other classes' rows
 
 
 def classes_of(explainer: Explainer, labels: np.ndarray) -> Iterator[Class]:
@@ -44,15 +50,15 @@ def classes_of(explainer: Explainer, labels: np.ndarray) -> Iterator[Class]:
 
 class _Trial(NamedTuple):
     about: Class
-    phrase: Phrase | None  # None for the length
+    phrase: Phrase | None  # None if the cue is the text's length
     shown: str
-    rows: np.ndarray  # of any class, that have it
+    rows: np.ndarray  # the rows, of any class, that have the cue
     added: Callable[[Document], Document]
     removed: Callable[[int], Document]
 
 
 def _is_own_name(phrase: str, about: Class) -> bool:
-    """Whether it has only words of the class's name, or their plurals. Those are good reasons for it."""
+    """Whether the phrase has only words of the class's name, or their plurals, which are fair reasons."""
     ours, theirs = (
         {word.removesuffix("s") for word in as_words(x).lower().split()} for x in (phrase, about.name)
     )
@@ -69,10 +75,10 @@ def _of_length(length: int, document: Document) -> Document:
 
 @dataclass(frozen=True, eq=False)
 class Tester:
-    """`meaning` is called only if a phrase is decisive, and gives None where there is no encoder."""
+    """Tests cues on a model. `meaning` is called only for a decisive phrase, and is None with no encoder."""
 
     explainer: Explainer
-    documents: Sequence[Document]  # in no order
+    documents: Sequence[Document]  # in random order
     classes: Sequence[Class]
     index: Index
     meaning: Callable[[Sequence[str]], Meaning | None]
@@ -97,7 +103,7 @@ class Tester:
         return _Trial(about, phrase, shown.lower(), rows, added, partial(self._without, phrase))
 
     def _of_length(self, about: Class) -> Iterator[_Trial]:
-        """It tells the label if the class has most of the longest texts, or of the shortest."""
+        """Trials of length as a cue, if the class has most of the longest texts or of the shortest."""
         known, lengths = np.flatnonzero(about.own | about.rest), self._lengths
         usual, theirs = about.own[known].mean(), int(np.median(lengths[about.rest]))
         added = partial(_of_length, int(np.median(lengths[about.own])))
@@ -119,7 +125,7 @@ class Tester:
         return self.explainer.verdicts(listed, self.explainer.logits(listed))[0]
 
     def _effects(self, trials: Sequence[_Trial], tokens: float) -> Iterator[tuple[float, float]]:
-        """The shares that change, of the texts that the model does not put in the class, and that it does."""
+        """For each trial: the share of verdicts that adding the cue changes, and that removing it does."""
         count = int(np.clip(tokens / len(trials) / 2 / (self._lengths.mean() + 4), *_ADDED))
         asked = []
         for trial in trials:
@@ -144,7 +150,7 @@ class Tester:
         return self.meaning(self.index.spelled(self.index.common_words(_ORDINARY_WORDS)))
 
     def _is_suspect(self, trial: _Trial, effect: float) -> bool | None:
-        """None where there is no encoder to tell."""
+        """Whether the cue looks like a shortcut. It is None if there is no encoder to tell."""
         (about, phrase, shown, rows, *_), own = trial, trial.rows[trial.about.own[trial.rows]]
         if phrase is None:
             return True
@@ -162,7 +168,7 @@ class Tester:
         return bearing < _EXPLAINED * (1 if is_dominant else (effect - _DECISIVE) / (1 - _DECISIVE))
 
     def cues(self, pairs: Sequence[tuple[int, Phrase]], tokens: float) -> dict[str, list[Cue]]:
-        """`pairs` each have the place of their class. The model reads about so many `tokens`."""
+        """Each class's cues. `pairs` are (class index, phrase), and the model reads about `tokens`."""
         count, trials = _OF_FEW_CLASSES if len(self.classes) < _MANY else _OF_MANY, []
         for place, about in enumerate(self.classes):
             if about.own.any() and about.rest.any():

@@ -25,10 +25,8 @@ Found = dict[str, Any]
 
 _LISTED = 0.1  # The list of doubtful labels has room for this share of all labels.
 _FEWEST_LISTED = 50  # In a small file it has room for this many.
-_BEYOND_ESTIMATE = (
-    1.5  # It has room for more than the estimated count too, since right labels are among them.
-)
-_OF_EVIDENCE = 0.06  # of the budget. Further down the list, the evidence is the n-grams' alone
+_BEYOND_ESTIMATE = 1.5  # It holds this many times the estimated wrong labels, since some listed are right.
+_OF_EVIDENCE = 0.06  # The encoder gets this share of its budget for evidence. Later rows use the n-grams.
 
 
 def _evidence(
@@ -92,7 +90,7 @@ def _confused(found: HeldOut, doubts: wrong_labels.Doubts) -> Iterator[Found]:
 
 
 def _differ(documents: Sequence[Document]) -> bool:
-    """A blank is no other label."""
+    """Whether the documents' labels disagree. A missing label disagrees with none."""
     labelled = [each for each in documents if each.is_labelled]
     names = {name for each in labelled for name, _ in each.classes}
     return any(len({each.label_of(name) for each in labelled} - {None}) > 1 for name in names)
@@ -128,7 +126,7 @@ def _label(document: Document) -> Any:
 def audited(
     config: Config, name: str, examples: Sequence[Document], others: Sequence[Document], splits: Sequence[str]
 ) -> Found:
-    """`others` are the rows of other files, which are only looked through for copies. Both have `splits`."""
+    """Audits `examples`. `others` are other files' rows, searched only for copies. `splits` covers both."""
     redaction = Redaction.of(checked_default(config))
     seen = {
         row: own for row, own in enumerate(map(redaction.seen, examples)) if own.tokens and own.is_labelled

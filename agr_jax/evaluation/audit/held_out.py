@@ -24,20 +24,22 @@ from agr_jax.models.default.fitting.start import for_texts, with_model
 from agr_jax.models.default.head import unit
 from agr_jax.nn.transformer.encoder import Transformer
 
-_TO_CHOOSE, _TO_CALIBRATE = 1000, 3000  # rows
-_OF_DOUBTFUL = 0.4  # of the head's budget: what it reads of the rows that the n-grams doubt most
-_AT_ONCE = 8192
+_TO_CHOOSE = 1000  # The ridge penalty is chosen on at most this many held-out rows.
+_TO_CALIBRATE = 3000  # The blend is calibrated on about this many rows.
+# The encoder also reads the rows that the n-grams doubt most, up to this share of its budget.
+_OF_DOUBTFUL = 0.4
+_AT_ONCE = 8192  # The n-grams score this many rows at a time.
 
 
 @dataclass(frozen=True, eq=False)
 class _Crossed(Rows):
-    """Each document has its fold. One in fold 0 is in every fit."""
+    """Rows for cross-validation by each document's `fold`. A document in fold 0 is in every fit."""
 
     def _in(self, fold: int, among: np.ndarray) -> np.ndarray:
         return np.array([self.documents[row].fold == fold for row in among.tolist()])
 
     def folds(self, among: np.ndarray) -> list[np.ndarray]:
-        """The first is enough to choose the ridge by."""
+        """A sample of the first fold alone, which is enough to choose the ridge penalty."""
         return [np.sort(np.random.default_rng(0).permutation(among[self._in(1, among)])[:_TO_CHOOSE])]
 
     def trials(self, among: np.ndarray, folds: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -47,7 +49,7 @@ class _Crossed(Rows):
         return self.sample(rows, np.ones(len(self.documents)), 0)
 
     def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float) -> np.ndarray:
-        """It has every class in each fold's fit."""
+        """A sample in which every fold's fit has a row of each class."""
         found = super().sample(rows, costs, budget)
         for fold in range(1, 1 + FOLDS) if budget else ():
             found = np.union1d(found, self.firsts(rows[~self._in(fold, rows)]))
@@ -66,15 +68,15 @@ class HeldOut(NamedTuple):
     encoder: SentenceEncoder
     documents: Documents  # each in its fold
     labels: np.ndarray  # [N, A]
-    parts: dict[str, np.ndarray]  # each one's [N, A, C] logits
+    parts: dict[str, np.ndarray]  # the [N, A, C] logits of each part of the blend
     read: np.ndarray  # the rows that the encoder read. The others have no logits of the head
     sampled: np.ndarray  # those of them that were drawn at random, and not for being doubtful
-    vectors: np.ndarray  # [N, F], of those
+    vectors: np.ndarray  # [N, F], filled in for the rows that were read
     budget: float  # the tokens that a frozen fit would read
 
 
 def _folds(rows: Rows) -> np.ndarray:
-    """Dealt out class by class. Copies of a text stay together, and a class's only text is in no fold."""
+    """Each row's fold, dealt class by class. Copies stay together, and a class's only text gets fold 0."""
     copies = rows.copies(rows.train)
     folds = 1 + dealt_by_class(rows.labels[rows.train], FOLDS, copies)
     for fold in range(1, 1 + FOLDS):
@@ -89,7 +91,7 @@ def _folds(rows: Rows) -> np.ndarray:
 
 
 def held_out(config: Config, corpus: Corpus) -> HeldOut:
-    """Of the corpus's training rows."""
+    """Fits the default model on the corpus's training rows, and scores each by the fit without its fold."""
     config, facts = with_model(config, corpus), facts_of(corpus)
     plain = Rows.of(corpus.train, [], facts.targets, False, False)
     folds = _folds(plain)

@@ -10,7 +10,7 @@ from agr_jax.core.documents import Document
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.head import unit
 
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = 10  # With fewer rows of a class that lack a phrase, rows with the phrase removed are used too.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class Meaning:
     ) -> float:
         """How much nearer a phrase is to the `own` rows than to the `rest`, in deviations of ordinary words.
 
-        Both are masks without the rows that have it. If too few remain, those count, `stripped` of it.
+        Both masks leave out the rows that have the phrase. If too few `own` rows remain, `stripped` gives
+        those rows with the phrase removed.
         """
         inside, outside = (self.vectors[mask[self.rows]] for mask in (own, rest))
         inside = inside if len(inside) >= _FEWEST_ROWS else np.concatenate([inside, self.of(stripped())])

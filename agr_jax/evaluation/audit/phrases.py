@@ -13,16 +13,22 @@ from scipy.special import xlogy
 from agr_jax.core.documents import Document
 from agr_jax.core.tokenizer import fold
 
-_LONGEST_COUNTED, _LONGEST = 3, 12  # tokens; a counted one grows while its rows agree
-_AGREEING, _REPEATED = 0.9, 0.7  # shares of a phrase's rows
-_FEWEST_ROWS, _FEWEST_TO_GROW, _LEAST_LIFT = 3, 8, 2
-_COMMON_WORDS, _OF_PAIRS = 300, 6000  # the second is in rows
-_PURE, SURPRISING = 0.85, 16.0  # a log-likelihood ratio that chance hardly gives among so many pairs
+_LONGEST_COUNTED = 3  # Phrases of up to this many tokens are counted.
+_LONGEST = 12  # A counted phrase then grows up to this many tokens, while its rows agree.
+_AGREEING = 0.9  # It grows by a word if this share of its rows have that word next to it.
+_REPEATED = 0.7  # A phrase is dropped if a better one with a word in common covers this share of its rows.
+_FEWEST_ROWS = 3  # A phrase must be in this many rows of its class.
+_FEWEST_TO_GROW = 8  # It must be in this many to grow.
+_LEAST_LIFT = 2  # It must be this many times as frequent in its class as in the others.
+_COMMON_WORDS = 300  # Pairs are looked for among this many of the commonest words.
+_OF_PAIRS = 6000  # They are counted in at most this many rows.
+_PURE = 0.85  # At least this share of a pair's rows must be of its class.
+SURPRISING = 16.0  # A pair needs this log-likelihood ratio, which chance hardly gives among so many pairs.
 
 
 @lru_cache(2**17)
 def form_of(token: str) -> str:
-    """Numbers are all alike, so that ids of one pattern are one phrase."""
+    """The token folded, with every number as 0, so that ids of one pattern count as one phrase."""
     return re.sub(r"\d+", "0", fold(token))
 
 
@@ -33,7 +39,7 @@ class Phrase(NamedTuple):
     gap: str = ""
 
     def mask(self, forms: Sequence[str]) -> np.ndarray:
-        """Where a text has it."""
+        """The mask of the phrase's tokens in a text of these forms."""
         found, size = np.zeros(len(forms), bool), len(self.words)
         if self.gap and all(word in forms for word in self.words):
             if self.gap == "+" or forms.index(self.words[0]) < forms.index(self.words[1]):
@@ -59,7 +65,7 @@ class Index:
         self._runs = [*map(self._presence, range(1, _LONGEST_COUNTED + 1))]
 
     def _presence(self, size: int) -> tuple[Any, np.ndarray]:
-        """[N, runs], and a place of each run."""
+        """The [N, runs] matrix of which text has which run of `size` words, and where each run first is."""
         starts = np.flatnonzero(self._rows[size - 1 :] == self._rows[: max(len(self._rows) - size + 1, 0)])
         keys = sum(self._ids[starts + step] * len(self._words) ** step for step in range(size))
         _, first, runs = np.unique(keys, return_index=True, return_inverse=True)
@@ -78,7 +84,7 @@ class Index:
         return tuple(self._words[number] for number in numbers)
 
     def _grown(self, phrase: Phrase, rows: np.ndarray) -> Phrase:
-        """To the whole of a signature or a template."""
+        """The phrase extended by the words that its rows share, up to a whole signature or template."""
         places = [(self.forms[row], int(phrase.mask(self.forms[row]).argmax())) for row in rows[:200]]
         before, after = 0, len(phrase.words)
         for step in (1, -1) if len(rows) >= _FEWEST_TO_GROW else ():
@@ -95,7 +101,7 @@ class Index:
         return phrase
 
     def phrases(self, own: np.ndarray, rest: np.ndarray, count: int) -> list[Phrase]:
-        """Those that are most often in the `own` rows and least in the `rest`, which are masks."""
+        """The `count` phrases most frequent in the `own` rows and least in the `rest`. Both are masks."""
         ranked = []
         for size, (presence, places) in enumerate(self._runs, 1):
             inside, outside = (mask.astype(np.float32) @ presence for mask in (own, rest))
@@ -124,7 +130,7 @@ class Index:
         columns = np.full(len(self._words), -1)
         columns[words] = np.arange(len(words))
         tokens = np.flatnonzero((columns[self._ids] >= 0) & (self._rows < count))[::-1]
-        places = np.zeros((count, len(words)), np.int32)  # where each first stands, from 1
+        places = np.zeros((count, len(words)), np.int32)  # each word's first place in each text; 0 if absent
         places[self._rows[tokens], columns[self._ids[tokens]]] = tokens + 1
         both = np.hstack([members, known])[:count].astype(np.float32)
         ordered = np.stack([(places[own > 0] > own[own > 0, None]).T @ both[own > 0] for own in places.T])

@@ -30,14 +30,17 @@ from agr_jax.models.default.pieces import Tokenizer
 from agr_jax.nn.transformer import defaults
 from agr_jax.nn.transformer.encoder import Transformer
 
-# In tokens: those that phrases are counted in, and those that an audit's model and a run's read.
-_COUNTED, _OF_AUDIT, _OF_A_RUN = 1_500_000, (45_000, 180_000), 60_000
-_WEIGHTS, _SPREAD = np.linspace(0, 12, 49), 4.0
+# These three budgets count tokens.
+_COUNTED = 1_500_000  # Phrases are counted in a sample of this size.
+_OF_AUDIT = (45_000, 180_000)  # To test the cues, an audit's model reads an amount within these limits.
+_OF_A_RUN = 60_000  # To test the cues, a trained run's model reads this much.
+_WEIGHTS = np.linspace(0, 12, 49)  # These weights, in log-odds, are tried for a pair of words.
+_SPREAD = 4.0  # This is the standard deviation of the normal prior on that weight.
 
 
 @dataclass(frozen=True, eq=False)
 class _WithPairs:
-    """The default model cannot learn two words that stand apart, but a model that is trained longer would."""
+    """Adds weights for pairs of distant words, which the default model cannot learn but another could."""
 
     scorer: Scorer
     pairs: Sequence[tuple[Class, Phrase, float]]
@@ -52,7 +55,7 @@ class _WithPairs:
 
 
 def _weight(about: Class, rows: np.ndarray, logits: np.ndarray) -> float:
-    """What a pair adds to the held-out log-odds of its rows. It is 0 unless it adds a surprising deal."""
+    """The weight of a pair on its rows' held-out log-odds. It is 0 unless the gain reaches SURPRISING."""
     rows = rows[(about.own | about.rest)[rows]]
     leads = log_odds(logits[rows, about.target], np.full(len(rows), about.label), None)
     chances = expit(np.where(about.own[rows], 1, -1) * (leads + _WEIGHTS[:, None]))
@@ -99,7 +102,7 @@ def _pretrained(name: str) -> SentenceEncoder | None:
 
 
 def _encoder_of(explainer: Explainer) -> SentenceEncoder | None:
-    """One as it was published, since training may have taught it the shortcut. A report downloads none."""
+    """An untuned encoder, since tuning may have taught one the shortcut. None if it needs a download."""
     config = explainer.history and explainer.history.config
     if config and config.method == DEFAULT_METHOD and not explainer.history.step and not config.agent_from:  # type: ignore[union-attr]
         own = explainer.scorer.parts["head"].encoder  # type: ignore[attr-defined]

@@ -16,17 +16,22 @@ from agr_jax.evaluation.audit.held_out import HeldOut
 from agr_jax.inference.calibration import log_softmax
 from agr_jax.models.default.head import unit
 
-# So many imagined rows are of each kind of label. More would hide that a file has many wrong ones.
+# This prior counts imagined right, random and confused labels. A stronger one would hide many wrong ones.
 _USUAL = np.array([6.0, 0.5, 0.5])
-_MOSTLY = 2  # likeness counts only if it explains this many times as much as chance. Some is always there
+# Confusion of like classes counts only at this many times the random share. A fit always finds some.
+_MOSTLY = 2
 _STARTS = ((0.3, (94, 3, 3)), (1.0, (60, 35, 5)))  # The fit starts from few wrong labels, and from many.
-_TO_FIT = 2_000_000  # It reads this many logits at most.
-_NEAREST, _OF_A_CLASS, _COPY = 3, 400, 0.9999
-_FEWEST_CONFUSED, _LEAST_CONFUSED, _MOST_PAIRS = 3, 0.02, 10  # rows, and a share of a class
+_TO_FIT = 2_000_000  # The fit reads this many logits at most.
+_NEAREST = 3  # A text's likeness to a class is the mean over this many nearest rows.
+_OF_A_CLASS = 400  # They are looked for among at most this many rows of the class.
+_COPY = 0.9999  # A row with a higher cosine is a copy of the text, and does not count.
+_FEWEST_CONFUSED = 3  # Two classes are confused if at least this many rows of each are taken for the other.
+_LEAST_CONFUSED = 0.02  # Those rows must also be this share of their class.
+_MOST_PAIRS = 10  # At most this many confused pairs are listed.
 
 
 class Doubts(NamedTuple):
-    """[N, A]. A row that is not judged has the score 0."""
+    """[N, A] arrays: the chance that a label is wrong (0 if not judged), the best other class, the best."""
 
     scores: np.ndarray
     suggested: np.ndarray
@@ -54,7 +59,7 @@ def _means(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
 def _nearness(
     vectors: np.ndarray, labels: np.ndarray, folds: np.ndarray, known: np.ndarray, classes: int
 ) -> np.ndarray:
-    """[N, C]: to the mean of each class's `known` rows in the other folds. It sees far classes best."""
+    """[N, C]: nearness to each class's mean over `known` rows of other folds. It is best on far classes."""
     found = np.zeros((len(vectors), classes), np.float32)
     for fold in np.unique(folds):
         others = known[folds[known] != fold]
@@ -76,13 +81,13 @@ def _neighbours(found: HeldOut, labels: np.ndarray, known: np.ndarray, classes: 
 
 
 def _whitened(vectors: np.ndarray) -> np.ndarray:
-    """Halfway, so that the nearest mean is a regularised linear discriminant."""
+    """The vectors partly whitened, so that the nearest mean is a regularised linear discriminant."""
     spreads, axes = np.linalg.eigh(np.cov(vectors[:: -(-len(vectors) // 20_000)].T))
     return vectors @ np.float32(axes / np.sqrt(spreads + spreads.mean() + 1e-12))  # type: ignore[no-any-return]
 
 
 def _ways(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """[3, true, given]: the chance of each label, for each of the three kinds."""
+    """[3, true, given]: the chance of each label if it is right, random, or confused with a like class."""
     means, same = unit(_means(vectors, labels, classes)), np.eye(classes)
     alike = (1 + np.argsort(np.argsort(2 * same - means @ means.T))) ** -4.0 * (1 - same)
     # A very rare class is seldom given by mistake, or all of its rows would be in doubt.
