@@ -31,7 +31,7 @@ def with_encoder(config: Any) -> Any:
 
 
 def devices_for(config: Settings, devices: Sequence[Any]) -> Sequence[Any]:
-    """Those worth using."""
+    """The devices worth using: only one if the encoder fills the CPU from a single device."""
     on_one_cpu = jax.default_backend() == "cpu" and jax.process_count() == 1
     alone = on_one_cpu and encoder_class(config).fills_the_cpu()
     return devices[:1] if alone else devices

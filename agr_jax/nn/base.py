@@ -14,7 +14,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.core.text.texts import EncodedTexts, EncoderInputs
 
-# Adam moves each weight by about the learning rate. A word seen a few times needs larger steps than that.
+# Learned embeddings are scaled by this, since a rarely seen word needs larger steps than Adam's usual ones.
 EMBEDDING_GAIN = 10.0
 
 
@@ -23,15 +23,15 @@ class Start(Protocol):
 
     @property
     def weights(self) -> dict[str, Any]:
-        """They never change. `prepare` finds them among its own, under PRETRAINED."""
+        """The pretrained weights, which never change. `prepare` gets them under the key PRETRAINED."""
 
     def arrays(self) -> dict[str, Any]:
-        """What is stored, for `Encoder.started`."""
+        """The arrays to store, from which `Encoder.started` makes this again."""
 
     def inputs(
         self, documents: Sequence[Document], texts: EncodedTexts, settings: EncoderSettings
     ) -> EncoderInputs:
-        """For `batch.inputs`. `texts` are the documents, encoded and perhaps cut."""
+        """What goes in `batch.inputs`. `texts` are the documents, encoded and perhaps cut."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Encoder(ABC):
     sizes: Sizes
     tags: int = 0
 
-    # If so, --encoder=hf:MODEL names it, and it has `fetch` and `started`.
+    # A pretrained encoder is named by --encoder=hf:MODEL, and implements `fetch` and `started`.
     pretrained: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
     def features(cls, settings: EncoderSettings) -> int:
-        """F."""
+        """F, the number of features for each token."""
 
     @abstractmethod
     def initial(self, key: Array) -> dict[str, Any]:
@@ -123,5 +123,5 @@ class Encoder(ABC):
 
     @classmethod
     def fills_the_cpu(cls) -> bool:
-        """If so, it uses every core from one device, and each more would only copy it."""
+        """Whether it uses every core from one CPU device, so that more devices would only copy it."""
         return False

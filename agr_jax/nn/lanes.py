@@ -9,7 +9,10 @@ from agr_jax.core.arrays import Array
 
 
 class Layout(NamedTuple):
-    """Slots count step by step, as s·L + l, since a scan reads all L lanes at once. Past the end is none."""
+    """The map between tokens and slots, in which an index past the end means none.
+
+    Slots are numbered step by step, as s·L + l, since a scan reads all L lanes at once.
+    """
 
     tokens: Array  # [S, L] the token in each slot, as b·T + t
     slots: Array  # [B, T] the slot of each token
@@ -38,7 +41,7 @@ def _taken(values: Array, sources: Array, destinations: Array) -> Array:
     return flat.at[sources].get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
-# No value goes to two places, so the gradient only moves back. JAX's own would be a scatter, which is slower.
+# No value goes to two places, so the gradient is the reverse gather. JAX's own is a slower scatter.
 _moved = jax.custom_vjp(_taken)
 _moved.defvjp(
     lambda values, *places: (_taken(values, *places), places),

@@ -10,15 +10,15 @@ from agr_jax.core.arrays import Array, Batch
 from agr_jax.core.sampling import symmetric
 from agr_jax.nn.base import EMBEDDING_GAIN, Encoder
 
-_ROLE_SIZE = 3.0  # about half the length of a word's vector
+_ROLE_SIZE = 3.0  # The two added numbers are scaled to about half the length of a word's vector.
 
 
 @dataclass(frozen=True)
 class Paired:
-    """It serves as an Encoder. `inner` reads the text and then the query, which no mask hides.
+    """Wraps an Encoder, so that `inner` reads the text and then the query, which no mask hides.
 
-    Each word's vector gains two numbers: whether it is the query's, and whether it is a word of the text
-    that the query has too. Nothing marks the query's words as found, which would tell of hidden ones.
+    Each word's vector gains two numbers: whether it is the query's, and whether it is a word of the text that
+    the query has too. The query's words are not marked as found, since that would reveal hidden words.
     """
 
     inner: Encoder

@@ -1,4 +1,4 @@
-"""How an encoder multiplies. docs/performance.md has the rules as a table."""
+"""The precision of an encoder's matrix products. docs/performance.md has the rules as a table."""
 
 from contextlib import AbstractContextManager
 from functools import cache
@@ -15,17 +15,17 @@ _NARROWEST_ROUNDED = 256  # On a CPU, a narrower network spends its time elsewhe
 
 
 def asked_precision(settings: EncoderSettings) -> str | None:
-    """By --precision, or else by JAX's own setting."""
+    """The precision asked for by --precision, or else by JAX's own setting."""
     return "highest" if settings.precision == "highest" else jax.config.values["jax_default_matmul_precision"]
 
 
 def reading_precision(settings: EncoderSettings) -> AbstractContextManager[None]:
-    """Within it, products are as on a CPU unless others were asked for. A GPU's own would be TF32."""
+    """A context in which products are full float32, not a GPU's TF32, unless the user asked otherwise."""
     return jax.default_matmul_precision(asked_precision(settings) or "highest")
 
 
 def product_dtype(settings: EncoderSettings) -> str:
-    """`auto` gives way to any precision that is set, and so to `reading_precision`."""
+    """The dtype of products. `auto` is float32 wherever a precision is set, as in `reading_precision`."""
     by_default = settings.dtype == "auto" and settings.pretrained_model and not asked_precision(settings)
     is_wanted = by_default or settings.dtype == "bfloat16"
     return "bfloat16" if is_wanted and _accelerator_has_bfloat16() else "float32"
@@ -40,7 +40,7 @@ def product(dtype: str, left: Array, right: Array) -> Array:
 
 
 def bulk_dtype(settings: EncoderSettings) -> str:
-    """For the default model's reading of texts, where a CPU's bfloat16 saves a third of the time."""
+    """The dtype in which the default model reads texts. A CPU's bfloat16 saves a third of the time."""
     if jax.default_backend() != "cpu":
         with reading_precision(settings):
             return product_dtype(settings)
@@ -51,7 +51,7 @@ def bulk_dtype(settings: EncoderSettings) -> str:
 
 @cache
 def cpu_has_bfloat16() -> bool:
-    """Any other CPU only imitates it, at a third of float32's speed."""
+    """Whether the CPU has native bfloat16. Others emulate it, at a third of float32's speed."""
     features = Path("/proc/cpuinfo")
     return features.exists() and "avx512_bf16" in features.read_text().split()
 
@@ -59,6 +59,6 @@ def cpu_has_bfloat16() -> bool:
 def _accelerator_has_bfloat16() -> bool:
     if jax.default_backend() == "cpu":
         return False
-    # Only NVIDIA's are numbers.
+    # Only NVIDIA's devices give a number as their compute capability.
     majors = (str(getattr(each, "compute_capability", "")).partition(".")[0] for each in jax.local_devices())
     return all(int(major) >= _AMPERE for major in majors if major.isdigit())

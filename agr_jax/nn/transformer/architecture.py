@@ -21,19 +21,19 @@ class Architecture(NamedTuple):
     layers: int
     width: int
     heads: int
-    inner: int  # of the feed-forward part
+    inner: int  # the width of the feed-forward part
     activation: str
     epsilon: float
-    pieces: int  # in the vocabulary
+    pieces: int  # the size of the vocabulary
     positions: int
     first_position: int  # RoBERTa counts from after its padding's id
-    kinds: int  # of token type; DistilBERT has none
-    # A run folder from before format 3 has none of these.
+    kinds: int  # the number of token types; DistilBERT has none
+    # A run folder from before format 3 has none of the fields below.
     pooling: str = "mean"  # one of sentence_model.POOLINGS
     prompt: str = ""
-    unpooled: int = 0  # the first pieces of a passage, which are its prompt's, where the pooling skips them
-    commit: str = ""  # on the Hub
-    cls_position: int = 0  # the first that is pooled; a folder from before format 4 was fitted on 0
+    unpooled: int = 0  # how many leading pieces, those of the prompt, the pooling skips
+    commit: str = ""  # the model's commit on the Hub
+    cls_position: int = 0  # the position that "cls" pooling reads; 0 in folders from before format 4
 
     @property
     def window(self) -> int:
@@ -90,7 +90,7 @@ def tokenizer_settings(files: hub.ModelFiles, reading: SentenceModel) -> hf_toke
 
 
 def _unpooled(files: hub.ModelFiles, reading: SentenceModel) -> int:
-    """As sentence-transformers counts them: the prompt as a text of its own, less the closing piece."""
+    """How many leading pieces the pooling skips. As in sentence-transformers, it encodes the prompt alone."""
     if reading.pools_prompt or not reading.prompt:
         return 0
     return len(hf_tokenizer.built(tokenizer_settings(files, reading)).encode(reading.prompt).ids) - 1
@@ -101,7 +101,7 @@ def _named_as_bert(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def unreadable_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """Those of a config.json that our network does not have."""
+    """The settings of a config.json that our network does not support."""
     known: dict[str, Any] = {
         "model_type": _FAMILIES,
         "hidden_act": ACTIVATIONS,

@@ -45,14 +45,14 @@ _summed = jax.custom_vjp(_looped, nondiff_argnums=(0, 1))
 
 
 def _forward(part: Any, size: int, leaves: list[Any], count: Any) -> tuple[Array, Any]:
-    """Notes which gradients are asked for: frozen weights, and a fixed mask, save their products."""
+    """The forward pass. It notes which inputs need a gradient, so that none is computed for the rest."""
     values = [leaf.value for leaf in leaves]
     asked = {index: leaf.value for index, leaf in enumerate(leaves) if leaf.perturbed}
     return _summed(part, size, values, count.value), (values, asked, count.value)
 
 
 def _backward(part: Any, size: int, residuals: Any, d_total: Any) -> tuple[list[Any], None]:
-    leaves, asked, count = jax.tree.map(jnp.asarray, residuals)  # a constant may be NumPy's
+    leaves, asked, count = jax.tree.map(jnp.asarray, residuals)  # A constant may be a NumPy array.
 
     def add(number: Array, totals: dict[int, Array]) -> dict[int, Array]:
         def values(moving: dict[int, Array]) -> tuple[Array, Array]:

@@ -8,19 +8,24 @@ import numpy as np
 from agr_jax.core.errors import AgrError
 from agr_jax.nn.transformer.architecture import Architecture, read_architecture
 
-_LONGEST_WINDOW = 512  # attention costs its square, so a model that allows more gets more only by --window
-_SMALL_MODEL, _SMALL_RATE, _LARGE_RATE = 512, 2e-4, 4e-5  # the first is a width
-_LONG_TEXT = 100  # tokens
-_TOKENS_A_BATCH = 768
-_DEV_TOKENS = {"share": 100_000, "sufficient": 40_000}  # the second reads each text many times
-_AGENT_EPOCHS, _AGENT_TOKENS = 3, 600_000
-_JOINT_EPOCHS, _JOINT_SHARE = 1, 0.05  # the share is of the method's budget for the GRU
-_PAIRS_FACTOR = 4  # their agent reads only the sentences nearest the query
-_FEWEST_STEPS = 100
+_LONGEST_WINDOW = 512  # Attention is quadratic in the window, so a longer one must be asked for by --window.
+_SMALL_MODEL = 512  # A model up to this width counts as small.
+_SMALL_RATE = 2e-4  # This is a small model's default learning rate.
+_LARGE_RATE = 4e-5  # This is a wider model's.
+_LONG_TEXT = 100  # If the mean text has more tokens, the lower layers are frozen by default.
+_TOKENS_A_BATCH = 768  # The default batch size is chosen to hold about this many tokens.
+# Dev tokens are capped. `sufficient` gets fewer, since it reads each text many times.
+_DEV_TOKENS = {"share": 100_000, "sufficient": 40_000}
+_AGENT_EPOCHS = 3  # The agent trains for at most this many epochs.
+_AGENT_TOKENS = 600_000  # It also stops after this many tokens.
+_JOINT_EPOCHS = 1  # Joint training takes at most this many epochs.
+_JOINT_SHARE = 0.05  # It also stops at this share of the method's token budget for the GRU.
+_PAIRS_FACTOR = 4  # For pairs the agent's budget is this much larger, as it mostly reads a few sentences.
+_FEWEST_STEPS = 100  # Each stage takes at least this many steps.
 
 
 def of_model(config: Any) -> Any:
-    """With the model's architecture, unless the run has it already."""
+    """The config with the model's architecture, and the defaults that follow from it."""
     given = config.architecture or read_architecture(config.pretrained_model)._asdict()
     try:
         shape = Architecture(**given)
@@ -35,7 +40,7 @@ def of_model(config: Any) -> Any:
 
 
 def of_data(config: Any, token_budget: int, lengths: np.ndarray, paired: bool) -> Any:
-    """A pass or two over texts of these lengths, within a budget that keeps a small model to an hour."""
+    """The config with a batch size and steps for such texts, which keep a small model to an hour."""
     length = float(lengths.mean())
     batch_size = config.batch_size or int(np.clip(2 ** round(math.log2(_TOKENS_A_BATCH / length)), 16, 64))
 
@@ -44,7 +49,8 @@ def of_data(config: Any, token_budget: int, lengths: np.ndarray, paired: bool) -
         return 50 * math.ceil(wanted / 50)
 
     frozen = (1 if paired else 2) * config.architecture["layers"] // 3
-    is_plmr = config.method == "plmr" and config.preset  # whose generator is the lower layers, and must train
+    # PLMR's generator is the lower layers, so they must not be frozen.
+    is_plmr = config.method == "plmr" and config.preset
     found = {
         "frozen_layers": frozen if length > _LONG_TEXT and not is_plmr else 0,
         "batch_size": batch_size,

@@ -20,8 +20,10 @@ from agr_jax.nn.transformer.pieces import Pieces
 from agr_jax.nn.transformer.pretrained import Pretrained, read_pretrained
 from agr_jax.nn.transformer.shown import Shown, shown
 
-_WARM_UP, _LAST_RATE, _WEIGHT_DECAY = 0.1, 0.05, 0.01
-_FAINTEST = 1e-6  # a word that is shown less is hidden, since its gradient divides by it
+_WARM_UP = 0.1  # The learning rate rises over this share of the steps, and then falls.
+_LAST_RATE = 0.05  # It starts and ends at this share of its peak.
+_WEIGHT_DECAY = 0.01  # This is AdamW's weight decay.
+_FAINTEST = 1e-6  # A word with a lower mask counts as hidden, since the gradient divides by the mask.
 
 
 class _PreparedPieces(NamedTuple):
@@ -36,7 +38,7 @@ class _PreparedPieces(NamedTuple):
 
 @dataclass(frozen=True)
 class Transformer(Encoder):
-    """Its weights are the changes to the pretrained ones, which all the encoders of a run share.
+    """A pretrained encoder, whose weights are changes to the pretrained ones that a run shares.
 
     So they start at zero, and weight decay pulls towards the pretrained model. The embeddings never train.
     A word's features are the mean over the pieces that start in it, or else those of the word before it.
@@ -77,7 +79,7 @@ class Transformer(Encoder):
     def stepped(
         self, weights: Any, direction: Any, rate: Any, config: Any, progress: Array
     ) -> tuple[Any, Any]:
-        """AdamW, at its own rate, which rises and falls."""
+        """AdamW at --encoder_learning_rate, with a linear warm-up and decay."""
         share = jnp.interp(progress, jnp.array([0, _WARM_UP, 1]), jnp.array([_LAST_RATE, 1, _LAST_RATE]))
         decayed = jax.tree.map(lambda way, weight: way + _WEIGHT_DECAY * weight, direction, weights)
         return config.encoder_learning_rate * share, decayed
@@ -123,7 +125,7 @@ class Transformer(Encoder):
 
     def encode(self, prepared: _PreparedPieces, mask: Array, segments: Array | None) -> Array:
         mask = jnp.broadcast_to(mask, prepared.pieces.ids.shape)
-        if self.settings.sentences_apart:  # or every word's features tell the whole text's label
+        if self.settings.sentences_apart:  # Otherwise each word's features would tell the whole text's label.
             ends = prepared.breaks * (mask >= _FAINTEST)
             segments = ends if segments is None else jnp.maximum(segments, ends)
         seen = _shown(prepared, mask)
@@ -142,7 +144,8 @@ class Transformer(Encoder):
         sums = self._sums(prepared, seen, None, pooled=True)
         weights = passages.of_pieces(seen.pieces, seen.mask)
         weight, frame = weights.sum(axis=1, keepdims=True), passages.frame_sizes(seen.pieces)[:, None]
-        if prepared.pieces.phrases is None:  # such runs were trained without the frame in the divisor
+        # Folders from before format 3 were trained without the frame in the divisor.
+        if prepared.pieces.phrases is None:
             return sums / jnp.maximum(weight, 1)
         count = jnp.count_nonzero(weights, axis=1, keepdims=True)
         windows = jnp.maximum(-(-count // (self.settings.window - frame)), 1)
@@ -151,7 +154,7 @@ class Transformer(Encoder):
         return sums / divisors.get(shape.pooling, 1)
 
     def _sums(self, prepared: _PreparedPieces, seen: Shown, segments: Array | None, pooled: bool) -> Array:
-        """Of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
+        """Sums of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
         stacks = tuple((name, len(layers)) for name, layers in self._stacks.items())
         network = Network(self._shape, stacks, product_dtype(self.settings))
         segments = jnp.broadcast_to(jnp.float32(0 if segments is None else segments), seen.mask.shape)
@@ -170,5 +173,5 @@ def _shown(prepared: _PreparedPieces, mask: Array) -> Shown:
 
 
 def _normalised(sums: Array, prepared: _PreparedPieces) -> Array:
-    """To unit size, whatever the model. A sum then gives the same as a mean."""
+    """Layer normalisation, so that every model's features have one size, and a sum equals a mean."""
     return jax.nn.standardize(sums) * (1 + prepared.norm["gain"]) + prepared.norm["shift"]

@@ -12,7 +12,7 @@ from agr_jax.core.arrays import Array
 from agr_jax.nn.precision import product
 from agr_jax.nn.transformer.architecture import Architecture
 
-_UNSEEN = -1e9  # added to the attention score of a piece in another passage
+_UNSEEN = -1e9  # This is added to the attention score of a piece in another passage.
 _ACTIVATIONS: dict[str, Any] = {
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,  # jax.nn.gelu's erfc takes thrice as long
     "gelu_new": partial(jax.nn.gelu, approximate=True),
@@ -64,7 +64,7 @@ class _Dense(nn.Module):
 
 
 def _attended(query: Array, key: Array, value: Array, bias: Array) -> Array:
-    """All are [R, heads, W, ...]. The division comes last, where there are far fewer numbers to divide."""
+    """Attention over [R, heads, W, ...] arrays. The softmax divides last, where there are fewer numbers."""
     scores = (query * query.shape[-1] ** -0.5) @ key.mT + bias
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
     return weights @ value / weights.sum(axis=-1, keepdims=True)
@@ -123,7 +123,7 @@ class Network(nn.Module):
 
 
 def pooled_by(shape: Architecture, rows: PieceRows, states: Array, owners: Array, count: int) -> Array:
-    """[count, F]: the model's own pooling, undivided, for each number among the [R, W] `owners`."""
+    """[count, F]: the model's own pooling, not yet divided, of the pieces that share each of `owners`."""
     first, end = shape.pooled_positions
     owners = jnp.where((first <= rows.positions) & (rows.positions < end), owners, -1).ravel()
     states = states.reshape(-1, shape.width)
@@ -135,7 +135,7 @@ def pooled_by(shape: Architecture, rows: PieceRows, states: Array, owners: Array
 
 @cache
 def weight_shapes(shape: Architecture) -> dict[str, Any]:
-    """Those of the whole network: `embeddings`, and one stack of `layers`."""
+    """The shapes of the whole network's weights: `embeddings`, and one stack of `layers`."""
 
     def weights() -> Any:
         one, network = jnp.ones((1, 1), int), Network(shape, [("layers", shape.layers)])

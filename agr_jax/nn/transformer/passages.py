@@ -20,16 +20,17 @@ from agr_jax.nn.transformer import chunks
 from agr_jax.nn.transformer.network import Network, PieceRows, pooled_by
 from agr_jax.nn.transformer.pieces import SLOTS_A_PLACE, Pieces
 
-_NOWHERE = 2**30
-_NARROWEST_ROW = 128  # short passages share a row, and fill it better than one of their own
-_PACKED_AT_ONCE, _FIXED_AT_ONCE = 256, 4096  # slots
+_NOWHERE = 2**30  # This place lies past every row, and stands for a passage that has no slot.
+_NARROWEST_ROW = 128  # Short passages share a row of this width, which wastes less than a row for each.
+_PACKED_AT_ONCE = 256  # On a CPU, a turn of the loop reads about this many slots.
+_FIXED_AT_ONCE = 4096  # On an accelerator, a turn reads about this many.
 
 
 class Reading(NamedTuple):
     """One batch under one mask."""
 
     mask: Any  # [B, T]
-    segments: Any  # [B, T], 1 on a word that ends one
+    segments: Any  # [B, T], 1 on a word that ends a segment
     pieces: Any
     shifts: Any  # [B, F], added to the embeddings
     lanes: Any  # as in a Batch
@@ -41,10 +42,10 @@ def skips_hidden_words() -> bool:
 
 
 def sums(network: Network, window: int, pooled: bool, reading: Reading, adds_maxima: bool = False) -> Array:
-    """Of the states: [B, T, F] over each word's pieces, or [B, F] over a text's, weighted by the mask.
+    """Sums of the states: [B, T, F] over each word's pieces, or [B, F] over a text's, weighted by the mask.
 
-    A model that pools by the maximum gets that in place of a text's sum; with `adds_maxima`, the sum of its
-    windows' maxima, which is how the default model reads.
+    A model that pools by the maximum gets that in place of a text's sum. With `adds_maxima` it gets the sum
+    of its windows' maxima, which is how the default model reads.
     """
     texts, length = reading.mask.shape
     longest = min(window, max(length, _NARROWEST_ROW))
@@ -81,20 +82,20 @@ def sums(network: Network, window: int, pooled: bool, reading: Reading, adds_max
         found = found.sum(axis=1, keepdims=True)
     elif by_maximum:
         found = jnp.max(found, axis=1, keepdims=True, where=sizes[..., None] > 0, initial=-jnp.inf)
-        found = jnp.where(sizes[:, :1, None] > 0, found, 0)  # a row that only fills its batch
-    # The room holds any text by sentences. Far shorter segments may not fit, and must not just be left out.
+        found = jnp.where(sizes[:, :1, None] > 0, found, 0)  # A padding row gets 0.
+    # Any text fits when split by sentences. Far shorter segments may not, and then give NaN.
     is_lost = jnp.any((sizes > 0) & (places.reshape(sizes.shape) == _NOWHERE), axis=1)
     found = jnp.where(is_lost[:, None, None], jnp.nan, found)
     return found[:, 0] if pooled else found
 
 
 class PassageLayout(NamedTuple):
-    """A passage goes by b·T + i, where i counts the shown pieces of text b that come before it."""
+    """Where passages lie. A passage's id is b·T + i, if i shown pieces of text b come before it."""
 
     shown: Array  # [B, T] the indices of each text's shown pieces, in order
-    sizes: Array  # [B·T] of each passage with its frame; 0 where none begins
-    passages: Array  # [B·T] in the order in which they lie in the rows
-    places: Array  # [B·T] and the slot at which each of those begins, counted through all rows
+    sizes: Array  # [B·T] each passage's size with its frame; 0 where none begins
+    passages: Array  # [B·T] the passages' ids, in the order in which they lie in the rows
+    places: Array  # [B·T] the slot at which each of those begins, counted through all rows
 
 
 class Slots(NamedTuple):
@@ -115,7 +116,7 @@ def frame_sizes(pieces: Pieces) -> Array:
 
 
 def _passages(pieces: Pieces, mask: Array, segments: Array, longest: int) -> tuple[Array, Array]:
-    """`Layout.shown`, and [B, T] sizes. A text of which nothing is shown is read as its frame alone."""
+    """`PassageLayout.shown`, and [B, T] sizes. A text with nothing shown is read as its frame alone."""
     is_shown, frames = of_pieces(pieces, mask) > 0, frame_sizes(pieces)[:, None]
     shown, position = jnp.argsort(~is_shown, axis=1, stable=True), jnp.arange(mask.shape[1])[None]
     real = position < is_shown.sum(axis=1, keepdims=True)
@@ -141,7 +142,7 @@ def _in_lanes(sizes: Array, longest: int, batch_lanes: Array | None) -> tuple[Ar
 
 
 def _first_fit(sizes: Array, width: int) -> tuple[Array, int, Any]:
-    """The same, where from the longest down each passage goes into the first row that has room for it."""
+    """Like `_in_lanes`, but each passage, from the longest down, goes into the first row with room."""
     sizes = sizes.ravel()
     by_size = jnp.argsort(-sizes, stable=True)
 

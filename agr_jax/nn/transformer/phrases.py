@@ -22,9 +22,11 @@ from agr_jax.core.documents import Document
 _SPACE = re.compile(r"[^\S\x00-\x08\x0b\x0c\x0e-\x1f\x85]")  # not the controls, which BERT deletes
 _UNSPACED = regex.compile(r"\s*[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}ー]")
 _SPACE_MARKS = str.maketrans("", "", "▁ĠĊĉč")  # SentencePiece's, and a byte-level tokenizer's
-_LONGEST_PHRASE, _LONGEST_UNSPACED_PHRASE = 3, 12  # in tokens
-_CACHED = 2**17
-_UNKNOWN, _SLACK = "\0", 8  # how an unknown piece is spelled; characters that may be skipped to find a piece
+_LONGEST_PHRASE = 3  # A phrase within a word has at most this many tokens.
+_LONGEST_UNSPACED_PHRASE = 12  # In a script without spaces, such as Thai, it may have this many.
+_CACHED = 2**17  # Each of the Phraser's caches holds this many entries.
+_UNKNOWN = "\0"  # This stands for the spelling of an unknown piece.
+_SLACK = 8  # This many characters may be skipped to find a piece in the text.
 
 Parts = tuple[str, ...]  # each token's text, with the white space before it
 Owned = tuple[tuple[int, int], ...]  # each piece's id, and the place of its token
@@ -57,7 +59,7 @@ class Phraser:
         self._short_word = lru_cache(_CACHED)(self._word)
 
     def __call__(self, document: Document, cut: int, prompt: str) -> Phrased:
-        """Of the first `cut` tokens. They follow the prompt, whose own pieces are left out."""
+        """The pieces of the first `cut` tokens, as they are split after the prompt, without the prompt's."""
         said = prompt.rstrip()
         parts, edges = _parts(document, cut, prompt[len(said) :])
         words = [
@@ -65,7 +67,7 @@ class Phraser:
             for first, end in pairwise(edges)
         ]
         pieces = _joined([word.pieces for word in words], edges, 2)
-        # Few tokenizers look across a space, but the whole text has the last word.
+        # A few tokenizers look across a space. If the whole text splits otherwise than its words, it decides.
         ids, before = self._encode(said + "".join(parts)), self._encode(said) if said else []
         if parts and ids[: len(before)] == before and ids[len(before) :] != pieces[:, 0].tolist():
             pieces = np.array(self._owned(ids[len(before) :], parts), np.int32).reshape(-1, 2)
@@ -87,7 +89,7 @@ class Phraser:
         return _Word(whole, tuple(rows), sum(most))
 
     def _inner_phrases(self, parts: Parts) -> dict[tuple[int, int], Owned]:
-        """By first token and end. Whether one is listed depends on no token outside it."""
+        """A word's phrases, by first token and end. No token outside one affects whether it is listed."""
         unspaced = [bool(_UNSPACED.match(part)) for part in parts]
         phrases: dict[tuple[int, int], Owned] = {}
         for size in range(1, min(len(parts) - 1, _LONGEST_UNSPACED_PHRASE) + 1):
@@ -110,9 +112,10 @@ class Phraser:
         return self._pieces.get(index, _UNKNOWN).removeprefix("##").translate(_SPACE_MARKS)
 
     def _owned(self, ids: Sequence[int], parts: Parts) -> Owned:
-        """Each piece goes to the token in which it starts.
+        """Gives each piece to the token in which it starts.
 
-        tokenizers 1.x gives no offsets. So the pieces are found in the tokens as the tokenizer spells those.
+        tokenizers 1.x gives no offsets, so each piece is searched for in the tokenizer's spelling of the
+        tokens.
         """
         if len(parts) == 1:
             return tuple((index, 0) for index in ids)
@@ -123,7 +126,7 @@ class Phraser:
             piece = self._spelled(index)
             start = -1 if piece == _UNKNOWN else text.find(piece, cursor, cursor + len(piece) + slack)
             owned.append((index, min(bisect_right(ends, max(start, cursor)), len(parts) - 1)))
-            if piece:  # one that is not found may stand for any number of characters
+            if piece:  # A piece that is not found may stand for any number of characters.
                 cursor, slack = (cursor + 1, len(text)) if start < 0 else (start + len(piece), _SLACK)
         return tuple(owned)
 
@@ -140,7 +143,7 @@ def _adds_anything(pieces: Owned, first: int, end: int, shorter: dict[tuple[int,
 
 
 def _parts(document: Document, cut: int, opening: str) -> tuple[Parts, list[int]]:
-    """Also the tokens at which words begin, and then the number of tokens."""
+    """Each token's text, and the edges of the words: each one's first token, and then the token count."""
     text, starts, edges = document.text, [0], [0]
     for place, ((_, end), (start, _)) in enumerate(pairwise(document.offsets[: cut + 1]), 1):
         space = _SPACE.search(text, end, start)

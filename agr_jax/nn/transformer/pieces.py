@@ -15,9 +15,10 @@ from agr_jax.core.text import hf_tokenizer, hub
 from agr_jax.nn.transformer.phrases import Phrased, Phraser
 
 _UNKNOWN_PIECES = ("[UNK]", "<unk>")
-_TEXTS_AT_ONCE = 1024  # a tokenizer keeps a hundred bytes for each piece
-# For each of a batch's T places, the room for pieces of phrases, and for the passages on an accelerator.
-PHRASES_A_PLACE, SLOTS_A_PLACE = 3, 1.5
+_TEXTS_AT_ONCE = 1024  # Texts are split this many at a time, since a tokenizer keeps 100 bytes a piece.
+# A batch of width T has fixed room, so that its shapes do not depend on the mask.
+PHRASES_A_PLACE = 3  # It has this many times T for the pieces of phrases.
+SLOTS_A_PLACE = 1.5  # On an accelerator it has this many times T slots for the passages.
 
 
 class Pieces(NamedTuple):
@@ -56,7 +57,7 @@ class Splitter:
         )
         names = (*_UNKNOWN_PIECES, given["model"].get("unk_token"))
         unknown = next((ids[name] for ids in (special, vocabulary) for name in names if name in ids), None)
-        # Of the ways to encode a pair, only this one is in both lines of tokenizers.
+        # This is the only way to encode a pair that both tokenizers 0.2x and 1.x have.
         pair = self._tokenizer.encode_batch([("a", "a")])[0]
         own = self._tokenizer.encode("a", add_special_tokens=False).ids
         frame = [[*run] for is_text, run in groupby(pair.ids, own.__contains__) if not is_text]
@@ -80,7 +81,7 @@ class Splitter:
         return self._phraser is not None
 
     def encode(self, text: str) -> list[int]:
-        """A text that spells `[SEP]` is text, and must not pass for the separator."""
+        """A text's piece ids. A literal `[SEP]` in it becomes unknown, so that it is no separator."""
         ids = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
         return [self.unknown if each in self.special or each >= self.size else each for each in ids]
 
@@ -96,7 +97,7 @@ class Splitter:
 
     @cached_property
     def spellings(self) -> list[str]:
-        """Of each piece, by id."""
+        """The spelling of each piece, by id."""
         known = {index: piece for piece, index in self.vocabulary.items()}
         known |= {each["id"]: each["content"] for each in self._added}
         return [known.get(index, "") for index in range(max(known) + 1)]
@@ -110,7 +111,7 @@ class Splitter:
         return self.encode(self._prompt.rstrip())
 
     def text(self, document: Document, cut: int, paired: bool) -> Phrased:
-        """Of the first `cut` tokens."""
+        """The pieces of a document's first `cut` tokens."""
         if self._phraser:
             return self._phraser(document, cut, "" if paired else self._prompt)
         tokens = [*map(self.split, document.tokens[:cut])]
@@ -182,7 +183,7 @@ class SplitTexts:
 
     @property
     def lengths(self) -> np.ndarray:
-        """Of each whole text with its frame."""
+        """The number of pieces in each whole text with its frame."""
         return self.bounds[:, :2, 1].sum(axis=1)
 
     def take(self, rows: np.ndarray) -> "SplitTexts":

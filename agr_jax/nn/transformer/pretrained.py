@@ -20,7 +20,7 @@ from agr_jax.nn.transformer.network import weight_shapes
 from agr_jax.nn.transformer.pieces import Splitter, SplitTexts
 from agr_jax.nn.transformer.sentence_model import SentenceModel, read_sentence_model
 
-# Ours, and then a pattern for what BERT's family and DistilBERT call it.
+# Each of our weights' names maps to a pattern for its name in BERT's family and in DistilBERT.
 _NAMES = {
     "pieces": r"word_embeddings\.weight",
     "positions": r"position_embeddings\.weight",
@@ -46,7 +46,7 @@ class Pretrained:
 
     weights: dict[str, Any]
     tokenizer: np.ndarray  # the bytes of tokenizer.json
-    # A folder from before format 3 has neither, and splits each token by itself.
+    # A folder from before format 3 has neither field below, and splits each token by itself.
     reads_raw_text: np.ndarray | bool = False
     prompt: np.ndarray | str = ""
 
@@ -69,7 +69,7 @@ class Pretrained:
 
 
 def read_pretrained(model: str, shape: Architecture, reading: SentenceModel | None = None) -> Pretrained:
-    """From the commit that `shape` was read from. A head that the model was saved with is left out."""
+    """Reads the weights and the tokenizer at `shape`'s commit. A head saved with the model is left out."""
     source = hub.ModelFiles.of(model, shape.commit)
     settings = json.dumps(
         tokenizer_settings(source, reading or read_sentence_model(source)), ensure_ascii=False
@@ -78,7 +78,7 @@ def read_pretrained(model: str, shape: Architecture, reading: SentenceModel | No
     weights = {
         path: np.empty(leaf.shape, np.float32) for path, leaf in traverse_util.flatten_dict(shapes).items()
     }
-    places = {}  # by their name, the part of one of our arrays that it fills
+    places = {}  # For each of the file's tensors by name, this has the part of our arrays that it fills.
     for (group, *path), array in weights.items():
         parts = {f"layer.{n}": part for n, part in enumerate(array)} if group == "layers" else {group: array}
         for start, part in parts.items():

@@ -7,13 +7,14 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.text import hub
 
 POOLINGS = ("mean", "cls", "max", "mean_sqrt_len_tokens")
-_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}  # each after pooling_mode_
+# In the model's file, each of these flags begins with `pooling_mode_`.
+_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
 # The first module's file is sentence_NAME_config.json, with the first of these names that the model has.
 _FILE_NAMES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 
 
 class SentenceModel(NamedTuple):
-    """The defaults are those of any other model."""
+    """A model's reading settings. The defaults apply to one that is not a sentence-transformers model."""
 
     pooling: str = "mean"
     prompt: str = ""
@@ -23,7 +24,7 @@ class SentenceModel(NamedTuple):
 
 
 def read_sentence_model(files: hub.ModelFiles) -> SentenceModel:
-    """What follows the pooling is a head, and is left out like any other."""
+    """Reads those settings. Modules after the pooling form a head, and are left out."""
     modules = files.settings("modules.json", list)
     if not all(isinstance(each, dict) and {"type", "path"} <= each.keys() for each in modules):
         raise hub.damaged(files.require("modules.json"), "a module has no type or no path")
@@ -48,7 +49,7 @@ def read_sentence_model(files: hub.ModelFiles) -> SentenceModel:
 
 
 def _modes(pooling: dict[str, Any]) -> list[str]:
-    """Later versions name them. Earlier ones have a flag for each."""
+    """The pooling modes, which later versions name and earlier ones give as a flag each."""
     if named := pooling.get("pooling_mode"):
         return [*map(str, named)] if isinstance(named, list) else [str(named)]
     flags = (name.partition("pooling_mode_")[2] for name, is_set in pooling.items() if is_set)

@@ -11,12 +11,12 @@ from agr_jax.nn.transformer.pieces import Pieces
 
 class Shown(NamedTuple):
     pieces: Pieces
-    mask: Array  # [B, T]. A token that holds a piece for others has the mean of theirs and its own
+    mask: Array  # [B, T]. Tokens that share a piece give their mean mask to the one that holds it.
     holders: Array | None  # [B, T] the token whose features each takes: itself, unless no piece starts in it
 
 
 def shown(pieces: Pieces, mask: Array, valid: Array) -> Shown:
-    """With nothing hidden, a text's own pieces. Otherwise none that depends on a hidden token."""
+    """A text's own pieces if nothing is hidden, and otherwise pieces that depend on no hidden token."""
     ids, owners = jax.vmap(_longest_phrases)(pieces.phrases, mask > 0)
     whole = jnp.all((mask > 0) | (valid == 0), axis=1, keepdims=True)
     ids, owners = jnp.where(whole, pieces.ids, ids), jnp.where(whole, pieces.owners, owners)
@@ -36,7 +36,7 @@ def _longest_phrases(phrases: Array, is_shown: Array) -> tuple[Array, Array]:
         reached, jumps = carried
         return reached.at[jumps].max(reached), jumps[jumps]
 
-    # The tokens at which phrases begin. Each turn follows twice as many phrases, so the count is fixed.
+    # This finds the tokens at which phrases begin. Each turn doubles the jump, so log T turns are enough.
     reached, _ = jax.lax.fori_loop(0, length.bit_length(), doubled, (jnp.int32(places == 0), following))
     taken = is_whole & (reached[firsts] > 0) & (following[firsts] == ends)
     slots = jnp.where(taken, jnp.cumsum(taken) - 1, length)
