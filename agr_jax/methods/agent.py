@@ -16,8 +16,8 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.warm_start import warm_start
 
 GROUPS = ("agent_encoder", "agent_head")
-_HIDDEN_BLOCK = 8
-_MOST_REACH = 1.2  # past 1, as for 6% of the texts, every sentence is shown
+_HIDDEN_BLOCK = 8  # In the agent's pretraining, words are hidden in blocks of this many tokens.
+_MOST_REACH = 1.2  # For pairs, a reach above 1 shows every sentence, which happens for 6% of the texts.
 
 
 def networks(config: Settings, sizes: Sizes) -> dict[str, Any]:
@@ -30,14 +30,14 @@ def predict(model: Model, mask: Array | None = None) -> Array:
 
 
 def _near_the_query(model: Model) -> Array:
-    """[B, T]: mostly the few sentences of most overlap. Whole pages are slow to learn from."""
+    """A [B, T] mask, mostly of the few sentences nearest the query. Whole pages are slow to learn from."""
     assert model.batch.pair
     reach = _MOST_REACH * jax.random.uniform(model.key(), (len(model.batch.valid), 1)) ** 3
     return (model.batch.pair.overlap >= 1 - reach) | (model.config.agent_hiding == 0)
 
 
 def loss(model: Model) -> Outcome:
-    """Some examples have blocks hidden, so that the agent can later judge part of a text."""
+    """The agent's cross-entropy. Some texts have blocks hidden, so that it can judge part of a text."""
     mask = sampling.visible_blocks(model.key(), model.batch.valid, _HIDDEN_BLOCK, model.config.agent_hiding)
     if model.batch.pair:
         mask = _near_the_query(model) * (mask if model.config.unit == "token" else model.batch.valid)

@@ -125,8 +125,8 @@ def candidates(model: Model) -> tuple[Array, Array]:
 def disturbed_reading(model: Model) -> Array:
     """The generator's states in training.
 
-    One that always knows the verdict of the whole text learns to leave out the sentences that go against it.
-    So in some texts it reads each sentence alone, and some words are hidden from it.
+    A generator that always knows the whole text's verdict learns to leave out the sentences that go against
+    it. So in some texts it reads each sentence alone, and some words are hidden from it.
     """
     config, valid = AgrSettings.of(model.config), model.batch.valid
     shown = sampling.token_noise(jax.random.uniform, model.key(), valid.shape) >= config.word_dropout
@@ -137,12 +137,12 @@ def disturbed_reading(model: Model) -> Array:
 def generate(model: Model, states: Array) -> tuple[Array, Array]:
     """[B, T] logits, and the [B, T, F + 1] features that the shared policy reads."""
     logits = model.head("selector", states)
-    # Stopped: REINFORCE's noisy gradient slows the shared encoder's learning.
+    # The gradient stops here, since REINFORCE's noise would slow the shared encoder's learning.
     return model.pooled(logits[..., 0]), stop_gradient(jnp.concatenate([states, logits], axis=-1))
 
 
 def draw(model: Model, scores: Array, allowed: Array) -> tuple[Array, Array]:
-    """A sure policy draws one span twice, which then has no advantage. So the last draw is uniform."""
+    """Draws K actions. The last is uniform, since a sure policy's equal draws would have no advantage."""
     config, key = AgrSettings.of(model.config), model.key()
     if not config.control_draw or config.draws == 1:
         return sampling.draw_actions(key, scores, allowed, config.draws)
@@ -208,7 +208,7 @@ def guide(
     if bonus:
         extra = _for_each_draw("bonus", bonus(model.batch, mask, added), target.shape)
         earned, gain = earned + extra, gain + extra - jnp.nan_to_num(bonus(model.batch, mask, 0 * added))
-    # A user's reward may give NaN for adding nothing, or be equal for most spans. Both count as no harm.
+    # A user's reward may be NaN for adding nothing, or equal for most spans. Such spans may still be taught.
     helped = gain > 0 if reward is rewards.causal_reward else ~(gain < 0)
     return Guidance(added, log_policy, attribution, earned, after, helped | (not config.causal))
 
@@ -247,7 +247,7 @@ def episode(
 
 def guidance_terms(config: AgrSettings, logits: Array, guidance: Guidance) -> dict[str, Array]:
     advantage = losses.leave_one_out_advantage(guidance.reward) if config.reward_baseline else guidance.reward
-    advantage *= guidance.spans.any(axis=-1)  # where Z is the whole text there is no action
+    advantage *= guidance.spans.any(axis=-1)  # Where Z is the whole text, there is no action.
     return {
         "policy_loss": losses.reinforce_loss(guidance.log_policy, advantage),
         "teaching_loss": config.teaching_weight * teaching_loss(logits, guidance, advantage),
@@ -316,7 +316,7 @@ _PAPER = {
     "learning_rate": 2e-4,
     "epochs": 100,
     "balanced_epochs": True,
-    # The authors' later paper has weights of 11 and 6.8. With those, Ω's gradient drowns the task's.
+    # The authors' later paper sets these two to 11 and 6.8, but then Ω's gradient drowns the task's.
     "lambda_sparsity": 1.0,
     "lambda_continuity": 2.0,
 }
@@ -353,7 +353,7 @@ def make_agr(
     module = policy() if isinstance(policy, type) else Policy() if policy is None else policy
     if not isinstance(module, nn.Module):
         raise AgrError(f"The policy must be a linen module, not {policy!r}. Config(policy=...) takes a name.")
-    # A pickle would hold a copy of the built-in reward, which `guide` would take for a user's own.
+    # The built-in reward is not bound, since `guide` tests for it by identity and a pickle would copy it.
     given: dict[str, Any] = {} if reward is rewards.causal_reward else {"reward": reward}
     given |= {"bonus": bonus} if bonus else {}
     rewarded_loss = partial(loss, **given)

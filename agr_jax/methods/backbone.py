@@ -18,7 +18,7 @@ from agr_jax.methods.framework.task import kl_divergence as kl_divergence
 from agr_jax.nn import Encoder, encoder_class
 from agr_jax.nn.paired import Paired
 
-TASK_WEIGHT = 0.9  # on the cross-entropy, in the code published for RNP's descendants
+TASK_WEIGHT = 0.9  # The published code of RNP's descendants puts this weight on the cross-entropy.
 PREDICTOR = ("encoder", "head")
 GENERATOR = ("generator", "selector")
 
@@ -87,7 +87,7 @@ def mean_sparsity(model: Model) -> Array:
 
 
 def _batch_sparsity(model: Model, mask: Array, shares: Array) -> Array:
-    """Over the rows of each target apart, or one could spend the others' tokens."""
+    """The batch's sparsity penalty, for each target apart so that none spends another's tokens."""
     valid, drawn = model.batch.valid, model.batch.targets
     if drawn is None:
         return losses.sparsity_penalty(mask, valid, model.config.sparsity)

@@ -10,11 +10,12 @@ from agr_jax.losses import masked_mean
 from agr_jax.methods.framework.method import Method
 from agr_jax.methods.framework.model import Model
 
-# Shares are drawn evenly on a log scale. Those above 1 are the whole text, which a quarter then are.
-_LEAST_SHARE, _MOST_SHARE = 0.03, 3.0
-_MARKS_WEIGHT = 10.0  # so that at --supervise=1 the marks outweigh a method's own pull on its generator
-_NEARLY_ALL = 0.9
-_SECTIONS_WEIGHT = 10.0
+# The shown share of a text is drawn evenly on a log scale, between these two.
+_LEAST_SHARE = 0.03  # This is the least share.
+_MOST_SHARE = 3.0  # A share above 1 shows the whole text, which a quarter of the draws do.
+_MARKS_WEIGHT = 10.0  # With this, at --supervise=1 the marks outweigh a method's own pull on its generator.
+_NEARLY_ALL = 0.9  # A text with this share of its tokens marked counts as marked whole.
+_SECTIONS_WEIGHT = 10.0  # This weighs `section_loss`, times --competition.
 
 
 def _top_of_any_size(model: Model, logits: Array) -> Array:
@@ -34,7 +35,7 @@ def _teaching(marks: Array) -> Array:
 def terms(method: Method, model: Model) -> dict[str, Array]:
     config, batch, found = model.config, model.batch, {}
     if model.own_selections:
-        # Or the generator would learn to undo the sections' part, and drift to what all labels share.
+        # Without this loss the generator would undo the sections' part, and drift to what labels share.
         surprise = optax.sigmoid_binary_cross_entropy(
             jnp.stack(model.own_selections), jax.nn.sigmoid(batch.sections)
         )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from agr_jax.core.arrays import Array, BatchTargets
 
-_LABELS_GAIN = 10.0  # their few weights have far to go
+_LABELS_GAIN = 10.0  # The other labels are scaled up, since their few weights must grow large in a short run.
 
 
 class Adjustment(nn.Module):

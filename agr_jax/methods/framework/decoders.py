@@ -7,7 +7,7 @@ from agr_jax.core import decoding
 from agr_jax.core.arrays import Array
 from agr_jax.methods.framework.model import Model
 
-_TIE_BREAK = 1e-3  # smoothing gives all the tokens of a span one score
+_TIE_BREAK = 1e-3  # This much of the logits breaks ties, since smoothing gives a span's tokens one score.
 
 
 def smoothed(model: Model, logits: Array) -> Array:

@@ -42,7 +42,7 @@ class Head(nn.Module):
         return outputs.reshape(*outputs.shape[:-1], self.targets, self.outputs) if self.targets else outputs
 
     def _kept(self, key: Array, shape: tuple[int, ...]) -> Array:
-        """Random words are slow on a CPU, so one for each row is hashed by an odd one for each feature."""
+        """The dropout mask. Random bits are slow on a CPU, so it hashes a row's bits with a feature's."""
         row_key, feature_key = jax.random.split(key)
         bits, rows = partial(jax.random.bits, dtype=jnp.uint32), shape[:-1]
         seeds = token_noise(bits, row_key, rows) if len(rows) > 1 else bits(row_key, rows)

@@ -10,7 +10,7 @@ from jax.nn import log1mexp  # log(1 − exp(−x))
 from agr_jax.core.arrays import Array
 from agr_jax.core.sampling import token_noise
 
-_MARGIN = 0.1
+_MARGIN = 0.1  # The distribution is stretched by this much past 0 and past 1.
 _STRETCH = 1 + 2 * _MARGIN
 _TINY = 1e-6  # keeps each logarithm and each division finite in float32
 
@@ -32,7 +32,7 @@ class Gates(NamedTuple):
         return self.b * log1mexp(-self.a * jnp.log(k))
 
     def open_probability(self) -> Array:
-        """1 − P0."""
+        """The probability that a gate is not exactly 0."""
         return jnp.exp(self.log_above(_MARGIN / _STRETCH))
 
     def open_logit(self) -> Array:

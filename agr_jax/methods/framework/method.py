@@ -129,13 +129,13 @@ class Method:
                 )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its functions are closures, which only cloudpickle can store."""
+        """Pickles it by cloudpickle, since its functions are closures."""
         import cloudpickle
 
         return _unpickled, (cloudpickle.dumps(vars(self)),)
 
     def __deepcopy__(self, memo: Any) -> "Method":
-        """A copy would be another method, whose programs are compiled anew."""
+        """Returns itself, since a copy would count as another method and be compiled anew."""
         return self
 
     def option(self, name: str) -> Setting:

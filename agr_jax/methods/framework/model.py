@@ -14,8 +14,9 @@ from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework import targets
 from agr_jax.methods.framework.task import Task
 
-_SECTIONS_GAIN = 0.5
-_OVERLAP_GAIN, _EVEN_OVERLAP = 10.0, 0.75
+_SECTIONS_GAIN = 0.5  # Under --competition, the sections' log-odds join the selection logits at this weight.
+_OVERLAP_GAIN = 10.0  # For pairs, a sentence's overlap with the query joins them at this weight.
+_EVEN_OVERLAP = 0.75  # A sentence with this share of the best overlap gets no push either way.
 
 
 @dataclass
@@ -91,7 +92,7 @@ class Model:
             self.own_selections.append(outputs[..., 0])
             outputs = outputs.at[..., 0].add(_SECTIONS_GAIN * self.config.competition * self.batch.sections)
         if self.batch.pair:
-            # From chance, a generator would never find the one sentence that bears on the query.
+            # Starting from chance, a generator would never find the one sentence that bears on the query.
             return outputs.at[..., 0].add(_OVERLAP_GAIN * (self.batch.pair.overlap - _EVEN_OVERLAP))
         return outputs
 

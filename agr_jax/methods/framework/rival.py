@@ -9,13 +9,13 @@ from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.agent import joint_method
 from agr_jax.methods.framework.method import Method, Networks, Phase, Stage
 
-# The published λ2 is on a mean over 255 padded positions. Ours is over Beer's real tokens.
+# This rescales a published λ2, which is on a mean over 255 padded positions, to Beer's real tokens.
 PER_REAL_TOKEN = 0.57
 
 _PUBLISHED = {"omega": "batch", "lambda_sparsity": 10.0, "lambda_continuity": 10 * PER_REAL_TOKEN}
 # At the published weights, Ω's noise drowns the task's gradient, and a short run ends with a random mask.
 _SHORT_RUN = {"warm_start": True, "lambda_sparsity": 1.0, "lambda_continuity": 1.0}
-_TOKEN_PASSES = 12_000_000
+_TOKEN_PASSES = 12_000_000  # By default, a method's tokens times its encoder passes a step come to this.
 
 
 def rival_method(

@@ -10,7 +10,7 @@ from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework.method import Method, Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
 
-_RATE = 2e-3
+_RATE = 2e-3  # This is the learning rate of both skew stages.
 
 
 def _label_into_first_token(method: Method, model: Model) -> Outcome:
@@ -30,7 +30,7 @@ def _first_sentence_only(method: Method, model: Model) -> Outcome:
 
 
 def stages_of(method: Method, config: Settings) -> tuple[Stage, ...]:
-    """The method's own, with those that were asked for before its last. A warm start comes first."""
+    """The method's stages, with any skew stages before the last. A warm start precedes the skew."""
     *stages, last = method.stages(config)
     # A network that a loss does not reach gets no gradient, and so stays as it is.
     players = tuple(dict.fromkeys(group for phase in last.phases for group in phase.updates))

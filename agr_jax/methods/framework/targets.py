@@ -6,7 +6,7 @@ import numpy as np
 
 from agr_jax.core.arrays import Array, Batch, Sizes
 
-_IMPOSSIBLE = -1e4  # finite, so that a divergence has no 0 · inf
+_IMPOSSIBLE = -1e4  # This logit rules a class out. It is finite, so that a divergence has no 0 · inf.
 
 
 def own(outputs: Array, batch: Batch) -> Array:
