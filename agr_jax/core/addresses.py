@@ -16,14 +16,15 @@ from agr_jax.core.errors import AgrError, as_typed, copy_roots
 from agr_jax.core.extras import require_extra
 
 _EXTRAS = {"gs": ("gcs", "gcsfs"), "s3": ("s3", "s3fs")}
-_OLDEST = (2025, 3)  # of either library, as in pyproject.toml; earlier ones may lack conditional writes
-_OPTIONS = {"gs": {"finalize_on_close": True}}  # or an object in a zonal bucket may read as empty
+# This is pyproject.toml's floor for both libraries. Earlier ones may lack conditional writes.
+_OLDEST = (2025, 3)
+_OPTIONS = {"gs": {"finalize_on_close": True}}  # Without this, an object in a zonal bucket may read as empty.
 _LOGINS = {
     "gs": "`gcloud auth application-default login` or GOOGLE_APPLICATION_CREDENTIALS",
     "s3": "`aws configure` or AWS_ACCESS_KEY_ID",
 }
-_PASSING = (408, 409, 429)  # the client errors that say to come back later
-_versions: dict[Path, Any] = {}  # of each file that was fetched
+_PASSING = (408, 409, 429)  # These HTTP client errors mean that a later try may succeed.
+_versions: dict[Path, Any] = {}  # the store's version of each file that was fetched
 
 
 def is_address(where: object) -> bool:
@@ -46,7 +47,7 @@ def _with_addresses(record: logging.LogRecord) -> bool:
 
 
 def path_of(where: str | os.PathLike[str], root: Path | None = None) -> Path:
-    """A path as it is, or the place of an address's copy. Without `root`, it ends with this process."""
+    """A local path, or where an address's copy goes. Without `root`, the copy ends with this process."""
     if not is_address(where):
         return Path(where).expanduser()
     scheme, _, key = str(where).partition("://")
@@ -93,7 +94,7 @@ def is_refusal(error: Exception) -> bool:
     """Whether the store has answered, and would answer the same again."""
     if isinstance(error, TimeoutError):  # S3 gives it the status 400
         return False
-    # s3fs keeps the status in the cause. gcsfs has it in `code`, but for these two, which it only words.
+    # s3fs keeps the status in the cause. gcsfs has it in `code`, except for two that it gives only in words.
     answer = getattr(error.__cause__, "response", None)
     if isinstance(answer, dict):
         status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
@@ -107,12 +108,12 @@ def is_refusal(error: Exception) -> bool:
 
 @contextmanager
 def reaching(address: str) -> Iterator[Any]:
-    """`store_of`, with its errors worded."""
+    """Yields `store_of(address)`, and turns its errors into an AgrError."""
     try:
         yield store_of(address)
     except AgrError:
         raise
-    except Exception as error:  # each store's library has kinds of its own
+    except Exception as error:  # Each store's library has exception types of its own.
         raise AgrError(
             f"Could not use {address} ({worded(error)}). Check the bucket, the credentials and the network. "
             + about_credentials(address)

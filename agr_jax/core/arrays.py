@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from jax import Array
 else:
-    Array = Any  # so that reading a file does not load JAX
+    Array = Any  # This keeps reading a file from importing JAX.
 
 Params = dict[str, Any]  # a network's name -> its weights
 
 DATA_AXIS = "data"  # the mesh axis that splits a batch
-PRETRAINED = "pretrained"  # among the groups of weights, those of a pretrained model, which never change
+PRETRAINED = "pretrained"  # the key in Params of a pretrained model's weights, which never change
 
 
 class Pair(NamedTuple):
@@ -63,4 +63,4 @@ class Sizes(NamedTuple):
     task: str = "single_label"  # or "multi_label"
     paired: bool = False  # whether each text has a query
     targets: tuple[int, ...] = ()  # the number of classes of each, where there are several
-    sparsities: tuple[float, ...] = ()  # of each, under --target_sparsity; 0 where it is --sparsity
+    sparsities: tuple[float, ...] = ()  # each target's, under --target_sparsity; 0 means --sparsity

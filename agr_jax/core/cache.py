@@ -17,7 +17,7 @@ def cache_dir() -> Path:
 
 
 def sha256(path: Path) -> str:
-    """Of a file, or of the names and contents of the files in a folder's own folders."""
+    """The hash of a file, or of the names and contents of the files in a folder's subfolders."""
     if path.is_dir():
         files = sorted(file for file in path.glob("[!.]*/[!.]*") if file.is_file())
         listed = [(file.parent.name, file.name, sha256(file)) for file in files]

@@ -22,11 +22,9 @@ _NEAR = 0.8  # Two texts are near if they have this share of all their runs in c
 _BANDS = 12  # With this many bands, two near texts agree in one of them 99 times in 100.
 _BAND = 5  # A band has this many hashes.
 _FACTORS = np.random.default_rng(0).integers(2**63, size=_BANDS * _BAND + _SHINGLE, dtype=np.uint64) * 2 + 1
-_CHARACTERS_AT_ONCE = 50_000  # So few stay in the processor's cache.
+_CHARACTERS_AT_ONCE = 50_000  # Texts are hashed in chunks of this size, which fit the processor's cache.
 
-_TEXTS_OF_A_CODE = (
-    5  # A number in this many texts, as in `error 5012`, means something. A rarer one is an id.
-)
+_TEXTS_OF_A_CODE = 5  # A number in this many texts, as in `error 5012`, is kept. A rarer one is an id.
 _PASSAGE = 8  # A footer or a template is found by its runs of this many words.
 _TEXTS_OF_A_TEMPLATE = 10  # A passage that fewer texts share is taken for a text and its copies.
 _OWN_WORDS = 3  # Fewer words in a row are a name or a slip, and do not make a text of its own.
@@ -131,9 +129,9 @@ def copies_of(documents: Sequence[Document]) -> np.ndarray:
 
 
 def split_keys(documents: Sequence[Document]) -> list[bytes]:
-    """For each text, a hash that all the texts share which must stay on one side of a split.
+    """For each text, a hash that it shares with all the texts that must stay on its side of a split.
 
-    It is the least `Document.key` among its copies, so no seed and no order of the rows enters it.
+    It is the least `Document.key` among its copies, so it depends on no seed and no order of the rows.
     """
     keys, groups = [each.key for each in documents], copies_of(documents)
     members: dict[int, set[bytes]] = defaultdict(set)

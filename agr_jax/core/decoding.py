@@ -51,7 +51,8 @@ def viterbi_scores(logits: Array, valid: Array, costs: Array) -> Array:
 def high_logit(logits: Array, valid: Array) -> Array:
     """[B, 1]: the logit that 15% of a text's tokens exceed; 0 for a text without any."""
     lengths = valid.sum(axis=1, keepdims=True)
-    enough = min(logits.shape[1], int(0.15 * logits.shape[1]) + 2)  # a whole sort is slow on a CPU
+    # `top_k` of this many is used, as a full sort is slow on a CPU.
+    enough = min(logits.shape[1], int(0.15 * logits.shape[1]) + 2)
     falling, _ = jax.lax.top_k(jnp.where(valid > 0, logits, -jnp.inf), enough)
     return jnp.where(lengths > 0, jnp.take_along_axis(falling, (0.15 * lengths).astype(int), axis=1), 0)
 

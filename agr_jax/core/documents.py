@@ -16,7 +16,8 @@ MAX_TOKENS = 200_000  # in one text
 
 # The classes of Beer, Hotel and the synthetic demo.
 POLARITY = ("negative", "positive")
-NO, YES = "no", "yes"  # the classes of each label in multi-label data
+NO = "no"  # In multi-label data, this is the class of a label that a text lacks.
+YES = "yes"  # This is the class of a label that it has.
 
 
 class Present(dict[str, str | None]):
@@ -36,7 +37,7 @@ class Targets(dict[str, tuple[str, ...]]):
     def __init__(self, classes: Mapping[str, Sequence[str]], multi_label: bool, asked: str = "") -> None:
         super().__init__({name: tuple(own) for name, own in classes.items()})
         self.multi_label = multi_label
-        self.asked = asked  # the one that a row's single label is taken for
+        self.asked = asked  # the target that a row's single label belongs to
 
 
 Classes = Sequence[str] | Targets
@@ -52,7 +53,7 @@ class Document:
     environment: str | None = None
     id: str | None = None
     query: str | None = None  # a second text, which is always read and never selected
-    # With several targets, by name. A `rationale` then stands for all that have none of their own.
+    # These two serve several targets, by name. `rationale` then stands for each target without its own.
     labels: Mapping[str, str | None] | None = None
     rationales: Mapping[str, Spans] | None = None
     raw: str | None = field(default=None, compare=False)  # as it was typed; None if only tokens were given
@@ -60,8 +61,8 @@ class Document:
     cells: Mapping[str, str] | None = field(default=None, compare=False)  # its row, in a file to explain
     # ERASER's documents that make up the text, each with the place of its first token.
     parts: tuple[tuple[str, int], ...] = field(default=(), compare=False)
-    weight: float = field(default=1.0, compare=False)  # what it counts in training
-    fold: int = field(default=0, compare=False)  # of a dev text that is scored, as in `inference.calibration`
+    weight: float = field(default=1.0, compare=False)  # how much it counts in training
+    fold: int = field(default=0, compare=False)  # above 0 for a dev text; see `inference.calibration`
     is_cut: bool = field(default=False, compare=False)
 
     @classmethod
@@ -77,7 +78,7 @@ class Document:
 
     @property
     def offsets(self) -> Spans:
-        """Where each token stands in `text`. They are found anew each time, since they outweigh the text."""
+        """Where each token stands in `text`. Offsets are not cached, since they outweigh the text."""
         return joined_offsets(self.tokens) if self.raw is None else offsets_in(self.raw, self.tokens)
 
     @property

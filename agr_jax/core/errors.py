@@ -7,7 +7,7 @@ copy_roots: set[Path] = set()  # the folders that hold local copies of what is o
 
 
 def as_typed(text: object) -> str:
-    """With the address of each such copy that it names."""
+    """The text, with each path of a local copy replaced by the address that the user typed."""
     found = str(text)
     for root, scheme in ((root, scheme) for root in [*copy_roots] for scheme in ("gs", "s3")):
         for start in (f"{root / scheme}{os.sep}", f"{root.as_posix()}/{scheme}/"):

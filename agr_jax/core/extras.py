@@ -6,6 +6,6 @@ from agr_jax.core.errors import AgrError
 
 
 def require_extra(extra: str, subject: str, module: str) -> None:
-    """`subject` begins the message: what it is that needs the module."""
+    """Raises an error that names the extra to install. `subject` is what needs the module."""
     if find_spec(module) is None:
         raise AgrError(f"{subject} needs {module}. Run: pip install 'agr-jax[{extra}]'")

@@ -60,20 +60,20 @@ class DataFacts:
     vectors_hash: str  # of the vector file; a model's name; or ""
     sources: dict[str, str]  # path -> sha256
     marks_hash: str = ""  # of the training rows' human rationales, under --supervise
-    dev_was_replaced: bool = False  # as a Corpus has it
-    groups_copies: bool = True  # likewise
+    dev_was_replaced: bool = False  # The given dev set overlapped train, and was partly redrawn.
+    groups_copies: bool = True  # Near-copies are on one side of the split, which old runs did not ensure.
 
     @property
     def multi_label(self) -> bool:
         return self.sizes.task == "multi_label"
 
     def weighed(self, class_weight: str) -> tuple[Target, ...]:
-        """The targets, whose classes all weigh the same if that is "balanced"."""
+        """The targets, with all classes weighing the same if `class_weight` is "balanced"."""
         balanced = (target._replace(masses=[1.0] * len(target.classes)) for target in self.targets)
         return tuple(balanced) if class_weight else self.targets
 
     def as_json(self) -> dict[str, Any]:
-        """A single label's classes stand by themselves, where people look for them."""
+        """The facts for config.json. A single label's classes are top-level keys, which are easy to find."""
         first, several = self.targets[0], [each._asdict() for each in self.targets if each.name]
         single = dict(zip(_OF_SINGLE_LABEL, [[]] * 3 if several else first[1:], strict=True))
         found = vars(self) | single | {"sizes": self.sizes._asdict(), "targets": several}

@@ -65,7 +65,7 @@ def column_names(values: Any) -> list[Any]:
 
 @contextmanager
 def at(name: str, index: int) -> Iterator[None]:
-    """Says in which item a mistake is."""
+    """Puts `name[index]` before the message of any AgrError from the block."""
     try:
         yield
     except AgrError as error:
@@ -93,7 +93,7 @@ def as_list(name: str, values: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """The libraries' values as Python's, and None for all that they call missing."""
+    """A NumPy, pandas, polars or Arrow value as a Python one, with None for any missing value."""
     if type(value) is str:
         return value
     converters = (getattr(value, name, None) for name in ("tolist", "to_list", "as_py"))

@@ -14,7 +14,7 @@ def spans_of(mask: np.ndarray) -> list[tuple[int, int]]:
 
 
 def mask_of(spans: Iterable[tuple[int, int]], length: int) -> np.ndarray:
-    """Whatever lies past `length` is dropped."""
+    """The mask of the spans. Whatever lies past `length` is dropped."""
     mask = np.zeros(length, bool)
     for start, end in spans:
         mask[start:end] = True

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-_SECONDS_BETWEEN_TRIES = 0.2  # a callback of the garbage collector may swallow an interrupt
+_SECONDS_BETWEEN_TRIES = 0.2  # An interrupt is repeated, since a garbage collector's callback may swallow it.
 
 
 def overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -36,12 +36,12 @@ def overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator
 
 
 def _awaited(future: Future[Any]) -> Any:
-    """In short waits, since a signal that comes just as a wait begins does not end it."""
+    """The future's result. It waits in short turns, since a signal at the start of a wait is missed."""
     while not future.done():
         wait([future], _SECONDS_BETWEEN_TRIES)
     return future.result()
 
 
 def _interrupt(thread: int) -> None:
-    """Signals reach the main thread alone. This is CPython's own way to raise in another."""
+    """Raises KeyboardInterrupt in another thread, by CPython's API. Signals reach only the main one."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt))

@@ -49,7 +49,7 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def batch_size_for(count: int, sizes: Sequence[int]) -> int:
-    """The least of some rising sizes that serves in two batches, or else the last. Each size is compiled."""
+    """The least of the rising `sizes` that takes `count` rows in two batches, or else the largest."""
     return next((size for size in sizes if count <= 2 * size), sizes[-1])
 
 

@@ -16,8 +16,9 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from agr_jax.core.cache import cache_dir
 
-_MOST_BYTES, _LEAST_SECONDS = 2**30, 0.05
-_MOST_MAPPINGS = 40_000
+_MOST_BYTES = 2**30  # The cache is trimmed to this size.
+_LEAST_SECONDS = 0.05  # A program that compiles faster than this is not cached.
+_MOST_MAPPINGS = 40_000  # `make_room` drops the compiled programs above this many memory mappings.
 _SETTINGS = ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs")
 _borrowing = threading.Lock()
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)'")
@@ -34,7 +35,10 @@ def trim(directory: Path) -> None:
 
 
 def _drop_unreadable_entries(directory: Path) -> None:
-    """JAX warns of such an entry but never replaces it. The warning names the program, not its hash."""
+    """Deletes an entry that JAX cannot read, which it warns of but never replaces.
+
+    The warning names the program and not its hash, so all of that program's entries go.
+    """
     show = warnings.showwarning
 
     def drop_or_show(message: Any, *arguments: Any, **options: Any) -> None:
@@ -55,7 +59,7 @@ def leave_among_hosts() -> None:
     """
     if jax.process_count() > 1 and jax.config.values["jax_enable_compilation_cache"]:
         jax.config.update("jax_enable_compilation_cache", False)
-        compilation_cache.reset_cache()  # or JAX keeps to what it decided at its first compilation
+        compilation_cache.reset_cache()  # Otherwise JAX keeps the choice of its first compilation.
 
 
 def make_room() -> None:
@@ -82,7 +86,7 @@ def _turn_on(directory: Path) -> None:
 
 
 def use(directory: Path) -> None:
-    """For the rest of the process. Where the folder cannot be written, programs are compiled each time."""
+    """Turns the cache on for the rest of the process, unless the folder cannot be written."""
     if _is_writable(directory):
         _turn_on(directory)
         warnings.filterwarnings("always", _UNREADABLE.pattern)
@@ -104,7 +108,7 @@ def borrowed() -> Iterator[None]:
                 undoing.callback(jax.config.update, name, value)
             undoing.callback(setattr, warnings, "showwarning", warnings.showwarning)
             _turn_on(directory)
-            compilation_cache.reset_cache()  # or JAX keeps to what it decided at its first compilation
+            compilation_cache.reset_cache()  # Otherwise JAX keeps the choice of its first compilation.
             _trim_once(directory)
         yield
 

@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from agr_jax.core.log import log
 
-_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_LOOKS = 15, 1
-_last_line = time.monotonic()  # one clock for all work, or a row of short stages would pass in silence
+_SECONDS_BETWEEN_LINES = 15  # A line of progress is printed at most this often.
+_SECONDS_BETWEEN_LOOKS = 1  # `working` checks this often whether a line is due.
+_last_line = time.monotonic()  # All work shares this clock, or many short stages would print nothing.
 
 
 def restart_clock() -> None:
@@ -43,7 +44,7 @@ def progress(steps: range, name: str, total: int) -> Generator[int, None, None]:
 
 @contextmanager
 def working(activity: str, announced: bool = True) -> Iterator[None]:
-    """Around long work that has no steps to count. It shows where logs do not, as in a notebook."""
+    """Shows progress around long work that has no steps to count, even where logs are hidden."""
     done, start = threading.Event(), time.monotonic()
 
     def show() -> None:

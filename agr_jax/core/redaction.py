@@ -14,7 +14,7 @@ from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.secrets import secrets_in
 from agr_jax.core.tokenizer import fold, hashed, split_tokens
 
-_DIGEST = re.compile(r"#(\d{1,4}):[0-9a-f]{16}")  # It has the number of a phrase's tokens, and their hash.
+_DIGEST = re.compile(r"#(\d{1,4}):[0-9a-f]{16}")  # A digest is a phrase's token count and its hash.
 
 
 def _plain(token: str) -> str:
@@ -26,13 +26,13 @@ def _digest(words: Sequence[str]) -> str:
 
 
 def digests_of(phrases: Iterable[str]) -> tuple[str, ...]:
-    """The phrases of --ignore as they are stored, since people ignore names. A digest stays as it is."""
+    """The phrases of --ignore as hashes, since they may be people's names. A digest stays as it is."""
     found = (x if _DIGEST.fullmatch(x) else _digest([*map(_plain, split_tokens(x))]) for x in phrases)
     return tuple(sorted({*found}))
 
 
 class Redaction:
-    """It is false where it changes no text.
+    """Hides ignored words and secrets from a model. It is falsy if it changes no text.
 
     Args:
         ignore: phrases or their digests. They match whole tokens, in any letter case.
@@ -58,7 +58,7 @@ class Redaction:
         return not (self._kept(document.tokens).all() and self._kept(document.query_tokens).all())
 
     def _kept(self, tokens: Sequence[str]) -> np.ndarray:
-        """The mask of what is not ignored. A phrase that forms once a word within it has gone goes too."""
+        """The mask of the tokens not ignored. It repeats, since a removal may form another ignored phrase."""
         mask, places = np.ones(len(tokens), bool), np.zeros(0, int)
         while self._sizes and len(places) != mask.sum():
             places, words = np.flatnonzero(mask), [*map(_plain, compress(tokens, mask))]
@@ -69,7 +69,7 @@ class Redaction:
         return mask
 
     def _text(self, document: Document) -> tuple[Document, np.ndarray | None]:
-        """`mapped`, but for the query and the rationales."""
+        """Like `mapped`, but it leaves the query and the rationales as they are."""
         secrets = secrets_in(document.text) if self._secrets else []
         if not (secrets or self._sizes):
             return document, None
@@ -82,7 +82,7 @@ class Redaction:
         return seen, np.where(kept, kept.cumsum() - 1, -1)[places]
 
     def mapped(self, document: Document) -> tuple[Document, np.ndarray | None]:
-        """What is seen, and for each token its place there, or -1. None stands for the same tokens."""
+        """The document as seen, and each token's place in it or -1. The places are None if none changed."""
         seen, places = self._text(document)
         if self and document.query and (query := self._text(Document.of(document.query)))[1] is not None:
             seen = replace(seen, query=query[0].text)
@@ -98,7 +98,7 @@ class Redaction:
         ), places
 
     def seen(self, document: Document) -> Document:
-        """It is the very same object if nothing is hidden."""
+        """The document as a model sees it. It is the same object if nothing is hidden."""
         return self.mapped(document)[0]
 
 

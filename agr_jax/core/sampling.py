@@ -8,7 +8,8 @@ import jax.numpy as jnp
 
 from agr_jax.core.arrays import Array
 
-_IMPOSSIBLE = -1e9  # finite, since a softmax over a row of -inf is NaN
+# This score rules a position out. It is finite, since a softmax over a row of -inf is NaN.
+_IMPOSSIBLE = -1e9
 
 
 def name_code(name: str) -> int:
@@ -44,7 +45,7 @@ def correlated_mask(key: Array, logits: Array, valid: Array, starts: Array, shar
     """
     own, common = jnp.moveaxis(token_noise(jax.random.normal, key, (*logits.shape, 2)), -1, 0)
     normal = jnp.sqrt(1 - shared) * own + jnp.sqrt(shared) * jnp.take_along_axis(common, starts, axis=1)
-    uniform = jnp.clip(jax.scipy.special.ndtr(normal), 1e-6, 1 - 1e-6)  # or the logit could be infinite
+    uniform = jnp.clip(jax.scipy.special.ndtr(normal), 1e-6, 1 - 1e-6)  # Clipping keeps the logit finite.
     soft = jax.nn.sigmoid(logits + jax.scipy.special.logit(uniform))
     return straight_through(soft > 0.5, soft) * valid
 

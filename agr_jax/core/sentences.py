@@ -14,10 +14,10 @@ import regex
 from agr_jax.core.documents import Document
 from agr_jax.core.tokenizer import is_word
 
-# For texts that came as tokens. The benchmarks' published figures rest on this list.
+# These end a sentence in texts that came as tokens. The benchmarks' published figures rest on this list.
 _MARKS = frozenset([".", "!", "?", "..", "...", "…", "!!", "!!!", "?!", "。", "！", "？", "।", "؟"])
 _TERMINAL = regex.compile(r"[\p{SB=STerm}\p{SB=ATerm}…]+")
-# What tokens do not show: a line break, a bracket or quote that closes after a mark, and `example.com`.
+# This finds what tokens do not show: a line break, a bracket or quote after a mark, and `example.com`.
 _LAYOUT = re.compile(
     r"""[\n\r\v\f\x85\u2028\u2029.!?…。！？]
         (?: (?<=[\n\r\v\f\x85\u2028\u2029])(?P<line>)

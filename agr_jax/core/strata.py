@@ -7,9 +7,9 @@ import numpy as np
 
 from agr_jax.core.packing import Lanes, packed
 
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples spread the strata evenly over a batch's rows.
 _WIDTH_STEP = 16  # Widths are rounded up to it, so that runs on similar data share their programs.
-_LANE_STEP = 4  # The same for the width of lanes, where each slot that is saved counts.
+_LANE_STEP = 4  # Lanes' widths are rounded up to this finer step, since every slot of a lane costs time.
 
 
 class Strata:
@@ -45,7 +45,7 @@ class Strata:
                 np.random.default_rng([*self._key, number]),
                 self._steps_a_pass * len(self._strata),
             )
-            # Evenly spaced marks give each text as often as its weight says.
+            # Systematic sampling: evenly spaced points draw each text as often as its weight says.
             drawn = self._at(
                 random.permutation(len(self._lengths)), (np.arange(count) + random.random()) / count
             )

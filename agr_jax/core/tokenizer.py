@@ -38,7 +38,7 @@ _GENERAL = regex.compile(
         W=rf"[[\p{{L}}\p{{N}}_]--[{_UNSPACED}]]",
         C=rf"[[\p{{L}}\p{{N}}\p{{M}}_\u00ad\u200c\u200d]--[{_UNSPACED}]]",
         Q=_APOSTROPHES,
-        # Alone, \X is slow on a run of flags, and joins some Arabic signs to the space after them.
+        # \X alone is slow on a run of flag emoji, and joins some Arabic signs to the space after them.
         OTHER=r"\p{Regional_Indicator}{2}|\p{GCB=Prepend}|\X",
     ),
     regex.VERBOSE | regex.VERSION1,
@@ -56,7 +56,7 @@ def interned(tokens: Iterable[str]) -> tuple[str, ...]:
 
 
 def split_tokens(text: str) -> tuple[str, ...]:
-    """Only white space and control characters stand between the tokens."""
+    """A text's tokens. Only white space and control characters are left out."""
     return interned(_pattern(text).findall(text))
 
 
@@ -65,7 +65,7 @@ def is_word(token: str) -> bool:
 
 
 def hashed(word: str) -> bytes:
-    """Eight bytes that stand for it, so that a stored model holds no phrase of its training texts."""
+    """A word's eight-byte hash, so that a stored model holds no phrase of its training texts."""
     return hashlib.blake2b(word.encode(errors="surrogatepass"), digest_size=8).digest()
 
 

@@ -22,13 +22,14 @@ _NORMALIZER_NAMES = {
 
 
 def built(settings: Settings) -> Any:
-    """It neither pads nor cuts. Use only what tokenizers 0.2x and 1.x share: 1.x has no offsets."""
+    """A tokenizer that neither pads nor cuts. Use only what tokenizers 0.2x and 1.x share: no offsets."""
     import tokenizers
 
     text = json.dumps(settings | {"padding": None, "truncation": None})
     try:
         made: Any = tokenizers.Tokenizer.from_str(text)
-        return made.compile() if hasattr(made, "compile") else made  # from 1.0, only that form encodes
+        # From 1.0 on, only a compiled one encodes.
+        return made.compile() if hasattr(made, "compile") else made
     except hub.WRONG_CALL:
         raise
     except Exception as error:  # the library raises nothing narrower
@@ -49,7 +50,7 @@ def vocabulary(settings: Settings) -> dict[str, int]:
 
 
 def read_settings(files: hub.ModelFiles, arguments: Settings | None = None) -> Settings:
-    """In the form of tokenizer.json. `arguments` take the place of tokenizer_config.json's."""
+    """The tokenizer's settings in the form of tokenizer.json. `arguments` override tokenizer_config.json."""
     if path := files.find("tokenizer.json", has_substitute=True):
         settings, stated = hub.read_json(path), files.find("tokenizer_config.json", has_substitute=True)
         config = (hub.read_json(stated) if stated else {}) | (arguments or {})
@@ -90,7 +91,7 @@ def _of_normalizer(config: Settings) -> Settings:
 
 
 def _require_class(files: hub.ModelFiles, config: Settings, known: tuple[str, ...]) -> None:
-    """Others have files of the same names, and split in their own way."""
+    """Refuses other tokenizer classes, whose files have the same names but which split differently."""
     if name := _other_class(files, config, known):
         raise _needs_saving(files, f"Its {name} cannot be made from the vocabulary alone.")
 
@@ -151,7 +152,7 @@ def _byte_level(path: Path, merges: Path, config: Settings) -> tuple[Settings, d
 def _added_tokens(
     pieces: dict[str, int], special: dict[str, str], config: Settings, added: dict[str, int]
 ) -> list[Settings]:
-    """Those that are matched whole, before the text is split."""
+    """The added tokens, which are matched whole before the text is split."""
     described = {int(index): each for index, each in config.get("added_tokens_decoder", {}).items()}
     names = {*special.values(), *map(_spelling, config.get("additional_special_tokens") or ())}
     known = {pieces[name]: name for name in names & pieces.keys()} | {index: n for n, index in added.items()}

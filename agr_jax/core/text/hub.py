@@ -14,8 +14,9 @@ from agr_jax.core.errors import AgrError
 EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 # What a library raises when it is called wrongly. That is our fault, and never a file's or the network's.
 WRONG_CALL = (TypeError, AttributeError, ImportError)
-_WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
-_FLOATS = ("F64", "F32", "F16", "BF16")  # any other type of weight needs scales that lie elsewhere
+_WEIGHTS = "model.safetensors"
+_SHARDS = "model.safetensors.index.json"
+_FLOATS = ("F64", "F32", "F16", "BF16")  # Weights of any other type are quantized, and are refused.
 _LOG_IN = "give a token that may read it, by `hf auth login` or HF_TOKEN"
 _GO_ONLINE = "Run once without HF_HUB_OFFLINE, or name a folder that has the whole model."
 
@@ -31,7 +32,7 @@ class ModelFiles:
 
     @classmethod
     def of(cls, model: str, commit: str = "") -> "ModelFiles":
-        """`model` is a folder, NAME or NAME@REVISION. `commit` is the one that it was found to be before."""
+        """`model` is a folder, NAME or NAME@REVISION. `commit` pins it to what an earlier look-up found."""
         if model and Path(model).expanduser().is_dir():
             return cls(model)
         name, _, revision = model.partition("@")
@@ -52,11 +53,11 @@ class ModelFiles:
         )
 
     def __str__(self) -> str:
-        """What names these very files after `hf:`."""
+        """The name that selects exactly these files after `hf:`."""
         return f"{self.name}@{self.commit}" if self.commit else self.name
 
     def find(self, file: str, has_substitute: bool = False) -> Path | None:
-        """None if the model has no such file. Offline, one that has a substitute may just not be cached."""
+        """The file's path, or None if absent. Offline, an uncached file with a substitute gives None."""
         if self.commit:
             return _download(self.name, self.commit, file, has_substitute)
         path = Path(self.name).expanduser() / file
@@ -100,7 +101,7 @@ class ModelFiles:
             return dict.fromkeys(weights.keys(), _WEIGHTS)
 
     def require_floats(self, files: dict[str, str]) -> None:
-        """Of the layers' weights, among some of `weight_files`."""
+        """Refuses quantized weights among `files`, a part of what `weight_files` gives."""
         for file in sorted({*files.values()}):
             with _opened(self.require(file)) as weights:
                 for name in (name for name in files if files[name] == file and name.endswith(".weight")):
@@ -108,7 +109,7 @@ class ModelFiles:
                         raise self._quantized(f"{name:.80} is of the type {kind}")
 
     def tensors(self, files: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
-        """Those of some of `weight_files`, by name."""
+        """Yields the name and the array of each tensor in `files`, a part of what `weight_files` gives."""
         self.require_floats(files)
         for file in sorted({*files.values()}):
             with _opened(self.require(file)) as weights:
@@ -130,7 +131,7 @@ def read_json(path: Path, kind: type = dict) -> Any:
 
 
 def _download(name: str, revision: str, file: str, has_substitute: bool) -> Path | None:
-    """None if the file is known to be absent. Neither a broken connection nor being offline shows that."""
+    """The file's path, or None if it is known to be absent. Being offline does not prove that."""
     from huggingface_hub import constants, errors, hf_hub_download
 
     try:
@@ -169,10 +170,11 @@ def _download(name: str, revision: str, file: str, has_substitute: bool) -> Path
 
 
 def _note_absence(name: str, revision: str, file: str) -> None:
-    """In the Hub's cache, as its library does, unless the answer comes from a mirror that names no commit."""
+    """Records in the Hub's cache that the file is absent, which its library skips for some mirrors."""
     from huggingface_hub import constants, file_download
 
-    if file_download.REGEX_COMMIT_HASH.fullmatch(revision) and ".." not in file:  # a branch may gain the file
+    # Only a commit is noted, since a branch may gain the file later.
+    if file_download.REGEX_COMMIT_HASH.fullmatch(revision) and ".." not in file:
         folder = file_download.repo_folder_name(repo_id=name, repo_type="model")
         note = Path(constants.HF_HUB_CACHE, folder, ".no_exist", revision, *file.split("/"))
         with suppress(OSError):
@@ -181,7 +183,7 @@ def _note_absence(name: str, revision: str, file: str) -> None:
 
 
 def _is_known_absent(name: str, revision: str, file: str) -> bool:
-    """From an earlier answer, or from the list of files that `hf download` leaves in later versions."""
+    """Whether the cache shows the file absent, by an earlier answer or the list from `hf download`."""
     import huggingface_hub
 
     with suppress(Exception):  # there is no such list, or an earlier version has no such function

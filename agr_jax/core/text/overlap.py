@@ -8,11 +8,11 @@ import numpy as np
 
 from agr_jax.core.tokenizer import fold, is_word
 
-_LONG_WORD = 5  # letters. Shorter words are mostly common ones, and count for less
+_LONG_WORD = 5  # A word's weight grows with its letters up to this many, since short words are mostly common.
 
 
 def sentence_numbers(breaks: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """For each token of a text, by the rule of `spans.whole_sentences`."""
+    """The number of each token's sentence, by the rule of `spans.whole_sentences`."""
     marks = breaks & ~words
     return np.cumsum(np.roll(breaks, 1) & ~marks & (np.arange(len(breaks)) > 0))
 

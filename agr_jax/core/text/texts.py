@@ -22,7 +22,7 @@ class EncoderInputs(Protocol):
 
     @property
     def lengths(self) -> np.ndarray:
-        """Of each text, in the encoder's own units."""
+        """The length of each text, in the encoder's own units."""
 
     @property
     def extents(self) -> np.ndarray:
@@ -35,7 +35,7 @@ class EncoderInputs(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class EncodedTexts:
-    """Word ids end to end, so that memory goes with the tokens and not with the longest text."""
+    """Word ids end to end, so that memory grows with the tokens and not with the longest text."""
 
     forms: Sequence[str]  # the distinct tokens
     form_ids: np.ndarray
@@ -47,9 +47,9 @@ class EncodedTexts:
     labels: np.ndarray  # [N, A]
     environments: np.ndarray
     marks: np.ndarray | None = None  # [tokens, A] under --supervise: 1 if marked, 0 if not, -1 if unknown
-    queries: "EncodedTexts | None" = None  # for pairs, as are the next two
+    queries: "EncodedTexts | None" = None  # This field and the next two are for pairs.
     shared: np.ndarray | None = None  # whether the query has a token's word
-    overlap: np.ndarray | None = None  # of a token's sentence with the query
+    overlap: np.ndarray | None = None  # the overlap of a token's sentence with the query
     inputs: EncoderInputs | None = None
     targets: np.ndarray | None = None  # of several, the one that each row is read for
     sections: np.ndarray | None = None  # [tokens, A], the log-odds that a token speaks of each target
@@ -80,7 +80,7 @@ class EncodedTexts:
         )
 
     def with_queries(self, examples: Sequence[Document], vocabulary: Vocabulary) -> "EncodedTexts":
-        """`examples` are those that were encoded."""
+        """Adds the queries of `examples`, which are the documents that were encoded."""
         queries = [example.query_tokens for example in examples]
         each = map(overlap, self._cut(examples), self.each(self.breaks), queries)
         none = self.words[:0], np.zeros(0, np.float32)
@@ -101,7 +101,7 @@ class EncodedTexts:
         return len(self.lengths)
 
     def each(self, values: np.ndarray) -> list[np.ndarray]:
-        """A value for each token, cut up by text."""
+        """Splits an array with a value for each token into one array for each text."""
         return [values[start : start + n] for start, n in zip(self.starts, self.lengths, strict=True)]
 
     def take(self, rows: np.ndarray) -> "EncodedTexts":
@@ -111,7 +111,7 @@ class EncodedTexts:
         return replace(self, **{name: getattr(self, name)[rows] for name in names} | parts)
 
     def packed(self) -> "EncodedTexts":
-        """Without the tokens of the rows that `take` left out."""
+        """A copy without the tokens of the rows that `take` left out."""
         starts = np.cumsum(self.lengths) - self.lengths
         at = ranges(self.starts, self.lengths)
         names = "form_ids", "tokens", "breaks", "words", "marks", "shared", "overlap", "sections"
@@ -119,7 +119,7 @@ class EncodedTexts:
         return replace(self, starts=starts, **kept)
 
     def padded(self, rows: np.ndarray, width: int, drawn: BatchTargets | None = None) -> Batch:
-        """`drawn` are the targets that training drew."""
+        """Those rows as a Batch of that width. `drawn` are the targets that training drew."""
         valid = np.arange(width) < self.lengths[rows, None]
         targets = drawn if self.targets is None else BatchTargets(self.targets[rows])
         chosen = targets.chosen if targets else np.zeros(len(rows), int)
@@ -161,6 +161,6 @@ def some_rows(lengths: np.ndarray, labels: np.ndarray, tokens: int) -> np.ndarra
 
 
 def width_for(length: int) -> int:
-    """16, 32, 64, 96, 128, 192, 256, 384, ...: it depends on the text alone, and so does its result."""
+    """The padded width: 16, 32, 64, 96, 128, 192, ... It is the text's own, so batching changes no result."""
     power = max(16, 1 << (int(length) - 1).bit_length())
     return power * 3 // 4 if power >= 128 and length <= power * 3 // 4 else power

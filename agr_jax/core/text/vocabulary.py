@@ -14,9 +14,11 @@ from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
 from agr_jax.core.tokenizer import fold
 
-PAD, UNKNOWN = 0, 1
+PAD = 0
+UNKNOWN = 1
 RESERVED = ("<pad>", "<unk>")
-WORDS_FILE, VECTORS_FILE = "vocabulary.json", "vectors.npy"
+WORDS_FILE = "vocabulary.json"
+VECTORS_FILE = "vectors.npy"
 
 
 class Vocabulary:
@@ -29,14 +31,14 @@ class Vocabulary:
         self.words = tuple(words)
         self.vectors = vectors
         self.trained = trained
-        # Without the reserved names, so that a text which says "<pad>" is not padding.
+        # The reserved names are left out, so that a text which says "<pad>" is not padding.
         self._ids = dict(islice(zip(self.words, range(len(words)), strict=True), len(RESERVED), None))
 
     def __len__(self) -> int:
         return len(self.words)
 
     def arguments(self) -> dict[str, Any]:
-        """Those that make it again."""
+        """The arguments from which the constructor makes this vocabulary again."""
         return {"words": self.words, "vectors": self.vectors, "trained": self.trained}
 
     def encode(self, tokens: Iterable[str]) -> np.ndarray:
@@ -52,7 +54,7 @@ class Vocabulary:
         return digest.hexdigest()
 
     def save(self, directory: str | Path) -> None:
-        # The words go last: where they are, the vectors are whole.
+        # The words are written last, so that their file proves that the vectors are whole.
         if self.vectors is None:
             Path(directory, VECTORS_FILE).unlink(missing_ok=True)
         else:
@@ -74,7 +76,7 @@ class Vocabulary:
                 if len(vectors) != len(words):
                     raise ValueError(f"{len(vectors)} vectors for {len(words)} words")
         except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
-            cause = str(error).partition(". ")[0]  # NumPy goes on to advise allowing pickles
+            cause = str(error).partition(". ")[0]  # The rest of NumPy's message advises allowing pickles.
             raise AgrError(
                 f"{path} is missing or damaged ({cause}). Restore it from a copy, or train in a new folder."
             ) from None
