@@ -25,6 +25,7 @@ from agr_jax.nn.base import Start
 from agr_jax.training.draws import TargetDraws
 from agr_jax.training.sampler import Sampler
 
+# Under --supervise, marked texts are drawn at no less than these odds against the others.
 _MARKED_ODDS = 1 / 15
 
 
@@ -73,7 +74,7 @@ class Dataset:
 
 
 def supervised(data: Dataset) -> Dataset:
-    """With the training rows' human rationales, which no other run is shown."""
+    """The data with the training rows' human rationales, which only a run under --supervise sees."""
 
     def marks_of(name: str) -> np.ndarray:
         spans = (example.of_target(name).rationale for example in data.train_examples)
@@ -93,7 +94,7 @@ def marks_digest(corpus: Corpus) -> str:
 
 
 def some_dev(corpus: Corpus, most: int) -> list[Document]:
-    """A fixed sample. A column that is mostly blank adds rows of its own, up to a tenth as many."""
+    """A fixed sample of `most` dev rows, and up to a tenth more for a column that is mostly blank."""
     dev, order = corpus.dev, np.random.default_rng(0).permutation(len(corpus.dev)).tolist()
     kept = {*order[:most]}
     for name, *_ in corpus.targets:

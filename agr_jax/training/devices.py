@@ -18,7 +18,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.methods.framework.method import Method
 from agr_jax.training.step import train_step
 
-STEPS_A_CALL = 8  # at most
+STEPS_A_CALL = 8  # One compiled call takes at most this many training steps.
 _MEMBER_AXIS = "member"
 
 
@@ -31,7 +31,7 @@ def writer_only(context: AbstractContextManager[None]) -> AbstractContextManager
 
 
 def on_any_host(flag: bool) -> bool:
-    """Also a barrier: no host returns before all have called it."""
+    """Whether the flag is true on any host. It is a barrier: no host returns before all have called it."""
     return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(flag).any())
 
 
@@ -46,7 +46,7 @@ def all_hosts_or_none() -> Iterator[None]:
 
     The hosts must not talk to each other within the block.
     """
-    program_cache.leave_among_hosts()  # every run opens with this block, from a command or from Python
+    program_cache.leave_among_hosts()  # Every run opens with this block, from a command or from Python.
     try:
         yield
     except (AgrError, OSError):
@@ -57,12 +57,12 @@ def all_hosts_or_none() -> Iterator[None]:
 
 
 def fitting_batch_size(least: int) -> int:
-    """Every device of every host must get rows. One host may leave some of its devices idle."""
+    """The least batch size that all hosts' devices share evenly. A single host may leave some idle."""
     return least if jax.process_count() == 1 else least + -least % jax.device_count()
 
 
 def _for_each_member(step: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
-    """Mapped by hand, so that no device ever waits for another."""
+    """The step, mapped over a sweep's members by `shard_map`, so that no device waits for another."""
     members = PartitionSpec(_MEMBER_AXIS)
 
     def each(state: Any, config: Any, batch: Any, *shared: Any) -> Any:
@@ -75,9 +75,10 @@ def _for_each_member(step: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]
 
 @cache
 def compiled_steps(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Callable[..., Any]:
-    """Takes a step on each of the first `count` batches. What they log is stacked along a last axis.
+    """A compiled function that steps on the first `count` batches, and stacks their logs on a last axis.
 
-    A call costs a transfer on an accelerator, and on a CPU fresh pages for all of the step's scratch memory.
+    It takes several steps since each call costs a transfer on an accelerator, and on a CPU fresh pages for
+    all of the step's scratch memory.
     """
     is_stacked, one = _MEMBER_AXIS in mesh.axis_names, partial(train_step, method, sizes, index)
     step = jax.jit(_for_each_member(one, mesh) if is_stacked else one)  # so that it is traced once
@@ -94,13 +95,13 @@ def compiled_steps(method: Method, sizes: Sizes, index: int, mesh: Mesh) -> Call
         empty = jax.tree.map(lambda each: jnp.zeros((*each.shape, STEPS_A_CALL), each.dtype), logged)
         return jax.lax.fori_loop(0, count, turn, (state, empty))
 
-    # The new state lies as the old one did, so a stage compiles once.
+    # The new state is sharded as the old one was, so a stage compiles once.
     placed = NamedSharding(mesh, PartitionSpec(_MEMBER_AXIS) if is_stacked else PartitionSpec())
     return jax.jit(steps, donate_argnums=0, out_shardings=placed)
 
 
 def devices_used(members: int, batch_size: int, available: int) -> int:
-    """Those that share the members evenly, or else the batch of the only one."""
+    """How many devices share the members evenly or, for a single run, its batch."""
     if members > 1:
         return math.ceil(members / math.ceil(members / available))
     return max(count for count in range(1, available + 1) if batch_size % count == 0)
@@ -124,7 +125,7 @@ class Placement:
         return _put(tree, self._copied)
 
     def each(self, trees: Sequence[Any]) -> Any:
-        """From one state or config for each member."""
+        """Places one state or config for each member on the devices."""
         return _put(self._joined(trees), self._split if self.stacked else self._copied)
 
     def _joined(self, trees: Sequence[Any]) -> Any:
@@ -158,7 +159,7 @@ class Placement:
 
 
 def _stacked(trees: Sequence[Any], count: int) -> Any:
-    """Copies of the last fill it up."""
+    """Stacks `count` trees, repeating the last if there are fewer."""
     return jax.tree.map(lambda *each: np.stack(each), *trees, *[trees[-1]] * (count - len(trees)))
 
 

@@ -16,7 +16,7 @@ from agr_jax.training import devices
 from agr_jax.training.run import Run
 from agr_jax.training.signals import Interrupted, stop_requests
 
-_SECONDS_A_CALL = 2.0
+_SECONDS_A_CALL = 2.0  # A compiled call should take about this long at most, so that Ctrl-C is heard soon.
 
 
 @program_cache.borrowed()
@@ -76,7 +76,7 @@ class _Pace:
         self._running, self._since = 0, 0.0
 
     def begin(self, steps: int) -> None:
-        """The call before has just ended, and one of so many steps begins."""
+        """Notes that the last call has just ended, and that one of `steps` steps begins."""
         if self._running and jax.process_count() == 1:
             affordable = self._running * _SECONDS_A_CALL / max(time.monotonic() - self._since, 1e-6)
             self.steps = max(1, min(int(affordable), devices.STEPS_A_CALL))

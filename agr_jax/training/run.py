@@ -29,7 +29,7 @@ class TrainingData(Protocol):
 
     @property
     def first_weights(self) -> Params | None:
-        """Those that the first stage starts from, in place of random ones."""
+        """The weights that the first stage starts from, or None for random ones."""
 
     def batches(self, config: Config, stage: Stage, is_last: bool, devices: int) -> Callable[[int], Any]:
         """From a step's number to its batch, which that many devices share."""
@@ -41,7 +41,7 @@ def compiled_begin(method: Method, sizes: Sizes, index: int) -> Any:
 
 
 class Run:
-    """Where a run stands. `loop.train_together` moves it on. Its config has no value left to the data."""
+    """The state of a run, which `loop.train_together` advances. Its config is fully resolved."""
 
     def __init__(self, config: Config, method: Method, data: TrainingData) -> None:
         self.config, self.method, self.data = config, method, data
@@ -49,10 +49,10 @@ class Run:
         self.fixed_config = config.fixed()
         self.state: TrainState | None = None  # on the host, as last recorded
         self.stage_index = 0
-        self.first_weights = data.first_weights  # or groups that come from another run
+        self.first_weights = data.first_weights  # --agent_from may put another run's here
         self.error: AgrError | None = None
         self.lines: list[dict[str, Any]] = []  # one for each evaluation
-        self.sums: dict[str, float] = {}  # of what was logged since the last line
+        self.sums: dict[str, float] = {}  # the sums of what was logged since the last line
         self.summed_steps = 0
 
     def __str__(self) -> str:
@@ -78,7 +78,7 @@ class Run:
         return self.stage_index + 1, 0
 
     def weights(self) -> Params | None:
-        """Those that are evaluated."""
+        """The weights to evaluate: the frozen ones, and the moving average of those that train."""
         return self.state.frozen | self.state.average if self.state else self.first_weights
 
     def state_for(self, index: int) -> TrainState:
@@ -94,7 +94,7 @@ class Run:
         for values in logged:
             self.sums = {key: self.sums.get(key, 0.0) + float(value) for key, value in values.items()}
         self.summed_steps += len(logged)
-        # A user's optimizer may keep an infinity on purpose, as its best loss so far.
+        # A user's optimizer may hold an infinity on purpose, as its first best loss, so it is not checked.
         arrays = jax.tree.leaves(state._replace(optimizers=()) if self.config.optimizer else state)
         if not (math.isfinite(self.sums["loss"]) and all(np.isfinite(each).all() for each in arrays)):
             prefix = "encoder_" if stage == "tuning" else "" if self.in_last_stage else "agent_"

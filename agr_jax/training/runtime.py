@@ -14,7 +14,7 @@ from agr_jax.nn import devices_for
 from agr_jax.nn.precision import product_dtype
 from agr_jax.training.devices import devices_used
 
-_MOST_CPU_DEVICES = 8  # past this, a device's share of a batch is too small to multiply quickly
+_MOST_CPU_DEVICES = 8  # With more devices, each one's share of a batch is too small to multiply quickly.
 
 
 def cores() -> list[int]:
@@ -25,7 +25,7 @@ def cores() -> list[int]:
 
 def configure() -> None:
     """Call it before JAX's first operation. Whatever the user has set for JAX stands."""
-    gc.set_threshold(100_000)  # or Python walks all of JAX's objects again and again while texts are read
+    gc.set_threshold(100_000)  # Otherwise Python walks all of JAX's objects many times while texts are read.
     # XLA barely uses a second core inside a scan, so each core becomes a device with a share of the batch.
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen:
@@ -36,7 +36,7 @@ def configure() -> None:
 
 
 def announce(config: Settings, members: int = 1) -> None:
-    """Logs what trains. A failed CUDA install would else be slow in silence."""
+    """Logs the devices that train, so that a failed CUDA install does not go unnoticed."""
     usable = devices_for(config, jax.devices())
     count = devices_used(members, config.batch_size or 1, len(usable))
     rough = " Steps multiply in bfloat16." * (product_dtype(config) == "bfloat16")

@@ -11,8 +11,9 @@ from agr_jax.core.packing import GAP, token_slots
 from agr_jax.core.strata import Strata
 from agr_jax.core.text.texts import EncodedTexts
 
-_FAST_LANE_COUNTS = (1, 4, 8, 16, 32, 48, 64)  # They fill a CPU's vectors. Others multiply at half the speed.
-_LANES_A_STEP_COSTS = 11  # Each step of a GRU takes as long as this many lanes, besides its own.
+# These fill a CPU's vector registers. Other counts multiply at half the speed.
+_FAST_LANE_COUNTS = (1, 4, 8, 16, 32, 48, 64)
+_LANES_A_STEP_COSTS = 11  # A GRU step has a fixed cost, which equals that of this many lanes.
 
 
 class Sampler:
@@ -48,6 +49,7 @@ class Sampler:
 
     def batch(self, step: int) -> Batch:
         rows, draw = self.strata.rows(step), self._draw_targets
-        random = np.random.default_rng([*self._key, step, 1])  # the 1 keeps it apart from the passes' keys
+        # The 1 keeps this key apart from those of Strata.
+        random = np.random.default_rng([*self._key, step, 1])
         targets = draw(self._texts.labels[rows], random) if draw else None
         return self._texts.padded(rows, self.strata.width, targets)._replace(lanes=self._lanes)

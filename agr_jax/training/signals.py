@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-# Those that end a process on the spot. SIGHUP comes when its terminal closes, and Windows has none.
+# These signals end a process at once. SIGHUP comes when its terminal closes, and Windows has none.
 _ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-_SECONDS_TO_SEND_AGAIN = 0.05  # time to leave the callback that swallowed it
+# A swallowed signal is sent again after this long, once the callback has ended.
+_SECONDS_TO_SEND_AGAIN = 0.05
 
 
 class Interrupted(KeyboardInterrupt):
-    """The work stopped on a signal. By default it is training, which has saved."""
+    """The work stopped on a signal. The default message is for training, which has saved."""
 
     def __init__(self, number: int, remedy: str = " Run the same command to resume.") -> None:
         super().__init__(f"Stopped by {signal.Signals(number).name}.{remedy}")
@@ -40,7 +41,7 @@ def raising_on_signals() -> Iterator[None]:
         raise Interrupted(number, remedy="")
 
     def send_again(lost: Any) -> None:
-        """Python drops what a callback raises, and JAX has one at every garbage collection."""
+        """Sends a swallowed signal again. JAX's garbage collection callback can swallow its exception."""
         if not isinstance(lost.exc_value, KeyboardInterrupt):
             before(lost)
         elif threading.current_thread() is threading.main_thread():
@@ -52,7 +53,7 @@ def raising_on_signals() -> Iterator[None]:
         with _handled([each for each in _ENDING if signal.getsignal(each) == signal.SIG_DFL], handle):
             yield
     finally:
-        if sys.unraisablehook is send_again:  # one that the command has put over it must outlast it
+        if sys.unraisablehook is send_again:  # A hook that the command has set since must stay.
             sys.unraisablehook = before
 
 

@@ -21,11 +21,11 @@ from agr_jax.training.runs.loader import require_same_data
 from agr_jax.training.runs.saved_run import SavedRun
 
 _LIKE_THIS = "Give --agent_from a run like this one."
-_MOST_GROWTH = 2  # of the rows, within which a tuned encoder is tuned only briefly
+_MOST_GROWTH = 2  # If the rows grew by at most this factor, an earlier tuned encoder is tuned only briefly.
 
 
 def settings_of_source(config: Config) -> Config | None:
-    """None if there is no source. Whoever needs the source then says what is wrong."""
+    """The config of --agent_from's run, or None if there is none. `_source` reports that error later."""
     source = model_folder.located(config.agent_from) if config.agent_from else None
     return source.description().config if source and source.exists() else None
 
@@ -69,7 +69,7 @@ def source_of_default(config: Config, facts: DataFacts) -> tuple[Config, Snapsho
 
 
 def _players(source: RunFolder) -> tuple[Params, Vocabulary, Any]:
-    """Its weights once the agent is pretrained, its words, and its pretrained encoder's arrays if any."""
+    """The source's weights (none until its agent is trained), vocabulary and pretrained encoder, if any."""
     source.fetch()
     if source.description().packing is not None:
         saved = model_folder.read(source)
@@ -102,7 +102,7 @@ def _agent_of_another_run(run: SavedRun) -> Params:
     places = words.encode(run.data.vocabulary.words)
 
     def fitted(new: Any, old: np.ndarray) -> np.ndarray:
-        """Learned embeddings go with their words, and a new word starts as in any run."""
+        """The source's weights. Embeddings follow their words, and a new word keeps its fresh one."""
         by_word = (len(places), ours.sizes.vector_size), (len(words), ours.sizes.vector_size)
         if len(groups) == 1 and ours.sizes.learned_words and (new.shape, old.shape) == by_word:
             return np.where((places != UNKNOWN)[:, None], old[places], new)
@@ -117,7 +117,7 @@ def _agent_of_another_run(run: SavedRun) -> Params:
 
 
 def take_agent(run: SavedRun, source_before: str) -> None:
-    """A new run with all of an agent skips that stage. A resumed one takes no other agent."""
+    """Starts a new run from the source's agent, or checks that a resumed run already has that agent."""
     model = run.weights()
     if model is None:
         run.first_weights = _agent_of_another_run(run)

@@ -1,4 +1,4 @@
-"""A run of `--method=agent` in its folder. It is fitted in one go, and only fine-tuning has checkpoints."""
+"""A run of the default model in its folder. Only its fine-tuning has checkpoints."""
 
 import shutil
 import time
@@ -94,7 +94,7 @@ class DefaultRun:
         return run.weights() or {}
 
     def _announce(self, fit: Fit, line: dict[str, Any]) -> None:
-        """Also warns as `agr evaluate` would."""
+        """Logs the held-out scores, and warns as `agr evaluate` would."""
         announce(
             self.folder, self.config, self.label, line, _ANNOUNCED[: None if self.facts.multi_label else 2]
         )

@@ -1,4 +1,4 @@
-"""From settings and a corpus to an agent's run that is ready to fit."""
+"""From settings and a corpus to a run of the default model that is ready to fit."""
 
 from dataclasses import replace
 
@@ -21,7 +21,10 @@ from agr_jax.training.runs.default_run import DefaultRun
 from agr_jax.training.runs.loader import require_same_data
 from agr_jax.training.settling import marked_share
 
-_DEV_TOKENS, _DEV_OF_LABELS, _MOST_REFITTED = 200_000, 6000, 30_000  # the last two are rows
+_DEV_TOKENS = 200_000  # By default, the dev texts are capped at about this many tokens.
+_DEV_OF_LABELS = 6000  # Multi-label data may have up to this many dev rows by default.
+# With at most this many training rows, the final fit also takes dev rows that we split off.
+_MOST_REFITTED = 30_000
 
 
 def ready_default_run(folder: RunFolder, config: Config, corpus: Corpus) -> DefaultRun:

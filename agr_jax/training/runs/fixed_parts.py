@@ -19,7 +19,8 @@ from agr_jax.training import devices
 from agr_jax.training.runs.judge import judge_weights
 from agr_jax.training.runs.saved_run import SavedRun
 
-# By training texts. It also keeps those texts with sections: a sweep stacks runs whose texts are one object.
+# This caches what was fitted, by training set. It also keeps that set with its sections added, since a sweep
+# stacks only runs that share one such object.
 _made: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -46,7 +47,7 @@ def _row_weights(run: SavedRun) -> np.ndarray:
 
 
 def _tfidf(run: SavedRun, reads_text: bool) -> Tfidf:
-    """The labels of multi-label data get thresholds from dev, as ours do."""
+    """Fits the TF-IDF baseline. For multi-label data it gets thresholds from dev, as the model does."""
     data, dev = run.data, run.dev
     texts: Iterable[Sequence[str]] = (e.query_tokens + e.tokens * reads_text for e in data.train_examples)
     model = Tfidf.fit(texts, data.train.labels, _row_weights(run), data.facts.multi_label)
@@ -70,7 +71,7 @@ def _linear_models(run: SavedRun) -> dict[str, Any]:
 
 
 def _sections(run: SavedRun) -> dict[str, Any]:
-    """Every host trains with the sections, so all read the one file."""
+    """The sections' arrays. One host fits them, and all read its file, since all train with them."""
     data, activity = run.data, "Finding which parts of the texts speak of which target"
     with devices.all_hosts_or_none():
         if devices.is_writer():
@@ -97,4 +98,4 @@ def complete(run: SavedRun, share_judge: bool) -> None:
     run.parts = replace(run.parts, arrays={**run.parts.arrays, **arrays})
     with devices.all_hosts_or_none():
         if devices.is_writer() and not run.finished:
-            run.dev.documents.prepared(run.parts.features)  # so that a text it cannot read is refused now
+            run.dev.documents.prepared(run.parts.features)  # An unreadable text fails now, not later.

@@ -83,9 +83,9 @@ class FolderRun(Run):
         self._notes = notes | {"sums": self.sums, "summed_steps": self.summed_steps}
         saved = Checkpoint(flattened(state) | flattened({"dev": self._dev_arrays}), self._notes)
         with self.folder.writing():
-            # The line goes first: resuming cuts off one that has no checkpoint, but could not make one up.
+            # The line is written first: resuming can drop a line with no checkpoint, but not restore one.
             self.folder.write_metrics(self.lines)
-            # The checkpoint to fall back on names a best one too.
+            # The previous best is kept too, since the fallback checkpoint names it.
             kept = {notes["best"], best_before}
             self.folder.checkpoints.save(name, saved, kept, frozen_apart=bool(self.config.pretrained_model))
             if evaluate:

@@ -24,12 +24,12 @@ from agr_jax.training.for_data import completed, suited_batch_size
 from agr_jax.training.loop import train_together
 from agr_jax.training.runs.saved_run import SavedRun
 
-_RECIPE = 1  # raise it when the judge's training changes, so that cached ones are not used
-_STEPS_FOR_EACH = 8
+_RECIPE = 1  # Raise this when the judge's training changes, so that cached judges are not used.
+_STEPS_FOR_EACH = 8  # Beside a pretrained encoder, the judge takes at most this many times --agent_steps.
 
 
 def _cached_folder(run: SavedRun, config: Config) -> Path | None:
-    """None where the cache cannot be written, or may not be the same on every host."""
+    """The judge's cache folder, or None if that cannot be written or may differ between hosts."""
     data = run.data
     sizes = data.facts.sizes._replace(sparsities=())
     key = _RECIPE, data.facts.fingerprint, data.vocabulary.fingerprint, sizes, run.config.max_length
@@ -69,13 +69,13 @@ def _trained(folder: RunFolder, config: Config, run: SavedRun) -> Params:
 
 
 def judge_weights(run: SavedRun, shared: bool) -> Params:
-    """From the run's folder, which then needs no cache. A host that does not evaluate may get none.
+    """The judge's weights, which are kept in the run's folder. A host that does not evaluate may get none.
 
-    Unless it is `shared` with other runs, a new judge trains in that folder.
+    A new judge trains in the cache folder if it is `shared` with other runs, and otherwise in the run's.
     """
     batch_size = devices.fitting_batch_size(suited_batch_size(run.data.train.lengths))
     config = judge_config(run.config).replace(batch_size=batch_size, eval_every=run.config.eval_every)
-    if run.data.start:  # its agent needs far fewer steps than a GRU does
+    if run.data.start:  # A pretrained agent's --agent_steps are far too few for the judge, which is a GRU.
         plain = Config(decode=run.config.decode, vectors=run.config.vectors)
         usual = completed(plain, JUDGE, run.data.train.lengths)
         config = config.replace(agent_steps=min(usual.agent_steps, _STEPS_FOR_EACH * run.config.agent_steps))

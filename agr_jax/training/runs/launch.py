@@ -42,7 +42,7 @@ from agr_jax.training.settling import settled
 
 
 def _with_digests(asked: Config, source: Config | None) -> Config:
-    """The words of --ignore as they are stored, with those that the source of --agent_from ignores."""
+    """The config with --ignore as digests, joined with those that --agent_from's run ignores."""
     ignored = digests_of([*asked.ignore, *(source.ignore if source else ())])
     return asked.replace(ignore=ignored) if ignored else asked
 
@@ -65,7 +65,7 @@ def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> 
 
 
 def checked(config: Config, from_lists: bool = False) -> Config:
-    """With absolute paths. Finds every mistake that needs no data to be read."""
+    """The config with absolute paths, checked for every mistake that shows without reading data."""
     if config.steps and "epochs" in config.given:
         raise AgrError("--steps and --epochs both set the length of training. Give one of them.")
     if config.optimizer is True:
@@ -104,7 +104,7 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
     for name, value in asked.given.get("options", {}).items():
         if value != stored.options[name]:
             raise _differs(folder, f"option={name}", stored.options[name], value)
-    if method is default_model.METHOD:  # its length of training is in `epochs` alone, and cannot be raised
+    if method is default_model.METHOD:  # Its length is in `epochs` alone, and cannot be raised.
         for name in ("epochs", "agent_from"):
             if name in asked.given and getattr(asked, name) != getattr(stored, name):
                 raise _differs(folder, name, getattr(stored, name), getattr(asked, name))
@@ -141,7 +141,7 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
     try:
         run = SavedRun(folder, config, method, data)
     except AgrError:
-        loader.forget()  # the folder's vocabulary may be what is wrong, and must not pass to the next run
+        loader.forget()  # The folder's vocabulary may be the fault, and must not reach the next run.
         raise
     # Format 1's checkpoints name no method, and one with fewer networks would resume from them.
     unnamed = folder.exists() and folder.description().is_bare and run.in_last_stage
@@ -163,7 +163,7 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
 
 
 def _describe(run: SavedRun | DefaultRun, facts: DataFacts) -> None:
-    """A finished run that has not changed is left as it is, in the format that it has."""
+    """Writes config.json, unless the run is finished and unchanged, so that it keeps its format."""
     folder, named = run.folder, run.config.given["method"]
     stored = folder.description() if run.finished else None
     if stored and (stored.config, stored.facts) == (Config(**run.config.as_dict()), facts):
@@ -189,7 +189,7 @@ def opened(
     with ExitStack() as lock:
         with folder.writing(), ExitStack() as starting:
             with devices.all_hosts_or_none():
-                # Before the lock, so that a mistake leaves no folder behind.
+                # These checks precede the lock, so that a mistake leaves no folder behind.
                 stored = _stored(folder)
                 from_lists = loader.given is not None
                 config, method = (
@@ -227,7 +227,7 @@ def opened(
 
 
 def train_alike(runs: Sequence[SavedRun | DefaultRun]) -> None:
-    """Runs of the same data and static settings, to the end. Trained players are one program."""
+    """Trains runs that share data and static settings. Runs of players go in one vmapped program."""
     if unfinished := [run for run in runs if not run.finished]:
         runtime.announce(unfinished[0].config, len(unfinished))
     for run in runs:

@@ -42,7 +42,7 @@ class Loader:
     _dataset: dict[Any, tuple[dataset.Dataset, Path]] = field(default_factory=dict)
 
     def load(self, config: Config, folder: RunFolder) -> dataset.Dataset:
-        """Also puts the vocabulary in a new folder: as links, where another folder has the same files."""
+        """The encoded data. A new folder also gets its vocabulary, as hard links if another folder has it."""
         corpus, vectors_hash = self.corpus(config, folder), self._vectors_hash(config.vectors, folder)
         if folder.exists():
             remedy = "Restore them, or choose another --workdir."
@@ -58,7 +58,8 @@ class Loader:
             data = dataset.supervised(data) if config.supervise else data
             if encoder_class(config).pretrained:
                 data = data.starting_from(_own_start(folder, config), config)
-            self._dataset = {key: (data, folder.path)}  # only now, when its files are known to be these
+            # It is cached only now that this folder's files are known to match.
+            self._dataset = {key: (data, folder.path)}
         elif not folder.exists() and devices.is_writer():
             _link_or_save(data, home, folder)
         if folder.exists() and data.facts.marks_hash != folder.description().facts.marks_hash:
@@ -81,7 +82,7 @@ class Loader:
         return self._corpus[key].as_recorded(recorded.fingerprint if recorded else "")
 
     def _vectors_hash(self, vectors: str, folder: RunFolder) -> str:
-        """Of a model on the Hub, its name and commit. A folder keeps the one that it began with."""
+        """A vector file's hash, or a Hub model's name and commit. A folder keeps its first commit."""
         if not vectors:
             return ""
         if vectors.startswith("hf:") and folder.exists():
@@ -101,10 +102,10 @@ def _identity(vectors: str) -> str:
 
 
 def _own_vocabulary(folder: RunFolder, corpus: Corpus, vectors: str) -> Vocabulary:
-    """Files in a folder with no config.json are ours, from a killed start, perhaps on other data."""
+    """The folder's vocabulary, or a new one, which overwrites any that a killed start left behind."""
     if folder.exists():
         stored = folder.read_vocabulary()
-        # Format 1 has no hashes, but its data makes the same vocabulary again. A model's vectors might round.
+        # Format 1 has no hashes, so its vocabulary is rebuilt and compared. Hub vectors might round.
         unhashed = folder.description().is_bare and not vectors.startswith("hf:")
         if unhashed and stored.fingerprint != (made := build_vocabulary(corpus, vectors)).fingerprint:
             raise foreign_file(folder.path / (VECTORS_FILE if stored.words == made.words else WORDS_FILE))

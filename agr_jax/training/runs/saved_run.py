@@ -31,8 +31,8 @@ class SavedRun(FolderRun):
         self.dev = Dev.of(data.dev_examples, data.facts.targets, bool(config.class_weight), data.max_length)
 
     def snapshot(self) -> Snapshot:
-        """Of a run that has reached its last stage."""
-        if not devices.is_writer():  # it has fitted nothing
+        """The Snapshot of a run that has reached its last stage."""
+        if not devices.is_writer():  # This host has fitted nothing, so it reads the folder.
             return read_snapshot(self.folder, own=self.method)
         vocabulary, arrays = self.data.vocabulary.arguments(), dict(self.parts.arrays)
         trained = vocabulary, self.weights() or {}, self._dev_arrays, arrays
@@ -40,7 +40,7 @@ class SavedRun(FolderRun):
 
     @working("Evaluating on the dev texts", announced=False)
     def _evaluated(self, with_scores: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-        """In the last stage it also fits on the dev texts."""
+        """The dev scores and neglected classes. In the last stage it also calibrates on the dev texts."""
         weights = self.weights() or {}
         if self.in_last_stage and "judge" in self.parts.arrays:
             found = fitted(self.parts.explainer(weights), self.dev)
