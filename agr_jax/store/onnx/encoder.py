@@ -1,4 +1,4 @@
-"""The default model's encoder.py as a graph: each text's sum of states, and its gradient by the mask."""
+"""models/default/encoder.py as a graph: each text's sum of states, and its gradient by the mask."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _Backward = Callable[[Value], tuple[Value, Value]]
 
 
 class GraphTexts(NamedTuple):
-    ids: Value  # [N, T], from the left
+    ids: Value  # [N, T], padded on the right
     lengths: Value  # [N]
 
     @classmethod
@@ -46,7 +46,7 @@ class EncoderGraph:
         return (gradient - gradient.mean(keep=True) - along) / op("Sqrt", variance)
 
     def _layer(self, weights: Any, states: Value, hiding: Value) -> tuple[Value, _Backward]:
-        """States are [R · W, F]. Going back gives their gradient, and [R, W] that of the mask's logarithm."""
+        """One layer on [R · W, F] states, and its backward pass to them and to the [R, W] log of the mask."""
         shape, size = self._shape, self._shape.width // self._shape.heads
 
         def dense(name: str, inputs: Value) -> Value:

@@ -20,9 +20,9 @@ from agr_jax.store.onnx.model import ModelGraph
 
 _GRAPH = "model.onnx"
 _TOKENIZER = "tokenizer.json"
-_CLASSES = "classes.json"  # ONNX Runtime for JavaScript cannot read a graph's metadata
+_CLASSES = "classes.json"  # This file exists since ONNX Runtime for JavaScript cannot read metadata.
 _PRODUCER = "agr_jax"
-_MOST_WEIGHTS = 450_000_000  # an ONNX file holds 2 GB
+_MOST_WEIGHTS = 450_000_000  # An ONNX file holds 2 GB, which is a little over this many float32s.
 
 
 def _obstacle(explainer: Explainer, arrays: Any) -> str:

@@ -15,7 +15,7 @@ _numbers = count()
 class Value:
     """A tensor. `source` is the node, the constant or the input that gives it."""
 
-    __array_ufunc__ = None  # so that `array * value` comes here
+    __array_ufunc__ = None  # NumPy then leaves `array * value` to this class.
 
     def __init__(self, name: str, source: Any, needs: Sequence["Value"] = ()) -> None:
         self.name, self.source, self.needs, self.order = name, source, needs, next(_numbers)
@@ -84,7 +84,7 @@ class Value:
         return op("ScatterElements", self, places, values, axis=axis, reduction="add")
 
     def padded(self, before: int, after: int) -> "Value":
-        """Each row, with zeros."""
+        """Each row, with that many zeros before and after it."""
         return op("Pad", self, [0, before, 0, after])
 
 
@@ -133,7 +133,7 @@ def given(name: str, *shape: str) -> Value:
 
 
 def graph_of(outputs: Mapping[str, tuple[Value, Sequence[str | int]]]) -> GraphProto:
-    """With all that these outputs need. Each has its shape."""
+    """The graph of these outputs, each given with its shape, and of all the nodes that they need."""
     reached: dict[int, Value] = {}
     waiting = [value for value, _ in outputs.values()]
     while waiting:

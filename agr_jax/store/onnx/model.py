@@ -1,4 +1,4 @@
-"""An agent's probabilities and evidence as one graph. The evidence mirrors `Explainer.evidence`."""
+"""The default model's probabilities and evidence as one graph, which mirrors `Reader.evidence`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from agr_jax.store.onnx.graph import Value, arange, constant, copies, given, gra
 from agr_jax.store.onnx.parts import HeadGraph, NgramGraph, unit
 from agr_jax.store.onnx.words import GraphWords
 
-_NEVER = -1e9
+_NEVER = -1e9  # This logit rules a class out.
 
 
 class _Reading(NamedTuple):
@@ -77,7 +77,7 @@ class ModelGraph:
         return probabilities, _Case(chosen, self._targets.equals(self._targets[best]) & ~chosen)
 
     def _with_removals(self, found: Value, words: GraphWords, case: _Case, lead: Value) -> Value:
-        """As `removals.of_strongest`."""
+        """Replaces the strongest words' estimates by real removals, as `removals.of_strongest` does."""
         _, strongest = several(2, "TopK", where(words.is_word, op("Abs", found), -1.0), [2 * CHECKED])
         is_single = (words.is_word & copies(words.keys).equals(1)).ints().take(strongest)
         ranks, positions = op("CumSum", is_single, 1) * is_single, arange(found.size(1))
@@ -92,7 +92,7 @@ class ModelGraph:
         return found
 
     def _evidence(self, words: GraphWords, whole: _Reading, case: _Case) -> Value:
-        """[N, T], by word."""
+        """[N, T]: the evidence of each word."""
         lead = case.log_odds(whole.logits[:, None])
         directions = case.chosen.floats() - op("Softmax", where(case.rivals, whole.logits, _NEVER))
         of_head, is_short = (
@@ -119,7 +119,7 @@ class ModelGraph:
         )
 
     def graph(self, openers: np.ndarray) -> GraphProto:
-        """`openers` are as Words takes them."""
+        """The whole graph. `openers` says by piece id whether a piece begins a word."""
         ids, shown = given("input_ids", "batch", "pieces"), given("attention_mask", "batch", "pieces")
         rows, width = arange(ids.size(0)), arange(ids.size(1))
         # A size of -1 cannot be worked out from no values, so an empty batch is read as one of padding.

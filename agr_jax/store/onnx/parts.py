@@ -72,7 +72,7 @@ class NgramGraph:
         self._last = len(fitted.buckets) - 1
 
     def _weights_of(self, buckets: Value) -> Value:
-        """[N, R, K], by a binary search."""
+        """[N, R, K]: the weights of these buckets, found by a binary search."""
         below = buckets * 0
         for step in (2**n for n in reversed(range(self._last.bit_length()))):
             further = (below + step).at_most(self._last)
@@ -100,7 +100,7 @@ class NgramGraph:
         return (self._weights_of(buckets) * shares[:, :, None]).sum(1) + self._bias
 
     def evidence(self, words: GraphWords, directions: Value) -> Value:
-        """[N, T], by word."""
+        """[N, T]: the evidence of each word, as `NgramScorer.evidence` gives it."""
 
         def worth(buckets: Value) -> Value:
             return (self._weights_of(buckets) * directions[:, None]).sum()

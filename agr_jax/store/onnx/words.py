@@ -8,7 +8,7 @@ from agr_jax.store.onnx.graph import Value, arange, constant, op, several, where
 
 
 class GraphWords:
-    """`openers` says by id whether a piece begins a word."""
+    """The words of a batch of texts. `openers` says by id whether a piece begins a word."""
 
     def __init__(self, texts: GraphTexts, openers: np.ndarray) -> None:
         self.texts, positions = texts, arange(texts.ids.size(1))
@@ -26,7 +26,7 @@ class GraphWords:
         return op("CastLike", self.owners * 0, of_pieces).add_at(self.owners, of_pieces)
 
     def shared_out(self, of_words: Value) -> Value:
-        """Equally, among each word's pieces."""
+        """Shares each word's value equally among its pieces."""
         return (of_words / self.sizes.at_least(1).floats()).take(self.owners) * self.is_piece.floats()
 
     def distinct(self, wanted: Value) -> tuple[GraphTexts, Value]:
