@@ -83,7 +83,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         or N lists of labels.
         """
         settings: dict[str, Any] = {name: getattr(self, name) for name in SETTINGS}
-        settings |= {"text_column": None, "query_column": None}  # they name columns of X, and of no file
+        settings |= {"text_column": None, "query_column": None}  # They name columns of X, not of a file.
         texts, queries = self._split(X, queries, paired=None)
         several = None
         if found := SeveralLabels.of(y, settings["multi_label"]):
@@ -103,7 +103,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         config = Config(**settings | {"seed": self._seed(settings["seed"])})
         given = {"rationales": rationales, "queries": queries, "weights": sample_weight}
         corpus = corpus_from_lists(texts, named, **given, multi_label=config.multi_label)
-        # Without a folder of the user's nothing stays on the disk, not even a judge in the cache.
+        # Without a workdir nothing stays on the disk, not even a judge in the cache.
         place = nullcontext(self.workdir) if self.workdir else tempfile.TemporaryDirectory(prefix="agr-")
         with place as folder:
             self.model_ = trained(folder, config, own, Loader(corpus, shares_judge=bool(self.workdir)))
@@ -130,7 +130,7 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         return Rationalizer(self.model_._explainer, typed=False)
 
     def _arguments(self, X: Any, queries: Any) -> dict[str, Any]:
-        """The arguments that the model's methods take for them."""
+        """`X` and `queries` as the keyword arguments of the model's methods."""
         check_is_fitted(self)
         return dict(zip(("texts", "queries"), self._split(X, queries, self.model_.paired), strict=True))
 

@@ -19,9 +19,9 @@ from agr_jax.inference.explanation import retype
 
 
 def names_of(labels: Sequence[Any]) -> list[str]:
-    """What a run calls each class. It must not merge or drop any, as it would those of a file."""
+    """The name of each class in a run. It refuses labels that a file's reader would merge or drop."""
     cleaned = [*map(clean_label, labels)]
-    # Each twice, since a class that is seen once is taken for a typo.
+    # Each label is given twice, since a class that is seen once is taken for a typo.
     spelled = with_classes([Document((), label) for label in cleaned * 2], None, "y")
     names: list[Any] = [example.label for example in spelled[: len(labels)]]
     unclear = [str(x) for x, name in zip(labels, names, strict=True) if not name or names.count(name) > 1]
@@ -31,7 +31,7 @@ def names_of(labels: Sequence[Any]) -> list[str]:
 
 
 def in_order(probabilities: np.ndarray, found: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
-    """A class whose texts were all empty is not among those `found`, and gets 0."""
+    """The columns in the `wanted` order. A class that is not `found`, as its texts were empty, gets 0."""
     columns = dict(zip(found, probabilities.T, strict=True))
     return np.stack([columns.get(name, np.zeros(len(probabilities))) for name in wanted], axis=1)
 
@@ -48,7 +48,7 @@ def one_label(y: Any) -> tuple[np.ndarray, list[str], list[str | None]]:
         raise AgrError("y has no label. Give one for each text.")
     given = np.asarray(y).ravel() if hasattr(y, "dtype") and len(known) == len(rows) else np.array(known)
     classes = np.unique(np.array(known) if given.dtype == object and not isinstance(known[0], str) else given)
-    with warnings.catch_warnings(action="ignore"):  # or it warns that every row has a class of its own
+    with warnings.catch_warnings(action="ignore"):  # It would warn that every row has its own class.
         check_classification_targets(classes)
     names = dict(zip(classes.tolist(), names_of(classes.tolist()), strict=True))
     return classes, [*names.values()], [*map(names.get, rows)]
@@ -65,7 +65,7 @@ class SeveralLabels:
 
     @classmethod
     def of(cls, y: Any, multi_label: bool | None) -> "tuple[SeveralLabels, Any] | None":
-        """With the labels as `train` takes them. None for one label a text."""
+        """The form of `y`, and its labels as `train` takes them. It is None for one label a text."""
         y = y.toarray() if hasattr(y, "toarray") else y
         rows = by_text("labels", y) if np.iterable(y) else []
         if not (any(is_several(row) or row == [] for row in rows) or multi_label):
@@ -91,7 +91,7 @@ class SeveralLabels:
         return cls([*values], classes, False), columns if len(columns) > 1 else rows
 
     def by_target(self) -> dict[str, list[Any]]:
-        """The labels as `types_of` takes them. The 0s and 1s of a multi-label table are none."""
+        """The labels as `types_of` takes them. The 0s and 1s of a multi-label table are not labels."""
         if self.multi_label:
             return {"": self.classes.tolist()} if self.as_lists else {}
         return {name: own.tolist() for name, own in zip(self.targets, self.classes, strict=True)}
@@ -104,7 +104,7 @@ class SeveralLabels:
         return [in_order(found[name], model.classes[name], names_of(own.tolist())) for name, own in each]
 
     def predicted(self, answers: Sequence[Any]) -> Any:
-        """From what the model's `predict` gives."""
+        """The answers of the model's `predict`, in the form that `y` had."""
         if not self.multi_label:
             columns = [
                 own[np.array([names.index(answer[target]) for answer in answers], int)]

@@ -12,7 +12,7 @@ _READERS: dict[str, Callable[[str], Any]] = {"bool": lambda name: name == "True"
 
 
 def name_of(label: Any) -> Any:
-    """The class 1.0 is named as 1 is."""
+    """The label, with a whole float as an int, so that 1.0 and 1 name one class."""
     is_fraction = isinstance(label, numbers.Real) and not isinstance(label, numbers.Integral)
     return int(label) if is_fraction and float(label).is_integer() else label
 
@@ -25,7 +25,7 @@ def types_of(columns: Mapping[str, Iterable[Any]]) -> dict[str, str]:
 
 
 def labels_by_target(labels: Any, multi_label: bool) -> dict[str, list[Any]]:
-    """For `types_of`, from the labels that `train` takes. The 0s and 1s that mark labels are none."""
+    """The labels that `train` takes, as `types_of` takes them. The 0s and 1s of a matrix are left out."""
     rows = [row for row in by_text("labels", labels) if row is not None]
     is_matrix = all(isinstance(row, list) and len(row) == len(rows[0]) > 1 for row in rows)
     if is_matrix and all(cell in (0, 1, None) for row in rows for cell in row):
@@ -46,7 +46,7 @@ class LabelTypes:
         self.classes = {own.name: _values(own.classes, types.get(own.name, "")) for own in targets}
 
     def answer(self, answer: Any, target: str) -> Any:
-        """Of `predict`. `target` is the one that was read alone, if any."""
+        """An answer of `predict` in the user's types. `target` is the one that was read alone, if any."""
         if isinstance(answer, list):
             return sorted(self.targets[name] for name in answer)
         if isinstance(answer, dict):
@@ -63,7 +63,7 @@ class LabelTypes:
 
 
 def _values(names: Sequence[str], kind: str) -> dict[str, Any]:
-    """A Config may be used again on a file, whose classes are not of its types and stay text."""
+    """Each name as a value of `kind`. All stay text if they do not fit, as when a Config is reused."""
     try:
         values = {name: _READERS.get(kind, str)(name) for name in names}
     except ValueError:

@@ -328,7 +328,7 @@ class Rationalizer:
 
 
 def model_of(snapshot: Snapshot, method: Method | str | None) -> Rationalizer:
-    """`method` is the user's own, as it was given."""
+    """The model of a Snapshot. `method` is the user's own Method or its name, as it was given."""
     return Rationalizer(snapshot.explainer(methods.asked_for(method) if method else None), (snapshot, method))
 
 

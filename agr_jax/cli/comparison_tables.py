@@ -51,7 +51,7 @@ def as_text(found: Mapping[str, Any]) -> str:
 
 
 def as_latex(found: Mapping[str, Any]) -> str:
-    """For the booktabs package."""
+    """The table in LaTeX, for the booktabs package."""
     scores, first = _scores(found), found["entries"][0]["name"]
     marked = {
         (each["second"], each["score"])

@@ -26,7 +26,7 @@ def define_columns(flags: absl_flags.FlagValues) -> None:
 
 
 def define_file(flags: absl_flags.FlagValues) -> None:
-    """For a command that reads a labelled file by itself."""
+    """Defines the flags of a command that reads a labelled file without a run."""
     define_columns(flags)
     text = f"Which scores label a file of Beer, with commas: {', '.join(beer.SCORES)}."
     absl_flags.DEFINE_string("aspect", beer.ASPECTS[0], text, flag_values=flags)

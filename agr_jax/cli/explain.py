@@ -94,7 +94,7 @@ def _write(
     typed: list[str],
     ours: dict[str, str],
 ) -> None:
-    """`typed` are the columns where there is no file."""
+    """Writes the results in the chosen format. `typed` are the input columns if no file was given."""
     if chosen == "text":
         lines.write_text(results, out, colour=out.isatty() and not os.environ.get("NO_COLOR"))
     elif chosen in _LINE_WRITERS:
@@ -110,7 +110,7 @@ def _write(
 def _keeping_what_is_done(
     results: Iterator[Result], write: Callable[[Iterable[Result], Path], None], output: Path
 ) -> None:
-    """Each record of a user's model was paid for. If the model fails, those before it are still written."""
+    """Writes the results up to a failure, since each call of a user's model may have cost money."""
     first, failures = [*islice(results, 1)], []
 
     def until_failure() -> Iterator[Result]:
@@ -160,7 +160,7 @@ def run(flags: absl_flags.FlagValues) -> None:
 
     # A user's model may not be safe on another thread.
     stream: Any = explainer.stream(documents, overlap=not explainer.budget)
-    with closing(stream):  # which stops that thread, if writing ends early
+    with closing(stream):  # Closing the stream stops its thread if writing ends early.
         if explainer.budget and output:
             _keeping_what_is_done(stream, write, output)
         else:

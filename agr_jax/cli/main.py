@@ -19,7 +19,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.wording import printable
 from agr_jax.training.signals import raising_on_signals
 
-# Here and not in each module, so that the list shows without importing JAX.
+# The summaries are here and not in each module, so that the list shows without importing JAX.
 _COMMANDS = {
     "train": "Train one run, or resume it.",
     "evaluate": "Print a run's scores, as a table or as JSON.",
@@ -42,7 +42,7 @@ class _Parser(argparse_flags.ArgumentParser):
 
 
 def _harmless(message: object) -> str:
-    """A message may quote a file, whose escape codes must not reach the terminal."""
+    """The message without escape codes, which a quoted file could send to the terminal."""
     return "\n".join(map(printable, str(message).split("\n")))
 
 

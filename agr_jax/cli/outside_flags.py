@@ -39,7 +39,7 @@ def named_model(name: str) -> Any:
 
 
 def is_given(flags: absl_flags.FlagValues) -> bool:
-    """Refuses the flags that are for the other kind of model."""
+    """Whether --model is given. It refuses the flags that are for the other kind of model."""
     if "model" not in flags:
         return False
     for name in _OF_RUNS if flags.model else ("classes", "calls"):

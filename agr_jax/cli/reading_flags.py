@@ -33,7 +33,7 @@ def define_model(flags: absl_flags.FlagValues, workdir_help: str = _WORKDIR) -> 
 
 
 def define(flags: absl_flags.FlagValues, workdir_help: str = _WORKDIR) -> None:
-    """With the flags that describe a file."""
+    """Defines the flags of `define_model`, and those that describe a file."""
     define_model(flags, workdir_help)
     data_flags.define_columns(flags)
     del flags.environment_column  # it serves training alone
@@ -48,7 +48,7 @@ def with_columns(spec: FileSettings, flags: absl_flags.FlagValues) -> FileSettin
     """How to read a file that the command names: as the run's own, but for the column flags given."""
     if flags["header"].present and flags.header != spec.header:  # the recorded names cannot fit
         spec = replace(spec, header=flags.header, text_column="", label_column="", rationale_column="")
-    # A reader forgives a missing column, sheet or header only if it was training that named it.
+    # A reader forgives a missing column, sheet or header only if training named it, not if a flag does.
     if flags.text_column or flags.sheet or not flags.header:
         spec = replace(spec, train_file="", dev_file="")
     given: dict[str, Any] = {name: flags[name].value for name in _FILE_FLAGS if flags[name].value}
@@ -98,7 +98,7 @@ def input_spec(explainer: Explainer, flags: absl_flags.FlagValues) -> DataSpec:
 
 
 def require_columns(flags: absl_flags.FlagValues, examples: Callable[[], Iterable[Document]]) -> None:
-    """A misspelt column would otherwise just leave its scores out."""
+    """Refuses a named column that no row fills, since a typo would silently leave its scores out."""
     for field, trait in (("label", "is_labelled"), ("rationale", "is_marked")):
         name = flags[f"{field}_column"].value
         if name and not any(getattr(example, trait) for example in examples()):

@@ -36,7 +36,7 @@ def run(flags: absl_flags.FlagValues) -> None:
     if is_outside and not (flags.input_file or flags.test_file):
         raise AgrError("--model has no texts of its own. Give --input_file, or --test_file for scores too.")
     folder = located("." if is_outside else shared_flags.workdir(flags))
-    # A model folder holds the model alone, and a page has users' texts.
+    # A page quotes users' texts, so by default it is not written into a model folder.
     is_saved = not is_outside and folder.exists() and folder.description().packing is not None
     output = html_path(flags.output or default_path(Path() if is_saved or folder.address else folder.path))
     members = [] if is_outside or folder.exists() else member_folders(folder.path)

@@ -51,7 +51,8 @@ def score_table(scores: Mapping[str, Any]) -> str:
     heading = f"{scores['method']} on {scores['dataset']}{notes}: {scores['examples']:,} texts, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
-    own = "full_text_accuracy" if scores["method"] == DEFAULT_METHOD else ""  # it is that classifier
+    # The default model is that classifier.
+    own = "full_text_accuracy" if scores["method"] == DEFAULT_METHOD else ""
     rows = [
         (name.format(baseline=baseline_name(scores["method"])), 100 * scores[key])
         for key, name in _ROWS.items()

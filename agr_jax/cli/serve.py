@@ -26,7 +26,7 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def _bound(host: str, port: int) -> socket.socket:
-    """It takes no connection until the server listens on it."""
+    """A bound socket, which takes no connection until the server listens on it."""
     bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     try:
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
@@ -60,7 +60,7 @@ def run(flags: absl_flags.FlagValues) -> None:
         checks_host = flags.allowed_hosts or (is_loopback and not token)
         hosts = [flags.host, *flags.allowed_hosts] if checks_host else []
         server = Server(make_app(explainer, token, hosts))
-        gc.freeze()  # or each full collection would walk all of JAX
+        gc.freeze()  # Otherwise each full garbage collection would walk all of JAX's objects.
         bound.listen(server.config.backlog)
         log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         server.run([bound])

@@ -46,7 +46,7 @@ def given_settings(flags: absl_flags.FlagValues) -> Config:
 
 
 def define_reading(flags: absl_flags.FlagValues) -> None:
-    """How a trained run is read."""
+    """Defines the flags that say how a trained run is read."""
     absl_flags.DEFINE_enum("checkpoint", "last", ["last", "best"], "best is by dev loss.", flag_values=flags)
     absl_flags.DEFINE_float(
         "sparsity", None, "Share of tokens to select. Default: the run's.", flag_values=flags
@@ -70,6 +70,7 @@ def define_calibrate(flags: absl_flags.FlagValues) -> None:
 def check_output(output: Path, data_files: Iterable[str | Path]) -> None:
     if output.exists() and not output.is_file():
         raise AgrError(f"--output={output} is not an ordinary file. Name one.")
-    places = [output, output.resolve().parent.parent] if output.exists() else []  # or a folder of classes
+    # The input may be a folder of classes.
+    places = [output, output.resolve().parent.parent] if output.exists() else []
     if any(os.path.exists(path) and place.samefile(path) for path in data_files for place in places):
         raise AgrError(f"--output={output} would replace the input, or the run's data. Name another file.")

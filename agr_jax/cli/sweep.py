@@ -32,7 +32,7 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def _set_up() -> None:
-    """This process, and each worker."""
+    """Sets up the logs and JAX, in this process and in each worker."""
     show_logs()
     runtime.configure()
     silence_abandoned_writes()

@@ -31,8 +31,8 @@ from agr_jax.web.serving.gate import Gate
 from agr_jax.web.serving.refusals import refusal
 from agr_jax.web.serving.turns import InTurns
 
-_READINGS = 8  # about how many predictions an explanation costs
-_READINGS_OF_A_SEARCH = 50  # the same for an outside model, which can only be asked
+_READINGS = 8  # An explanation costs about this many predictions.
+_READINGS_OF_A_SEARCH = 50  # With an outside model, whose evidence is searched for, it costs this many.
 _JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
 # Any web page may send a form or plain text to a local server, so those are not read as JSON.
 _NOT_JSON = (
@@ -70,7 +70,7 @@ def _records(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
 
 
 def _page() -> HTMLResponse:
-    """Its policy lets no other script run, and nothing load from elsewhere."""
+    """The page to try the model on. Its policy lets no other script run, and nothing load from elsewhere."""
     page, script = (
         resources.files("agr_jax.web.serving").joinpath(name).read_text("utf-8")
         for name in ("page.html", "page.js")
@@ -83,7 +83,7 @@ def _page() -> HTMLResponse:
 
 
 def _failure(explainer: Explainer, error: Exception) -> HTTPException:
-    """An error's message may quote a text, so the log has only where it was raised."""
+    """The HTTP error for a failure. The log gets only the traceback, since a message may quote a text."""
     if isinstance(error, Busy):
         return HTTPException(429, "Too many texts are waiting. Try again soon.", {"Retry-After": "1"})
     if isinstance(error, AgrError) and not explainer.budget:
@@ -95,7 +95,7 @@ def _failure(explainer: Explainer, error: Exception) -> HTTPException:
 
 
 class _Route(APIRoute):
-    """Passes a sound body straight on. FastAPI's general way costs a tenth of a short text's reading."""
+    """Passes a valid body straight to its route. FastAPI's own way adds a tenth to a short text's time."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         general, kind = super().get_route_handler(), self.endpoint.__annotations__.get("asked")

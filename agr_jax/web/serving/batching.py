@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from agr_jax.core.documents import Document
 
 # Costs are in bytes to read. Tokens would not do, since one long word can be thousands of a model's pieces.
-MOST_WAITING = 5_000_000  # in a lane: about half a minute's work on two cores
-_A_BATCH = 100_000  # more would be no faster, and its first request would wait longer
-_A_TEXT = 100  # what even an empty text costs
-_FIRST_LANE = 10_000  # the most that its requests cost: a paragraph to explain, or a hundred short texts
-_MOMENT = 0.02  # seconds
+MOST_WAITING = 5_000_000  # A lane holds this much at most, about half a minute's work on two cores.
+_A_BATCH = 100_000  # A larger batch would be no faster, and its first request would wait longer.
+_A_TEXT = 100  # Even an empty text costs this much.
+_FIRST_LANE = 10_000  # The first lane takes requests up to this cost: a paragraph to explain, or 100 texts.
+_MOMENT = 0.02  # After a batch, a lane waits at most this many seconds for its clients to ask again.
 
 Work = Callable[[Sequence[Document]], list[Any]]
 
@@ -42,7 +42,7 @@ def _outcomes(batch: Sequence[_Request]) -> list[list[Any] | Exception]:
 
 
 class _Lane:
-    """A batch forms while the last is read, and for a moment after, since its clients often come back."""
+    """A queue with a thread. A batch forms while the last one runs, and for a moment after it."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "model")
@@ -95,7 +95,7 @@ class _Lane:
 
 
 class Lanes:
-    """Each takes requests of up to ten times the cost of the last, so none waits behind a far larger one."""
+    """Lanes whose limits on cost rise tenfold, so that no request waits behind a far larger one."""
 
     def __init__(self) -> None:
         self._lanes: dict[int, _Lane] = defaultdict(_Lane)

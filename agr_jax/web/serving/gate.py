@@ -24,7 +24,7 @@ def _name(host: str) -> str:
 
 
 def _is_local_or_address(name: str) -> bool:
-    """A web page gets at a local server by pointing its own name there. It can do that with none of these."""
+    """Whether the Host is localhost or an IP address, which no web page can use for DNS rebinding."""
     try:
         ipaddress.ip_address(name)
     except ValueError:
@@ -56,7 +56,7 @@ class Gate:
         self._app, self._token, self._hosts = app, token.encode(), {*map(_name, hosts)}
 
     def _check_host(self, headers: Headers) -> None:
-        name = _name(headers.get("host", "localhost"))  # a browser always sends one
+        name = _name(headers.get("host", "localhost"))  # A browser always sends a Host.
         if self._hosts and name not in self._hosts and not _is_local_or_address(name):
             remedy = "Use localhost, or start it with that name in --allowed_hosts."
             raise HTTPException(403, f"The server does not answer to the Host {name!r:.80}. {remedy}")

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MOST_BYTES = 2**20  # of a request, which is held whole in memory
-MOST_TEXTS = 256  # of a request, whose answers are too
-MOST_SECONDS = 60  # for a request's body to arrive, so that a stalled client is let go
+MOST_BYTES = 2**20  # A request may have this many bytes, since it is held whole in memory.
+MOST_TEXTS = 256  # A request may have this many texts, since its answers are held in memory too.
+MOST_SECONDS = 60  # A request's body must arrive within this time, so that a stalled client is let go.
 
 
 class Texts(BaseModel):

@@ -7,8 +7,8 @@ import time
 import uvicorn
 from fastapi import FastAPI
 
-_PATIENCE = 3.0  # seconds after the model's last work, for clients to finish sending or reading
-_POLL = 0.1  # seconds, as often as uvicorn looks itself
+_PATIENCE = 3.0  # After the model's last work, clients get this many seconds to finish.
+_POLL = 0.1  # The shutdown is checked at this interval in seconds, which is uvicorn's own.
 
 
 class Server(uvicorn.Server):

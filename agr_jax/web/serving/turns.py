@@ -6,7 +6,7 @@ import numpy as np
 
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 
-_CHARACTERS_A_TURN = 50_000  # hundreds of short texts, yet soon read
+_CHARACTERS_A_TURN = 50_000  # A turn holds hundreds of short texts, and still ends soon.
 
 
 class InTurns:

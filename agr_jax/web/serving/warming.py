@@ -9,9 +9,9 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.models.default import encoder
 from agr_jax.models.players import runner
 
-_WIDEST_FOR_PLAYERS = 1024  # tokens. They read a text whole, so their widths have no end
-_MANY = 32  # short texts, which get the head's larger batch
-_FRAME = 8  # of a batch's width, the room left for special pieces, a prompt and a query
+_WIDEST_FOR_PLAYERS = 1024  # Players read a text whole, so only widths up to this are compiled ahead.
+_MANY = 32  # This many short texts make the default model's head compile its larger batch.
+_FRAME = 8  # This much of a batch's width is left for special pieces, a prompt and a query.
 
 
 def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
