@@ -18,7 +18,7 @@ from agr_jax.core.arrays import Array, Batch, Params, Sizes
 from agr_jax.core.errors import AgrError
 from agr_jax.core.text.vocabulary import PAD
 from agr_jax.methods import agent as agents
-from agr_jax.methods.agr import SPAN_LENGTH, Bonus, Reward, make_agr, policy_scores
+from agr_jax.methods.agr import Bonus, Reward, make_agr, policy_scores
 from agr_jax.methods.framework.method import Method, Phase
 from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.objective import Objective
@@ -113,7 +113,7 @@ def agr(
             "functional.agr builds AGR on a GRU, so leave method and encoder out. For a pretrained "
             "encoder, train a run and take its model.functions."
         )
-    config = config.for_method(method).filled({"span_length": SPAN_LENGTH})
+    config = config.for_method(method)
     words = (config.embedding_size, int(vocabulary_size)) if vectors is None else (vectors.shape[1], 0)
     return functions_of(method, config, Sizes(int(classes), 1, *words), vectors)
 
@@ -257,7 +257,9 @@ class _Functions:
         usual = {"breaks": 0 * valid, "words": valid, "marks": 0 * valid - 1}
         if self.vectors is not None:
             usual["vectors"] = jnp.asarray(self.vectors)[batch.tokens]
-        missing = {name: value for name, value in usual.items() if getattr(batch, name) is None}
+        missing: dict[str, Any] = {
+            name: value for name, value in usual.items() if getattr(batch, name) is None
+        }
         return batch._replace(valid=valid, **missing)
 
 

@@ -30,7 +30,8 @@ from experiments.jobs import write_result
 
 _CORPORA = {"short": samples.hotel_sentences, "long": samples.imdb_reviews}
 _FEW_LABELLED = 100  # rows, since one text can be neither fitted nor audited
-# 100,000 texts would take two cores hours for most features. These take under a minute, or five for a fit.
+# 100,000 texts would take two cores hours for most features. Most of these take under a minute.
+# The short fit takes twelve, so it is timed through Python alone.
 _MANY = {
     "short": {"fit": 100_000, "predict": 100_000, "explain": 1200, "evaluate": 600, "audit": 10_000},
     "long": {"fit": 500, "predict": 600, "explain": 100, "evaluate": 100, "audit": 500},
@@ -150,7 +151,7 @@ class Bench:
 
     def _counts(self, feature: str, interface: str) -> dict[str, int]:
         few = {"few": _FEW_LABELLED if feature in ("fit", "audit") else 2 if feature == "export" else 1}
-        if feature == "export":
+        if feature == "export" or (feature, interface, self.length) == ("fit", "command", "short"):
             return few
         many = _MANY[self.length][feature]
         return few | {

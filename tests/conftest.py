@@ -30,19 +30,19 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 
 
-def _compile_quickly():
-    """Unoptimised programs compile four times as fast on a CPU. The mark `optimised` opts a test out."""
+def _quick_flags():
+    """Lightly optimised programs compile four times as fast. CI's runs outside pytest use the usual ones."""
+    light = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
     probe = [sys.executable, "-c", "import jax; assert jax.default_backend() == 'cpu'"]
-    for flags in ("--xla_cpu_use_fusion_emitters=false", ""):
+    for flags in (f"{light} --xla_cpu_use_fusion_emitters=false", light):
         # Tried apart, since XLA aborts on a flag that it no longer has.
         if not subprocess.run(probe, env=os.environ | {"XLA_FLAGS": flags}, capture_output=True).returncode:
-            return {"XLA_FLAGS": flags, _UNOPTIMISED: "1"}
-    return {"XLA_FLAGS": ""}
+            return flags
+    return ""
 
 
-_UNOPTIMISED = "JAX_DISABLE_MOST_OPTIMIZATIONS"
 if "XLA_FLAGS" not in os.environ:
-    os.environ |= _compile_quickly()
+    os.environ["XLA_FLAGS"] = _quick_flags()
 
 # Enough to learn the synthetic demo corpus, whose texts fall in two buckets.
 TINY = {
@@ -76,19 +76,18 @@ def _room_for_programs():
 
 
 @pytest.fixture(autouse=True)
-def _optimised_if_marked(request, monkeypatch):
-    """For a test that computes far longer than it compiles. Its programs must not reach another test."""
+def _unoptimised_without_training(request, monkeypatch):
+    """Most tests of the methods and networks run each program once, so only its compiling counts."""
     import jax
 
-    if not (request.node.get_closest_marker("optimised") and os.environ.get(_UNOPTIMISED)):
-        yield
-        return
-    monkeypatch.delenv(_UNOPTIMISED)
-    for is_off in (False, True):
-        jax.config.update(_UNOPTIMISED.lower(), is_off)
-        jax.clear_caches()
-        if not is_off:
-            yield
+    is_off = request.path.parent.name in ("methods", "nn") and {"agr", "tmp_path"}.isdisjoint(
+        request.fixturenames
+    )
+    is_off = is_off and jax.default_backend() == "cpu"
+    jax.config.update("jax_disable_most_optimizations", is_off)
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(is_off))
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 class Finished(NamedTuple):

@@ -27,7 +27,6 @@ def named(page):
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
 )
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
     shutil.copytree(demo_run, tmp_path / "runs" / "demo")
     monkeypatch.chdir(tmp_path)
@@ -40,7 +39,6 @@ def test_the_examples_run_in_order(page, demo_run, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_the_commands_of_the_first_page_run_in_order(agr, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
     monkeypatch.chdir(tmp_path)

@@ -69,7 +69,7 @@ def test_hidden_words_and_padding_change_no_logit(agr_functions, params):
 @pytest.mark.parametrize("name", ["loss", "agent_loss"])
 def test_each_loss_is_the_sum_of_its_terms_and_trains_its_own_networks(agr_functions, params, name):
     (loss, terms), grads = jax.value_and_grad(getattr(agr_functions, name), has_aux=True)(params, BATCH, KEY)
-    assert loss == pytest.approx(sum(terms[key] for key in terms if key.endswith("_loss")), rel=1e-5)
+    np.testing.assert_allclose(loss, sum(terms[key] for key in terms if key.endswith("_loss")), rtol=1e-5)
     moved = {group for group, own in grads.items() if optax.tree.norm(own) > 0}
     assert moved == ({*GROUPS} if name == "agent_loss" else params.keys() - {*GROUPS})
 
@@ -77,13 +77,12 @@ def test_each_loss_is_the_sum_of_its_terms_and_trains_its_own_networks(agr_funct
 def test_a_bonus_is_added_to_the_reward(agr_functions, params):
     paid = functional.agr(**SIZES, bonus=lambda batch, mask, spans: jnp.full(spans.shape[:2], 5.0))
     (plain, before), (loss, after) = (each.loss(params, BATCH, KEY) for each in (agr_functions, paid))
-    assert after["reward"] == pytest.approx(before["reward"] + 5) and loss == pytest.approx(plain, abs=1e-5)
+    np.testing.assert_allclose([after["reward"], loss], [before["reward"] + 5, plain], atol=1e-5)
     with pytest.raises(AgrError, match=r"The bonus has the shape \(4,\)"):
         functional.agr(**SIZES, bonus=lambda batch, mask, spans: mask.sum(1)).loss(params, BATCH, KEY)
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_a_bonus_draws_the_generator_to_words_that_say_nothing_of_the_label():
     def selected(bonus):
         """The share that is selected of the paid word 3, and of the unpaid word 4."""
@@ -91,7 +90,7 @@ def test_a_bonus_draws_the_generator_to_words_that_say_nothing_of_the_label():
         optimizer, random = optax.adam(5e-3), np.random.default_rng(0)
         tokens, label = random.integers(3, 10, (400, 32, 12)), random.integers(2, size=(400, 32))
         tokens[..., 0] = 1 + label
-        batches = functional.Batch(random.permuted(tokens, axis=-1), np.ones(tokens.shape), label)
+        batches = functional.Batch(random.permuted(tokens, axis=-1), np.ones(tokens.shape), label=label)
 
         def step(carried, inputs):
             grads, _ = jax.grad(agr.loss, has_aux=True)(carried[0], *inputs)
@@ -199,7 +198,7 @@ for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
     gaps.append(float(optax.tree.norm(optax.tree.sub(found, expected))))
     own = lambda params, batch: jax.lax.pmean(agr.loss(params, batch, key)[0], "rows")
     mapped = jax.shard_map(own, mesh=mesh, in_specs=(jax.P(), jax.P("rows")), out_specs=jax.P())
-    assert optax.tree.norm(jax.jit(jax.grad(mapped))(copies, rows)) > 0
+    assert optax.tree.norm(jax.device_get(jax.jit(jax.grad(mapped))(copies, rows))) > 0
 heavy = {"orbax", "agr_jax.data", "agr_jax.store", "agr_jax.training"} & {*sys.modules}
 print(json.dumps([gaps, [*heavy]]))
 """  # noqa: E501

@@ -2,7 +2,7 @@
 
   agr train --workdir=runs/tickets --train_file=tickets.csv
 
-With no data flag, it trains AGR on a synthetic demo corpus. The folder's config.json records every setting.
+With no data flag, it trains AGR on a synthetic demo corpus.
 """
 
 import os

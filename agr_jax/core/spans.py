@@ -11,7 +11,7 @@ def _positions_and_lengths(valid: Array) -> tuple[Array, Array]:
     return positions, valid.sum(axis=1, keepdims=True).astype(int)
 
 
-def windows(valid: Array, length: int) -> tuple[Array, Array]:
+def windows(valid: Array, length: Array | int) -> tuple[Array, Array]:
     """The `length` tokens that begin at each."""
     positions, lengths = _positions_and_lengths(valid)
     return positions, jnp.minimum(positions + length, lengths)

@@ -81,11 +81,6 @@ class Explainer(Reader):
         return self.decoder.reads_whole
 
     @property
-    def target_names(self) -> tuple[str, ...]:
-        """Empty where texts have a single label."""
-        return tuple(target.name for target in self.targets if target.name)
-
-    @property
     def read_targets(self) -> Sequence[int]:
         return range(len(self.targets)) if self.only_target is None else [self.only_target]
 

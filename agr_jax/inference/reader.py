@@ -62,6 +62,11 @@ class Reader(ABC):
     def reads_whole(self) -> bool:
         """Whether the label comes from the whole text, and not from the rationale."""
 
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """Empty where texts have a single label."""
+        return tuple(target.name for target in self.targets if target.name)
+
     @cached_property
     def thresholds(self) -> np.ndarray:
         return self.calibration.thresholds()

@@ -31,6 +31,7 @@ from agr_jax.methods.framework.model import Model
 from agr_jax.methods.framework.policy import Policy, SizedPolicy
 
 SPAN_LENGTH = 24  # tokens in the longest span that AGR's policy adds
+FULL_LENGTH = 100  # tokens. In a shorter text spans shrink, or selections would be all or nothing.
 
 Reward = Callable[[Array, Array, Array, Array], Array]
 Bonus = Callable[[Batch, Array, Array], Array]
@@ -117,9 +118,12 @@ def candidates(model: Model) -> tuple[Array, Array]:
     config, batch = AgrSettings.of(model.config), model.batch
     if model.config.unit == "sentence":
         return spans.whole_sentences(batch.valid, batch.breaks, batch.words)
+    # A run sets the length by its mean text. A user's own loop has no such text, so each goes by its own.
+    own = jnp.ceil(SPAN_LENGTH * batch.valid.sum(axis=1, keepdims=True).clip(1, FULL_LENGTH) / FULL_LENGTH)
+    longest = config.span_length or own.astype(int)
     if config.sentence_spans:
-        return spans.sentences(batch.valid, batch.breaks, config.span_length)
-    return spans.windows(batch.valid, config.span_length)
+        return spans.sentences(batch.valid, batch.breaks, longest)
+    return spans.windows(batch.valid, longest)
 
 
 def disturbed_reading(model: Model) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agr_jax.config import Config
-from agr_jax.methods.agr import SPAN_LENGTH
+from agr_jax.methods.agr import FULL_LENGTH, SPAN_LENGTH
 from agr_jax.methods.framework.method import Method
 
 _EPOCHS = 8  # passes over the training texts that a stage makes, if its budget of tokens allows
@@ -18,7 +18,6 @@ _TOKENS_A_BATCH = 4096  # The default batch size, a power of two from 16 to 64, 
 _LONG_TEXT = 400  # tokens. Longer texts come few to a batch, so each token takes longer to train on.
 _SWITCH_COST = 8.0  # κ, the decoder's cost of a span's edge, which makes it select whole phrases
 _SWITCH_COST_OF_SECTIONS = 1.0  # κ where the logits come from sections, which are smooth already
-_FULL_LENGTH = 100  # tokens. On shorter texts κ and the span shrink, or selections would be all or nothing.
 
 
 def suited_batch_size(lengths: np.ndarray) -> int:
@@ -30,7 +29,7 @@ def completed(
 ) -> Config:
     """Fills in the batch size, steps, κ and span length that suit training texts of these lengths."""
     length = float(lengths.mean())
-    batch_size, scale = config.batch_size or suited_batch_size(lengths), min(1, length / _FULL_LENGTH)
+    batch_size, scale = config.batch_size or suited_batch_size(lengths), min(1, length / FULL_LENGTH)
 
     def steps_within(tokens: int, batch_size: int) -> int:
         wanted = max(_FEWEST_STEPS, _EPOCHS * len(lengths) / batch_size)

@@ -5,6 +5,7 @@ import json
 import pickle
 import pickletools
 import shutil
+import sys
 from pathlib import Path
 
 import joblib
@@ -72,6 +73,8 @@ def test_a_method_object_travels_with_its_model(tmp_path):
 @pytest.mark.filterwarnings("ignore:Trying to unpickle")
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("estimators/*.pickle.gz")), ids=lambda path: path.name)
 def test_an_estimator_of_each_format_opens_whole(path):
+    if "method" in path.name and sys.version_info[:2] != (3, 11):
+        pytest.skip("A pickled Method holds the bytecode of Python 3.11.")
     expected = json.loads(path.with_name(path.name.replace(".pickle.gz", ".json")).read_text())
     estimator = pickle.loads(pickle.dumps(pickle.loads(gzip.decompress(path.read_bytes()))))
     predicted = estimator.predict(expected["texts"])

@@ -167,7 +167,6 @@ def translations():
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_a_multilingual_model_gives_its_own_vectors_and_matches_translations():
     import torch
     import transformers

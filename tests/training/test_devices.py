@@ -151,8 +151,8 @@ def test_the_agr_step_lowers_for_cuda_and_tpu_with_few_fixed_loops(dtype, precis
 
     text = exported.mlir_module()
     assert exported.platforms == ("cuda", "tpu")
-    # Five readings and three backward passes, each of 16 chunks that take a turn and two of eight tokens.
-    assert waits(step.trace(state, config, *inputs).jaxpr) == {"turns": 8 * 16 * 3, "transfers": 0}
+    # Five readings of eight tokens a turn, and three backward passes with one more turn for every 16.
+    assert waits(step.trace(state, config, *inputs).jaxpr) == {"turns": 5 * 32 + 3 * 48, "transfers": 0}
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert {"HIGHEST" in line for line in products} == {precision == "highest"}
     assert ("xbf16>" in text) == (dtype == "bfloat16")

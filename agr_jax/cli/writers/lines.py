@@ -126,7 +126,7 @@ def added_cells(result: Result) -> list[str | float]:
         cells = [cell for own in each.values() for cell in (own.label, own.probability, _reasons(own))]
         more = [cell for name, own in against.items() for cell in (own, each[name].runner_up[0])]
         last = [YES if own.no_evidence else NO for own in each.values()]
-    if not result.explainer.decoder.reads_whole:
+    if not result.explainer.reads_whole:
         return cells
     return [*cells, *more, YES if result.abstains else NO, *last]
 

@@ -169,7 +169,7 @@ class MethodSettings(Group):
     )
     method_weight: float = number(1.0, "Weight of the term that sets a rival method apart.")
     supervise: float = setting(
-        0.0, "1 also learns from the words that people marked. It is that loss's weight.", NOT_NEGATIVE
+        0.0, "Give 1 to learn from the words that people marked too. It weighs that loss.", NOT_NEGATIVE
     )
 
 
@@ -185,9 +185,7 @@ class TrainingSettings(Group):
         None, "Passes over the data, in place of --steps. Default: by the data.", POSITIVE, may_change=True
     )
     balanced_epochs: bool = setting(False, "An epoch has as many rows of each class as the rarest has.")
-    class_weight: str = setting(
-        "", "balanced: a rare class counts as much as a common one.", choices=("", "balanced")
-    )
+    class_weight: str = setting("", "Count a rare class as much as a common one.", choices=("", "balanced"))
     skew_predictor: int = setting(
         0, "A stress test: the predictor first trains on first sentences, for this many steps.", NOT_NEGATIVE
     )

@@ -71,6 +71,7 @@ class SentenceEncoder:
     weights: dict[str, Any]  # `embeddings`, and one stack of `layers`
     tokenizer: Tokenizer
     settings: EncoderSettings
+    full_batches: bool = False  # A fit makes few calls, so smaller batches would not repay their compiling.
 
     @cached_property
     def placed(self) -> dict[str, Any]:
@@ -118,7 +119,9 @@ class SentenceEncoder:
         """Yields each batch with its result, while later batches run. `values` have a row a text."""
         network, running = self.network, []
         with program_cache.borrowed(), reading_precision(self.settings):
-            for batch in _batches(self.passages(encoded), self.settings.window):
+            counts = row_counts(self.settings.window)
+            counts = {width: own[-1:] for width, own in counts.items()} if self.full_batches else counts
+            for batch in _batches(self.passages(encoded), counts):
                 rows = laid(*batch, self.tokenizer)
                 count = rows.ids.size // _SLOTS_A_PASSAGE
                 own = (each[np.resize([passage.row for passage in batch.passages], count)] for each in values)
@@ -165,9 +168,9 @@ def _shaped(
         done += count
 
 
-def _batches(every: Sequence[Passage], window: int) -> Iterator[_PassageBatch]:
+def _batches(every: Sequence[Passage], counts: dict[int, list[int]]) -> Iterator[_PassageBatch]:
     """Groups the passages into batches, in whose rows they lie end to end."""
-    sizes, counts = np.array([passage.size for passage in every], int), row_counts(window)
+    sizes = np.array([passage.size for passage in every], int)
     widths = np.array([*counts])[np.searchsorted([*counts], sizes)]
     for width in np.unique(widths).tolist():
         members = np.flatnonzero(widths == width)

@@ -120,14 +120,14 @@ def _for_the_scan(layout: Layout, *parts: Array) -> Array:
 
 def _laid(words: Array, constant: Array, lanes: Array | None) -> Array:
     repeated = jnp.broadcast_to(constant[:, None], (*words.shape[:2], constant.shape[1]))
-    return scan.in_chunks(_for_the_scan(_layout(lanes, words.shape[:2]), words, repeated))
+    return _for_the_scan(_layout(lanes, words.shape[:2]), words, repeated)
 
 
 def _states(dtype: str, prepared: _PreparedWords, mask: Array, kept: Array) -> tuple[Array, Layout]:
     """[S, 2, H, L], before LayerNorm."""
     layout = _layout(prepared.lanes, mask.shape)
     mask, kept = (_for_the_scan(layout, x.astype(prepared.words.dtype)[..., None]) for x in (mask, kept))
-    inputs = scan.Inputs(**prepared.cell, words=prepared.words, mask=scan.in_chunks(mask), kept=kept)
+    inputs = scan.Inputs(**prepared.cell, words=prepared.words, mask=mask, kept=kept)
     return scan.states(dtype, varying_alike(inputs)), layout
 
 

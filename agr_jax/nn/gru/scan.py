@@ -4,8 +4,8 @@ An axis of 2 is for the directions, which one loop reads together. The second di
 order. Along an axis of 3H, the gates are ordered reset, update, candidate.
 
 Lanes are the last axis. Each gate is then one block of memory, and a CPU multiplies twice as fast, since it
-need not repack the weights at every step. Steps are taken in chunks. An inner loop does what waits on the
-state, and an outer one multiplies all else for a whole chunk at once, while that is in a CPU's cache.
+need not repack the weights at every step. The backward pass goes in chunks. An inner loop takes the state's
+gradient back, and an outer one sums the weights' gradients while the chunk is still in a CPU's cache.
 """
 
 from collections.abc import Callable
@@ -26,9 +26,9 @@ class Inputs(NamedTuple):
     input: Array  # [2, 3H, D]
     recurrent: Array  # [2, 3H, H]
     memory_bias: Array  # [2, H, 1], added to the candidate's recurrent part
-    words: Array  # [chunks, 2, D, steps of a chunk · L]
+    words: Array  # [S, 2, D, L]
     maskable: Array  # [1, D, 1], 0 for a feature that is always read, such as the 1 that carries the biases
-    mask: Array  # [chunks, 2, 1, steps of a chunk · L], which scales the other features
+    mask: Array  # [S, 2, 1, L], which scales the other features
     kept: Array  # [S, 2, 1, L], 0 where the state is dropped
 
 
@@ -37,24 +37,17 @@ def chunk_length(steps: int) -> int:
     return min(_CHUNK_LENGTHS, key=lambda length: -steps % length)
 
 
-def _at(array: Array, step: Array | int, axis: int = 0) -> Array:
-    return jax.lax.dynamic_index_in_dim(array, step, axis, keepdims=False, allow_negative_indices=False)
+def _at(array: Array, step: Array | int) -> Array:
+    return jax.lax.dynamic_index_in_dim(array, step, keepdims=False, allow_negative_indices=False)
 
 
 def _scales(maskable: Array, mask: Array) -> Array:
     return maskable * mask + (1 - maskable)
 
 
-def _shown(inputs: Inputs, chunk: Array) -> Array:
-    """What the cell reads in one chunk."""
-    return _at(inputs.words, chunk) * _scales(inputs.maskable, _at(inputs.mask, chunk))
-
-
-def in_chunks(values: Array) -> Array:
-    """As `Inputs.words`, from [S, 2, N, L]."""
-    (steps, _, size, lanes), length = values.shape, chunk_length(len(values))
-    values = values.reshape(steps // length, length, 2, size, lanes)
-    return jnp.moveaxis(values, 1, 3).reshape(steps // length, 2, size, length * lanes)
+def _word(inputs: Inputs, step: Array) -> Array:
+    """[2, D, L]: what the cell reads."""
+    return _at(inputs.words, step) * _scales(inputs.maskable, _at(inputs.mask, step))
 
 
 def _looped(cell: Callable[[Any, Array], Any], first: Any, steps: int, reverse: bool = False) -> Any:
@@ -63,32 +56,26 @@ def _looped(cell: Callable[[Any, Array], Any], first: Any, steps: int, reverse: 
 
 
 def _forward(dtype: str, inputs: Inputs) -> tuple[Array, Any]:
-    (steps, _, _, lanes), size = inputs.kept.shape, inputs.recurrent.shape[-1]
-    length = chunk_length(steps)
+    size = inputs.recurrent.shape[-1]
 
-    def cell(drives: Array, start: Array, carried: Any, offset: Array) -> tuple[Any, None]:
-        (previous, saved), step = carried, start + offset
-        drive, recalled = _at(drives, offset, axis=2), product(dtype, inputs.recurrent, previous)
+    def cell(previous: Array, step: Array) -> tuple[Array, Any]:
+        drive = product(dtype, inputs.input, _word(inputs, step))
+        recalled = product(dtype, inputs.recurrent, previous)
         gates = 0.5 + 0.5 * jnp.tanh(0.5 * (drive + recalled)[:, : 2 * size])  # a sigmoid, but faster
         memory = recalled[:, 2 * size :] + inputs.memory_bias
         candidate = jnp.tanh(drive[:, 2 * size :] + gates[:, :size] * memory)
         state = jnp.where(_at(inputs.kept, step) > 0, candidate + gates[:, size:] * (previous - candidate), 0)
-        put = partial(jax.lax.dynamic_update_index_in_dim, index=step, axis=0, allow_negative_indices=False)
-        return (state, [*map(put, saved, (state, gates, memory, candidate))]), None
+        return state, (state, gates, memory, candidate)
 
-    def chunk_ahead(carried: Any, number: Array) -> tuple[Any, None]:
-        drives = product(dtype, inputs.input, _shown(inputs, number)).reshape(2, 3 * size, length, lanes)
-        return _looped(partial(cell, drives, number * length), carried, length)
-
-    zeros = partial(jnp.zeros_like, inputs.words)
-    first = zeros(shape=(2, size, lanes)), [zeros(shape=(steps, 2, n * size, lanes)) for n in (1, 2, 1, 1)]
-    (_, saved), _ = jax.lax.scan(chunk_ahead, first, jnp.arange(len(inputs.words)))
+    first = jnp.zeros_like(inputs.words, shape=(2, size, inputs.words.shape[-1]))
+    _, saved = _looped(cell, first, len(inputs.words))
     return saved[0], (inputs, saved)
 
 
 class _Chunk(NamedTuple):
     """What the weights' gradients are summed from. Each is [2, features, steps of a chunk, L]."""
 
+    word: Array
     previous: Array
     d_gates: Array
     d_memory: Array
@@ -103,14 +90,14 @@ def _written(stack: Array, offset: Array, *parts: Array) -> Array:
     return stack
 
 
-def _weight_gradients(dtype: str, chunk: _Chunk, words: Array) -> tuple[Array, Array, Array]:
+def _weight_gradients(dtype: str, chunk: _Chunk) -> tuple[Array, Array, Array]:
     """Of `input`, `recurrent` and `memory_bias`, from a chunk whose steps and lanes are one axis."""
 
     def of_kernel(read: Array, d_last_gate: Array) -> Array:
         return jnp.concatenate([product(dtype, each, read.mT) for each in (chunk.d_gates, d_last_gate)], 1)
 
     d_memory_bias = chunk.d_memory.sum(axis=-1, keepdims=True)
-    return of_kernel(words, chunk.d_candidate), of_kernel(chunk.previous, chunk.d_memory), d_memory_bias
+    return of_kernel(chunk.word, chunk.d_candidate), of_kernel(chunk.previous, chunk.d_memory), d_memory_bias
 
 
 def _backward(dtype: str, residuals: Any, d_states: Array) -> tuple[Inputs]:
@@ -131,25 +118,26 @@ def _backward(dtype: str, residuals: Any, d_states: Array) -> tuple[Inputs]:
         d_memory = d_candidate * reset
         d_reset = d_memory * memory * (1 - reset)
         d_previous = sum(map(times, recurrent_kernels, (d_reset, d_update, d_memory)), d_state * update)
-        parts = [previous], [d_reset, d_update], [d_memory], [d_candidate]
+        parts = [_word(inputs, step)], [previous], [d_reset, d_update], [d_memory], [d_candidate]
         chunk = _Chunk(*(_written(stack, offset, *own) for stack, own in zip(chunk, parts, strict=True)))
         return (d_state_at(step - 1, d_previous), chunk), None
 
-    def chunk_back(carried: Any, number: Array) -> tuple[Any, Array]:
-        (d_state, chunk), _ = _looped(partial(step_back, number * length), carried[0], length, reverse=True)
+    def chunk_back(carried: Any, start: Array) -> tuple[Any, Array]:
+        (d_state, chunk), _ = _looped(partial(step_back, start), carried[0], length, reverse=True)
         flat = _Chunk(*(each.reshape(*each.shape[:2], length * lanes) for each in chunk))
-        d_weights = jax.tree.map(jnp.add, carried[1], _weight_gradients(dtype, flat, _shown(inputs, number)))
+        d_weights = jax.tree.map(jnp.add, carried[1], _weight_gradients(dtype, flat))
         d_word = sum(map(times, input_kernels, (flat.d_gates, flat.d_candidate)))
-        return ((d_state, chunk), d_weights), d_word
+        return ((d_state, chunk), d_weights), jnp.moveaxis(jnp.reshape(d_word, chunk.word.shape), 2, 0)
 
-    features = size, 2 * size, size, size
+    features = inputs.words.shape[2], size, 2 * size, size, size
     empty = _Chunk(*(jnp.zeros_like(d_states, shape=(2, count, length, lanes)) for count in features))
     zeros = jax.tree.map(jnp.zeros_like, inputs)
     first = (d_state_at(steps - 1, 0.0), empty), zeros[:3]
-    (_, d_weights), d_word = jax.lax.scan(chunk_back, first, jnp.arange(len(inputs.words)), reverse=True)
+    (_, d_weights), d_word = jax.lax.scan(chunk_back, first, jnp.arange(0, steps, length), reverse=True)
+    d_word = d_word.reshape(inputs.words.shape)
     d_mask = jnp.sum(d_word * inputs.words * inputs.maskable[None], axis=2, keepdims=True)
     d_words = d_word * _scales(inputs.maskable[None], inputs.mask)
-    return (Inputs(*d_weights, d_words, zeros.maskable, d_mask, zeros.kept),)
+    return (Inputs._make([*d_weights, d_words, zeros.maskable, d_mask, zeros.kept]),)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

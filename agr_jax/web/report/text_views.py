@@ -119,5 +119,5 @@ def view_of(number: int, result: Result, target: int | None) -> TextView:
             each = {place: own for place, own in each.items() if own.label == YES}
     against = {place: own.findings.against for place, own in each.items() if own.findings}
     pieces = pieces_of(document, {place: own.mask for place, own in each.items()}, against)
-    abstains = result.explainer.decoder.reads_whole and result.abstains
+    abstains = result.explainer.reads_whole and result.abstains
     return TextView(document.id or str(number), document.query, pieces, verdicts, classes, abstains)

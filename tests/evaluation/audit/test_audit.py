@@ -139,7 +139,6 @@ def test_length_that_tells_the_label_is_suspect(tiny_model):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_only_what_its_meaning_does_not_explain_is_suspect(agr, tiny, tmp_path):
     texts, labels = planted.with_shortcut(*tickets(600), "token", ["billing", "login"])
     cues = agr_jax.audit(texts, labels)["cues"]

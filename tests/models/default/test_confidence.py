@@ -43,7 +43,6 @@ def test_a_model_that_only_guesses_says_so(fit, model, tickets, caplog, tmp_path
 @real
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 3])
-@pytest.mark.optimised
 def test_a_few_rows_give_no_false_confidence(tweets, count):
     for seed in range(10):
         rows = random.Random(seed).sample(tweets[:1000], 200)
@@ -58,7 +57,6 @@ def test_a_few_rows_give_no_false_confidence(tweets, count):
 
 @real
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_near_copies_give_no_false_confidence(tweets):
     draw = random.Random(0)
     model = fitted(
@@ -72,7 +70,6 @@ def test_near_copies_give_no_false_confidence(tweets):
 @real
 @pytest.mark.slow
 @pytest.mark.parametrize("finetune", ["no", "yes"])
-@pytest.mark.optimised
 def test_a_rare_distinct_class_is_found(tweets, finetune):
     queries = [
         x

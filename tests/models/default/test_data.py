@@ -23,7 +23,6 @@ def test_two_classes_with_two_rows_each(tiny_model):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_a_thousand_classes(fit):
     codes = ["".join(each) for each in product("abcdefghij", repeat=3)]
     model = fit(

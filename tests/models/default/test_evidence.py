@@ -98,7 +98,6 @@ def test_an_accelerators_batches_give_what_a_cpus_do(agent_run, model, tickets, 
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_with_the_default_encoder_and_four_rows_a_class():
     rows = [(text, label) for label, texts in QUERIES.items() for text in texts.split("|")]
     model = agr_jax.RationaleClassifier().fit(*zip(*rows, strict=True)).model_
@@ -118,7 +117,6 @@ def test_with_the_default_encoder_and_four_rows_a_class():
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_bfloat16_moves_no_probability_by_a_hundredth_whatever_the_batch(monkeypatch):
     monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: False)
     texts, labels = zip(*[(x, label) for label, own in QUERIES.items() for x in own.split("|")], strict=True)

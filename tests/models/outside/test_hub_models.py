@@ -185,7 +185,6 @@ def test_a_context_cannot_end_the_users_turn(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_with_a_real_classifier():
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     text = "We came on a Monday, and the room wasn't clean."

@@ -77,7 +77,6 @@ def test_with_a_prompt_and_another_pooling(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_with_the_published_encoder(tmp_path):
     assert_agrees(fitted("hf:sentence-transformers/all-MiniLM-L6-v2"), tmp_path)
 

@@ -230,7 +230,6 @@ def test_the_sections_of_another_run_are_noticed(columns_run, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_the_estimator_answers_in_the_form_of_y(agr, tiny_settings, tmp_path):
     rows = list(tickets(800))
     texts, lists = (
@@ -250,7 +249,6 @@ def test_the_estimator_answers_in_the_form_of_y(agr, tiny_settings, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_the_estimator_on_a_table_of_classes(tiny_settings):
     frame = pandas.DataFrame(reviews("train", 2000))
     y = pandas.DataFrame({"look": frame["look"].map({"negative": -1, "positive": 5}), "body": frame["body"]})
@@ -286,7 +284,6 @@ def test_resuming_is_exact_and_a_stacked_sweep_matches(agr, tiny, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_a_transformer_takes_several_labels(agr, tiny, tiny_model, tmp_path):
     file = written(tmp_path / "a.csv", tickets(400))
     finished = agr(

@@ -27,7 +27,6 @@ def train(workdir, rationales, **settings):
 
 
 @pytest.mark.slow
-@pytest.mark.optimised
 def test_a_few_marked_rows_teach_and_only_when_asked(tmp_path):
     taught = train(tmp_path / "taught", FEW, supervise=3.0).evaluate(TEXTS, LABELS, MARKS)
     shown, blind = (train(tmp_path / str(n), marks) for n, marks in enumerate((FEW, None)))

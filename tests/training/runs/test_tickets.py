@@ -12,7 +12,6 @@ from tests.training.runs.tickets import CLASSES, write_tickets
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--method=agr"]], ids=["default", "players"])
-@pytest.mark.optimised
 def test_train_evaluate_and_explain_with_no_other_flag(agr, tmp_path, flags):
     write_tickets(tmp_path / "tickets.csv", 2000, seed=0)
     new = write_tickets(tmp_path / "new.csv", 300, seed=1)

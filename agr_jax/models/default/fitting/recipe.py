@@ -83,7 +83,9 @@ class Recipe:
 
     @cached_property
     def encoder(self) -> SentenceEncoder:
-        return DefaultParts(self.config, self.facts, {"encoder": self.start}).encoder
+        return replace(
+            DefaultParts(self.config, self.facts, {"encoder": self.start}).encoder, full_batches=True
+        )
 
     @cached_property
     def costs(self) -> np.ndarray:
