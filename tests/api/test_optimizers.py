@@ -25,6 +25,7 @@ def awkward():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_takes_its_steps_from_it(name):
     shift = optax.stateless(lambda gradients, params: jax.tree.map(lambda each: 0 * each + 0.5, gradients))

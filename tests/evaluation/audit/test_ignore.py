@@ -28,7 +28,9 @@ def test_phrases_match_whole_tokens_and_spans_move():
         agr_jax.Config(ignore=[1])
 
 
-@pytest.mark.parametrize("way", ["agent", "players", pytest.param("share", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "way", ["agent", *(pytest.param(way, marks=pytest.mark.slow) for way in ("players", "share"))]
+)
 def test_the_words_are_never_seen(way, tiny_model, tiny_settings, tmp_path):
     texts, labels = tickets(150)
     settings = {"encoder": tiny_model} if way == "agent" else tiny_settings | {"steps": 5, "agent_steps": 20}
