@@ -239,13 +239,19 @@ def teaching_loss(logits: Array, guidance: Guidance, advantage: Array) -> Array:
 
 
 def episode(
-    model: Model, features: Array, mask: Array, encoding: Array, before: Array, *rewarding: Any
+    model: Model,
+    features: Array,
+    mask: Array,
+    encoding: Array,
+    before: Array,
+    reward: Reward,
+    bonus: Bonus | None = None,
 ) -> list[Guidance]:
-    """--actions rounds of `guide`. The first draw of each joins the state. `rewarding` is passed on to it."""
-    rounds = [guide(model, features, mask, encoding, before, *rewarding)]
+    """--actions rounds of `guide`. The first draw of each joins the state."""
+    rounds = [guide(model, features, mask, encoding, before, reward, bonus)]
     for _ in range(1, AgrSettings.of(model.config).actions):
         mask, before = stop_gradient(mask) + rounds[-1].spans[:, 0], rounds[-1].after[:, 0]
-        rounds.append(guide(model, features, mask, model.pool("encoder", mask), before, *rewarding))
+        rounds.append(guide(model, features, mask, model.pool("encoder", mask), before, reward, bonus))
     return rounds
 
 
