@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.cli.shared_flags import check_output
-from agr_jax.cli.writers import annotations, lines, tables
+from agr_jax.cli.writers import annotations, eraser, lines, tables
 from agr_jax.core.addresses import require_local
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
@@ -31,7 +31,7 @@ from agr_jax.store.folder import RunFolder
 
 _LINE_WRITERS = {
     "jsonl": lines.write_jsonl,
-    "eraser": lines.write_eraser,
+    "eraser": eraser.write_eraser,
     "doccano": annotations.write_doccano,
     "label_studio": annotations.write_label_studio,
 }
@@ -158,8 +158,8 @@ def run(flags: absl_flags.FlagValues) -> None:
                 typed = ["query", "text"] if flags.query else ["text"]
                 _write(shown, out, chosen, source, typed, lines.our_columns(explainer))
 
-    # A user's model may not be safe on another thread.
-    stream: Any = explainer.stream(documents, overlap=not explainer.budget)
+    # A user's model may not be safe on another thread, nor ours on two: ERASER's writer asks it too.
+    stream: Any = explainer.stream(documents, overlap=not explainer.budget and chosen != "eraser")
     with closing(stream):  # Closing the stream stops its thread if writing ends early.
         if explainer.budget and output:
             _keeping_what_is_done(stream, write, output)

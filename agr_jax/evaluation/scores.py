@@ -19,6 +19,7 @@ from agr_jax.core.facts import labels_of
 from agr_jax.evaluation import (
     abstention,
     degeneration,
+    erasure,
     label_scores,
     mask_probe,
     metrics,
@@ -202,19 +203,21 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
     """Label scores are over the labelled rows, and rationale scores over those that somebody marked."""
     scoring = _Scoring(explainer, results)
     each: dict[str, Scores] = {}
-    counts: Scores = {"examples": len(results), "cut": sum(result.document.is_cut for result in results)}
+    overall: Scores = {"examples": len(results), "cut": sum(result.document.is_cut for result in results)}
     if cross_fitted := sum(result.document.fold > 0 for result in results):
-        counts["cross_fitted"] = cross_fitted
+        overall["cross_fitted"] = cross_fitted
     if explainer.decoder.reads_whole:
-        counts["coverage"] = abstention.coverage(results)
+        overall["coverage"] = abstention.coverage(results)
+    if erased := erasure.scores(results):
+        overall["eraser"] = erased
     for target in explainer.read_targets:
         own = _about(explainer, target, test_file) | scoring.of_target(target)
         own |= degeneration.health(explainer, target)
         own["warnings"] = shortfalls.of_scores(explainer, target, own)
         each[explainer.targets[target].name] = own
     if explainer.only_target is not None:
-        return counts | each.popitem()[1]
-    found = _about(explainer, None, test_file) | counts | degeneration.health(explainer, None)
+        return overall | each.popitem()[1]
+    found = _about(explainer, None, test_file) | overall | degeneration.health(explainer, None)
     for key in _AVERAGED:
         if values := [own[key] for own in each.values() if own.get(key) is not None]:
             found[key] = statistics.fmean(values)

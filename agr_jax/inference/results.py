@@ -140,7 +140,8 @@ class Result(NamedTuple):
         """Whether its answer is the labels that are present."""
         return self.explainer.multi_label and self.explainer.only_target is None
 
-    def _shown(self) -> dict[str, int]:
+    def shown_targets(self) -> dict[str, int]:
+        """The place of each target in `shown`."""
         targets, asked = self.explainer.targets, self.explainer.only_target
         if self.lists_labels:
             return dict(sorted((targets[a].name, a) for a in np.flatnonzero(self.choices).tolist()))
@@ -148,12 +149,12 @@ class Result(NamedTuple):
 
     def shown(self) -> dict[str, TargetResult]:
         """The targets that its record shows, by name. A target that is read alone has the name ""."""
-        return {name: self.of(target) for name, target in self._shown().items()}
+        return {name: self.of(target) for name, target in self.shown_targets().items()}
 
     def answer(self) -> Any:
         """What `predict` gives: a label, a label for each column, or the labels that are present."""
         targets = self.explainer.targets
-        labels = {name: targets[a].classes[self.choices[a]] for name, a in self._shown().items()}
+        labels = {name: targets[a].classes[self.choices[a]] for name, a in self.shown_targets().items()}
         return [*labels] if self.lists_labels else labels.get("", labels)
 
     def _record(self, about: Mapping[str, Any], each: Mapping[str, Any]) -> Explanation:
@@ -174,7 +175,7 @@ class Result(NamedTuple):
     def verdict(self) -> Explanation:
         """The part of its record that needs no rationale."""
         each = {}
-        for name, target in self._shown().items():
+        for name, target in self.shown_targets().items():
             own = self._prediction(target, Rationale(np.zeros(0, bool), np.zeros(0), None))
             each[name] = own.verdict() | {
                 "runner_up": dict(zip(("label", "probability"), own.runner_up, strict=True))

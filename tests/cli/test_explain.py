@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agr_jax.cli.writers import eraser
 from agr_jax.cli.writers import lines as writers
 from agr_jax.core.documents import Document
 from agr_jax.data.corpora import demo
@@ -126,7 +127,7 @@ def test_no_format_sends_a_text_s_control_codes_to_a_terminal():
     result, out = made("a\x1b[2J\n\u202eb\x9b", [1, 0, 0, 0, 0], ("a", "\x1b]0;x\x07")), Terminal()
     writers.write_text([result], out, colour=False)
     writers.write_jsonl([result], out)
-    writers.write_eraser([result], out)
+    eraser.write_eraser([result], out)
     writers.write_csv([result], out, ["text"])
     lines = out.getvalue().splitlines()
     assert len(lines) == 5

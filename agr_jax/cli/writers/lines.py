@@ -2,14 +2,13 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from agr_jax.core.documents import NO, YES, Document
-from agr_jax.core.masks import spans_of
 from agr_jax.core.wording import printable
 from agr_jax.data.formats.own_tables import inert
 from agr_jax.inference.explainer import Explainer
@@ -44,31 +43,6 @@ def write_jsonl(results: Iterable[Result], out: TextIO) -> None:
         lists = f'], "mask": {_listed(mask.astype(np.uint8))}, "scores": {_listed(scores)}'
         line = _json(record | {"mask": None, "scores": None})
         out.write(line.replace('], "mask": null, "scores": null', lists, 1) + "\n")
-
-
-def write_eraser(results: Iterable[Result], out: TextIO) -> None:
-    """Writes the `--results` file of ERASER's scorer, with a line for each text and target."""
-    for number, result in enumerate(results, 1):
-        name = result.document.id or str(number)
-        for target, own in result.shown().items():
-            line = {
-                "annotation_id": f"{name}/{target}" if target else name,
-                "rationales": list(_by_document(own, name)),
-                "classification": own.label,
-                "classification_scores": dict(zip(own.classes, own.probabilities.tolist(), strict=True)),
-            }
-            out.write(_json(line) + "\n")
-
-
-def _by_document(result: TargetResult, name: str) -> Iterator[dict[str, Any]]:
-    documents = (*(result.document.parts or [(name, 0)]), ("", len(result.mask)))
-    for (document, first), (_, last) in pairwise(documents):
-        spans = spans_of(result.mask[first:last])
-        yield {
-            "docid": document,
-            "hard_rationale_predictions": [{"start_token": start, "end_token": end} for start, end in spans],
-            "soft_rationale_predictions": result.scores[first:last].tolist(),
-        }
 
 
 def our_columns(explainer: Explainer) -> dict[str, str]:

@@ -1,0 +1,50 @@
+"""Writes the `--results` file of ERASER's scorer, with a line for each text and target."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, TextIO
+
+from agr_jax.core.masks import spans_of
+from agr_jax.evaluation import erasure
+from agr_jax.inference.results import Result, TargetResult
+
+
+def _by_document(result: TargetResult, name: str) -> Iterator[dict[str, Any]]:
+    documents = (*(result.document.parts or [(name, 0)]), ("", len(result.mask)))
+    for (document, first), (_, last) in pairwise(documents):
+        spans = spans_of(result.mask[first:last])
+        yield {
+            "docid": document,
+            "hard_rationale_predictions": [{"start_token": start, "end_token": end} for start, end in spans],
+            "soft_rationale_predictions": result.scores[first:last].tolist(),
+        }
+
+
+def _classification(found: erasure.Erasure) -> dict[str, Any]:
+    classes = found.result.classes
+    of_rationale, *curve = (
+        {
+            "comprehensiveness_classification_scores": dict(zip(classes, without, strict=True)),
+            "sufficiency_classification_scores": dict(zip(classes, alone, strict=True)),
+        }
+        for alone, without in zip(found.alone.tolist(), found.without.tolist(), strict=True)
+    )
+    points = [{"threshold": x / 100, **point} for x, point in zip(erasure.PERCENTS, curve, strict=False)]
+    return {
+        "classification": found.result.label,
+        "classification_scores": dict(zip(classes, found.result.probabilities.tolist(), strict=True)),
+        **of_rationale,
+        **({"thresholded_scores": points} if points else {}),
+    }
+
+
+def write_eraser(results: Iterable[Result], out: TextIO) -> None:
+    for number, by_target in enumerate(erasure.of_each(results), 1):
+        for target, found in by_target.items():
+            name = found.result.document.id or str(number)
+            line = {
+                "annotation_id": f"{name}/{target}" if target else name,
+                "rationales": list(_by_document(found.result, name)),
+            }
+            out.write(json.dumps(line | _classification(found)) + "\n")
