@@ -30,7 +30,8 @@ _NOT_SIMPLE = re.compile("[^\x00-\xac\xae-\u024f\u0400-\u0482\u2010-\u2027€]")
 _SIMPLE = re.compile(
     r"(?![\x00-\x20\x7f-\xa0])" + _TEMPLATE.format(W=r"\w", C=r"\w", Q=_APOSTROPHES, OTHER="."), re.VERBOSE
 )
-# Scripts written without spaces fall through to one token a character, as emoji do.
+# Scripts written without spaces fall through to one token a character, as emoji do. Stored vocabularies
+# depend on this list, so it cannot follow that of `nn.transformer.phrases`.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _GENERAL = regex.compile(
     r"(?![\s\p{Cc}\u200b\ufeff])"

@@ -20,6 +20,8 @@ import regex
 from agr_jax.core.documents import Document
 
 _SPACE = re.compile(r"[^\S\x00-\x08\x0b\x0c\x0e-\x1f\x85]")  # not the controls, which BERT deletes
+# This is not the list of `core.tokenizer`: it adds the Tai scripts and Ahom, and lacks the digits and most
+# signs of Thai, Lao, Khmer and Myanmar. Using one list for both would change what stored models read.
 _UNSPACED = regex.compile(r"\s*[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}ー]")
 _SPACE_MARKS = str.maketrans("", "", "▁ĠĊĉč")  # SentencePiece's, and a byte-level tokenizer's
 _LONGEST_PHRASE = 3  # A phrase within a word has at most this many tokens.
