@@ -75,7 +75,8 @@ def _opened(output: Path | None, chosen: str) -> Iterator[Any]:
     """Bytes for a workbook or Parquet, else text. A file appears only once it is whole."""
     if output:
         with atomic_write(output) as file:
-            text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+            encoding = "utf-8-sig" if chosen == "csv" else "utf-8"  # Excel needs the BOM. A pipe gets none.
+            text = io.TextIOWrapper(file, encoding, "backslashreplace", newline="")
             yield file if chosen in _TABLE_WRITERS else text
             text.detach()
     elif chosen in _TABLE_WRITERS:

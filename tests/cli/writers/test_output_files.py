@@ -78,6 +78,13 @@ def test_any_input_makes_a_table_that_reads_back(explain, expected, name):
     assert flags_of(records[0]) == expected["mask"][0]
 
 
+def test_only_a_csv_file_has_the_byte_order_mark_that_excel_needs(explain):
+    for chosen, mark in (("csv", "\ufeff"), ("jsonl", "")):
+        explain("in.jsonl", f"--output=out.{chosen}")
+        printed = explain("in.jsonl", f"--format={chosen}").out
+        assert Path(f"out.{chosen}").read_bytes().decode() == mark + printed
+
+
 def test_the_output_replaces_no_input_and_is_whole_or_absent(explain):
     before = Path("in.jsonl").read_text()
     assert "would replace the input" in explain("in.jsonl", "--output=in.jsonl", code=2).err
