@@ -21,6 +21,7 @@ from agr_jax.api.training import trained
 from agr_jax.config import SETTINGS, Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import as_list
+from agr_jax.core.wording import counted
 from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.inference.explanation import Explanations, retype
 from agr_jax.methods import Method
@@ -164,7 +165,8 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
             return float(np.average(self._several.all_right(y, predicted), weights=sample_weight))
         labels = as_list("y", y)
         if len(labels) != len(predicted):
-            raise AgrError(f"{len(predicted)} texts but {len(labels)} labels. Give one for each text.")
+            given = f"{counted(len(predicted), 'text')} but {counted(len(labels), 'label')}"
+            raise AgrError(f"{given}. Give one for each text.")
         rows = [row for row, label in enumerate(labels) if label is not None]
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         return float(accuracy_score([labels[row] for row in rows], predicted[rows], sample_weight=weights))

@@ -8,7 +8,7 @@ from absl import flags as absl_flags
 from agr_jax.cli import outside_flags, reading_flags
 from agr_jax.cli.score_table import score_table
 from agr_jax.core.log import log
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import agreeing, counted, printable
 from agr_jax.evaluation import degeneration, scores, test_sets
 
 
@@ -27,7 +27,8 @@ def run(flags: absl_flags.FlagValues) -> None:
     with outside_flags.showing_progress(explainer):
         found = scores.summary(explainer, scores.read(explainer, examples), flags.test_file)
     if found["cut"]:
-        log.info("%d of %d texts are cut at the run's --max_length.", found["cut"], found["examples"])
+        cut, texts = found["cut"], counted(found["examples"], "text")
+        log.info("%d of %s %s cut at the run's --max_length.", cut, texts, agreeing(cut, "is", "are"))
     if found.get("degenerate"):
         log.warning("%s", printable(degeneration.verdict(explainer, found["degeneration"]["symptoms"])))
     for warning in found["warnings"]:

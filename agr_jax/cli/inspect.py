@@ -10,7 +10,7 @@ from absl import flags as absl_flags
 from agr_jax.cli import data_flags
 from agr_jax.core.documents import YES, Document, Targets
 from agr_jax.core.text.vocabulary import UNKNOWN
-from agr_jax.core.wording import listing, printable
+from agr_jax.core.wording import agreeing, counted, listing, printable
 from agr_jax.data.formats.files import Source
 from agr_jax.data.formats.json_lines import example_line
 from agr_jax.data.formats.streams import binary_kind, encoding_of
@@ -57,12 +57,13 @@ def _summary(
             yield "encoding", encoding_of(source.path)
         yield "columns", str(columns)
     repeats = len(examples) - len({(example.tokens, example.query) for example in examples})
-    repeated = f", of which {repeats:,} repeat an earlier text" if repeats else ""
+    repeated = f", of which {counted(repeats, 'repeats', 'repeat')} an earlier text" if repeats else ""
     yield "examples", f"{len(examples):,}{repeated}"
     yield from _labels(examples)
     lengths = np.array([len(example.tokens) for example in examples])
     low, middle, high, top = np.percentile(lengths, [0, 50, 95, 100], method="nearest")
-    yield "lengths", f"shortest {low:,}, median {middle:,}, 95th percentile {high:,}, longest {top:,} tokens"
+    longest = counted(top, "token")
+    yield "lengths", f"shortest {low:,}, median {middle:,}, 95th percentile {high:,}, longest {longest}"
     yield "rationales", _rationales(examples)
     yield "vectors", _coverage(examples, vectors) if vectors else "give --vectors to see their coverage"
     for index, sentence in enumerate(source.notes.summary() or ["no row was skipped"]):
@@ -103,7 +104,7 @@ def _rationales(examples: Sequence[Document]) -> str:
     selected = sum(end - start for example in marked for start, end in example.rationale or ())
     share = selected / sum(len(example.tokens) for example in marked)
     count = sum(example.is_marked for example in examples)
-    return f"in {count:,} examples, marking {share:.1%} of their tokens"
+    return f"in {counted(count, 'example')}, marking {share:.1%} of {agreeing(count, 'its', 'their')} tokens"
 
 
 def _coverage(examples: Sequence[Document], vectors: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from tabulate import tabulate
 
 from agr_jax.core.settings.groups import DEFAULT_METHOD
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import agreeing, counted, printable
 from agr_jax.inference.history import baseline_name
 
 _ROWS = {
@@ -48,7 +48,8 @@ def _by_target(scores: Mapping[str, Any]) -> str:
 
 def score_table(scores: Mapping[str, Any]) -> str:
     notes = "".join(f", {name}" for name in ("synthetic", "supervised") if scores.get(name))
-    heading = f"{scores['method']} on {scores['dataset']}{notes}: {scores['examples']:,} texts, in percent"
+    texts = counted(scores["examples"], "text")
+    heading = f"{scores['method']} on {scores['dataset']}{notes}: {texts}, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
     # The default model is that classifier.
@@ -61,7 +62,8 @@ def score_table(scores: Mapping[str, Any]) -> str:
     tables = [tabulate(rows, floatfmt=".1f", preserve_whitespace=True)]
     if count := scores.get("no_evidence"):
         tables.append(
-            f"In {count:,} texts nothing pointed to another class. The probes and token F1 leave them out."
+            f"In {counted(count, 'text')} nothing pointed to another class. "
+            f"The probes and token F1 leave {agreeing(count, 'it', 'them')} out."
         )
     if steps := [each for each in scores.get("accuracy_by_coverage", ()) if each["accuracy"] is not None]:
         names = {"asked": "--coverage", "coverage": "Answered", "accuracy": "Accuracy"}

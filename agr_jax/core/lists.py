@@ -8,7 +8,7 @@ import numpy as np
 
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.core.wording import listing
+from agr_jax.core.wording import counted, listing
 
 
 def documents_from_list(name: str, texts: Any, queries: Any = None) -> list[Document]:
@@ -23,7 +23,9 @@ def documents_from_list(name: str, texts: Any, queries: Any = None) -> list[Docu
     is_one = queries is None or isinstance(queries, str)
     asked = [queries] * len(values) if is_one else [*map(_as_query, as_list("queries", queries))]
     if len(asked) != len(values):
-        raise AgrError(f"{len(values)} {name} but {len(asked)} queries. Give one for each text.")
+        given = counted(len(values), name.removesuffix("s"), name)
+        queried = counted(len(asked), "query", "queries")
+        raise AgrError(f"{given} but {queried}. Give one for each text.")
     documents = []
     for index, (text, query) in enumerate(zip(values, asked, strict=True)):
         with at(name, index):
@@ -35,14 +37,16 @@ def masks_from_list(masks: Any, documents: Sequence[Document]) -> list[np.ndarra
     """A 0/1 list for each document's tokens."""
     values = as_list("masks", masks)
     if len(values) != len(documents):
-        raise AgrError(f"{len(documents)} texts but {len(values)} masks. Give one for each text.")
+        raise AgrError(
+            f"{counted(len(documents), 'text')} but {counted(len(values), 'mask')}. Give one for each text."
+        )
     for index, (mask, document) in enumerate(zip(values, documents, strict=True)):
         if not (
             isinstance(mask, list) and len(mask) == len(document.tokens) and all(x in (0, 1) for x in mask)
         ):
             raise AgrError(
                 f"masks[{index}] is {mask!r:.60}. Give a 0 or a 1 for each of the text's "
-                f"{len(document.tokens)} tokens, which `explain` lists."
+                f"{counted(len(document.tokens), 'token')}, which `explain` lists."
             )
     return [np.array(mask, bool) for mask in values]
 

@@ -1,4 +1,4 @@
-"""Users' words in our messages, and the names that they type."""
+"""Counts and users' words in our messages, and the names that they type."""
 
 import re
 import unicodedata
@@ -15,6 +15,16 @@ def printable(text: str) -> str:
 
 def listing(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(f"{name!r:.40}" for name in names[:most]) + (", ..." if len(names) > most else "")
+
+
+def agreeing(count: int, one: str, many: str = "") -> str:
+    """The form that goes with the count. By default, `many` is `one` with an s."""
+    return one if count == 1 else many or f"{one}s"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """`1 row` or `1,200 rows`."""
+    return f"{count:,} {agreeing(count, one, many)}"
 
 
 def normal(name: str) -> str:

@@ -18,7 +18,7 @@ from agr_jax.core.facts import Target
 from agr_jax.core.log import log
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.settings.groups import NO_QUERY
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import counted, printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
 from agr_jax.data.formats.files import Source, require_examples, with_queries
@@ -339,4 +339,4 @@ def _log_counts(name: str, spec: DataSpec, classes: Classes, splits: Sequence[li
         if published and not (split == "test" and spec.test_file):
             positive, negative = published[index]
             shown += f"; the paper's Table 7 has {negative:,} negative, {positive:,} positive"
-        log.info("%s %s: %s examples (%s)", name, split, f"{len(examples):,}", shown)
+        log.info("%s %s: %s (%s)", name, split, counted(len(examples), "example"), shown)

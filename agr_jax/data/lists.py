@@ -10,6 +10,7 @@ from agr_jax.core.documents import Classes, Document, Spans
 from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import as_list, at, by_text, column_names, documents_from_list
 from agr_jax.core.log import log
+from agr_jax.core.wording import counted
 from agr_jax.data.formats.rationales import parse_rationale
 from agr_jax.data.labels import clean_label
 from agr_jax.data.several_labels import Places, is_several, with_labels
@@ -46,7 +47,8 @@ def examples_from_lists(
 def _checked_weights(weights: Any, count: int) -> list[float]:
     values = as_list("sample_weight", weights)
     if len(values) != count:
-        raise AgrError(f"{count} texts but {len(values)} weights in sample_weight. Give one for each text.")
+        given = f"{counted(count, 'text')} but {counted(len(values), 'weight')}"
+        raise AgrError(f"{given} in sample_weight. Give one for each text.")
     for index, value in enumerate(values):
         if not (isinstance(value, int | float) and 0 <= value < np.inf):
             raise AgrError(f"sample_weight[{index}] is {value!r:.40}. Give a finite number, 0 or more.")
@@ -80,7 +82,9 @@ def _listed(
         read = as_list if other == "environments" else by_text
         values = [None] * len(documents) if given is None else read(other, given)
         if len(values) != len(documents):
-            raise AgrError(f"{len(documents)} {name} but {len(values)} {other}. Give one for each text.")
+            texts = counted(len(documents), name.removesuffix("s"), name)
+            others = counted(len(values), other.removesuffix("s"), other)
+            raise AgrError(f"{texts} but {others}. Give one for each text.")
         columns.append(values)
     examples = []
     for index, (document, label, environment, marked) in enumerate(zip(documents, *columns, strict=True)):

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from agr_jax.core.log import log
+from agr_jax.core.wording import agreeing, counted
 
 _LINES_SHOWN = 5  # line numbers that are listed for each remark
 
@@ -25,9 +26,8 @@ class Notes:
     def summary(self) -> list[str]:
         sentences = []
         for remark, count in self._counts.items():
-            plural = "s" if count > 1 else ""
             lines = ", ".join(map(str, self._lines[remark])) + (", ..." if count > _LINES_SHOWN else "")
-            sentences.append(f"{count:,} row{plural} {remark} ({self.unit}{plural} {lines})")
+            sentences.append(f"{counted(count, 'row')} {remark} ({agreeing(count, self.unit)} {lines})")
         return sentences
 
     def report(self, level: int = logging.WARNING) -> None:

@@ -11,7 +11,7 @@ import regex
 from agr_jax.core.documents import YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
-from agr_jax.core.wording import listing, matching
+from agr_jax.core.wording import counted, listing, matching
 from agr_jax.data.formats.answers import unpacked
 from agr_jax.data.labels import Labels, clean_label, marks_missing, plain, recognised, value_of
 
@@ -347,7 +347,7 @@ def _of_lists(given: Sequence[Any], places: Places, known: Targets | None) -> li
     else:
         names = places.spellings(rows, None)
     if empty := sum(cell is not None and not row for cell, row in zip(given, rows, strict=True)):
-        log.info("%s: %s rows have none of the labels.", places.source, f"{empty:,}")
+        log.info("%s: %s none of the labels.", places.source, counted(empty, "row has", "rows have"))
     return [
         None if cell is None else Present.fromkeys(sorted(filter(None, map(names.get, row))), YES)  # type: ignore[misc]
         for cell, row in zip(given, rows, strict=True)

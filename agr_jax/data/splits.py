@@ -8,6 +8,11 @@ from agr_jax.core.copies import split_keys
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.core.wording import agreeing, counted
+
+
+def _how_many(count: int, total: int) -> str:
+    return f"{count:,} of {counted(total, 'training text')} {agreeing(count, 'is', 'are')}"
 
 
 def _classes(examples: Iterable[Document]) -> set[tuple[str, str]]:
@@ -63,10 +68,10 @@ def without_overlap(train: list[Document], test: Sequence[Document], keep: bool)
     rest = [example for example in train if example.key not in test_keys]
     if len(rest) == len(train):
         return train
-    found = f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the test set"
+    found = f"{_how_many(len(train) - len(rest), len(train))} also in the test set"
     if keep or _classes(rest) != _classes(train):
         reason = "as asked" if keep else "because a class would be left empty"
-        log.warning("%s. They are kept %s, so test scores will flatter the model.", found, reason)
+        log.warning("%s. The overlap is kept %s, so test scores will flatter the model.", found, reason)
         return train
     log.warning("%s; this overlap is removed from train (--keep_overlap keeps it).", found)
     return rest
@@ -85,12 +90,10 @@ def without_dev_overlap(
     rest = [example for example, key in zip(train, train_keys, strict=True) if key not in shared]
     if len(rest) == len(train):
         return train, dev
-    found = (
-        f"{len(train) - len(rest):,} of {len(train):,} training texts are also in the dev set, or nearly so"
-    )
+    found = f"{_how_many(len(train) - len(rest), len(train))} also in the dev set, or nearly so"
     if keep:
         log.warning(
-            "%s. They are kept as asked, so dev scores and probabilities will flatter the model.", found
+            "%s. The overlap is kept as asked, so dev scores and probabilities will flatter the model.", found
         )
         return train, dev
     if _classes(rest) == _classes(train) and 2 * len(rest) >= len(train):

@@ -18,6 +18,7 @@ from agr_jax.core.addresses import fetched
 from agr_jax.core.cache import atomic_write, cache_dir
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.core.wording import counted
 from agr_jax.data.formats.streams import check_unpacked_size, numbered_lines, open_bytes, require_file
 
 _HEADER = re.compile(r"(\d{1,9}) (\d{1,9})")  # word2vec's first line: the words and the dimensions
@@ -116,7 +117,8 @@ def _chunks(path: Path, member: str) -> Iterator[tuple[list[str], np.ndarray]]:
             count += len(chunk)
             yield _parse(chunk, dimensions, path)
     if header and count != int(header[1]):
-        log.warning("%s has %s words where its header says %s. Was it cut short?", path, count, header[1])
+        words = counted(count, "word")
+        log.warning("%s has %s where its header says %s. Was it cut short?", path, words, header[1])
 
 
 def _count_numbers(line: str) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 from agr_jax.core.facts import Target
 from agr_jax.core.settings.groups import DEFAULT_METHOD
+from agr_jax.core.wording import counted
 from agr_jax.evaluation import degeneration
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import baseline_name
@@ -33,7 +34,8 @@ def neglected(target: Target, given: Iterable[int], predicted: Iterable[int]) ->
 def of_classes(explainer: Explainer, found: Mapping[str, Sequence[Any]]) -> list[str]:
     """`found` has what `neglected` gave for each target, by name."""
     named = [
-        f"{name if explainer.multi_label else label!r:.60} ({chosen:,} times, where {count:,} rows have it)"
+        f"{name if explainer.multi_label else label!r:.60} "
+        f"({counted(chosen, 'time')}, where {counted(count, 'row has', 'rows have')} it)"
         for name, own in found.items()
         for label, chosen, count in own
     ]

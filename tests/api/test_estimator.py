@@ -156,7 +156,7 @@ def test_pairs_are_cross_validated_with_any_scorer():
     ("settings", "given", "cause"),
     [
         ({"seed": 1, "random_state": 1}, {}, "Give only one"),
-        ({}, {"sample_weight": [1]}, "90 texts but 1 weights"),
+        ({}, {"sample_weight": [1]}, "90 texts but 1 weight in"),
         ({}, {"sample_weight": [-1] * 90}, r"sample_weight\[0\] is -1"),
         ({}, {"sample_weight": [0] * 90}, "is zero"),
         ({"class_weight": {"late": 2}}, {}, "'late', which is not a label"),

@@ -54,7 +54,7 @@ def test_overlap_with_test_is_removed_from_train_unless_kept(write, caplog):
     )
     corpus = load_corpus(spec)
     assert len(corpus.train) == 99 and all(e.tokens[1] != "3" for e in corpus.train)
-    assert "1 of 100 training texts are also in the test set" in caplog.text
+    assert "1 of 100 training texts is also in the test set" in caplog.text
     assert [e.label for e in corpus.dev + corpus.test] == ["login", "billing", None]
     assert len(load_corpus(spec, keep_overlap=True).train) == 100
     Path(spec.train_file).unlink()
@@ -154,7 +154,7 @@ def test_lists_and_arrays():
         (("Flat",), "0", "1"),
     ]
     assert (corpus.dev[0].tokens, corpus.classes) == (("a b",), ("0", "1"))
-    with pytest.raises(AgrError, match="4 texts but 1 labels"):
+    with pytest.raises(AgrError, match="4 texts but 1 label\\."):
         corpus_from_lists(texts, [1])
     assert [*corpus_from_lists(texts, np.eye(2)[[0, 1, 0, 1]]).classes] == ["0", "1"]
 

@@ -145,7 +145,7 @@ def test_a_named_benchmark_is_cut_with_its_rationales(agr, demo_run, tmp_path):
     finished = agr("evaluate", f"--workdir={folder}", f"--data_dir={tmp_path}")
     scores = json.loads(finished.out)
     assert (scores["cut"], scores["human_sparsity"]) == (1, 16 / 64)
-    assert "1 of 1 texts are cut" in finished.err
+    assert "1 of 1 text is cut" in finished.err
 
 
 def test_column_flags_describe_the_test_file(evaluated):

@@ -9,7 +9,7 @@ from typing import Any
 from agr_jax.cli.writers.lines import added_names, own_cells
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import counted, printable
 from agr_jax.data.formats.own_tables import inert
 
 _COLUMNS = ("audit_score", "audit_suggests", "audit_evidence", "audit_copies")
@@ -31,8 +31,8 @@ def _evidence(issue: Mapping[str, Any]) -> str:
 
 def summary(found: Mapping[str, Any]) -> Iterator[str]:
     issues, groups = found["label_issues"], found["duplicates"]
-    wrong = found["estimated_wrong"]
-    yield f"Labels: {len(issues):,} to check in {found['examples']:,} rows; about {wrong:,} are wrong."
+    rows, wrong = counted(found["examples"], "row"), counted(found["estimated_wrong"], "is", "are")
+    yield f"Labels: {len(issues):,} to check in {rows}; about {wrong} wrong."
     for issue in issues[:_SHOWN]:
         change = f"{_short(_of(issue, 'label'), 40)} -> {_short(issue['suggested'], 40)}"
         yield f"  line {issue['line']}: {change} ({issue['score']:.2f}), for: {_short(_evidence(issue), 50)}"
@@ -41,14 +41,15 @@ def summary(found: Mapping[str, Any]) -> Iterator[str]:
         one, other = (_short(name, 40) for name in pair["classes"])
         yield f"Confused both ways: {one} and {other} ({pair['rows'][0]} and {pair['rows'][1]} rows)."
     suspects = [(name, cue) for name, own in found["cues"].items() for cue in own if cue["suspect"]]
-    yield f"Shortcuts: {len(suspects) or 'no'} suspect{'s' * (len(suspects) > 1)}."
+    yield f"Shortcuts: {counted(len(suspects), 'suspect') if suspects else 'no suspect'}."
     for name, cue in sorted(suspects, key=lambda each: -each[1]["effect"])[: 2 * _SHOWN]:
         turned = f"in {cue['rows']:,} of its rows, turns {cue['effect']:.0%} of other texts"
         yield f'  {_short(name, 40)}: "{_short(cue["phrase"])}", {turned}'
     if suspects:
         yield "  --ignore=WORD,WORD hides words from a model."
     differ, across = (sum(group[key] for group in groups) for key in ("labels_differ", "across_splits"))
-    yield f"Duplicates: {len(groups):,} groups; {differ:,} with different labels, {across:,} across splits."
+    copies = counted(len(groups), "group")
+    yield f"Duplicates: {copies}; {differ:,} with different labels, {across:,} across splits."
     for group in [group for group in groups if group["labels_differ"] or group["across_splits"]][:_SHOWN]:
         lines = ", ".join(
             f"{each['line']} ({each['split']})" if group["across_splits"] else str(each["line"])

@@ -6,6 +6,7 @@ from pathlib import Path
 from agr_jax.core.documents import POLARITY, Document, Spans
 from agr_jax.core.errors import AgrError
 from agr_jax.core.tokenizer import interned
+from agr_jax.core.wording import counted
 from agr_jax.data.formats.rationales import spans_of_flags
 from agr_jax.data.formats.streams import read_lines
 from agr_jax.data.notes import Notes
@@ -57,7 +58,7 @@ def _annotated(text: str, flags: list[str], line: int, notes: Notes) -> tuple[tu
         flags.pop()
     if len(flags) != len(tokens) or not set(flags) <= {"0", "1"}:
         raise AgrError(
-            f"{notes.path}, line {line}: the rationale has {len(flags)} flags for {len(tokens)} tokens. "
-            "Give one 0 or 1 for each token."
+            f"{notes.path}, line {line}: the rationale has {counted(len(flags), 'flag')} for "
+            f"{counted(len(tokens), 'token')}. Give one 0 or 1 for each token."
         )
     return interned(tokens), spans_of_flags(flag == "1" for flag in flags)

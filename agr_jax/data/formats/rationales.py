@@ -14,6 +14,7 @@ import regex
 from agr_jax.core.documents import Spans
 from agr_jax.core.errors import AgrError
 from agr_jax.core.masks import spans_of
+from agr_jax.core.wording import counted
 from agr_jax.data.formats.cells import is_character_span, written_list
 
 _FLAGS = re.compile(r"[01](?:[ ,;|]+[01])*")
@@ -38,7 +39,8 @@ def checked_spans(pairs: Iterable[Any], length: int) -> Spans:
         start, end = map(int, pair)
         if not 0 <= start <= end <= length:
             raise AgrError(
-                f"the rationale span [{start}, {end}] is out of range for a text of {length} tokens. "
+                f"the rationale span [{start}, {end}] is out of range for a text of "
+                f"{counted(length, 'token')}. "
                 "Spans count tokens from 0, and leave out their end. By character, write [start, end, tag]."
             )
         if start < end:
@@ -115,7 +117,7 @@ def _from_flags(flags: Sequence[int], text: str, offsets: Spans) -> Spans:
     words = [match.span() for match in re.finditer(r"\S+", text)]
     if len(flags) != len(words):
         raise AgrError(
-            f"the rationale has {len(flags)} flags for {len(offsets)} tokens. "
+            f"the rationale has {counted(len(flags), 'flag')} for {counted(len(offsets), 'token')}. "
             "Give one 0 or 1 for each token, or for each word between spaces."
         )
     return _touched([word for word, flag in zip(words, flags, strict=True) if flag], offsets)
@@ -198,7 +200,8 @@ def _character_ranges(
     possible = {way: ranges for way, ranges in enumerate(_recounted(pairs, text)) if ranges}
     if not possible:
         raise AgrError(
-            f"the rationale's spans {pairs!r:.60} are out of range for a text of {len(text)} characters. "
+            f"the rationale's spans {pairs!r:.60} are out of range for a text of "
+            f"{counted(len(text), 'character')}. "
             "Check that the text has not been changed since it was marked."
         )
 

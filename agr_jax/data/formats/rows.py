@@ -7,6 +7,7 @@ from typing import Any
 from agr_jax.core.documents import Document, Spans, checked_tokens, joined_offsets, offsets_in, within_limit
 from agr_jax.core.errors import AgrError
 from agr_jax.core.tokenizer import split_tokens
+from agr_jax.core.wording import counted
 from agr_jax.data.formats.answers import label_cell, unpacked
 from agr_jax.data.formats.cells import as_text, first_item, is_blank, is_character_span, written_list
 from agr_jax.data.formats.columns import Columns
@@ -104,7 +105,8 @@ def _by_name(given: Any, column: str, class_names: Mapping[str, Sequence[str]]) 
     if not (names := class_names.get(column)) or not isinstance(given, int | float):
         return given
     if given >= len(names):
-        raise AgrError(f"the label {given} has no name among the file's {len(names)} classes. Correct it.")
+        classes = counted(len(names), "class", "classes")
+        raise AgrError(f"the label {given} has no name among the file's {classes}. Correct it.")
     return names[int(given)] if given >= 0 else None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.wording import counted
 from agr_jax.data.formats.headers import Header
 from agr_jax.data.formats.own_tables import as_given
 from agr_jax.data.notes import Notes
@@ -48,7 +49,7 @@ def named_rows(
         if len(cells) < least or "".join(cells[len(names) :]).strip():
             model = f"the header on line {header.line}" if header.line else "the first row"
             raise AgrError(
-                f"{notes.path}, line {number}: {len(cells)} cell{'s' * (len(cells) > 1)} where {model} "
+                f"{notes.path}, line {number}: {counted(len(cells), 'cell')} where {model} "
                 f"has {len(names)}. Put double quotes around a text that holds "
                 f"{DELIMITERS.get(header.delimiter, 'the delimiter')} or line breaks, or remove the line."
             )

@@ -20,7 +20,7 @@ from agr_jax.core.cache import atomic_write
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import counted, printable
 from agr_jax.evaluation import test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Result
@@ -80,7 +80,7 @@ def render(template: str, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": _percent, "thousands": "{:,}".format, "signed": "{:+z.3f}".format}
-    environment.filters["printable"] = printable
+    environment.filters |= {"printable": printable, "counted": counted}
     script = (resources.files("agr_jax.web.report") / "templates" / "filter.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     shared = {"script": Markup(script), "script_hash": digest, "version": __version__}

@@ -124,7 +124,7 @@ def test_a_missing_or_unwanted_query_is_an_error(agr, run, demo_run, tmp_path):
     ]:
         finished = agr("explain", "--workdir", *arguments)
         assert finished.code == 2 and cause in finished.err, finished.err
-    with pytest.raises(agr_jax.AgrError, match="2 texts but 1 queries"):
+    with pytest.raises(agr_jax.AgrError, match="2 texts but 1 query"):
         agr_jax.load(run).predict(["a", "b"], queries=["c"])
     with pytest.raises(agr_jax.AgrError, match="without queries"):
         agr_jax.load(demo_run).predict(["a"], queries=["c"])

@@ -188,7 +188,7 @@ def test_a_label_without_evidence_is_said_and_counted_and_has_no_f1():
     examples = [replace(Document.of(text), label=label, rationale=((0, 1),)) for text, label in texts.items()]
     page = page_of(Explainer.of(word_scorer({"tasty": 3}), [POLARITY]), Request(), examples)
     top, tasty, plain = map(words, page.split("<article"))
-    assert "For 1 text, nothing pointed to another class" in top and "Against 1 human" in top
+    assert "For 1 text, nothing pointed to another class" in top and "Against 1 human rationale " in top
     assert "F1 100.0" in tasty and "Nothing pointed" not in tasty
     assert "Nothing pointed to another class." in plain and "F1" not in plain.partition("some food")[0]
 
