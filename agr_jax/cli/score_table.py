@@ -48,14 +48,15 @@ def _by_target(scores: Mapping[str, Any]) -> str:
 
 def score_table(scores: Mapping[str, Any]) -> str:
     notes = "".join(f", {name}" for name in ("synthetic", "supervised") if scores.get(name))
-    texts = counted(scores["examples"], "text")
-    heading = f"{scores['method']} on {scores['dataset']}{notes}: {texts}, in percent"
+    method = scores.get("method", "")  # An outside model has none.
+    about = f"{method} on {scores['dataset']}{notes}: " if method else ""
+    heading = f"{about}{counted(scores['examples'], 'text')}, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
-    # The default model is that classifier.
-    own = "full_text_accuracy" if scores["method"] == DEFAULT_METHOD else ""
+    # The default model is that classifier, and so is an outside one.
+    own = "full_text_accuracy" if method in (DEFAULT_METHOD, "") else ""
     rows = [
-        (name.format(baseline=baseline_name(scores["method"])), 100 * scores[key])
+        (name.format(baseline=baseline_name(method)), 100 * scores[key])
         for key, name in _ROWS.items()
         if scores.get(key) is not None and key != own
     ]

@@ -218,6 +218,7 @@ def test_the_commands_take_it(agr, named, tmp_path):
     assert agr("explain", *model, f"--text={MIXED}").out.startswith("good (0.73): So [[tasty and fresh]]")
     columns = "--test_file=texts.csv", "--text_column=body", "--label_column=verdict"
     assert json.loads(agr("evaluate", *model, *columns).out)["accuracy"] == 1
+    assert "in percent" in agr("evaluate", *model, *columns, "--format=text").out
     assert agr("report", *model, *columns).code == 0
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<title>mine:summing</title>" in page and page.count("<article") == 41 and "<b>tasty" not in page
