@@ -38,6 +38,13 @@ def whole_sentences(valid: Array, breaks: Array, words: Array) -> tuple[Array, A
     return sentences(valid, breaks * (1 - jnp.pad(marks[:, 1:], ((0, 0), (0, 1)))), valid.shape[1])
 
 
+def drawn(actions: Array, starts: Array, ends: Array) -> Array:
+    """[B, K, T]: whether each token lies in the span that each of the [B, K] positions stands for."""
+    start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in (starts, ends))
+    position = jnp.arange(starts.shape[1])[None, None]
+    return (position >= start) & (position < end)
+
+
 def span_means(values: Array, starts: Array, ends: Array) -> Array:
     """[B, T, F]: the mean of [B, T, F] values over each of the [B, T] half-open spans."""
     totals = jnp.pad(jnp.cumsum(values, axis=1), ((0, 0), (1, 0), (0, 0)))

@@ -81,10 +81,14 @@ class Share:
     ) -> Selections:
         """`select`, from the tokens' rankings."""
         rankings = in_units(self.unit, documents, rankings)
-        each = zip(rankings, self.thresholds(targets), strict=True)
-        masks = [ranking.priorities() >= threshold for ranking, threshold in each]
+        masks = self.masks(rankings, targets)
         logits = reader.logits(documents, masks)[np.arange(len(targets)), targets]
         return Selections([ranking.levels for ranking in rankings], masks, logits)
+
+    def masks(self, rankings: Sequence[Ranking], targets: np.ndarray) -> Masks:
+        """The tokens above each target's threshold, from rankings by its unit."""
+        each = zip(rankings, self.thresholds(targets), strict=True)
+        return [ranking.priorities() >= threshold for ranking, threshold in each]
 
 
 @dataclass(frozen=True, eq=False)

@@ -179,9 +179,7 @@ def act(model: Model, features: Array, mask: Array, encoding: Array, target: Arr
     """Eq. 12: [B, K, T] spans from outside Z, and the [B, K] log-probabilities of drawing them."""
     outside = model.batch.valid * (1 - mask)
     actions, log_policy = draw(model, span_scores(model, features, mask, encoding, target), outside)
-    start, end = (jnp.take_along_axis(edge, actions, axis=1)[..., None] for edge in candidates(model))
-    position = jnp.arange(mask.shape[1])[None, None]
-    return ((position >= start) & (position < end)) * outside[:, None], log_policy
+    return spans.drawn(actions, *candidates(model)) * outside[:, None], log_policy
 
 
 def guide(
@@ -201,7 +199,24 @@ def guide(
     target = model.task.predicted(full)
     added, log_policy = act(model, features, mask, encoding, target)
     after = stop_gradient(jax.vmap(referee(model), 1, 1)(mask[:, None] + added))
-    full, before, after = jnp.broadcast_arrays(full[:, None], before[:, None], after)
+    extra = partial(bonus, model.batch, mask) if bonus else None
+    return rewarded(config, added, log_policy, (full, before, after), target, reward, extra)
+
+
+def rewarded(
+    config: AgrSettings,
+    added: Array,
+    log_policy: Array,
+    logits: tuple[Array, Array, Array],
+    target: Array,
+    reward: Reward = rewards.causal_reward,
+    bonus: Callable[[Array], Array] | None = None,
+) -> Guidance:
+    """Eq. 5 and 7 for the [B, K, T] spans that were drawn.
+
+    `logits` are the referee's: [B, C] for the text and for Z, and [B, K, C] for each Z̃.
+    """
+    full, before, after = jnp.broadcast_arrays(logits[0][:, None], logits[1][:, None], logits[2])
     target = jnp.broadcast_to(target[:, None], log_policy.shape)
     attribution = rewards.causal_attribution(full, before, after, target)
     earned = _for_each_draw("reward", reward(full, before, after, target), target.shape)
@@ -210,8 +225,8 @@ def guide(
     if not config.causal and reward is rewards.causal_reward:
         earned = jnp.round(earned - attribution)
     if bonus:
-        extra = _for_each_draw("bonus", bonus(model.batch, mask, added), target.shape)
-        earned, gain = earned + extra, gain + extra - jnp.nan_to_num(bonus(model.batch, mask, 0 * added))
+        extra = _for_each_draw("bonus", bonus(added), target.shape)
+        earned, gain = earned + extra, gain + extra - jnp.nan_to_num(bonus(0 * added))
     # A user's reward may be NaN for adding nothing, or equal for most spans. Such spans may still be taught.
     helped = gain > 0 if reward is rewards.causal_reward else ~(gain < 0)
     return Guidance(added, log_policy, attribution, earned, after, helped | (not config.causal))

@@ -10,15 +10,15 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("method", "keep_overlap", "dev_examples", "seed", "class_weight", "tensorboard", "supervise"),
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
     *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
-    *("agent_from", "ignore", "redact", "label_types", "optimizer"),
+    *("agent_from", "ignore", "redact", "label_types", "optimizer", "sparsity", "target_sparsity"),
 }
-# The default model can decode by share too, but a share in training asks for a model that selects first.
-_OF_SHARES = {"sparsity", "target_sparsity"}
+# The default model's generator follows these too, but without --method they ask for AGR's own players.
+_OF_GUIDANCE = {"guidance", "causal", "policy"}
 
 
 def of_players_alone(given: Mapping[str, Any]) -> list[str]:
     """Lists the given settings that only trained players use. An empty string counts as not given."""
-    return sorted(name for name in given.keys() - _COMMON - _OF_SHARES if given[name] != "")
+    return sorted(name for name in given.keys() - _COMMON - _OF_GUIDANCE if given[name] != "")
 
 
 def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: str = "") -> str:
@@ -26,8 +26,8 @@ def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: 
     if "finetune" in given or of_source == DEFAULT_METHOD:
         return DEFAULT_METHOD
     is_own_data = (from_lists or given.get("train_file")) and not given.get("dataset")
-    selects_first = given.get("decode") == "share" or not given.get("encoder", "hf:").startswith("hf:")
+    has_other_encoder = not given.get("encoder", "hf:").startswith("hf:")
     # The default model may take no step of descent at all, and an optimizer would then be passed over.
-    for_players = selects_first or given.get("optimizer") or given.get("agent_from")
-    for_players = for_players or of_players_alone(given) or given.keys() & _OF_SHARES
+    for_players = has_other_encoder or given.get("optimizer") or given.get("agent_from")
+    for_players = for_players or of_players_alone(given) or given.keys() & _OF_GUIDANCE
     return DEFAULT_METHOD if is_own_data and not for_players else "agr"

@@ -45,7 +45,11 @@ def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: Pi
     return pooled_by(network.shape, rows, states, rows.passages, count)
 
 
-_sums = jax.jit(passage_sums, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1))
+def _sums_and_states(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Any:
+    states: Any = network.apply({"params": weights}, rows)
+    sums = pooled_by(network.shape, rows, states, rows.passages, count)
+    return sums, states.reshape(-1, network.shape.width)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -65,6 +69,11 @@ class _PassageBatch(NamedTuple):
     starts: np.ndarray  # the slot at which each passage begins
     shape: tuple[int, int]
 
+    def hand_out(self, values: np.ndarray, of_texts: Sequence[np.ndarray]) -> None:
+        """Writes the values of the slots into those of each text's pieces."""
+        for (row, places, _, frame), start in zip(self.passages, self.starts, strict=True):
+            of_texts[row][places] = values[start + len(frame) - 1 :][: len(places)]
+
 
 @dataclass(frozen=True, eq=False)
 class SentenceEncoder:
@@ -78,35 +87,52 @@ class SentenceEncoder:
         return jax.device_put({"embeddings": self.weights["embeddings"], "frozen": self.weights["layers"]})
 
     @cached_property
-    def _words(self) -> dict[bytes, np.ndarray]:
+    def _words(self) -> dict[tuple[bytes, ...], np.ndarray]:
         """A cache of single words' sums, by piece ids. Explaining a short text reads each word alone."""
         return {}
 
     def passages(self, encoded: Encoded) -> list[Passage]:
         return passages_of(encoded, self.tokenizer, self.settings.window)
 
+    def read(self, encoded: Encoded, of_states: Callable[[Array], Array] | None) -> tuple[np.ndarray, Any]:
+        """The texts' sums, and for each text what `of_states` makes of its pieces' [P, F] states.
+
+        A pair's text may be read only in part, and its other pieces get NaN.
+        """
+
+        def function(*arguments: Any) -> tuple[Array, Array | None]:
+            sums, states = _sums_and_states(*arguments)
+            return sums, of_states(states) if of_states else None
+
+        found, each = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32), None
+        for batch, (sums, values) in self._map(function, encoded):
+            np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
+            if of_states:
+                each = each or [np.full((n, values.shape[1]), np.nan, np.float32) for n in encoded.lengths]
+                batch.hand_out(values, each)
+        return found, each
+
     def sums(self, encoded: Encoded) -> np.ndarray:
-        """[N, F]: each text's summed states. Scaled to length 1, a sum is the text's vector."""
-        found = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32)
-        is_word = (encoded.lengths <= _PIECES_OF_A_WORD) & (encoded.queries is None)
-        words = {row: encoded.texts[row].tobytes() for row in np.flatnonzero(is_word).tolist()}
-        known = {row: self._words[word] for row, word in words.items() if word in self._words}
-        new = np.delete(np.arange(len(encoded)), np.array([*known], int))
-        for batch, sums in self._map(_sums, encoded.take(new)):
-            np.add.at(found, new[[passage.row for passage in batch.passages]], sums[: len(batch.passages)])
-        for row, word in words.items():
-            if row in known:
-                found[row] = known[row]
-            elif len(self._words) < _WORDS_KEPT:
-                self._words[word] = found[row].copy()
-        return found
+        """[N, F]: each text's summed states. Scaled to length 1, a sum is the text's vector.
+
+        Equal texts are read once, and so is a word that was read before.
+        """
+        sides = zip(encoded.texts, *filter(None, [encoded.queries]), strict=True)
+        keys = [tuple(ids.tobytes() for ids in each) for each in sides]
+        new = {key: row for row, key in enumerate(keys) if key not in self._words}
+        sums, _ = self.read(encoded.take(np.array([*new.values()], int)), None)
+        known, is_word = dict(zip(new, sums, strict=True)), encoded.lengths <= _PIECES_OF_A_WORD
+        for key, row in new.items() if encoded.queries is None else ():
+            if is_word[row] and len(self._words) < _WORDS_KEPT:
+                self._words[key] = known[key].copy()
+        found = [known[key] if key in known else self._words[key] for key in keys]
+        return np.array(found, np.float32).reshape(-1, sums.shape[1])
 
     def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
         """For each piece: how fast its text's sum falls along the [N, F] `directions`, as the piece fades."""
         found = [np.zeros(len(ids)) for ids in encoded.texts]
         for batch, slopes in self._map(_slopes, encoded, directions.astype(np.float32)):
-            for (row, places, _, frame), start in zip(batch.passages, batch.starts, strict=True):
-                found[row][places] = slopes[start + len(frame) - 1 :][: len(places)]
+            batch.hand_out(slopes, found)
         return found
 
     @property
@@ -114,8 +140,8 @@ class SentenceEncoder:
         return network_of(self.settings, self.placed, bulk_dtype(self.settings))
 
     def _map(
-        self, function: Callable[..., Array], encoded: Encoded, *values: np.ndarray
-    ) -> Iterator[tuple[_PassageBatch, np.ndarray]]:
+        self, function: Callable[..., Any], encoded: Encoded, *values: np.ndarray
+    ) -> Iterator[tuple[_PassageBatch, Any]]:
         """Yields each batch with its result, while later batches run. `values` have a row a text."""
         network, running = self.network, []
         with program_cache.borrowed(), reading_precision(self.settings):
@@ -128,8 +154,8 @@ class SentenceEncoder:
                 running.append((batch, function(network, count, self.placed, rows, *own)))
                 if len(running) > 2:
                     batch, result = running.pop(0)
-                    yield batch, np.asarray(result)
-        yield from ((batch, np.asarray(result)) for batch, result in running)
+                    yield batch, jax.tree.map(np.asarray, result)
+        yield from ((batch, jax.tree.map(np.asarray, result)) for batch, result in running)
 
 
 def row_counts(window: int) -> dict[int, list[int]]:

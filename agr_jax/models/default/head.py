@@ -18,6 +18,7 @@ from agr_jax.core.packing import batch_size_for
 from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.inference.words import words_of
 from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.generator import WordReader
 from agr_jax.models.default.pieces import of_tokens
 
 STRAIGHT = 1e-4  # With this value of `bend`, `bent` leaves the scores practically unchanged.
@@ -110,6 +111,7 @@ class HeadScorer:
     encoder: SentenceEncoder
     head: KernelHead
     columns: np.ndarray
+    reader: WordReader | None = None  # the generator's, with which it shares the reading of whole texts
 
     @cached_property
     def placed(self) -> list[tuple[Array, ...]]:
@@ -132,7 +134,8 @@ class HeadScorer:
         return np.concatenate(parts)[np.argsort(order)]
 
     def _of_whole(self, documents: Documents) -> tuple[np.ndarray, np.ndarray]:
-        sums = self.encoder.sums(self.encoder.tokenizer.of(documents))
+        encoder = self.encoder
+        sums = self.reader.sums(documents) if self.reader else encoder.sums(encoder.tokenizer.of(documents))
         return sums, self.of_sums(documents, sums)
 
     def of_sums(self, documents: Documents, sums: np.ndarray) -> np.ndarray:

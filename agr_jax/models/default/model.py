@@ -15,6 +15,7 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 from agr_jax.inference.spans import by_evidence
 from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.generator import GeneratorWeights, WordGenerator
 from agr_jax.models.default.head import HeadScorer, KernelHead
 from agr_jax.models.default.marker import Marker
 from agr_jax.models.default.ngrams import Ngrams, NgramScorer
@@ -24,7 +25,10 @@ from agr_jax.nn.transformer.pretrained import Pretrained
 
 @dataclass(frozen=True, eq=False)
 class DefaultParts:
-    """`arrays` has `encoder`, `head` and `ngrams`; `marker` if supervised; and `baseline` if multi-label."""
+    """`arrays` has `encoder`, `head` and `ngrams`, and `baseline` if multi-label.
+
+    It also has `generator`, or `marker` if supervised. A model of format 3 may have neither.
+    """
 
     config: Config
     facts: DataFacts
@@ -47,7 +51,10 @@ class DefaultParts:
     def explainer(self) -> Explainer:
         """The explainer before its blend, calibration and tables are fitted on held-out texts."""
         config, targets = self.config, self.facts.weighed(self.config.class_weight)
-        head = HeadScorer(self.encoder, KernelHead(**self._widened("head")), columns_of(targets))
+        stored = self.arrays.get("generator")
+        generator = WordGenerator.of(self.encoder, GeneratorWeights(**stored)) if stored else None
+        weights, reader = KernelHead(**self._widened("head")), generator.reader if generator else None
+        head = HeadScorer(self.encoder, weights, columns_of(targets), reader)
         share = Share(
             [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)], config.unit
         )
@@ -55,7 +62,8 @@ class DefaultParts:
         return Explainer.of(
             Blend({"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}),
             targets,
-            ranker=marker or by_evidence,
+            ranker=marker or generator or by_evidence,
+            selects_first=bool(generator),
             share=share,
             sufficient=Sufficient(config.unit, share if marker else None),
             keywords=head.keywords,

@@ -15,6 +15,7 @@ from agr_jax.core.wording import printable
 from agr_jax.evaluation import shortfalls, validation
 from agr_jax.inference.fitting import Fitted
 from agr_jax.methods import default_model
+from agr_jax.models.default.fitting.rankers import with_ranker
 from agr_jax.models.default.fitting.recipe import Fit, Recipe
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.fitting.tuning import TUNING, Tuning
@@ -64,7 +65,7 @@ class DefaultRun:
         folder = self.folder
         recipe = Recipe(self.config, self.facts, self._rows, self._start, working, self._inherited)
         trial = recipe.chosen(self._tuned)
-        fit = recipe.finished(trial)
+        fit = with_ranker(recipe, trial)
         step = self._lines[-1]["step"] if trial.is_tuned else 0
         found = Fitted(fit.explainer, fit.logits, [])
         scores = validation.of_default_model(found, fit.held_out, fit.baseline)

@@ -1,12 +1,12 @@
 """Fitting the default model's n-grams, with a linear support vector machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.ngrams import BUCKETS, Ngrams, bucket_of, known, presence
-from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.models.default.pieces import Encoded, Tokenizer
 from agr_jax.models.players.linear_machine import fit_machine
 
 _MOST_WEIGHTS = 4_000_000  # The rarest n-grams are dropped to keep n-grams times classes below this.
@@ -15,14 +15,16 @@ _SHORT_PIECE = 2.2  # Below this mean of letters a piece, words are being spelle
 _TEXTS_OF_A_RUN = 3  # An n-gram in fewer texts gets no weight, or a rare name could be read from the model.
 _ROWS_TO_TRUST = 15  # The SVM is overconfident on few rows, so with this many its weights are halved.
 
+OfFolds = Callable[[Encoded, np.ndarray], np.ndarray]  # from N texts and each one's fold, to [N, K] logits
+
 
 def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
     letters = tokenizer.traits[1][np.concatenate(texts[:2000])]
     return 4 if letters.any() and letters[letters > 0].mean() < _SHORT_PIECE else 2
 
 
-def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) -> tuple[Ngrams, np.ndarray]:
-    """The fitted n-grams, and the [N, K] logits of the folds' rows from fits that left their fold out."""
+def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) -> tuple[Ngrams, OfFolds]:
+    """The fitted n-grams, and a function that scores texts by the fits that left their folds out."""
     among = rows.sample(rows.train, rows.lengths, _MOST_TOKENS)
     every = np.union1d(among, np.concatenate(folds))
     encoded = tokenizer(rows.listed(every))
@@ -51,7 +53,11 @@ def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) ->
             )
             for own in (weights[-1], bias[-1]):
                 own *= len(trial) / (len(trial) + _ROWS_TO_TRUST)
-    logits = [
-        inputs[np.searchsorted(every, fold)] @ weights[n][:-1] + bias[n] for n, fold in enumerate(folds)
-    ]
-    return model._replace(weights=rows.kept(weights), bias=rows.kept(bias)), np.concatenate(logits)
+
+    def of_folds(texts: Encoded, places: np.ndarray) -> np.ndarray:
+        own, logits = known(presence(texts, longest), model), np.array(bias)[places]
+        for fold in np.unique(places):
+            logits[places == fold] += own[places == fold] @ weights[fold]
+        return logits
+
+    return model._replace(weights=rows.kept(weights), bias=rows.kept(bias)), of_folds

@@ -13,31 +13,27 @@ from agr_jax.core.arrays import Params
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, columns_of
 from agr_jax.core.log import log
-from agr_jax.core.masks import mask_of
 from agr_jax.core.redaction import Redaction
-from agr_jax.core.wording import as_words
+from agr_jax.core.wording import as_words, counted
 from agr_jax.inference import fitting
 from agr_jax.inference.blend import Frequencies
 from agr_jax.inference.estimates import best_shift
 from agr_jax.inference.explainer import Explainer
-from agr_jax.inference.protocol import Documents
 from agr_jax.models.default.encoder import SentenceEncoder
-from agr_jax.models.default.fitting.linear import fit_ngrams
+from agr_jax.models.default.fitting.linear import OfFolds, fit_ngrams
 from agr_jax.models.default.fitting.rare import rare_gains
 from agr_jax.models.default.fitting.ridge import fit_head, loss_of
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.fitting.tuning import LONG, Tuning
 from agr_jax.models.default.head import KernelHead, typicality, unit
-from agr_jax.models.default.marker import Marker
 from agr_jax.models.default.model import DefaultParts
 from agr_jax.models.default.ngrams import Ngrams
+from agr_jax.models.players.trained import dev_arrays, with_dev_arrays
 
-# These five budgets count the tokens that the encoder reads.
+# These three budgets count the tokens that the encoder reads.
 _FOR_EACH_ROW = 25  # A frozen head is fitted on this many tokens for each training row.
 _OF_HEAD = (500_000, 1_200_000)  # That budget is kept within these limits.
 _OF_PROBE = 50_000  # The quick frozen fit that decides whether to fine-tune reads this many.
-_OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many.
-_OF_TABLES = 1500  # The share tables are fitted on this many, or ten times as many if decoding uses them.
 _TO_TUNE = 800  # --finetune=auto needs at least this many training rows.
 _TO_TUNE_A_CLASS = 200  # It also needs this many rows for each class.
 _TO_TUNE_PAIRS = 200  # For pairs, this many rows take the place of _TO_TUNE.
@@ -45,20 +41,28 @@ _MANY_TOKENS = 6_000_000  # A larger corpus is fine-tuned only if its mean text 
 _HARD = 0.1  # Fine-tuning is tried if a frozen fit makes this share of the errors of guessing, or more.
 # Nearness to the mean text has at most this weight in a typicality, and less among many classes.
 _NEARNESS = 0.35
-_WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
 
 
 class Trial(NamedTuple):
     """A fit, with its parts' [N, K] logits for the rows that were held out."""
 
     rows: Rows
-    held: np.ndarray
+    among: np.ndarray  # the training rows that the head was fitted on
+    folds: list[np.ndarray]  # the rows that were held out in turn; the dev rows come first
     encoder: SentenceEncoder
     head: KernelHead
     sums: np.ndarray  # the encoder's sums for the held-out rows
     logits: dict[str, np.ndarray]
     ngrams: Ngrams
     is_tuned: bool = False
+
+    @property
+    def held(self) -> np.ndarray:
+        return np.concatenate(self.folds)
+
+    @property
+    def fold_of_held(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.folds)), [*map(len, self.folds)])
 
 
 class Fit(NamedTuple):
@@ -67,6 +71,13 @@ class Fit(NamedTuple):
     held_out: fitting.Dev
     logits: np.ndarray  # [N, A, C] of the held-out rows
     baseline: np.ndarray  # the same rows' logits from the n-grams alone
+
+    def with_arrays(self, **more: Any) -> "Fit":
+        """The same fit, with a ranker's arrays added."""
+        parts = replace(self.parts, arrays={**self.parts.arrays, **more})
+        vars(parts)["encoder"] = self.parts.encoder
+        explainer = with_dev_arrays(parts.explainer(), dev_arrays(self.explainer))
+        return self._replace(parts=parts, explainer=explainer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,15 +114,20 @@ class Recipe:
         sums, encoded = self._memory["sums"], self._memory["encoded"]
         if len(new := rows[~encoded[rows]]):
             encoded[new] = True
-            with self.working(f"Encoding {len(new):,} texts"):
+            with self.working(f"Encoding {counted(len(new), 'text')}"):
                 sums[new] = self.encoder.sums(self.encoder.tokenizer(self.rows.listed(new)))
         return sums  # type: ignore[no-any-return]
 
-    def _ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, np.ndarray]:
+    def ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, OfFolds]:
         if (key := (rows.refits, np.concatenate(folds).tobytes())) not in self._memory:
             with self.working("Fitting the n-grams"):
                 self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer)
         return self._memory[key]  # type: ignore[no-any-return]
+
+    def _with_ngrams(self, trial: Trial) -> Trial:
+        _, of_folds = self.ngrams(trial.rows, trial.folds)
+        linear = of_folds(self.encoder.tokenizer(trial.rows.listed(trial.held)), trial.fold_of_held)
+        return trial._replace(logits=trial.logits | {"ngrams": linear})
 
     def _names(self, among: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """The sums of the classes' names, if those say what the classes are about. `3` and `B` do not."""
@@ -128,13 +144,17 @@ class Recipe:
         is_nearest = (own @ theirs.T).argmax(axis=1) == np.arange(len(names))
         return names if is_nearest.mean() >= min(1, 0.3 + 1.5 / len(names)) else sums[:0]
 
+    def head(self, rows: Rows, among: np.ndarray, folds: list[np.ndarray], *views: np.ndarray) -> Any:
+        """`fit_head` on the whole texts, and on any other `views` of them."""
+        sums = self.sums(np.union1d(among, rows.dev))
+        with self.working("Fitting the head"):
+            return fit_head(rows, among, folds, [sums, *views], self._names(among, sums), self.config.seed)
+
     def frozen(self, rows: Rows, among: np.ndarray) -> Trial:
         folds, sums = rows.folds(among), self.sums(np.union1d(among, rows.dev))
-        ngrams, linear = self._ngrams(rows, folds)
-        with self.working("Fitting the head"):
-            head, logits = fit_head(rows, among, folds, sums, self._names(among, sums), self.config.seed)
-        held = np.concatenate(folds)
-        return Trial(rows, held, self.encoder, head, sums[held], {"head": logits, "ngrams": linear}, ngrams)
+        (ngrams, _), (head, (logits,)) = self.ngrams(rows, folds), self.head(rows, among, folds)
+        of_held = sums[np.concatenate(folds)], {"head": logits}
+        return self._with_ngrams(Trial(rows, among, folds, self.encoder, head, *of_held, ngrams))
 
     def _tuned(self, tune: Callable[[Tuning], Params]) -> Trial:
         rows = self.rows.without_refit()
@@ -142,20 +162,18 @@ class Recipe:
         encoder, head = tuning.ended(tune(tuning))
         with self.working("Encoding the dev texts"):
             sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
-        ngrams, linear = self._ngrams(rows, [rows.dev])
+        ngrams, _ = self.ngrams(rows, [rows.dev])
         scores = unit(sums) @ head.weights[0] + head.bias[0]
         gains = rare_gains(scores, head.bend, rows, rows.dev)
         head = head._replace(weights=gains * head.weights, bias=gains * head.bias)
-        logits = {"head": gains * scores, "ngrams": linear}
-        return Trial(rows, rows.dev, encoder, head, sums, logits, ngrams, is_tuned=True)
+        of_dev = sums, {"head": gains * scores}
+        return self._with_ngrams(Trial(rows, rows.train, [rows.dev], encoder, head, *of_dev, ngrams, True))
 
     def _may_pay(self) -> bool:
         """Whether fine-tuning may be worth its time: it needs enough rows, and short enough texts.
 
         A step reads one window of a text, and in a long text that window may say nothing of the label. With
         many long texts, tuning has time for so few that the n-grams, which read far more, do as well.
-
-        Of many long texts it reads so few that the n-grams, which read far more, do as well.
         """
         rows, paired = self.rows, self.facts.sizes.paired
         least = max(
@@ -170,8 +188,6 @@ class Recipe:
 
         `auto` tunes if rows are many and a frozen fit of a sample errs often, and keeps the result only if
         the dev loss falls. `tune` runs a Tuning's steps and returns the weights.
-
-        `tune` takes a Tuning through its steps.
         """
         rows, asked = self.rows, self.config.finetune
         if asked == "yes" or (asked == "auto" and self.inherited):
@@ -202,7 +218,7 @@ class Recipe:
         return float(np.clip(_FOR_EACH_ROW * len(self.rows.train), *_OF_HEAD))
 
     def _errors(self, trial: Trial) -> float:
-        fit = self._blended(trial)
+        fit = self.blended(trial)
         labels, weights = fit.held_out.labels, fit.held_out.weights
         choices, _ = fit.explainer.verdicts(fit.held_out.documents, fit.logits)
         commonest = [target.frequencies.argmax() for target in self.rows.targets]
@@ -218,18 +234,19 @@ class Recipe:
         vars(parts)["encoder"] = trial.encoder
         return parts
 
-    def _blended(self, trial: Trial) -> Fit:
+    def blended(self, trial: Trial, of_rationales: dict[str, np.ndarray] | None = None) -> Fit:
+        """Weighs the parts by their logits for the held-out texts, or else for those texts' rationales."""
         held_out, columns = trial.rows.held_out(trial.held), columns_of(self.rows.targets)
-        logits = {name: own[:, columns] for name, own in trial.logits.items()}
+        logits = {name: own[:, columns] for name, own in (of_rationales or trial.logits).items()}
         logits["frequencies"] = Frequencies(self.rows.targets)(held_out.documents, [])
-        head = self._with_typicality(trial.head, trial.sums, logits["head"])
-        baseline, more = logits["ngrams"], {}
+        whole, baseline, more = trial.logits["head"][:, columns], trial.logits["ngrams"][:, columns], {}
+        head = self._with_typicality(trial.head, trial.sums, whole)
         if self.facts.multi_label:
             more["baseline"] = np.transpose([best_shift(*each) for each in held_out.of_each_label(baseline)])
             baseline = baseline + more["baseline"][held_out.documents.folds, :, None] * [0, 1]
         parts = self.parts(trial._replace(head=head), **more)
         explainer, blended = fitting.with_blend(parts.explainer(), held_out, logits)
-        explainer = fitting.with_typicalities(explainer, typicality(head, trial.sums, logits["head"]))
+        explainer = fitting.with_typicalities(explainer, typicality(head, trial.sums, whole))
         return Fit(parts, explainer, held_out, blended, baseline)
 
     def _with_typicality(self, head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> KernelHead:
@@ -241,41 +258,3 @@ class Recipe:
         return head._replace(
             sureness=np.array(sureness), usual=nearness * mean / ((unit(sums) @ mean).std() + 1e-6)
         )
-
-    def finished(self, trial: Trial) -> Fit:
-        with self.working("Calibrating"):
-            fit = self._blended(trial)
-            if self.config.supervise:
-                marker = self._marker(fit.explainer, trial.encoder)
-                parts = replace(fit.parts, arrays={**fit.parts.arrays, "marker": marker.weights})
-                fit = fit._replace(parts=parts, explainer=replace(fit.explainer, ranker=marker))
-            return fit._replace(explainer=self._with_tables(fit.explainer))
-
-    def _marker(self, explainer: Explainer, encoder: SentenceEncoder) -> Marker:
-        """Fits the Marker. Texts marked almost whole teach nothing, so they serve only if all are so."""
-        rows, marks = self.rows, {}
-        for row in rows.train.tolist():
-            for target, (name, *_) in enumerate(rows.targets if rows.documents[row].is_marked else ()):
-                spans = rows.documents[row].of_target(name).rationale
-                if spans and rows.labels[row, target] >= 0:
-                    marks[row, target] = mask_of(spans, rows.lengths[row])
-        marks = {key: mask for key, mask in marks.items() if mask.mean() < _WHOLLY_MARKED} or marks
-        keys = np.random.default_rng(0).permutation([*marks])
-        places, targets = keys[: 1 + np.searchsorted(self.costs[keys[:, 0]].cumsum(), _OF_MARKS)].T
-        documents = Documents(rows.listed(places))
-        logits = explainer.logits(documents)[np.arange(len(places)), targets]
-        evidence, _ = explainer.evidence(documents, targets, logits, rows.labels[places, targets])
-        return Marker.fit(
-            encoder, documents, evidence, [marks[key] for key in zip(places, targets, strict=True)]
-        )
-
-    def _with_tables(self, explainer: Explainer) -> Explainer:
-        """Adds the share tables. All targets use the same table, since evidence has one scale."""
-        rows, decides = self.rows, self.config.supervise or self.config.decode == "share"
-        order = np.random.default_rng(0).permutation(rows.dev)
-        places = order[
-            : max(3, np.searchsorted(self.costs[order].cumsum(), _OF_TABLES * (10 if decides else 1)))
-        ]
-        known = rows.labels[places] >= (1 if self.facts.multi_label else 0)
-        targets = np.argmax(known * (1 + np.random.default_rng(0).random(known.shape)), axis=1)
-        return fitting.with_tables(explainer, [(Documents(rows.listed(places)), targets)])[0]

@@ -131,22 +131,32 @@ class _Block(NamedTuple):
 
 
 def fit_head(
-    rows: Rows, among: np.ndarray, folds: Sequence[np.ndarray], sums: Any, names: np.ndarray, seed: int
+    rows: Rows,
+    among: np.ndarray,
+    folds: Sequence[np.ndarray],
+    sums: Sequence[np.ndarray],
+    names: np.ndarray,
+    seed: int,
 ) -> tuple[KernelHead, np.ndarray]:
-    """The fitted head, and the [N, K] logits of the folds' rows from fits that left their fold out.
+    """The fitted head, and the [V, N, K] logits of the folds' rows from fits that left their fold out.
 
     Args:
         among: the training rows to fit on.
-        sums: the encoder's, by row.
+        sums: the encoder's by row, for each of V views of the texts, such as whole and as a rationale.
         names: [C, F] those of a single label's class names, each of which counts as a row; or none.
     """
-    every, held = np.union1d(among, rows.dev), np.concatenate(folds)
-    features = HeadInputs(unit(np.concatenate([sums[every], names])), rows.size, seed)
-    labels = np.concatenate([rows.labels[every], np.indices((len(names), len(rows.targets)))[0]])
-    weights = np.concatenate([(rows.weights * rows.boosts)[every], np.ones((len(names), len(rows.targets)))])
-    named, sizes = np.arange(len(every), len(labels)), [len(target.classes) for target in rows.targets]
-    apart = [np.searchsorted(every, fold) for fold in folds]
-    trials = [np.r_[np.searchsorted(every, trial), named] for trial in rows.trials(among, folds)]
+    every = np.union1d(among, rows.dev)
+    features = HeadInputs(unit(np.concatenate([*(each[every] for each in sums), names])), rows.size, seed)
+    viewed = np.tile(every, len(sums))  # the row of each vector
+    labels = np.concatenate([rows.labels[viewed], np.indices((len(names), len(rows.targets)))[0]])
+    weights = np.concatenate([(rows.weights * rows.boosts)[viewed], np.ones((len(names), len(rows.targets)))])
+    named, sizes = np.arange(len(viewed), len(labels)), [len(target.classes) for target in rows.targets]
+
+    def in_all_views(some: np.ndarray) -> np.ndarray:
+        return np.add.outer(np.searchsorted(every, some), np.arange(0, len(viewed), len(every))).ravel()
+
+    apart, held = [*map(in_all_views, folds)], np.concatenate(folds).repeat(len(sums))
+    trials = [np.r_[in_all_views(trial), named] for trial in rows.trials(among, folds)]
     fitted = np.setdiff1d(np.concatenate(trials), named)
     count, by_class = -(-len(fitted) // _BLOCK), fitted[np.lexsort(labels[fitted].T)]
     ridges: Sequence[float] = _RIDGES
@@ -164,8 +174,9 @@ def fit_head(
         scores = scores + block.scores(apart, duals) / count
         kept = rows.kept(duals + [block.duals(trial, ridges[0]) for trial in trials[len(folds) :]])
         fits = fits + np.concatenate([part.T @ kept for part in features.parts(places)], axis=1) / count
-    bends = _BENDS if len(held) >= _TO_LEAN else [STRAIGHT]
+    bends = _BENDS if len(held) >= len(sums) * _TO_LEAN else [STRAIGHT]
     bend = np.float32(min(bends, key=lambda bend: loss_of(bent(scores, bend), rows, held)))
     gains = rare_gains(scores, bend, rows, held)
     fits, scores = gains * fits, gains * scores
-    return features.head._replace(weights=fits, bias=-features.means @ fits, bend=bend), bent(scores, bend)
+    head = features.head._replace(weights=fits, bias=-features.means @ fits, bend=bend)
+    return head, bent(scores, bend).reshape(-1, len(sums), rows.size).swapaxes(0, 1)

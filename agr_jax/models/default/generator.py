@@ -1,0 +1,114 @@
+"""The default model's generator: a small network that scores each word from the encoder's state for it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from agr_jax.core.arrays import Array
+from agr_jax.inference.protocol import Documents, Ranking
+from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standardised
+from agr_jax.models.default.encoder import SentenceEncoder
+
+# A text's rationale grows as this power of its length, since a long text needs few more words than a short.
+GROWTH = 0.5
+_MOST_DECAY = 0.92  # In a very long text, a word's logit spreads to each next token with this factor.
+_HALF_LENGTH = 40  # In a text of this many tokens, that factor is half as large.
+# These three weigh the terms of `_with_evidence`. They were chosen on the marks of tweets and film reviews.
+_OF_SENTENCE = 0.5  # This weighs the whole sentence, since people mark phrases and sentences.
+_OF_WORD = 0.4  # This weighs the word alone, which would otherwise be lost in a long text's wide spread.
+_WORD_LENGTH = 100  # In a text of this many tokens, the word alone has half of that weight.
+_ALL_OF_A_SENTENCE = 0.99  # At this decay, a value spreads over all of its sentence.
+
+
+class GeneratorWeights(NamedTuple):
+    """A linear layer, and beside it one of H hidden units, which only a model that selects first has."""
+
+    linear: Any  # [F, A]
+    hidden: Any  # [F, H]
+    bias: Any  # [H]
+    output: Any  # [H, A]
+
+
+@jax.jit
+def generator_logits(weights: GeneratorWeights, states: Array) -> Array:
+    """[..., A] logits of selecting each word for each target, from its [..., F] state."""
+    with jax.default_matmul_precision("highest"):
+        units = jax.nn.relu(states @ weights.hidden + jax.lax.broadcast(weights.bias, states.shape[:-1]))
+        return states @ weights.linear + units @ weights.output  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class WordReader:
+    """Reads whole texts once, for both their sums and what `of_states` makes of each piece's state."""
+
+    encoder: SentenceEncoder
+    of_states: Callable[[Array], Array]
+
+    def _read(self, documents: Documents) -> tuple[np.ndarray, list[np.ndarray]]:
+        return self.encoder.read(self.encoder.tokenizer.of(documents), self.of_states)
+
+    def sums(self, documents: Documents) -> np.ndarray:
+        """The sums of the whole list. Single words are left to the encoder, which has a cache of them."""
+        if all(len(each.tokens) == 1 for each in documents):
+            return self.encoder.sums(self.encoder.tokenizer.of(documents))
+        return documents.prepared(self._read)[0]
+
+    def __call__(self, documents: Documents) -> Iterator[np.ndarray]:
+        """For each text, the [T, ...] mean over each token's pieces. It is NaN for an unread token."""
+        _, values = documents.prepared(self._read)
+        each = documents, documents.rows, self.encoder.tokenizer.owners_of(documents)
+        for document, row, owners in zip(*each, strict=True):
+            totals = np.zeros((len(document.tokens), values[row].shape[1]), np.float32)
+            np.add.at(totals, owners, values[row])
+            counts = np.bincount(owners, minlength=len(totals)).astype(np.float32)
+            yield totals / np.where(counts, counts, np.nan)[:, None]
+
+
+def _by_place(logits: np.ndarray, shape: Shape) -> np.ndarray:
+    """Scores for selecting first, from each token's place in the order of the logits.
+
+    A threshold on the logits themselves would select more from a text of some classes than of others, and
+    the rationale's size would then tell the label. On these scores, its size follows the text's length. Only
+    whether the last token still fits depends on its logit.
+    """
+    count = len(logits)
+    logits = spread(logits, shape, _MOST_DECAY * count**2 / (count**2 + _HALF_LENGTH**2))
+    ahead = count - np.searchsorted(np.sort(logits), logits, "right")
+    return np.log(max(count, 1) ** GROWTH / (ahead + 1 - np.tanh(logits / 4) / 2))  # type: ignore[no-any-return]
+
+
+def _with_evidence(logits: np.ndarray, evidence: np.ndarray, shape: Shape) -> np.ndarray:
+    """Scores for explaining a label: the generator knows which words matter, and the evidence for what."""
+    both, own = evidence + logits, _OF_WORD * len(logits) / (len(logits) + _WORD_LENGTH)
+    nearby = spread(evidence.clip(0) + logits, shape) + _OF_SENTENCE * spread(both, shape, _ALL_OF_A_SENTENCE)
+    return nearby + own * both  # type: ignore[no-any-return]
+
+
+class WordGenerator(NamedTuple):
+    """The generator as a ranker."""
+
+    reader: WordReader
+
+    @classmethod
+    def of(cls, encoder: SentenceEncoder, weights: GeneratorWeights) -> Self:
+        return cls(WordReader(encoder, partial(generator_logits, jax.device_put(weights))))
+
+    def logits(self, documents: Documents, targets: np.ndarray) -> Iterator[np.ndarray]:
+        """Each text's logits, less their mean. A token that was not read gets the lowest."""
+        for every, target in zip(self.reader(documents), targets, strict=True):
+            is_read = ~np.isnan(own := every[:, target].astype(float))
+            read = own[is_read] if is_read.any() else np.zeros(1)
+            yield np.where(is_read, own, read.min()) - read.mean()
+
+    def __call__(
+        self, documents: Documents, targets: np.ndarray, evidence: Sequence[np.ndarray] | None
+    ) -> list[Ranking]:
+        shapes = [*map(documents.prepared(shapes_of).__getitem__, documents.rows)]
+        logits = self.logits(documents, targets)
+        if evidence is None:
+            return [*map(ranking_of, map(_by_place, logits, shapes), shapes)]
+        return [*map(ranking_of, map(_with_evidence, logits, map(standardised, evidence), shapes), shapes)]
