@@ -7,7 +7,6 @@ import csv
 import json
 import shutil
 import sys
-import tarfile
 import tempfile
 from dataclasses import replace
 from itertools import cycle, islice
@@ -30,7 +29,7 @@ from experiments import agent_tables
 from experiments.agent_tables import FOLDER, SETUPS, Setup
 from experiments.commands import finished, processor
 from experiments.jobs import write_result
-from experiments.samples import write_files
+from experiments.samples import write_fever, write_files
 
 _SETUPS = flags.DEFINE_list("setups", [*SETUPS], "Which to run.")
 _SEEDS = flags.DEFINE_list("seeds", [], "In place of each set-up's own.")
@@ -44,8 +43,7 @@ _REVIEWS, _REVIEWS_SCORED = 400_000, 2000
 def _write_more(folder: Path, setup: Setup) -> None:
     """The 400,000 reviews are `beer_small`'s for Appearance, repeated. They are scored on its dev reviews."""
     if "fever" in setup.train and not (folder / "fever").exists():
-        with tarfile.open(data_folder() / "fever" / "fever.tar.gz") as archive:
-            archive.extractall(folder, filter="data")
+        write_fever(folder)
     if "reviews" in setup.train and not (folder / "reviews_test.csv").exists():
         beer = load_corpus(DataSpec("beer_small").resolved())
         for name, rows in (
@@ -134,7 +132,7 @@ def main(unused: list[str]) -> None:
                 snapshot = read_snapshot(RunFolder(folder))
                 explainer = snapshot.explainer(None)
                 examples = test_sets.load_examples(explainer)
-                found |= {"tuned": not explainer.selects_first and snapshot.notes["step"] > 0}
+                found |= {"tuned": not explainer.has_players and snapshot.notes["step"] > 0}
                 found |= _of_labels(explainer, examples)
                 if setup.explained and not seed:
                     found["rationales"] = _of_rationales(explainer, examples[: setup.explained])

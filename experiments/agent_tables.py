@@ -44,12 +44,8 @@ _DEFAULTS = {
     "fever": Setup("FEVER", "{made}/fever/val.jsonl", "{made}/fever/test.jsonl"),
     "reviews": Setup("400,000 Beer reviews", "{made}/reviews.csv", "{made}/reviews_test.csv", seeds=[0]),
 }
-_PLAYERS = {
-    f"{name}_agr": _DEFAULTS[name].but("`--method=agr`", "--method=agr")
-    for name in ("banking77_10", "tweets", "movies", "hotel_1000", "reviews")
-}
 _SELECTING = {
-    f"{name}_share": _DEFAULTS[name].but("selecting first", "--sparsity=0.2")._replace(explained=0)
+    f"{name}_share": _DEFAULTS[name].but("GRU players", "--method=agr --sparsity=0.2")._replace(explained=0)
     for name in ("banking77_10", "hotel_1000")
 }
 _SUPERVISED = {
@@ -58,15 +54,15 @@ _SUPERVISED = {
     )
 }
 _SUPERVISED["tweets_2000_marked"] = _SUPERVISED["tweets_2000"].but("supervised", "--supervise=1")
-SETUPS = _DEFAULTS | _PLAYERS | _SELECTING | _SUPERVISED
+SETUPS = _DEFAULTS | _SELECTING | _SUPERVISED
 EVIDENCE_RUNS = {"banking77_10": 160, "tweets": 120, "hotel_1000": 12}  # and how many test texts of each
 
 
-def _recorded(name: str) -> Runs:
+def recorded(name: str) -> Runs:
     return [json.loads(path.read_text()) for path in sorted(FOLDER.glob(f"{name}-*.json"))]
 
 
-def _percent(runs: Runs, key: str, spread: bool = False) -> str:
+def percent(runs: Runs, key: str, spread: bool = False) -> str:
     values = [100 * run[key] for run in runs if run.get(key) is not None]
     deviation = f" ± {statistics.stdev(values):.1f}" if spread and values[1:] else ""
     return f"{statistics.fmean(values):.1f}{deviation}" if values else ""
@@ -92,37 +88,19 @@ def accuracy() -> str:
         [
             setup.title,
             str(len(runs)),
-            _percent(runs, "score", spread=True),
+            percent(runs, "score", spread=True),
             _seconds(runs),
             _machine(runs[0]),
             f"{max(run['peak'] for run in runs) / 1e9:.1f}",
             "yes" if runs[0]["tuned"] else "no",
-            _percent(runs, "calibration_error"),
-            _percent(runs, "coverage"),
+            percent(runs, "calibration_error"),
+            percent(runs, "coverage"),
         ]
         for name, setup in _DEFAULTS.items()
-        if (runs := _recorded(name))
+        if (runs := recorded(name))
     ]
     header = "Seeds", "Accuracy", "Fit (s)", "On", "Peak (GB)", "Fine-tuned", "Calibration error", "Coverage"
     return table(["", *header], rows)
-
-
-def ways() -> str:
-    def cell(name: str) -> str:
-        runs = _recorded(name)
-        return f"{_percent(runs, 'score')} in {_seconds(runs)} s" if runs else ""
-
-    rows = [
-        [setup.title, *(cell(name + ending) for ending in ("", "_agr", "_share"))]
-        for name, setup in _DEFAULTS.items()
-        if _recorded(f"{name}_agr") or _recorded(f"{name}_share")
-    ]
-    ways = (
-        "Read everything: the default",
-        "Read everything: `--method=agr`",
-        "Select a fifth first: `--sparsity=0.2`",
-    )
-    return table(["", *ways], rows)
 
 
 def rationales() -> str:
@@ -137,9 +115,9 @@ def rationales() -> str:
         "same_without": "Same label without",
     }
     rows = [
-        [setup.title, f"{found[0]['examples']:,}", *(_percent(found, key) for key in columns)]
+        [setup.title, f"{found[0]['examples']:,}", *(percent(found, key) for key in columns)]
         for name, setup in SETUPS.items()
-        if (found := [run["rationales"] for run in _recorded(name) if "rationales" in run])
+        if (found := [run["rationales"] for run in recorded(name) if "rationales" in run])
     ]
     return table(["", "Texts", *columns.values()], rows)
 

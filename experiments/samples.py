@@ -5,9 +5,12 @@ import gzip
 import json
 import random
 import re
+import tarfile
 from pathlib import Path
 
 from agr_jax.data.spec import data_folder
+
+_IMDB_HELD_OUT = 400
 
 
 def _shuffled(name: str, delimiter: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> list[dict[str, str]]:
@@ -43,6 +46,11 @@ def columns(path: Path) -> list[tuple[str, ...]]:
         return [*zip(*[*csv.reader(file)][1:], strict=True)]
 
 
+def write_fever(folder: Path) -> None:
+    with tarfile.open(data_folder() / "fever" / "fever.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+
+
 def write_files(folder: Path) -> None:
     """The corpora that come with no test set, or of which a sample is trained on."""
     tweets, hotel = tweet_rows(), hotel_rows()
@@ -59,3 +67,8 @@ def write_files(folder: Path) -> None:
             writer = csv.DictWriter(file, content[0])
             writer.writeheader()
             writer.writerows(content)
+    # Only IMDb's training rows have derived marks, so some of those are held out.
+    with gzip.open(data_folder() / "imdb_revised" / "train.jsonl.gz") as packed:
+        lines = random.Random(0).sample(every := packed.readlines(), len(every))
+    for name, own in (("imdb_test", lines[:_IMDB_HELD_OUT]), ("imdb", lines[_IMDB_HELD_OUT:])):
+        (folder / f"{name}.jsonl").write_bytes(b"".join(own))

@@ -53,8 +53,8 @@ def score_table(scores: Mapping[str, Any]) -> str:
     heading = f"{about}{counted(scores['examples'], 'text')}, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
-    # The default model is that classifier, and so is an outside one.
-    own = "full_text_accuracy" if method in (DEFAULT_METHOD, "") else ""
+    # The default model is that classifier, and so is an outside one, unless it selects first.
+    own = "full_text_accuracy" if method in (DEFAULT_METHOD, "") and scores["decode"] != "share" else ""
     rows = [
         (name.format(baseline=baseline_name(method)), 100 * scores[key])
         for key, name in _ROWS.items()

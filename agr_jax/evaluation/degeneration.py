@@ -156,7 +156,8 @@ def health(explainer: Explainer, target: int | None) -> dict[str, Any]:
     history = explainer.history
     if history is None:
         return {}
-    if not explainer.selects_first:  # it has no generator to degenerate
+    # The default model's agent is fixed before its generator learns, so the two cannot collude.
+    if not explainer.has_players:
         return {"degenerate": False, "degeneration": {"symptoms": []}}
     lines = [line for line in history.lines if "judge_rationale" in line and line["step"] <= history.step]
     if not lines:

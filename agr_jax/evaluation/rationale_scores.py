@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from agr_jax.core.documents import Document
 from agr_jax.core.masks import spans_of
 from agr_jax.core.sentences import ends_and_words
 from agr_jax.core.text.overlap import best_sentence, overlap
@@ -19,9 +20,8 @@ def _share(masks: Masks) -> float:
     return float(tokens.sum() / max(len(tokens), 1))
 
 
-def _nearest_to_query(prediction: TargetResult) -> np.ndarray:
+def nearest_to_query(document: Document) -> np.ndarray:
     """The mask of the sentence of most word overlap."""
-    document = prediction.document
     breaks, words = ends_and_words(document)
     return best_sentence(overlap(document.tokens, breaks, document.query_tokens)[1], breaks, words)
 
@@ -45,7 +45,7 @@ def of(predictions: Sequence[TargetResult]) -> dict[str, Any]:
     found |= {"marked": len(marked), "human_sparsity": _share(gold), **metrics.token_scores(masks, gold)}
     found |= {"f1_low": low, "f1_high": high, **baselines.every(gold, _share(masks))}
     if marked[0].document.query is not None:
-        found["f1_overlap"] = metrics.token_scores([*map(_nearest_to_query, marked)], gold)["f1"]
+        found["f1_overlap"] = metrics.token_scores([nearest_to_query(x.document) for x in marked], gold)["f1"]
     return found | metrics.iou_scores(masks, gold) | metrics.ranking_scores(scores, gold)
 
 

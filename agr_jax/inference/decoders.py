@@ -97,10 +97,12 @@ class Sufficient:
 
     Attributes:
         start: selects tokens that a rationale has in any case, since people would mark them.
+        starts_with_best: by sentence, a rationale starts with the best one alone, as most queries need one.
     """
 
     unit: str = "token"
     start: Share | None = None
+    starts_with_best: bool = False
 
     reads_whole: ClassVar[bool] = True
 
@@ -114,16 +116,17 @@ class Sufficient:
         rankings = in_units(self.unit, documents, reader.ranker(documents, targets, evidence))
         priorities = [ranking.priorities() for ranking in rankings]
         shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
-        orders = [
-            Order.of(*each, self.unit == "sentence")
-            for each in zip(priorities, evidence, shapes, strict=True)
-        ]
+        by_sentence, logits_of = self.unit == "sentence", partial(reader.logits_for, documents, targets)
+        orders = [Order.of(*each, by_sentence) for each in zip(priorities, evidence, shapes, strict=True)]
         firsts = [order.first_mask() for order in orders]
+        if self.starts_with_best and by_sentence:
+            orders = sufficient.confirmed(logits_of, whole, classes, orders, [each.best for each in rankings])
+            firsts = [each.best & order.may_show for each, order in zip(rankings, orders, strict=True)]
         if self.start:
             thresholds = replace(self.start, unit=self.unit).thresholds(targets)
             for mask, own, threshold in zip(firsts, priorities, thresholds, strict=True):
                 mask |= own >= threshold
-        logits_of, every = partial(reader.logits_for, documents, targets), np.arange(len(targets))
+        every = np.arange(len(targets))
         reads = reader.budget.shares(documents).growth if reader.budget else np.full(len(every), np.inf)
         is_verdict = (whole + shifts).argmax(axis=1) == classes
         begun = sufficient.Begun(firsts, logits_of(every, firsts), np.flatnonzero(is_verdict), reads)

@@ -12,7 +12,7 @@ from agr_jax.core.facts import Target
 from agr_jax.core.levels import from_levels
 from agr_jax.core.overlapping import overlapped
 from agr_jax.core.redaction import Redaction
-from agr_jax.core.settings.groups import DecoderSettings, FileSettings, MethodSettings
+from agr_jax.core.settings.groups import DEFAULT_METHOD, DecoderSettings, FileSettings, MethodSettings
 from agr_jax.core.wording import listing, matching
 from agr_jax.inference.calibration import Calibration
 from agr_jax.inference.decoders import Decoder, Share, Sufficient
@@ -67,6 +67,11 @@ class Explainer(Reader):
 
     def __str__(self) -> str:
         return as_typed(self.history.path) if self.history else self.name or "The model"
+
+    @property
+    def has_players(self) -> bool:
+        """Whether its generator and predictor were trained together, as AGR's and its rivals' are."""
+        return self.history is not None and self.history.config.method != DEFAULT_METHOD
 
     @property
     def decoder(self) -> Decoder:

@@ -69,7 +69,9 @@ def ranking_of(scores: np.ndarray, shape: Shape) -> Ranking:
     return Ranking(levels, shape.units == best)
 
 
-def by_evidence(documents: Documents, _: np.ndarray, evidence: Sequence[np.ndarray] | None) -> list[Ranking]:
+def by_evidence(
+    documents: Documents, targets: np.ndarray, evidence: Sequence[np.ndarray] | None
+) -> list[Ranking]:
     """The ranker of a model that has no generator."""
     assert evidence is not None
     shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)

@@ -86,6 +86,22 @@ def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return logits[..., own] - np.where(own, -np.inf, logits).max(axis=-1)
 
 
+def confirmed(
+    logits_of: LogitsOf, whole: np.ndarray, classes: np.ndarray, orders: Sequence[Order], best: Masks
+) -> list[Order]:
+    """The orders, in which a best sentence that was passed over comes first if its class falls without it.
+
+    A sure model hardly misses any one token, so the sum of a sentence's evidence can have the wrong sign.
+    """
+    found = [*orders]
+    rows = np.flatnonzero([(mask & ~order.may_show).any() for mask, order in zip(best, orders, strict=True)])
+    without = logits_of(rows, [~best[row] for row in rows.tolist()])
+    for row in rows[margins(without, classes[rows]) < margins(whole[rows], classes[rows])]:
+        ranks, may_show = found[row]
+        found[row] = Order(np.where(best[row], len(ranks), ranks), may_show | best[row])
+    return found
+
+
 def _rewards(whole: np.ndarray, before: np.ndarray, after: np.ndarray, classes: np.ndarray) -> np.ndarray:
     of_class = (log_softmax(each)[np.arange(len(classes)), classes] for each in (whole, before, after))
     return causal.reward(causal.attribution(*of_class), after.argmax(axis=1) == classes)  # type: ignore[no-any-return]

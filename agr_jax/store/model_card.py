@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agr_jax import __version__
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import counted, printable
 from agr_jax.evaluation import shortfalls
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.history import History
@@ -34,7 +34,8 @@ def _limits(explainer: Explainer, history: History) -> Iterator[str]:
         yield f"It abstains on about {1 - explainer.coverage:.0%} of such texts, and on stranger ones."
     yield "A rationale is what the model goes by, which need not be what a person would mark."
     if history.config.ignore:
-        yield f"It ignores a list of {len(history.config.ignore)} words or phrases, which it holds as hashes."
+        ignored = counted(len(history.config.ignore), "word or phrase", "words or phrases")
+        yield f"It ignores a list of {ignored}, which it holds as hashes."
     if history.facts.synthetic:
         yield "It was trained on synthetic texts."
     if history.config.supervise:
@@ -43,7 +44,7 @@ def _limits(explainer: Explainer, history: History) -> Iterator[str]:
         yield "Of an e-mail address, a key or a long number, it reads only the kind."
     else:
         yield "It read any e-mail address, key or long number in its training texts, and may give them away."
-    held = "Its vocabulary lists" if explainer.selects_first else "Its weights can give away"
+    held = "Its vocabulary lists" if explainer.has_players else "Its weights can give away"
     yield (
         f"It holds no whole training text. {held} words of those texts, names too, and whoever guesses a "
         "phrase can test whether it goes with a class."

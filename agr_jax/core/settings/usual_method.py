@@ -12,13 +12,14 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
     *("agent_from", "ignore", "redact", "label_types", "optimizer", "sparsity", "target_sparsity"),
 }
-# The default model's generator follows these too, but without --method they ask for AGR's own players.
-_OF_GUIDANCE = {"guidance", "causal", "policy"}
+# The default model follows these too when it selects first. Without --method, they ask for AGR's players.
+_OF_SELECTING = {"guidance", "causal", "policy", "competition", "section_steps"}
 
 
-def of_players_alone(given: Mapping[str, Any]) -> list[str]:
+def of_players_alone(given: Mapping[str, Any], selects_first: bool = False) -> list[str]:
     """Lists the given settings that only trained players use. An empty string counts as not given."""
-    return sorted(name for name in given.keys() - _COMMON - _OF_GUIDANCE if given[name] != "")
+    known = _COMMON | _OF_SELECTING if selects_first else _COMMON
+    return sorted(name for name in given.keys() - known if given[name] != "")
 
 
 def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: str = "") -> str:
@@ -29,5 +30,5 @@ def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: 
     has_other_encoder = not given.get("encoder", "hf:").startswith("hf:")
     # The default model may take no step of descent at all, and an optimizer would then be passed over.
     for_players = has_other_encoder or given.get("optimizer") or given.get("agent_from")
-    for_players = for_players or of_players_alone(given) or given.keys() & _OF_GUIDANCE
+    for_players = for_players or of_players_alone(given)
     return DEFAULT_METHOD if is_own_data and not for_players else "agr"

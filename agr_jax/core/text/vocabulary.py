@@ -81,3 +81,6 @@ class Vocabulary:
                 f"{path} is missing or damaged ({cause}). Restore it from a copy, or train in a new folder."
             ) from None
         return cls(words, vectors, trained)
+
+
+NO_WORDS = Vocabulary(RESERVED, None, len(RESERVED))  # for encoding texts whose word ids are not needed

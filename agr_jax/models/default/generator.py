@@ -1,6 +1,6 @@
 """The default model's generator: a small network that scores each word from the encoder's state for it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -9,19 +9,30 @@ import jax
 import numpy as np
 
 from agr_jax.core.arrays import Array
+from agr_jax.core.documents import Document
+from agr_jax.core.sentences import ends_and_words
+from agr_jax.core.settings.groups import Settings
+from agr_jax.core.text.overlap import overlap
+from agr_jax.core.text.texts import EncodedTexts
+from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standardised
 from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.players.sections import Sections
 
 # A text's rationale grows as this power of its length, since a long text needs few more words than a short.
 GROWTH = 0.5
-_MOST_DECAY = 0.92  # In a very long text, a word's logit spreads to each next token with this factor.
+# In a very long text, a logit spreads to each next token with this factor. More cost accuracy on Movies.
+_MOST_DECAY = 0.7
 _HALF_LENGTH = 40  # In a text of this many tokens, that factor is half as large.
+_TO_BREAK_TIES = 0.01  # A model that selects sentences orders their tokens by this much of their logits.
 # These three weigh the terms of `_with_evidence`. They were chosen on the marks of tweets and film reviews.
 _OF_SENTENCE = 0.5  # This weighs the whole sentence, since people mark phrases and sentences.
 _OF_WORD = 0.4  # This weighs the word alone, which would otherwise be lost in a long text's wide spread.
 _WORD_LENGTH = 100  # In a text of this many tokens, the word alone has half of that weight.
 _ALL_OF_A_SENTENCE = 0.99  # At this decay, a value spreads over all of its sentence.
+_IN_A_SECTION = 0.5  # Beside a section's log-odds, the logits have this weight. More did worse on Beer.
+_OF_OVERLAP = 1.5  # This weighs a sentence's overlap with the query. It was chosen on FEVER's dev rows.
 
 
 class GeneratorWeights(NamedTuple):
@@ -68,7 +79,7 @@ class WordReader:
             yield totals / np.where(counts, counts, np.nan)[:, None]
 
 
-def _by_place(logits: np.ndarray, shape: Shape) -> np.ndarray:
+def _by_place(logits: np.ndarray, shape: Shape, unit: str) -> np.ndarray:
     """Scores for selecting first, from each token's place in the order of the logits.
 
     A threshold on the logits themselves would select more from a text of some classes than of others, and
@@ -76,26 +87,56 @@ def _by_place(logits: np.ndarray, shape: Shape) -> np.ndarray:
     whether the last token still fits depends on its logit.
     """
     count = len(logits)
-    logits = spread(logits, shape, _MOST_DECAY * count**2 / (count**2 + _HALF_LENGTH**2))
+    if unit == "sentence":
+        means = np.bincount(shape.sentences, logits) / np.bincount(shape.sentences).clip(1)
+        logits = means[shape.sentences] + _TO_BREAK_TIES * logits
+    else:
+        logits = spread(logits, shape, _MOST_DECAY * count**2 / (count**2 + _HALF_LENGTH**2))
     ahead = count - np.searchsorted(np.sort(logits), logits, "right")
     return np.log(max(count, 1) ** GROWTH / (ahead + 1 - np.tanh(logits / 4) / 2))  # type: ignore[no-any-return]
 
 
-def _with_evidence(logits: np.ndarray, evidence: np.ndarray, shape: Shape) -> np.ndarray:
+def _with_evidence(logits: np.ndarray, evidence: np.ndarray, shape: Shape, document: Document) -> np.ndarray:
     """Scores for explaining a label: the generator knows which words matter, and the evidence for what."""
+    evidence = standardised(evidence)
+    if document.query is not None:  # The sentence that settles a query has words both for and against it.
+        return _averaged((logits + np.abs(evidence)) / 2 + _overlap(document), shape)
     both, own = evidence + logits, _OF_WORD * len(logits) / (len(logits) + _WORD_LENGTH)
     nearby = spread(evidence.clip(0) + logits, shape) + _OF_SENTENCE * spread(both, shape, _ALL_OF_A_SENTENCE)
     return nearby + own * both  # type: ignore[no-any-return]
 
 
-class WordGenerator(NamedTuple):
-    """The generator as a ranker."""
+def _averaged(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """Each token's mean with its neighbours in the sentence."""
+    return spread(values, shape) / spread(np.ones(len(values)), shape)  # type: ignore[no-any-return]
+
+
+def _overlap(document: Document) -> Any:
+    """What a pair's scores gain where a sentence shares words with the query. It is 0 for a single text."""
+    if document.query is None or not document.tokens:
+        return 0.0
+    return _OF_OVERLAP * overlap(document.tokens, ends_and_words(document)[0], document.query_tokens)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class WordGenerator:
+    """The generator as a ranker.
+
+    Attributes:
+        sections: which part of a text speaks of which target. Correlated labels share their telling words,
+            so without this each target would select the others' too.
+    """
 
     reader: WordReader
+    settings: Settings
+    sections: Sections | None = None
 
     @classmethod
-    def of(cls, encoder: SentenceEncoder, weights: GeneratorWeights) -> Self:
-        return cls(WordReader(encoder, partial(generator_logits, jax.device_put(weights))))
+    def of(cls, encoder: SentenceEncoder, arrays: Mapping[str, Any], settings: Settings) -> Self:
+        """`arrays` has the `generator`, and may have `sections`."""
+        weights = jax.device_put(GeneratorWeights(**arrays["generator"]))
+        sections = Sections(**arrays["sections"]) if "sections" in arrays else None
+        return cls(WordReader(encoder, partial(generator_logits, weights)), settings, sections)
 
     def logits(self, documents: Documents, targets: np.ndarray) -> Iterator[np.ndarray]:
         """Each text's logits, less their mean. A token that was not read gets the lowest."""
@@ -104,11 +145,27 @@ class WordGenerator(NamedTuple):
             read = own[is_read] if is_read.any() else np.zeros(1)
             yield np.where(is_read, own, read.min()) - read.mean()
 
+    def _log_odds(self, documents: Documents) -> list[np.ndarray]:
+        """For each text, the [T, A] log-odds that a token speaks of each target."""
+        assert self.sections
+        texts = self.sections.with_log_odds(
+            EncodedTexts.encode(documents, NO_WORDS, np.zeros((len(documents), 1), int))
+        )
+        return texts.each(self.settings.competition * np.asarray(texts.sections, float))
+
     def __call__(
         self, documents: Documents, targets: np.ndarray, evidence: Sequence[np.ndarray] | None
     ) -> list[Ranking]:
         shapes = [*map(documents.prepared(shapes_of).__getitem__, documents.rows)]
         logits = self.logits(documents, targets)
-        if evidence is None:
-            return [*map(ranking_of, map(_by_place, logits, shapes), shapes)]
-        return [*map(ranking_of, map(_with_evidence, logits, map(standardised, evidence), shapes), shapes)]
+        scores: Iterator[np.ndarray]
+        if evidence is not None:
+            scores = map(_with_evidence, logits, evidence, shapes, documents)
+        elif self.sections:  # A section is as long as its writer made it, so here the scores set the size.
+            every = documents.prepared(self._log_odds)
+            each = zip(documents.rows, targets, logits, strict=True)
+            scores = map(_averaged, (every[row][:, a] + _IN_A_SECTION * own for row, a, own in each), shapes)
+        else:
+            by_place = partial(_by_place, unit=self.settings.unit)
+            scores = map(by_place, map(np.add, logits, map(_overlap, documents)), shapes)
+        return [*map(ranking_of, scores, shapes)]

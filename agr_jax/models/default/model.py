@@ -15,7 +15,7 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 from agr_jax.inference.spans import by_evidence
 from agr_jax.models.default.encoder import SentenceEncoder
-from agr_jax.models.default.generator import GeneratorWeights, WordGenerator
+from agr_jax.models.default.generator import WordGenerator
 from agr_jax.models.default.head import HeadScorer, KernelHead
 from agr_jax.models.default.marker import Marker
 from agr_jax.models.default.ngrams import Ngrams, NgramScorer
@@ -27,7 +27,7 @@ from agr_jax.nn.transformer.pretrained import Pretrained
 class DefaultParts:
     """`arrays` has `encoder`, `head` and `ngrams`, and `baseline` if multi-label.
 
-    It also has `generator`, or `marker` if supervised. A model of format 3 may have neither.
+    Its ranker is a `generator`, perhaps with `sections`, or a `marker`. A model of format 3 may have none.
     """
 
     config: Config
@@ -51,8 +51,8 @@ class DefaultParts:
     def explainer(self) -> Explainer:
         """The explainer before its blend, calibration and tables are fitted on held-out texts."""
         config, targets = self.config, self.facts.weighed(self.config.class_weight)
-        stored = self.arrays.get("generator")
-        generator = WordGenerator.of(self.encoder, GeneratorWeights(**stored)) if stored else None
+        has_generator = "generator" in self.arrays
+        generator = WordGenerator.of(self.encoder, self.arrays, config) if has_generator else None
         weights, reader = KernelHead(**self._widened("head")), generator.reader if generator else None
         head = HeadScorer(self.encoder, weights, columns_of(targets), reader)
         share = Share(
@@ -63,9 +63,11 @@ class DefaultParts:
             Blend({"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}),
             targets,
             ranker=marker or generator or by_evidence,
-            selects_first=bool(generator),
+            selects_first=has_generator,
             share=share,
-            sufficient=Sufficient(config.unit, share if marker else None),
+            sufficient=Sufficient(
+                config.unit, share if marker else None, has_generator and self.facts.sizes.paired
+            ),
             keywords=head.keywords,
             decode=config.decode,
             coverage=config.coverage,

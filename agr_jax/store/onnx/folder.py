@@ -35,7 +35,7 @@ def _obstacle(explainer: Explainer, arrays: Any) -> str:
     found = {
         "it has --ignore, whose words piece ids do not tell apart from others": bool(config.ignore),
         "it reads pairs, and the graph takes one text": explainer.paired,
-        "it decodes by share, so its labels rest on a search": not explainer.decoder.reads_whole,
+        "it decodes by share, and the graph reads whole texts": not explainer.decoder.reads_whole,
         "its encoder pools by the maximum": shape["pooling"] == "max",
         f"its encoder's activation is {shape['activation']}, and not gelu": shape["activation"] != "gelu",
         "its tokenizer gives a word other pieces when it stands alone": kind == "BPE",

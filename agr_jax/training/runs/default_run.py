@@ -16,7 +16,7 @@ from agr_jax.evaluation import shortfalls, validation
 from agr_jax.inference.fitting import Fitted
 from agr_jax.methods import default_model
 from agr_jax.models.default.fitting.rankers import with_ranker
-from agr_jax.models.default.fitting.recipe import Fit, Recipe
+from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.fitting.tuning import TUNING, Tuning
 from agr_jax.models.default.head import KernelHead
@@ -58,13 +58,17 @@ class DefaultRun:
     def snapshot(self) -> Snapshot:
         return self._snapshot or read_snapshot(self.folder)
 
+    def fitted_agent(self) -> tuple[Recipe, Trial]:
+        """The first and longest part of training, which is the same for every way to a rationale."""
+        assert self._start is not None
+        recipe = Recipe(self.config, self.facts, self._rows, self._start, working, self._inherited)
+        return recipe, recipe.chosen(self._tuned)
+
     @program_cache.borrowed()
     def train(self) -> None:
-        if self._start is None:
+        if self.finished:
             return
-        folder = self.folder
-        recipe = Recipe(self.config, self.facts, self._rows, self._start, working, self._inherited)
-        trial = recipe.chosen(self._tuned)
+        folder, (recipe, trial) = self.folder, self.fitted_agent()
         fit = with_ranker(recipe, trial)
         step = self._lines[-1]["step"] if trial.is_tuned else 0
         found = Fitted(fit.explainer, fit.logits, [])

@@ -59,7 +59,8 @@ def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> 
     named = asked.given.get("method", own.name if own else usual)
     method = methods.find(named, own) if own else methods.asked_for(named)
     is_default = method is default_model.METHOD
-    if unused := of_players_alone(asked.given) if is_default else {"finetune"} & asked.given.keys():
+    of_players = of_players_alone(asked.given, asked.decode == "share")
+    if unused := of_players if is_default else {"finetune"} & asked.given.keys():
         log.warning("--method=%s has no use for --%s.", method.name, ", --".join(unused))
     return asked.for_method(method), method
 

@@ -120,7 +120,11 @@ def _settings(config: Any) -> dict[str, Any]:
     settings |= {"ignore": f"a list of {len(config.ignore)}"} if config.ignore else {}
     for name in (
         "architecture",
-        *(of_players_alone(settings) if config.method == DEFAULT_METHOD else ["finetune"]),
+        *(
+            of_players_alone(settings, config.decode == "share")
+            if config.method == DEFAULT_METHOD
+            else ["finetune"]
+        ),
     ):
         settings.pop(name, None)
     if isabs(config.pretrained_model):
@@ -152,7 +156,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
     else:
         texts, total = results, len(results)
     shown = {place + 1: texts[place] for place in sampling.by_outcome(texts, request.most_texts)}
-    health = degeneration.health(explainer, target) if explainer.selects_first else {}
+    health = degeneration.health(explainer, target) if explainer.has_players else {}
     name = "" if target is None else explainer.targets[target].name
     lines, baseline = (history.lines, history.baseline_name) if history else ([], "")
     lines = [{**line, **line.get("targets", {}).get(name, {})} for line in lines]

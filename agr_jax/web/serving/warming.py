@@ -19,7 +19,7 @@ def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
     if explainer.history is None:  # an outside model, which compiles nothing of ours
         yield 1, 0
         return
-    if explainer.selects_first:
+    if explainer.has_players:
         widths = np.unique(runner.widths_for(np.arange(_WIDEST_FOR_PLAYERS)))
         shapes = {width: runner.lane_counts(width) for width in widths.tolist()}
     else:

@@ -42,7 +42,9 @@ def test_label_columns_with_blanks(fit):
     (record,) = model.explain(["the body is thin and the head is golden"])
     for name, word in (("look", "golden"), ("body", "thin")):
         own = record.targets[name]
-        assert own.label == word == record.tokens[np.argmax(own.evidence)] and word in own.spans[0]["text"]
+        assert (
+            own.label == word == record.tokens[np.argmax(own.evidence)] and own.mask[np.argmax(own.evidence)]
+        )
     assert model.predict_proba(texts[:2])["body"].shape == (2, 2) and "abstain" in record
     assert model.evaluate(texts, columns)["accuracy"] == 1
     with pytest.raises(agr_jax.AgrError, match="--target"):

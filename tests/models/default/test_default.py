@@ -23,8 +23,9 @@ from tests.training.runs.tickets import write_tickets
         ({"encoder": "hf:some/model", "decode": "sufficient", "coverage": 0.9}, "agent"),
         ({"finetune": "yes", "epochs": 1}, "agent"),
         *(({name: 16}, "agr") for name in ("steps", "hidden_size", "max_length")),
-        *((given, "agr") for given in ({"sparsity": 0.2}, {"vectors": "v.txt"}, {"encoder": "gru"})),
-        *((given, "agr") for given in ({"preset": "paper"}, {"decode": "share"})),
+        *((given, "agent") for given in ({"sparsity": 0.2}, {"decode": "share"})),
+        *((given, "agr") for given in ({"preset": "paper"}, {"vectors": "v.txt"}, {"encoder": "gru"})),
+        *(({"sparsity": 0.2} | more, "agr") for more in ({"competition": 0}, {"causal": False})),
         ({"method": "fr"}, "fr"),
     ],
     ids=str,
@@ -184,7 +185,7 @@ def test_a_sweep_and_a_comparison(agr, tiny_model, tmp_path):
 def test_a_setting_of_players_in_one_cell_decides_for_the_sweep():
     from agr_jax.training.sweep.members import members_of
 
-    members = members_of(Config(train_file="tickets.csv"), [0], {"decode": ["sufficient", "share"]})
+    members = members_of(Config(train_file="tickets.csv"), [0], {"encoder": ["hf:some/model", "gru"]})
     assert [member.config.method for member in members] == ["agr", "agr"]
 
 

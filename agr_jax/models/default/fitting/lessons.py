@@ -16,7 +16,8 @@ from agr_jax.models.default.generator import WordReader
 
 _LONGEST = 1024  # A longer text is cut to this many tokens, so that one text cannot use up the budget.
 _RIDGE = 500.0  # The penalty of the regression, in tokens. From 100 to 10,000 it hardly matters.
-_TEXTS_TO_TRUST = 20  # Few texts teach their topics too, so with this many a target's logits are halved.
+_TEXTS_TO_TRUST = 20  # Few texts teach their topics too, so with this many the logits are halved.
+_TOKENS_TO_TRUST = 2000  # They are also halved with this many tokens, which are few for a state's features.
 
 Marks = Mapping[tuple[int, int], np.ndarray]  # the masks of people's rationales, by row and target
 
@@ -101,5 +102,6 @@ def closed_form(lessons: Lessons, count: int) -> np.ndarray:
 
 
 def trust(lessons: Lessons) -> float:
-    """The factor on a closed form that is added to the evidence."""
-    return len(lessons.targets) / (len(lessons.targets) + _TEXTS_TO_TRUST)
+    """The factor on a closed form, which is mostly noise if the lessons are few."""
+    texts, tokens = len(lessons.worth), sum(map(len, lessons.worth))
+    return min(texts / (texts + _TEXTS_TO_TRUST), tokens / (tokens + _TOKENS_TO_TRUST))

@@ -1,11 +1,14 @@
 """The last steps of fitting the default model: what ranks the words, and a predictor for its rationales."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from agr_jax.core.facts import columns_of
 from agr_jax.core.masks import mask_of
+from agr_jax.core.text.texts import EncodedTexts
+from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference import fitting
 from agr_jax.inference.decoders import in_units
 from agr_jax.inference.explainer import Explainer
@@ -14,52 +17,78 @@ from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default.fitting.guidance import guided
 from agr_jax.models.default.fitting.lessons import Lessons, Marks, closed_form, lessons_of, trust
 from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
-from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.generator import GeneratorWeights
 from agr_jax.models.default.head import HeadScorer
 from agr_jax.models.default.marker import Marker
 from agr_jax.models.default.pieces import Encoded
+from agr_jax.models.players.sections import Sections
 
-# These four budgets count the tokens that the encoder reads.
+# These budgets count the tokens that the encoder reads.
 _OF_LESSONS = 50_000  # The generator learns from this many, times the root of the number of targets.
-_SHARE_OF_LESSONS = 0.25  # Where it only helps the evidence, it learns from at most this share of all.
+_SHARE_OF_LESSONS = 0.1  # Where it only helps the evidence, it learns from at most this share of all.
 _OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many.
 _OF_TABLES = 15_000  # The share tables are fitted on this many.
+_FEWEST_FOR_TABLES = 16  # They get this many texts in any case, since the share depends on the lengths.
+_SHARE_OF_TABLES = 0.05  # For a generator, they are fitted on at most this share of all.
 _WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
 
 
 def with_ranker(recipe: Recipe, trial: Trial) -> Fit:
     """The finished model. The trial's fit is the agent, which teaches the ranker."""
-    config, selects_first = recipe.config, recipe.config.decode == "share"
     with recipe.working("Calibrating"):
         fit = recipe.blended(trial)
-    marks = _marks(recipe.rows) if config.supervise else {}
-    if marks and not selects_first:
+    if recipe.config.decode == "share":
+        return selecting_first(recipe, trial, fit, lessons_for(recipe, fit))
+    if marks := _marks(recipe):
         with recipe.working("Learning from the marks"):
             fit = fit.with_arrays(marker=_marker(recipe, fit, marks).weights)
             return _with_tables(recipe, fit, trial.rows.dev, _OF_TABLES)
-    budget = _OF_LESSONS * len(recipe.rows.targets) ** 0.5
-    budget = budget if selects_first else min(budget, _SHARE_OF_LESSONS * recipe.costs.sum())
-    with recipe.working("Teaching the generator"):
-        lessons = lessons_of(fit.explainer, recipe.rows, recipe.costs, budget, config.seed, marks)
-        generator = _generator(recipe, fit.explainer, lessons, selects_first and not marks)._asdict()
-        fit = fit.with_arrays(generator=generator)
-    if not selects_first:
-        return _with_tables(recipe, fit, trial.rows.train, min(budget, _OF_TABLES))
-    return _for_rationales(recipe, trial, fit)
+    lessons = lessons_for(recipe, fit, _SHARE_OF_LESSONS * recipe.costs.sum())
+    fit = fit.with_arrays(generator=_closed(lessons, len(fit.explainer.targets))._asdict())
+    return _with_tables(recipe, fit, trial.rows.train, min(_SHARE_OF_TABLES * recipe.costs.sum(), _OF_TABLES))
 
 
-def _generator(recipe: Recipe, agent: Explainer, lessons: Lessons, is_guided: bool) -> GeneratorWeights:
-    linear, settings = closed_form(lessons, len(agent.targets)), AgrSettings.of(recipe.config)
-    if is_guided and settings.guidance:
-        return guided(agent, lessons, linear, settings, recipe.config.seed)
-    return GeneratorWeights(trust(lessons) * linear, linear[:, :0], linear[0, :0], linear[:0])
+def lessons_for(recipe: Recipe, agent: Fit, most: float = np.inf) -> Lessons:
+    """The generator's lessons, of `most` tokens at most."""
+    budget = min(most, _OF_LESSONS * len(recipe.rows.targets) ** 0.5)
+    with recipe.working("Finding which words matter to the agent"):
+        return lessons_of(
+            agent.explainer, recipe.rows, recipe.costs, budget, recipe.config.seed, _marks(recipe)
+        )
 
 
-def _marks(rows: Rows) -> Marks:
-    """People's marks in the training rows. Texts marked almost whole serve only if all are so."""
-    marks = {}
-    for row in rows.train.tolist():
+def _closed(lessons: Lessons, targets: int) -> GeneratorWeights:
+    linear = trust(lessons) * closed_form(lessons, targets)
+    return GeneratorWeights(linear, linear[:, :0], linear[0, :0], linear[:0])
+
+
+def selecting_first(recipe: Recipe, trial: Trial, agent: Fit, lessons: Lessons) -> Fit:
+    """The model whose label comes from its rationale alone. Under --supervise, only the marks teach it."""
+    config, settings = recipe.config, AgrSettings.of(recipe.config)
+    weights, arrays = _closed(lessons, len(recipe.rows.targets)), {}
+    if settings.guidance and not config.supervise:
+        with recipe.working("Teaching the generator"):
+            weights = guided(agent.explainer, lessons, weights.linear, settings, config.seed)
+    if config.competition and not config.supervise:
+        with recipe.working("Finding which parts of the texts speak of which target"):
+            arrays["sections"] = _sections(recipe)
+    arrays["generator"] = weights._asdict()
+    return _for_rationales(recipe, trial, agent.with_arrays(**arrays)).with_arrays(**arrays)
+
+
+def _sections(recipe: Recipe) -> dict[str, Any]:
+    rows, config = recipe.rows, recipe.config
+    texts = EncodedTexts.encode(
+        rows.listed(rows.train), NO_WORDS, rows.labels[rows.train], None, config.max_length
+    )
+    found = Sections.fit(texts, rows.targets, NO_WORDS, config.section_steps)
+    return {name: value for name, value in found._asdict().items() if value is not None}
+
+
+def _marks(recipe: Recipe) -> Marks:
+    """Under --supervise, the training rows' marks. Texts marked almost whole serve only if all are so."""
+    rows, marks = recipe.rows, {}
+    for row in rows.train.tolist() if recipe.config.supervise else ():
         for target, (name, *_) in enumerate(rows.targets if rows.documents[row].is_marked else ()):
             spans = rows.documents[row].of_target(name).rationale
             if spans and rows.labels[row, target] >= 0:
@@ -80,18 +109,23 @@ def _marker(recipe: Recipe, fit: Fit, marks: Marks) -> Marker:
 def _with_tables(recipe: Recipe, fit: Fit, among: np.ndarray, budget: float) -> Fit:
     """Adds the share tables, from a sample of those rows. All targets use one, as they have one scale."""
     rows, order = recipe.rows, np.random.default_rng(0).permutation(among)
-    places = order[: max(3, np.searchsorted(recipe.costs[order].cumsum(), budget))]
+    places = order[: max(_FEWEST_FOR_TABLES, np.searchsorted(recipe.costs[order].cumsum(), budget))]
     known = rows.labels[places] >= (1 if recipe.facts.multi_label else 0)
     targets = np.argmax(known * (1 + np.random.default_rng(0).random(known.shape)), axis=1)
     explainer, _ = fitting.with_tables(fit.explainer, [(Documents(rows.listed(places)), targets)])
     return fit._replace(explainer=explainer)
 
 
-def _rationales(fit: Fit, documents: Documents, targets: np.ndarray) -> tuple[Explainer, Encoded]:
-    """The explainer with its share tables fitted on these texts, and the pieces of their rationales."""
-    explainer, (rankings,) = fitting.with_tables(fit.explainer, [(documents, targets)])
-    masks = explainer.share.masks(in_units(explainer.unit, documents, rankings), targets)
-    return explainer, fit.parts.encoder.tokenizer(documents, masks)
+def _rationales(fit: Fit, texts: Documents) -> tuple[Explainer, Encoded]:
+    """The explainer with share tables from these texts, and their rationales for each target in turn."""
+    asked = [(texts, np.full(len(texts), target)) for target in range(len(fit.explainer.targets))]
+    explainer, rankings = fitting.with_tables(fit.explainer, asked)
+    masks = [
+        mask
+        for (_, targets), own in zip(asked, rankings, strict=True)
+        for mask in explainer.share.masks(in_units(explainer.unit, texts, own), targets)
+    ]
+    return explainer, fit.parts.encoder.tokenizer([*texts] * len(asked), masks)
 
 
 def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
@@ -108,10 +142,9 @@ def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
         held = {"sums": trial.sums[:size], "logits": {name: x[:size] for name, x in trial.logits.items()}}
         trial = trial._replace(folds=trial.folds[:1], **held)  # type: ignore[arg-type]
     every = np.union1d(trial.among, rows.dev) if refits else rows.dev
-    places, targets = np.indices((len(every), count)).reshape(2, -1)
-    documents = Documents([replace(each, fold=1) for each in rows.listed(every)]).take(places)
+    texts = Documents([replace(each, fold=1) for each in rows.listed(every)])  # Fold 1 never saw a dev row.
     with recipe.working("Reading the rationales"):
-        explainer, shown = _rationales(fit, documents, targets)
+        explainer, shown = _rationales(fit, texts)
         sums = encoder.sums(shown)
     if refits:
         by_row = np.zeros((len(rows.documents), sums.shape[1]), np.float32)
@@ -122,10 +155,10 @@ def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
     else:
         # Each class's logit comes from the rationale for its own target.
         owners = np.repeat(np.arange(count), [len(target.classes) for target in rows.targets])
-        own = np.arange(0, len(places), count)[:, None] + owners, np.arange(rows.size)
+        own = np.arange(len(every))[:, None] + len(every) * owners, np.arange(rows.size)
+        documents = texts.take(np.tile(texts.rows, count))
         of_head = HeadScorer(encoder, trial.head, columns_of(rows.targets)).of_sums(documents, sums)[own]
-        of_ngrams = of_folds(shown, 0 * places)[own]
+        of_ngrams = of_folds(shown, np.zeros(len(shown), int))[own]
     with recipe.working("Calibrating"):
         found = recipe.blended(trial, {"head": of_head, "ngrams": of_ngrams})
-    found = found._replace(explainer=found.explainer.with_tables(explainer.share.tables))
-    return found.with_arrays(generator=fit.parts.arrays["generator"])
+    return found._replace(explainer=found.explainer.with_tables(explainer.share.tables))

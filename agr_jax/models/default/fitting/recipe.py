@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -91,6 +91,7 @@ class Recipe:
     working: Callable[[str], AbstractContextManager[None]]
     # An earlier head for our classes, if the encoder was already tuned on nearly this task.
     inherited: KernelHead | None = None
+    _memory: dict[Any, Any] = field(default_factory=dict)  # the sums and the n-gram fits so far
 
     @cached_property
     def encoder(self) -> SentenceEncoder:
@@ -103,15 +104,12 @@ class Recipe:
         """The tokens that the encoder reads for each row, with the two special pieces around it."""
         return np.minimum(self.rows.lengths + 2, self.config.window if self.facts.sizes.paired else np.inf)
 
-    @cached_property
-    def _memory(self) -> dict[Any, Any]:
-        """Caches the sums and the n-gram fits. Its arrays of zeros take no memory until written."""
-        count, width = len(self.costs), self.config.architecture["width"]
-        return {"sums": np.zeros((count, width), np.float32), "encoded": np.zeros(count, bool)}
-
     def sums(self, rows: np.ndarray) -> np.ndarray:
         """The frozen encoder's [N, F] sums for all rows, of which at least `rows` are filled in."""
-        sums, encoded = self._memory["sums"], self._memory["encoded"]
+        count, width = len(self.costs), self.config.architecture["width"]
+        # Arrays of zeros take no memory until they are written.
+        sums = self._memory.setdefault("sums", np.zeros((count, width), np.float32))
+        encoded = self._memory.setdefault("encoded", np.zeros(count, bool))
         if len(new := rows[~encoded[rows]]):
             encoded[new] = True
             with self.working(f"Encoding {counted(len(new), 'text')}"):
