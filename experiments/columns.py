@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 import agr_jax
 from agr_jax.cli.main import show_logs
 from agr_jax.training import runtime
-from agr_jax.training.loop import train_together
-from agr_jax.training.runs.launch import opened
+from agr_jax.training.runs.launch import train_run
 from agr_jax.training.runs.loader import Loader
 from experiments import column_files
 from experiments.jobs import RESULTS, write_result
@@ -28,6 +27,7 @@ _SHARES = {  # as people marked them, and for Cleanliness the paper's
     "beer": {"appearance": 0.184, "aroma": 0.155, "palate": 0.125},
 }
 _MARKED_BY_SENTENCE = ("location", "service")
+_FROZEN = {"method": "agent", "finetune": "no"}
 
 
 class Setup(NamedTuple):
@@ -45,6 +45,10 @@ def _beside_own_runs(corpus: str) -> dict[str, Setup]:
         f"{corpus}_own": Setup("A run for each", corpus, seeds=[0], labels="each"),
         f"{corpus}_1000": Setup("1,000 rows, five columns", corpus, rows=1000),
         f"{corpus}_1000_own": Setup("1,000 rows, a run for each", corpus, rows=1000, labels="each"),
+        f"{corpus}_default": Setup("The default model, five columns", corpus, _FROZEN, [0]),
+        f"{corpus}_default_own": Setup(
+            "The default model, a run for each", corpus, _FROZEN | {"competition": 1.0}, [0], labels="each"
+        ),
     }
 
 
@@ -77,16 +81,16 @@ def _trained(name: str, seed: int, targets: Mapping[str, float], loader: Loader)
     shares = ",".join(f"{target}={share}" for target, share in targets.items())
     data |= {"sparsity": targets[columns]} if is_alone else {"target_sparsity": shares, "decode": "share"}
     if (
-        setup.settings
+        name in _ABLATIONS
         and _file(setup.corpus, seed).exists()
         and (lender := _RUNS / f"{setup.corpus}-{seed}").exists()
     ):
         data["agent_from"] = lender  # it would train the same one
-    config = agr_jax.Config(method="agr", seed=seed, vectors=column_files.vectors(), eval_every=2000, **data)
-    with opened(folder, config.replace(**setup.settings), None, loader) as run:
-        train_together([run])  # type: ignore[list-item]
-        if run.error:
-            raise run.error
+    of_players = {"method": "agr", "vectors": column_files.vectors(), "eval_every": 2000}
+    config = agr_jax.Config(
+        seed=seed, **data, **({} if "method" in setup.settings else of_players), **setup.settings
+    )
+    train_run(folder, config, None, loader)
     return folder
 
 
@@ -95,7 +99,7 @@ def _scores(name: str, seed: int, loader: Loader) -> dict[str, Any]:
     shares = {
         target: share
         for target, share in _SHARES[setup.corpus].items()
-        if setup.labels != "with sentiment" or target == "cleanliness"
+        if name not in ("hotel_sentiment", "hotel_default_own") or target not in _MARKED_BY_SENTENCE
     }
     for targets in [dict([each]) for each in shares.items()] if setup.labels == "each" else [shares]:
         model = agr_jax.load(_trained(name, seed, targets, loader))

@@ -17,7 +17,16 @@ from tests.store.as_it_was import assert_explains_as_it_did
 
 
 @pytest.fixture(
-    params=[*range(1, FORMAT_VERSION + 1), "2_columns", "2_tags", "3_columns", "3_tags", "3_agent", "4_agent"]
+    params=[
+        *range(1, FORMAT_VERSION + 1),
+        "2_columns",
+        "2_tags",
+        "3_columns",
+        "3_tags",
+        "3_agent",
+        "4_agent",
+        "4_selecting",
+    ]
 )
 def fixture(request):
     return Path(__file__).parents[1] / "fixtures" / f"format_{request.param}"

@@ -17,7 +17,7 @@ def test_in_a_config_and_in_a_grid(name):
     base = Config(train_file="tickets.csv")
     assert base.replace(**{name: TUNING[name]}).method == "agent"
     assert [each.config.method for each in members_of(base, [0], {name: [1, 2]})] == ["agent", "agent"]
-    assert base.replace(**{name: TUNING[name]}, sparsity=0.2).method == "agr"
+    assert base.replace(**{name: TUNING[name]}, steps=20).method == "agr"
 
 
 def test_in_the_command_and_the_estimator(agr, tiny_model, tmp_path):

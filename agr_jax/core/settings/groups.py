@@ -220,7 +220,11 @@ class DecoderSettings(Group):
     coverage: float = setting(
         0.95, "Share of ordinary texts on which the model does not abstain.", _COVERAGE, may_change=True
     )
-    unit: str = setting("token", "What a rationale is made of.", choices=("token", "sentence"))
+    unit: str = setting(
+        "token",
+        "What a rationale is made of. Default: token, or sentence for the default model on long pairs.",
+        choices=("token", "sentence"),
+    )
     switch_cost: float = number(None, "κ, the decoder's cost of a span's edge. Default: by text length.")
     sentence_discount: float = number(0.75, "Share of κ that is waived at the end of a sentence.", RATE)
     centring: float = number(0.5, "Share of each text's own high logit that the decoder takes off.", RATE)

@@ -96,11 +96,9 @@ def _by_place(logits: np.ndarray, shape: Shape, unit: str) -> np.ndarray:
     return np.log(max(count, 1) ** GROWTH / (ahead + 1 - np.tanh(logits / 4) / 2))  # type: ignore[no-any-return]
 
 
-def _with_evidence(logits: np.ndarray, evidence: np.ndarray, shape: Shape, document: Document) -> np.ndarray:
+def _with_evidence(logits: np.ndarray, evidence: np.ndarray, shape: Shape) -> np.ndarray:
     """Scores for explaining a label: the generator knows which words matter, and the evidence for what."""
     evidence = standardised(evidence)
-    if document.query is not None:  # The sentence that settles a query has words both for and against it.
-        return _averaged((logits + np.abs(evidence)) / 2 + _overlap(document), shape)
     both, own = evidence + logits, _OF_WORD * len(logits) / (len(logits) + _WORD_LENGTH)
     nearby = spread(evidence.clip(0) + logits, shape) + _OF_SENTENCE * spread(both, shape, _ALL_OF_A_SENTENCE)
     return nearby + own * both  # type: ignore[no-any-return]
@@ -111,11 +109,16 @@ def _averaged(values: np.ndarray, shape: Shape) -> np.ndarray:
     return spread(values, shape) / spread(np.ones(len(values)), shape)  # type: ignore[no-any-return]
 
 
-def _overlap(document: Document) -> Any:
-    """What a pair's scores gain where a sentence shares words with the query. It is 0 for a single text."""
-    if document.query is None or not document.tokens:
-        return 0.0
+def _overlap(document: Document) -> np.ndarray:
+    """What a pair's scores gain where a sentence shares words with the query."""
+    if not document.tokens:
+        return np.zeros(0)
     return _OF_OVERLAP * overlap(document.tokens, ends_and_words(document)[0], document.query_tokens)[1]
+
+
+def _of_a_pair(logits: np.ndarray, evidence: np.ndarray, shape: Shape, document: Document) -> np.ndarray:
+    """Scores for explaining a pair's label. The sentence that settles it has words both for and against."""
+    return _averaged((logits + np.abs(standardised(evidence))) / 2 + _overlap(document), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,15 +160,17 @@ class WordGenerator:
         self, documents: Documents, targets: np.ndarray, evidence: Sequence[np.ndarray] | None
     ) -> list[Ranking]:
         shapes = [*map(documents.prepared(shapes_of).__getitem__, documents.rows)]
-        logits = self.logits(documents, targets)
+        logits, is_paired = self.logits(documents, targets), self.reader.encoder.tokenizer.paired
         scores: Iterator[np.ndarray]
-        if evidence is not None:
-            scores = map(_with_evidence, logits, evidence, shapes, documents)
+        if evidence is not None and is_paired:
+            scores = map(_of_a_pair, logits, evidence, shapes, documents)
+        elif evidence is not None:
+            scores = map(_with_evidence, logits, evidence, shapes)
         elif self.sections:  # A section is as long as its writer made it, so here the scores set the size.
             every = documents.prepared(self._log_odds)
             each = zip(documents.rows, targets, logits, strict=True)
             scores = map(_averaged, (every[row][:, a] + _IN_A_SECTION * own for row, a, own in each), shapes)
         else:
-            by_place = partial(_by_place, unit=self.settings.unit)
-            scores = map(by_place, map(np.add, logits, map(_overlap, documents)), shapes)
+            logits = map(np.add, logits, map(_overlap, documents)) if is_paired else logits
+            scores = map(partial(_by_place, unit=self.settings.unit), logits, shapes)
         return [*map(ranking_of, scores, shapes)]

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.wording import counted
 
 _TEXTS_A_CALL = 1024  # the most texts that the function is given at once
 _CHARACTERS_A_CALL = 2**21  # It is called sooner if the waiting texts reach this length in all.
@@ -79,7 +80,8 @@ def _numbers(texts: list[str], answer: Any, axes: int, remedy: str) -> np.ndarra
     if found is None or answer is None:
         raise AgrError(f"The model returned {answer!r:.80}, which is not an array of numbers. {remedy}")
     if found.ndim != axes or len(found) != len(texts) or found.shape[1:] in ((0,), (1,)):
-        raise AgrError(f"The model returned the shape {[*found.shape]} for {len(texts)} texts. {remedy}")
+        asked = counted(len(texts), "text")
+        raise AgrError(f"The model returned the shape {[*found.shape]} for {asked}. {remedy}")
     _refuse(texts, found, np.isnan(found), "NaN is no probability. Mend the model for such texts.")
     return found
 

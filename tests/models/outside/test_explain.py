@@ -171,7 +171,7 @@ def test_a_pipeline_brings_its_classes():
 @pytest.mark.parametrize(
     "classifier, how, message",
     [
-        (lambda texts: [0.5] * len(texts), {}, r"the shape \[1\] for 1 texts"),
+        (lambda texts: [0.5] * len(texts), {}, r"the shape \[1\] for 1 text"),
         (lambda texts: [[0.5, 0.5]], {}, r"the shape \[1, 2\] for \d+ texts"),
         (lambda texts: [[1.0]] * len(texts), {}, "two or more classes"),
         (lambda texts: [{"label": "a"}] * len(texts), {}, "not an array of numbers"),

@@ -29,6 +29,7 @@ _SHARE_OF_LESSONS = 0.1  # Where it only helps the evidence, it learns from at m
 _OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many.
 _OF_TABLES = 15_000  # The share tables are fitted on this many.
 _FEWEST_FOR_TABLES = 16  # They get this many texts in any case, since the share depends on the lengths.
+_TEXTS_FOR_A_SHARE = 400  # Where the label rests on the share, they get this many, to be within a point.
 _SHARE_OF_TABLES = 0.05  # For a generator, they are fitted on at most this share of all.
 _WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
 
@@ -116,16 +117,16 @@ def _with_tables(recipe: Recipe, fit: Fit, among: np.ndarray, budget: float) -> 
     return fit._replace(explainer=explainer)
 
 
-def _rationales(fit: Fit, texts: Documents) -> tuple[Explainer, Encoded]:
-    """The explainer with share tables from these texts, and their rationales for each target in turn."""
+def _rationales(fit: Fit, texts: Documents, count: int) -> tuple[Explainer, Encoded]:
+    """The explainer with tables from these texts, and each target's rationales for the first `count`."""
     asked = [(texts, np.full(len(texts), target)) for target in range(len(fit.explainer.targets))]
     explainer, rankings = fitting.with_tables(fit.explainer, asked)
     masks = [
         mask
         for (_, targets), own in zip(asked, rankings, strict=True)
-        for mask in explainer.share.masks(in_units(explainer.unit, texts, own), targets)
+        for mask in explainer.share.masks(in_units(explainer.unit, texts, own), targets)[:count]
     ]
-    return explainer, fit.parts.encoder.tokenizer([*texts] * len(asked), masks)
+    return explainer, fit.parts.encoder.tokenizer([*texts][:count] * len(asked), masks)
 
 
 def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
@@ -142,9 +143,11 @@ def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
         held = {"sums": trial.sums[:size], "logits": {name: x[:size] for name, x in trial.logits.items()}}
         trial = trial._replace(folds=trial.folds[:1], **held)  # type: ignore[arg-type]
     every = np.union1d(trial.among, rows.dev) if refits else rows.dev
-    texts = Documents([replace(each, fold=1) for each in rows.listed(every)])  # Fold 1 never saw a dev row.
+    more = np.random.default_rng(0).permutation(np.setdiff1d(rows.train, every))
+    listed = rows.listed(np.r_[every, more[: max(0, _TEXTS_FOR_A_SHARE - len(every))]])
+    texts = Documents([replace(each, fold=1) for each in listed])  # Fold 1 never saw a dev row.
     with recipe.working("Reading the rationales"):
-        explainer, shown = _rationales(fit, texts)
+        explainer, shown = _rationales(fit, texts, len(every))
         sums = encoder.sums(shown)
     if refits:
         by_row = np.zeros((len(rows.documents), sums.shape[1]), np.float32)
@@ -156,7 +159,7 @@ def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
         # Each class's logit comes from the rationale for its own target.
         owners = np.repeat(np.arange(count), [len(target.classes) for target in rows.targets])
         own = np.arange(len(every))[:, None] + len(every) * owners, np.arange(rows.size)
-        documents = texts.take(np.tile(texts.rows, count))
+        documents = texts.take(np.tile(np.arange(len(every)), count))
         of_head = HeadScorer(encoder, trial.head, columns_of(rows.targets)).of_sums(documents, sums)[own]
         of_ngrams = of_folds(shown, np.zeros(len(shown), int))[own]
     with recipe.working("Calibrating"):
