@@ -107,9 +107,9 @@ def main() -> None:
     }
     for name, (rows, texts) in tasks.items():
         model = agr_jax.RationaleClassifier().fit(*rows).model_
-        found[name] = rates(
-            {"predict": model.predict, "explain": model.explain, **peers(_BATCHES[name])}, texts
-        )
+        ours: dict[str, Reader] = {"predict": model.predict, "explain": model.explain}
+        ours["select"] = partial(model.explain, sparsity=0.2)
+        found[name] = rates(ours | peers(_BATCHES[name]), texts)
     write_result(FOLDER / "speed.json", found)
     print(found)
 

@@ -164,7 +164,7 @@ def speed() -> str:
     found = _file("speed")
     titles = {"short": "Banking77's queries", "long": "Hotel reviews"}
     rates = [
-        [title, *(f"{found[name][key]:.1f}" for key in ("predict", "onnx", "torch", "explain"))]
+        [title, *(f"{found[name][key]:.1f}" for key in ("predict", "onnx", "torch", "select", "explain"))]
         for name, title in titles.items()
     ]
     fits = [
@@ -173,7 +173,17 @@ def speed() -> str:
     ]
     return "\n\n".join(
         [
-            table(["Texts a second", "`predict`", "ONNX Runtime", "PyTorch", "`explain`"], rates),
+            table(
+                [
+                    "Texts a second",
+                    "`predict`",
+                    "ONNX Runtime",
+                    "PyTorch",
+                    "`explain(sparsity=0.2)`",
+                    "`explain`",
+                ],
+                rates,
+            ),
             table(
                 ["Seconds to fit and answer", "The default", "sentence-transformers and logistic regression"],
                 fits,

@@ -140,3 +140,17 @@ def test_the_ngrams_of_another_run_are_refused(ticket_run, tmp_path):
     file.write(file.read() | {"bias": file.read()["bias"] + 1})
     with pytest.raises(agr_jax.AgrError, match=r"ngrams\.npz does not belong"):
         agr_jax.load(tmp_path / "run")
+
+
+def test_a_best_sentence_that_was_passed_over_is_shown_only_if_its_class_needs_it():
+    best, order = np.array([True, False]), sufficient.Order(np.array([0, 1]), np.array([False, True]))
+    without = np.array([[0.0, 1.0], [0.0, 3.0]])  # The first text's class falls without it, from 2 to 1.
+    needed, harmful = sufficient.confirmed(
+        lambda rows, masks: without[rows],
+        np.array([[0.0, 2.0]] * 2),
+        np.ones(2, int),
+        [order] * 2,
+        [best] * 2,
+    )
+    assert needed.may_show.all() and needed.ranks.argmax() == 0
+    assert harmful is order

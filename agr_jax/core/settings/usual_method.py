@@ -13,7 +13,10 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("agent_from", "ignore", "redact", "label_types", "optimizer", "sparsity", "target_sparsity"),
 }
 # The default model follows these too when it selects first. Without --method, they ask for AGR's players.
-_OF_SELECTING = {"guidance", "causal", "policy", "competition", "section_steps"}
+_OF_SELECTING = {
+    *("guidance", "causal", "policy", "teaching_weight", "reward_baseline"),
+    *("competition", "section_steps"),
+}
 
 
 def of_players_alone(given: Mapping[str, Any], selects_first: bool = False) -> list[str]:

@@ -37,6 +37,12 @@ def share_with_the_cue(model, texts, labels, **how):
     return np.mean([each.mask[each.tokens.index(cue)] for each, cue in zip(records, labels, strict=True)])
 
 
+def _lessons(agent, count):
+    documents = [replace(Document.of(text), label=label) for text, label in zip(*planted(count), strict=True)]
+    rows = Rows.of(documents, [], agent.targets, False, False)
+    return lessons.lessons_of(agent, rows, rows.lengths, np.inf, 0, {})
+
+
 @pytest.fixture(scope="module")
 def selecting_run(shared_run, tiny_model):
     def flags(folder):
@@ -124,10 +130,7 @@ def test_it_is_saved_pickled_reported_and_read_whole(agr, selecting_run, selecti
     ids=str,
 )
 def test_the_reward_alone_teaches_a_generator_that_starts_from_nothing(selecting, changes):
-    agent, (texts, labels) = selecting._explainer, planted(300)
-    documents = [replace(Document.of(text), label=label) for text, label in zip(texts, labels, strict=True)]
-    rows = Rows.of(documents, [], agent.targets, False, False)
-    taught = lessons.lessons_of(agent, rows, rows.lengths, np.inf, 0, {})
+    agent, taught = selecting._explainer, _lessons(selecting._explainer, 300)
     settings = replace(AgrSettings.of(selecting.config), **changes)
     weights = guidance.guided(agent, taught, 0 * lessons.closed_form(taught, 1), settings, 0)
     generator = WordGenerator.of(
@@ -224,3 +227,17 @@ def test_label_columns_select_their_own_sections_at_their_own_shares(agr, tiny_m
     agr_jax.load(tmp_path / "run").save(tmp_path / "model")
     texts = [row["text"] for row in several.reviews("test", 3)]
     assert agr_jax.load(tmp_path / "model").explain(texts) == agr_jax.load(tmp_path / "run").explain(texts)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_teaching_lowers_for_accelerators_with_no_call_to_the_host(selecting, platform, monkeypatch):
+    trained, lowered = guidance._trained, []
+
+    def lowering(params, *arguments):
+        lowered.append(trained.trace(params, *arguments).lower(lowering_platforms=[platform]).as_text())
+        return params
+
+    monkeypatch.setattr(guidance, "_trained", lowering)
+    taught = _lessons(selecting._explainer, 20)
+    guidance.guided(selecting._explainer, taught, lessons.closed_form(taught, 1), AgrSettings(), 0)
+    assert "stablehlo.while" in lowered[0] and "callback" not in lowered[0]

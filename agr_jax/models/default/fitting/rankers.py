@@ -1,36 +1,29 @@
-"""The last steps of fitting the default model: what ranks the words, and a predictor for its rationales."""
+"""The last steps of fitting the default model: its agent teaches what will rank the words."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from agr_jax.core.facts import columns_of
 from agr_jax.core.masks import mask_of
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference import fitting
-from agr_jax.inference.decoders import in_units
-from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default.fitting.guidance import guided
 from agr_jax.models.default.fitting.lessons import Lessons, Marks, closed_form, lessons_of, trust
+from agr_jax.models.default.fitting.predictor import for_rationales
 from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
 from agr_jax.models.default.generator import GeneratorWeights
-from agr_jax.models.default.head import HeadScorer
 from agr_jax.models.default.marker import Marker
-from agr_jax.models.default.pieces import Encoded
 from agr_jax.models.players.sections import Sections
 
-# These budgets count the tokens that the encoder reads.
-_OF_LESSONS = 50_000  # The generator learns from this many, times the root of the number of targets.
-_SHARE_OF_LESSONS = 0.1  # Where it only helps the evidence, it learns from at most this share of all.
-_OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many.
-_OF_TABLES = 15_000  # The share tables are fitted on this many.
+_OF_LESSONS = 50_000  # The generator learns from this many tokens, times the root of the number of targets.
+_SHARE_OF_LESSONS = 0.1  # Where it only helps the evidence, this share of all tokens keeps a small fit quick.
+_OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many tokens.
+_OF_TABLES = 15_000  # A model that reads everything fits its share tables on this many tokens.
+_SHARE_OF_TABLES = 0.05  # With a generator, it takes at most this share of all tokens for them.
 _FEWEST_FOR_TABLES = 16  # They get this many texts in any case, since the share depends on the lengths.
-_TEXTS_FOR_A_SHARE = 400  # Where the label rests on the share, they get this many, to be within a point.
-_SHARE_OF_TABLES = 0.05  # For a generator, they are fitted on at most this share of all.
 _WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
 
 
@@ -74,7 +67,7 @@ def selecting_first(recipe: Recipe, trial: Trial, agent: Fit, lessons: Lessons) 
         with recipe.working("Finding which parts of the texts speak of which target"):
             arrays["sections"] = _sections(recipe)
     arrays["generator"] = weights._asdict()
-    return _for_rationales(recipe, trial, agent.with_arrays(**arrays)).with_arrays(**arrays)
+    return for_rationales(recipe, trial, agent.with_arrays(**arrays)).with_arrays(**arrays)
 
 
 def _sections(recipe: Recipe) -> dict[str, Any]:
@@ -115,53 +108,3 @@ def _with_tables(recipe: Recipe, fit: Fit, among: np.ndarray, budget: float) -> 
     targets = np.argmax(known * (1 + np.random.default_rng(0).random(known.shape)), axis=1)
     explainer, _ = fitting.with_tables(fit.explainer, [(Documents(rows.listed(places)), targets)])
     return fit._replace(explainer=explainer)
-
-
-def _rationales(fit: Fit, texts: Documents, count: int) -> tuple[Explainer, Encoded]:
-    """The explainer with tables from these texts, and each target's rationales for the first `count`."""
-    asked = [(texts, np.full(len(texts), target)) for target in range(len(fit.explainer.targets))]
-    explainer, rankings = fitting.with_tables(fit.explainer, asked)
-    masks = [
-        mask
-        for (_, targets), own in zip(asked, rankings, strict=True)
-        for mask in explainer.share.masks(in_units(explainer.unit, texts, own), targets)[:count]
-    ]
-    return explainer, fit.parts.encoder.tokenizer([*texts][:count] * len(asked), masks)
-
-
-def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
-    """Turns the agent into the predictor, which is calibrated on the rationales of the held-out rows.
-
-    A frozen encoder's head is first fitted again, on each text both whole and as its rationale. That gains
-    nothing over a fine-tuned encoder, and several targets would need a row for each.
-    """
-    rows, encoder, count = trial.rows, trial.encoder, len(trial.rows.targets)
-    _, of_folds = recipe.ngrams(rows, trial.folds)
-    refits = count == 1 and not trial.is_tuned
-    if not refits:  # Only the head without the dev rows was kept, so only they can be held out.
-        size = len(rows.dev)
-        held = {"sums": trial.sums[:size], "logits": {name: x[:size] for name, x in trial.logits.items()}}
-        trial = trial._replace(folds=trial.folds[:1], **held)  # type: ignore[arg-type]
-    every = np.union1d(trial.among, rows.dev) if refits else rows.dev
-    more = np.random.default_rng(0).permutation(np.setdiff1d(rows.train, every))
-    listed = rows.listed(np.r_[every, more[: max(0, _TEXTS_FOR_A_SHARE - len(every))]])
-    texts = Documents([replace(each, fold=1) for each in listed])  # Fold 1 never saw a dev row.
-    with recipe.working("Reading the rationales"):
-        explainer, shown = _rationales(fit, texts, len(every))
-        sums = encoder.sums(shown)
-    if refits:
-        by_row = np.zeros((len(rows.documents), sums.shape[1]), np.float32)
-        by_row[every] = sums
-        head, (whole, of_head) = recipe.head(rows, trial.among, trial.folds, by_row)
-        trial = trial._replace(head=head, logits=trial.logits | {"head": whole})
-        of_ngrams = of_folds(shown.take(np.searchsorted(every, trial.held)), trial.fold_of_held)
-    else:
-        # Each class's logit comes from the rationale for its own target.
-        owners = np.repeat(np.arange(count), [len(target.classes) for target in rows.targets])
-        own = np.arange(len(every))[:, None] + len(every) * owners, np.arange(rows.size)
-        documents = texts.take(np.tile(np.arange(len(every)), count))
-        of_head = HeadScorer(encoder, trial.head, columns_of(rows.targets)).of_sums(documents, sums)[own]
-        of_ngrams = of_folds(shown, np.zeros(len(shown), int))[own]
-    with recipe.working("Calibrating"):
-        found = recipe.blended(trial, {"head": of_head, "ngrams": of_ngrams})
-    return found._replace(explainer=found.explainer.with_tables(explainer.share.tables))

@@ -1,4 +1,4 @@
-"""The steps that fit the default model, and the choices that they make from the data."""
+"""The steps that fit the default model's classifier, and the choices that they make from the data."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
