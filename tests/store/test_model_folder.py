@@ -27,7 +27,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
-@pytest.mark.parametrize("name", ["1", "2_transformer", "2_tags", "3", "3_columns", "3_agent"])
+@pytest.mark.parametrize("name", ["1", "2_transformer", "2_tags", "3", "3_columns", "3_agent", "4_selecting"])
 def test_it_gives_its_runs_records(name, tmp_path):
     model = agr_jax.load(FIXTURES / f"format_{name}" / "run")
     model.save(tmp_path / "first")
@@ -131,7 +131,7 @@ def test_a_save_that_fails_leaves_the_old_model(saved, monkeypatch, failing):
     assert contents(saved) == before and [*saved.parent.iterdir()] == [saved]
 
 
-@pytest.mark.parametrize("name", ["3", "3_agent"])
+@pytest.mark.parametrize("name", ["3", "3_agent", "4_agent"])
 def test_one_that_a_release_saved_explains_as_it_did(name):
     assert_explains_as_it_did(
         FIXTURES / "saved" / f"format_{name}", FIXTURES / f"format_{name}" / "expected.json"
