@@ -95,6 +95,11 @@ def _sample(results: Sequence[Result]) -> Sequence[Result]:
     return shuffled[: min(last + 1, _MOST_SAMPLE_TEXTS)]
 
 
+def for_target(results: Sequence[Result], target: int) -> list[Result]:
+    """The results with that target's rationale alone."""
+    return [x._replace(rationales={target: x.rationales[target]}) for x in results if target in x.rationales]
+
+
 def scores(results: Sequence[Result]) -> dict[str, Any]:
     """The means that ERASER's scorer gives, over a random sample. The same results give the same one."""
     if not (shown := [*filter(_targets, results)]):
@@ -110,3 +115,10 @@ def scores(results: Sequence[Result]) -> dict[str, Any]:
         if len(means) > 1:
             found[f"{name}_aopc"] = float(means[1:].mean())
     return found
+
+
+def pooled(each: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The `scores` of several targets together."""
+    counts = [own["rationales"] for own in each]
+    means = {key: float(np.average([own[key] for own in each], weights=counts)) for key in each[0]}
+    return means | {"rationales": sum(counts)}

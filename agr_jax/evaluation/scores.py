@@ -208,11 +208,15 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
         overall["cross_fitted"] = cross_fitted
     if explainer.decoder.reads_whole:
         overall["coverage"] = abstention.coverage(results)
-    if erased := erasure.scores(results):
+    if explainer.multi_label and (
+        erased := erasure.scores(results)
+    ):  # A sample for each label would be slow.
         overall["eraser"] = erased
     for target in explainer.read_targets:
         own = _about(explainer, target, test_file) | scoring.of_target(target)
         own |= degeneration.health(explainer, target)
+        if not explainer.multi_label and (erased := erasure.scores(erasure.for_target(results, target))):
+            own["eraser"] = erased
         own["warnings"] = shortfalls.of_scores(explainer, target, own)
         each[explainer.targets[target].name] = own
     if explainer.only_target is not None:
@@ -223,5 +227,7 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
             found[key] = statistics.fmean(values)
     if explainer.decoder.reads_whole:
         found["no_evidence"] = sum(own.get("no_evidence", 0) for own in each.values())
+    if of_columns := [own["eraser"] for own in each.values() if "eraser" in own]:
+        found["eraser"] = erasure.pooled(of_columns)
     found["targets"] = each
     return found | {"warnings": shortfalls.of_scores(explainer, None, found)}

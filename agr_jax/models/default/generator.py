@@ -26,6 +26,7 @@ GROWTH = 0.5
 _MOST_DECAY = 0.7
 _HALF_LENGTH = 40  # In a text of this many tokens, that factor is half as large.
 _TO_BREAK_TIES = 0.01  # A model that selects sentences orders their tokens by this much of their logits.
+_OF_POSITION = 1e-3  # Of equal tokens the first wins by up to this much, or rounding would choose among them.
 # These three weigh the terms of `_with_evidence`. They were chosen on the marks of tweets and film reviews.
 _OF_SENTENCE = 0.5  # This weighs the whole sentence, since people mark phrases and sentences.
 _OF_WORD = 0.4  # This weighs the word alone, which would otherwise be lost in a long text's wide spread.
@@ -92,6 +93,7 @@ def _by_place(logits: np.ndarray, shape: Shape, unit: str) -> np.ndarray:
         logits = means[shape.sentences] + _TO_BREAK_TIES * logits
     else:
         logits = spread(logits, shape, _MOST_DECAY * count**2 / (count**2 + _HALF_LENGTH**2))
+    logits = logits - _OF_POSITION * shape.units / max(count, 1)
     ahead = count - np.searchsorted(np.sort(logits), logits, "right")
     return np.log(max(count, 1) ** GROWTH / (ahead + 1 - np.tanh(logits / 4) / 2))  # type: ignore[no-any-return]
 

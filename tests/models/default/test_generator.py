@@ -234,7 +234,7 @@ def test_the_teaching_lowers_for_accelerators_with_no_call_to_the_host(selecting
     trained, lowered = guidance._trained, []
 
     def lowering(params, *arguments):
-        lowered.append(trained.trace(params, *arguments).lower(lowering_platforms=[platform]).as_text())
+        lowered.append(trained.trace(params, *arguments).lower(lowering_platforms=(platform,)).as_text())
         return params
 
     monkeypatch.setattr(guidance, "_trained", lowering)
