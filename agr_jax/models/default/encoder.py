@@ -39,17 +39,19 @@ def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -
     return Network(Architecture(**settings.architecture), stacks, dtype)
 
 
-def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Array:
-    """[count, F]: the pooled states of each passage, as a sum and not yet a mean."""
-    states: Any = network.apply({"params": weights}, rows)
-    return pooled_by(network.shape, rows, states, rows.passages, count)
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _sums_and_states(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Any:
+def _forward(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> tuple[Array, Array]:
+    """The `passage_sums`, and the [slots, F] states that they pool."""
     states: Any = network.apply({"params": weights}, rows)
     sums = pooled_by(network.shape, rows, states, rows.passages, count)
     return sums, states.reshape(-1, network.shape.width)
+
+
+def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Array:
+    """[count, F]: the pooled states of each passage, as a sum and not yet a mean."""
+    return _forward(network, count, weights, rows)[0]
+
+
+_sums_and_states = jax.jit(_forward, static_argnums=(0, 1))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
