@@ -75,13 +75,15 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         rationales: Iterable[Any] | None = None,
         queries: Iterable[Any] | None = None,
         sample_weight: Iterable[float] | None = None,
+        corrections: Mapping[Any, Any] | None = None,
     ) -> Self:
         """Trains on N texts and their N labels, and holds a tenth of them out for calibration.
 
         A row without a label is left out. `rationales` are as `model.evaluate` takes them, and are read only
         under `supervise`. With `queries`, a second text for each, the other methods need them too. For
         several targets, `y` is an [N, A] array or DataFrame, which is multi-label if it holds only 0 and 1;
-        or N lists of labels.
+        or N lists of labels. `corrections` has the right label of each text that the model must get right,
+        in the form of a row of `y`. For pairs, a key is `(text, query)`.
         """
         settings: dict[str, Any] = {name: getattr(self, name) for name in SETTINGS}
         settings |= {"text_column": None, "query_column": None}  # They name columns of X, not of a file.
@@ -90,6 +92,8 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         if found := SeveralLabels.of(y, settings["multi_label"]):
             several, named = found
             classes, names, settings["multi_label"] = several.classes, several.targets, several.multi_label
+            if isinstance(corrections, Mapping):
+                corrections = {text: several.by_name(row) for text, row in corrections.items()}
         else:
             classes, names, named = one_label(y)
             settings["multi_label"] = False  # a label such as `a;b` is one class here
@@ -107,7 +111,8 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         # Without a workdir nothing stays on the disk, not even a judge in the cache.
         place = nullcontext(self.workdir) if self.workdir else tempfile.TemporaryDirectory(prefix="agr-")
         with place as folder:
-            self.model_ = trained(folder, config, own, Loader(corpus, shares_judge=bool(self.workdir)))
+            loader = Loader(corpus, shares_judge=bool(self.workdir), corrections=corrections)
+            self.model_ = trained(folder, config, own, loader)
         self.classes_, self._names, self._several = classes, names, several
         return self
 

@@ -96,6 +96,14 @@ class SeveralLabels:
             return {"": self.classes.tolist()} if self.as_lists else {}
         return {name: own.tolist() for name, own in zip(self.targets, self.classes, strict=True)}
 
+    def by_name(self, row: Any) -> Any:
+        """One row of a table like `y`, as a dictionary by target. Any other answer stays as it is."""
+        cells = (
+            [] if self.as_lists or isinstance(row, str | dict) or not np.iterable(row) else as_list("y", row)
+        )
+        is_row = len(cells) == len(self.targets) and not (self.multi_label and {*cells} - {0, 1, None})
+        return dict(zip(self.targets, cells, strict=True)) if is_row else row
+
     def probabilities(self, model: Any, found: Any) -> Any:
         """[N, A] for multi-label data, else an [N, C] array for each column."""
         if self.multi_label:

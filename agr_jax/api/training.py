@@ -1,7 +1,7 @@
 """Training from Python, with no flags."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agr_jax.api.label_types import labels_by_target, types_of
@@ -27,6 +27,7 @@ def train(
     queries: Iterable[Any] | None = None,
     dev_queries: Iterable[Any] | None = None,
     sample_weight: Iterable[float] | None = None,
+    corrections: Mapping[Any, Any] | None = None,
     method: Method | str | None = None,
     optimizer: Any = None,
 ) -> Rationalizer:
@@ -45,6 +46,8 @@ def train(
         queries: N second texts, which are always read and never selected.
         dev_queries: those of the dev texts.
         sample_weight: N numbers: how much each text counts. One of weight 0 is left out.
+        corrections: the right label of each text that the model must get right. They replace training rows
+            of the same text. For pairs, a key is `(text, query)`.
         method: a Method of your own, or its "package.module:NAME", in place of `config.method`.
         optimizer: any `optax.GradientTransformation`, in place of clipping and Adam at the config's rates.
             Each stage starts it anew. Pass it again to resume.
@@ -63,7 +66,7 @@ def train(
     elif any(given is not None for given in (texts, labels, *lists)):
         raise AgrError("Training on lists needs both texts and labels.")
     config = config if optimizer is None else config.replace(optimizer=optimizer)
-    return trained(workdir, config, method, Loader(corpus))
+    return trained(workdir, config, method, Loader(corpus, corrections=corrections))
 
 
 def trained(

@@ -64,6 +64,7 @@ class Document:
     weight: float = field(default=1.0, compare=False)  # how much it counts in training
     fold: int = field(default=0, compare=False)  # above 0 for a dev text; see `inference.calibration`
     is_cut: bool = field(default=False, compare=False)
+    is_correction: bool = field(default=False, compare=False)  # the model must get it right
 
     @classmethod
     def of(cls, text: str | Iterable[str], query: str | None = None) -> "Document":
@@ -86,6 +87,11 @@ class Document:
         """Equal for texts that differ only in case or in their tokens' edges. A query is part of its text."""
         tokens = self.tokens if self.query is None else (*self.tokens, "\0", *self.query_tokens)
         return hashlib.sha256("".join(tokens).lower().encode(errors="surrogatepass")).digest()
+
+    @property
+    def short_key(self) -> str:
+        """Enough of `key` for a run to store, and to know the text again by."""
+        return self.key[:8].hex()
 
     def shown(self, mask: Any) -> str:
         """The text without the tokens that a mask hides."""

@@ -62,6 +62,7 @@ class DataFacts:
     marks_hash: str = ""  # of the training rows' human rationales, under --supervise
     dev_was_replaced: bool = False  # The given dev set overlapped train, and was partly redrawn.
     groups_copies: bool = True  # Near-copies are on one side of the split, which old runs did not ensure.
+    corrected: Sequence[str] = ()  # the `short_key` of each correction, which is never scored as a test row
 
     @property
     def multi_label(self) -> bool:
@@ -86,7 +87,7 @@ class DataFacts:
         single = Target("", *(data.pop(name, []) for name in _OF_SINGLE_LABEL))
         sizes: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in dict(data["sizes"]).items()}
         targets = tuple(Target(**{"masses": [], **each}) for each in data.get("targets", ())) or (single,)
-        parts: Any = {"sizes": Sizes(**sizes), "targets": targets}
+        parts: Any = {"sizes": Sizes(**sizes), "targets": targets, "corrected": (*data.get("corrected", ()),)}
         facts = cls(**data | parts)
         names = [name for each in facts.targets for name in (each.name, *each.classes)]
         counts = [count for each in facts.targets for count in each.counts]

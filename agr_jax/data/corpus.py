@@ -48,6 +48,7 @@ class Corpus:
     overlapping: "Corpus | None" = None  # the corpus before the texts in both train and dev were removed
     groups_copies: bool = True  # near-copies all fall on one side of the split, which old runs did not ensure
     divide: "Callable[[bool], Corpus] | None" = None  # splits lists again, given a value of `groups_copies`
+    corrected: tuple[str, ...] = ()  # the `short_key` of each correction
 
     def divided(self, groups_copies: bool) -> "Corpus":
         return self.divide(groups_copies) if self.divide and groups_copies != self.groups_copies else self
@@ -81,12 +82,12 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool 
     if test_is_dev:
         test = _dev_as_test(dev)
     else:
-        test = _test(_as_trained(spec, train), classes)
+        test = _test(as_trained(spec, train), classes)
         if spec.test_file or spec.data_dir:
             paths.append(path_of(spec.test_file or named_test_path(spec)))
     if train[0].query is not None:
-        _require_queries(dev, spec.dev_file or "the dev set")
-        _require_queries(test, spec.test_file or "the test set")
+        require_queries(dev, spec.dev_file or "the dev set")
+        require_queries(test, spec.test_file or "the test set")
     if spec.rationale_column and not any(example.is_marked for example in test):
         log.warning(
             "No test row has a rationale in --rationale_column=%s. Check the name.", spec.rationale_column
@@ -100,22 +101,23 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool 
     corpus = replace(
         corpus, dev_is_spare=bool(spec.train_file and not spec.dev_file), groups_copies=groups_copies
     )
-    return _set_apart(corpus, keep_overlap) if spec.dev_file else _finished(corpus)
+    return _set_apart(corpus, keep_overlap) if spec.dev_file else finished(corpus)
 
 
-def _finished(corpus: Corpus) -> Corpus:
+def finished(corpus: Corpus) -> Corpus:
+    """The corpus with its fingerprint, and without the rationales that training must not see."""
     train = without_test_rationales(corpus.train, corpus.test)
     dev = [example.unmarked() for example in corpus.dev]
     return replace(corpus, train=train, dev=dev, fingerprint=_fingerprint(train, dev))
 
 
 def _set_apart(given: Corpus, keep_overlap: bool) -> Corpus:
-    """Like `_finished`, but first removes the overlap between train and a dev set that the user gave."""
+    """Like `finished`, but first removes the overlap between train and a dev set that the user gave."""
     train, dev = without_dev_overlap(given.train, given.dev, keep_overlap, given.name, given.groups_copies)
     if train is given.train:
-        return _finished(given)
+        return finished(given)
     corpus = replace(given, train=train, dev=dev, test=dev if given.test_is_dev else given.test)
-    return replace(_finished(corpus), overlapping=_finished(given), dev_was_replaced=dev is not given.dev)
+    return replace(finished(corpus), overlapping=finished(given), dev_was_replaced=dev is not given.dev)
 
 
 def redacted(corpus: Corpus, redaction: Redaction) -> Corpus:
@@ -127,6 +129,10 @@ def redacted(corpus: Corpus, redaction: Redaction) -> Corpus:
     if not (changed or any(map(is_not, dev, corpus.dev))):
         return corpus
     log.info("The model does not see the ignored words or the secrets in %s training texts.", f"{changed:,}")
+    for each in (each for each in train if each.is_correction and not each.tokens):
+        raise AgrError(
+            f"--ignore leaves no word of the correction on line {each.line}. Remove one or the other."
+        )
     train, dev = ([example for example in each if example.tokens] for each in (train, dev))
     for name, after, before in (("training", train, corpus.train), ("dev", dev, corpus.dev)):
         lost = {each for x in before for each in x.classes} - {each for x in after for each in x.classes}
@@ -202,7 +208,7 @@ def _of_examples(
     _log_counts("lists", DataSpec(), classes, (train, dev, dev))
     corpus = Corpus("lists", False, train, dev, dev, classes, {}, "", True)
     corpus = replace(corpus, dev_is_spare=given_dev is None, groups_copies=groups_copies)
-    return _finished(corpus) if given_dev is None else _set_apart(corpus, keep_overlap)
+    return finished(corpus) if given_dev is None else _set_apart(corpus, keep_overlap)
 
 
 def _train_dev(spec: DataSpec, groups_copies: bool) -> tuple[list[Document], list[Document]]:
@@ -220,7 +226,7 @@ def _train_dev(spec: DataSpec, groups_copies: bool) -> tuple[list[Document], lis
         classes = checked_classes(train, spec.train_file)
         if not spec.dev_file:
             return split_dev(train, spec.train_file, groups_copies)
-        return train, _read(spec.dev_file, _as_trained(spec, train), classes, "dev")
+        return train, _read(spec.dev_file, as_trained(spec, train), classes, "dev")
     checked_classes(train, paths[0])
     return train, dev
 
@@ -240,15 +246,15 @@ def _read_eraser(
         )
         return split_dev(dev, dev_path, groups_copies)
     train = with_queries(eraser.read_split(train_path, "train"), spec, varying=True)
-    return train, with_queries(dev, _as_trained(spec, train))
+    return train, with_queries(dev, as_trained(spec, train))
 
 
-def _as_trained(spec: DataSpec, train: Sequence[Document]) -> DataSpec:
+def as_trained(spec: DataSpec, train: Sequence[Document]) -> DataSpec:
     """Returns the spec for reading dev and test, whose queries are ignored if train has none."""
     return replace(spec, query_column=spec.query_column if train[0].query is not None else NO_QUERY)
 
 
-def _require_queries(examples: Sequence[Document], source: str) -> None:
+def require_queries(examples: Sequence[Document], source: str) -> None:
     if any(example.query is None for example in examples):
         raise AgrError(
             f"The training texts have queries, and {source} has none. Add them, or give --query_column=none."
@@ -318,6 +324,7 @@ def _fingerprint(train: Sequence[Document], dev: Sequence[Document]) -> str:
             example.environment or "",
             *example.tokens,
             *([] if example.weight == 1 else [repr(example.weight)]),
+            *["correction"] * example.is_correction,
             *([] if example.query is None else [example.query]),
             "",
         )

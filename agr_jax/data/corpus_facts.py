@@ -31,4 +31,6 @@ def facts_of(corpus: Corpus, vectors_hash: str = "", marks_hash: str = "") -> Da
         targets=classes if targets[0].name else (),
     )
     origin = corpus.fingerprint, vectors_hash, corpus.sources, marks_hash, corpus.dev_was_replaced
-    return DataFacts(corpus.name, corpus.synthetic, targets, sizes, *origin, corpus.groups_copies)
+    return DataFacts(
+        corpus.name, corpus.synthetic, targets, sizes, *origin, corpus.groups_copies, corpus.corrected
+    )

@@ -58,11 +58,11 @@ def _checked_weights(weights: Any, count: int) -> list[float]:
 
 
 def examples_to_score(
-    texts: Any, labels: Any, rationales: Any, queries: Any, classes: Classes | None
+    texts: Any, labels: Any, rationales: Any, queries: Any, classes: Classes | None, name: str = "labels"
 ) -> list[Document]:
     """Returns an example for every text. A rationale is 0/1 flags, token spans or substrings."""
     examples, given = _listed("texts", texts, labels, None, rationales, queries)
-    return with_labels(examples, given, _places("labels", given), classes, None, _is_table(labels))
+    return with_labels(examples, given, _places(name, given), classes, None, _is_table(labels))
 
 
 def _is_table(labels: Any) -> bool:

@@ -15,7 +15,7 @@ def _how_many(count: int, total: int) -> str:
     return f"{count:,} of {counted(total, 'training text')} {agreeing(count, 'is', 'are')}"
 
 
-def _classes(examples: Iterable[Document]) -> set[tuple[str, str]]:
+def classes_in(examples: Iterable[Document]) -> set[tuple[str, str]]:
     return {each for example in examples for each in example.classes}
 
 
@@ -51,7 +51,7 @@ def split_dev(
         if room == quota:  # No group of copies fitted, so the smallest, or a part of it, is held out.
             smallest = min(groups, key=len)
             held.update(smallest if len(groups) > 1 else smallest[:quota])
-    kept = _classes(example for row, example in enumerate(examples) if row not in held)
+    kept = classes_in(example for row, example in enumerate(examples) if row not in held)
     # A row with several labels goes back to train if one of its classes would be missing there.
     held = {row for row in held if kept.issuperset(examples[row].classes)}
     if not held and groups_copies:  # The texts are so alike that no group of them can be spared.
@@ -69,7 +69,7 @@ def without_overlap(train: list[Document], test: Sequence[Document], keep: bool)
     if len(rest) == len(train):
         return train
     found = f"{_how_many(len(train) - len(rest), len(train))} also in the test set"
-    if keep or _classes(rest) != _classes(train):
+    if keep or classes_in(rest) != classes_in(train):
         reason = "as asked" if keep else "because a class would be left empty"
         log.warning("%s. The overlap is kept %s, so test scores will flatter the model.", found, reason)
         return train
@@ -96,7 +96,7 @@ def without_dev_overlap(
             "%s. The overlap is kept as asked, so dev scores and probabilities will flatter the model.", found
         )
         return train, dev
-    if _classes(rest) == _classes(train) and 2 * len(rest) >= len(train):
+    if classes_in(rest) == classes_in(train) and 2 * len(rest) >= len(train):
         log.warning("%s; this overlap is removed from train (--keep_overlap keeps it).", found)
         return rest, dev
     log.warning("%s; this overlap is removed from dev, and a tenth of train is held out in its place.", found)

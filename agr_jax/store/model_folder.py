@@ -27,7 +27,7 @@ from agr_jax.store.folder import MODEL_FILES, RunFolder
 _WEIGHTS, _TOKENIZER, _CARD = MODEL_FILES
 _READ = (_WEIGHTS, _TOKENIZER, WORDS_FILE)  # the files that loading reads, beside config.json
 _TOKENIZER_KEY = "arrays.encoder.tokenizer"
-_PATHS = ("train_file", "dev_file", "test_file", "agent_from")
+_PATHS = ("train_file", "dev_file", "test_file", "corrections_file", "agent_from")
 # A saved model leaves these out: they serve only scoring, and the baselines hold phrases of training texts.
 _FOR_SCORING = ("judge", "baseline", "query_baseline")
 # The default model stacks these: the final fit first, then fits that left dev texts out.
@@ -49,7 +49,7 @@ def _described(description: Mapping[str, Any]) -> dict[str, Any]:
     """Returns config.json for a saved model, in which each path is cut down to its file's name."""
     found = upgrade.settings(description)
     facts = dict(found["data"])
-    found |= {name: _file_name(found[name]) for name in _PATHS} | {"data_dir": ""}
+    found |= {name: _file_name(found.get(name, "")) for name in _PATHS} | {"data_dir": ""}
     found |= {name: _without_folders(found[name]) for name in ("encoder", "vectors")}
     found["options"] = {
         name: _file_name(x) if os.path.isabs(str(x)) else x for name, x in found["options"].items()

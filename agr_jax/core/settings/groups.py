@@ -171,6 +171,9 @@ class MethodSettings(Group):
     supervise: float = setting(
         0.0, "Give 1 to learn from the words that people marked too. It weighs that loss.", NOT_NEGATIVE
     )
+    corrections_file: str = source(
+        "Rows that the default model must get right. They replace rows of the same text."
+    )
 
 
 @dataclass(frozen=True)

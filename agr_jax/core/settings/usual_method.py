@@ -11,6 +11,7 @@ _COMMON = {*FileSettings.declared()} - {"environment_column"} | {
     *("encoder", "architecture", "window", "dtype", "precision", "decode", "unit", "coverage", "finetune"),
     *("epochs", "batch_size", "frozen_layers", "encoder_learning_rate", "eval_every"),
     *("agent_from", "ignore", "redact", "label_types", "optimizer", "sparsity", "target_sparsity"),
+    "corrections_file",
 }
 # The default model follows these too when it selects first. Without --method, they ask for AGR's players.
 _OF_SELECTING = {
@@ -27,7 +28,7 @@ def of_players_alone(given: Mapping[str, Any], selects_first: bool = False) -> l
 
 def usual_method(given: Mapping[str, Any], from_lists: bool = False, of_source: str = "") -> str:
     """Returns "agent" or "agr". `of_source` is the method of the run that --agent_from names."""
-    if "finetune" in given or of_source == DEFAULT_METHOD:
+    if "finetune" in given or given.get("corrections_file") or of_source == DEFAULT_METHOD:
         return DEFAULT_METHOD
     is_own_data = (from_lists or given.get("train_file")) and not given.get("dataset")
     has_other_encoder = not given.get("encoder", "hf:").startswith("hf:")

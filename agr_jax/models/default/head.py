@@ -67,12 +67,18 @@ def bent(scores: Any, bend: Any) -> Any:
     return UNBENT * arcsinh(bend * scores) / arcsinh(bend * UNBENT)
 
 
+def head_features(centre: Any, projections: Any, sums: Any) -> tuple[Any, Any]:
+    """The [B, F] centred vectors and the [B, D] sizes of their projections, for NumPy or JAX arrays."""
+    centred = unit(unit(sums) - centre)
+    return centred, abs(centred @ projections)
+
+
 def head_logits(head: tuple[Array, ...], sums: Array) -> Array:
     """[B, K] logits from [B, F] sums. `head` is one fit's centre, projections, bend, weights and bias."""
     centre, projections, bend, weights, bias = head
     with jax.default_matmul_precision("highest"):
-        centred, width = unit(unit(sums) - centre), len(centre)
-        scores = centred @ weights[:width] + jnp.abs(centred @ projections) @ weights[width:] + bias
+        centred, sizes = head_features(centre, projections, sums)
+        scores = centred @ weights[: len(centre)] + sizes @ weights[len(centre) :] + bias
     return bent(scores, bend)
 
 

@@ -15,6 +15,7 @@ from agr_jax.core.wording import printable
 from agr_jax.evaluation import shortfalls, validation
 from agr_jax.inference.fitting import Fitted
 from agr_jax.methods import default_model
+from agr_jax.models.default.fitting.corrections import corrected
 from agr_jax.models.default.fitting.rankers import with_ranker
 from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
 from agr_jax.models.default.fitting.rows import Rows
@@ -69,7 +70,7 @@ class DefaultRun:
         if self.finished:
             return
         folder, (recipe, trial) = self.folder, self.fitted_agent()
-        fit = with_ranker(recipe, trial)
+        fit = corrected(recipe, with_ranker(recipe, trial))
         step = self._lines[-1]["step"] if trial.is_tuned else 0
         found = Fitted(fit.explainer, fit.logits, [])
         scores = validation.of_default_model(found, fit.held_out, fit.baseline)

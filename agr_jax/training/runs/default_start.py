@@ -11,6 +11,7 @@ from agr_jax.data.corpus import Corpus
 from agr_jax.data.corpus_facts import facts_of
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import shapes_of
+from agr_jax.models.default.fitting.marks import taught_by_marks
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.fitting.start import for_texts, with_model
 from agr_jax.nn.transformer.encoder import Transformer
@@ -71,4 +72,5 @@ def ready_default_run(folder: RunFolder, config: Config, corpus: Corpus) -> Defa
     dev = dataset.some_dev(corpus, config.dev_examples)
     refits = corpus.dev_is_spare and len(corpus.train) <= _MOST_REFITTED
     rows = Rows.of(corpus.train, dev, facts.weighed(config.class_weight), bool(config.class_weight), refits)
+    rows = taught_by_marks(rows) if config.supervise and not is_finished else rows
     return DefaultRun(folder, config, facts, rows, start, inherited)

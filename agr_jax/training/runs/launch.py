@@ -81,6 +81,8 @@ def checked(config: Config, from_lists: bool = False) -> Config:
     if config.vectors and not config.vectors.startswith("hf:"):
         config = config.replace(vectors=as_typed(path_of(config.vectors).absolute()))
         locate(config.vectors)
+    if config.corrections_file:
+        config = config.replace(corrections_file=as_typed(path_of(config.corrections_file).absolute()))
     if config.tensorboard:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
     config = config if from_lists else config.replace(**vars(spec.resolved()))

@@ -10,9 +10,16 @@ from agr_jax.config import Config
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.core.redaction import Redaction
+from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.text.hub import ModelFiles
 from agr_jax.core.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 from agr_jax.data.corpus import Corpus, load_corpus, redacted
+from agr_jax.data.corrections import (
+    listed_corrections,
+    read_corrections,
+    require_consistent,
+    with_corrections,
+)
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.vector_files import locate
 from agr_jax.data.vocabularies import build_vocabulary
@@ -37,6 +44,7 @@ class Loader:
 
     given: Corpus | None = None  # from Python lists, in place of the data settings
     shares_judge: bool = True  # whether a judge may be kept in the cache folder, for other runs
+    corrections: Any = None  # from Python, in place of --corrections_file
     _corpus: dict[Any, Corpus] = field(default_factory=dict)
     _vectors_hashes: dict[str, str] = field(default_factory=dict)
     _dataset: dict[Any, tuple[dataset.Dataset, Path]] = field(default_factory=dict)
@@ -74,12 +82,34 @@ class Loader:
     def corpus(self, config: Config, folder: RunFolder) -> Corpus:
         recorded = folder.description().facts if folder.exists() else None
         groups_copies = recorded.groups_copies if recorded else True
-        key = DataSpec.of(config), config.keep_overlap, groups_copies, config.ignore, config.redact
+        key = (
+            DataSpec.of(config),
+            config.keep_overlap,
+            groups_copies,
+            config.ignore,
+            config.redact,
+            config.corrections_file,
+        )
         if key not in self._corpus:
             self._corpus.clear()  # first, so that two corpora are never in memory
             corpus = self.given.divided(groups_copies) if self.given else load_corpus(*key[:3])
-            self._corpus[key] = redacted(corpus, Redaction.of(config))
+            corpus = redacted(self._corrected(corpus, config), Redaction.of(config))
+            require_consistent([each for each in corpus.train if each.is_correction], config.corrections_file)
+            self._corpus[key] = corpus
         return self._corpus[key].as_recorded(recorded.fingerprint if recorded else "")
+
+    def _corrected(self, corpus: Corpus, config: Config) -> Corpus:
+        if self.corrections is not None and config.corrections_file:
+            raise AgrError("corrections= and corrections_file both give corrections. Give only one of them.")
+        found = [] if self.corrections is None else listed_corrections(self.corrections, corpus)
+        if config.corrections_file:
+            found = read_corrections(config.corrections_file, DataSpec.of(config), corpus)
+        if found and config.method != DEFAULT_METHOD:
+            raise AgrError(
+                f"Only the default model can make corrections hold, and this is --method={config.method}. "
+                "Give --method=agent, or add the rows to the training file."
+            )
+        return with_corrections(corpus, found) if found else corpus
 
     def _vectors_hash(self, vectors: str, folder: RunFolder) -> str:
         """A vector file's hash, or a Hub model's name and commit. A folder keeps its first commit."""

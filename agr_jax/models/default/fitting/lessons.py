@@ -1,6 +1,6 @@
 """The texts that the generator learns from, and the closed form that starts it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from agr_jax.inference.evidence import log_odds_directions
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import standardised
+from agr_jax.models.default.fitting.marks import Marks
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.generator import WordReader
 
@@ -18,8 +19,6 @@ _LONGEST = 1024  # A longer text is cut to this many tokens, so that one text ca
 _RIDGE = 500.0  # The penalty of the regression, in tokens. From 100 to 10,000 it hardly matters.
 _TEXTS_TO_TRUST = 20  # Few texts teach their topics too, so with this many the logits are halved.
 _TOKENS_TO_TRUST = 2000  # They are also halved with this many tokens, which are few for a state's features.
-
-Marks = Mapping[tuple[int, int], np.ndarray]  # the masks of people's rationales, by row and target
 
 
 class Lessons(NamedTuple):

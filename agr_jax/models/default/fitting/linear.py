@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from agr_jax.models.default.fitting.rows import Rows
-from agr_jax.models.default.ngrams import BUCKETS, Ngrams, bucket_of, known, presence
+from agr_jax.models.default.ngrams import BUCKETS, Ngrams, bucket_of, joined, known, presence, runs_of
 from agr_jax.models.default.pieces import Encoded, Tokenizer
 from agr_jax.models.players.linear_machine import fit_machine
 
@@ -23,14 +23,30 @@ def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
     return 4 if letters.any() and letters[letters > 0].mean() < _SHORT_PIECE else 2
 
 
-def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) -> tuple[Ngrams, OfFolds]:
-    """The fitted n-grams, and a function that scores texts by the fits that left their folds out."""
+def _of_runs(scales: np.ndarray, encoded: Encoded, model: Ngrams) -> np.ndarray:
+    """[A, G + 1]: each n-gram gets the largest of its pieces' [A, pieces] scales. A query's get 1."""
+    ids, found = joined(encoded.texts), np.ones((len(scales), len(model.buckets)))
+    scales = np.c_[scales, np.zeros(len(scales))]  # An edge, whose id is -1, finds this last column.
+    for size, (_, starts, buckets) in enumerate(runs_of(ids, int(model.longest)), 1):
+        places, firsts = np.unique(model.places(buckets), return_index=True)
+        found[:, places] = scales[:, ids[starts[firsts, None] + np.arange(size)]].max(axis=2)
+    return found
+
+
+def fit_ngrams(
+    rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer, scales: np.ndarray | None = None
+) -> tuple[Ngrams, OfFolds]:
+    """The fitted n-grams, and a function that scores texts by the fits that left their folds out.
+
+    Where [A, pieces] `scales` are high, a piece's n-grams are freer to get a weight.
+    """
     among = rows.sample(rows.train, rows.lengths, _MOST_TOKENS)
-    every = np.union1d(among, np.concatenate(folds))
+    every = np.r_[np.union1d(among, np.concatenate(folds)), rows.parts]
     encoded = tokenizer(rows.listed(every))
     longest = _longest(tokenizer, encoded.texts)
     inputs, trials = presence(encoded, longest), rows.trials(among, folds)
-    seen = inputs[np.searchsorted(every, np.unique(np.concatenate(trials)))].getnnz(axis=0)
+    # A part repeats the words of its whole text, so it does not count as another text that has them.
+    seen = inputs[np.searchsorted(every, np.setdiff1d(np.concatenate(trials), rows.parts))].getnnz(axis=0)
     singles = [
         bucket_of(side, np.arange(len(tokenizer.splitter.spellings))) for side in range(1 + tokenizer.paired)
     ]
@@ -39,14 +55,21 @@ def fit_ngrams(rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer) ->
     common = np.sort(common[np.argsort(-seen[common], kind="stable")[: _MOST_WEIGHTS // rows.size]])
     model = Ngrams(np.append(common, BUCKETS).astype(np.int32), np.zeros(0), np.zeros(0), np.array(longest))
     inputs, is_single = known(inputs, model)[:, :-1], np.isin(common, singles)
+    factors = (
+        np.ones((len(rows.targets), len(common))) if scales is None else _of_runs(scales, encoded, model)
+    )
     weights, bias = [], []
     for trial in trials:
         own = inputs[np.searchsorted(every, trial)]
-        used = np.flatnonzero(own.getnnz(axis=0) > 1)
+        counts = own[~np.isin(trial, rows.parts)].getnnz(axis=0)
+        used = np.flatnonzero(counts >= np.where(is_single, 2, _TEXTS_OF_A_RUN))
         weights.append(np.zeros((len(model.buckets), rows.size), np.float32))
         bias.append(np.zeros(rows.size, np.float32))
         if len(used):
-            own, given = own[:, used], zip(rows.labels[trial].T, rows.weights[trial].T, strict=True)
+            own, given = (
+                own[:, used],
+                zip(rows.labels[trial].T, rows.weights[trial].T, factors[:, used], strict=True),
+            )
             each = [fit_machine(own, *target, kinds=is_single[used]) for target in given]
             weights[-1][used], bias[-1][:] = (
                 np.concatenate(part, axis=-1) for part in zip(*each, strict=True)

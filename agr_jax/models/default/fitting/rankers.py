@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.core.masks import mask_of
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference import fitting
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default.fitting.guidance import guided
-from agr_jax.models.default.fitting.lessons import Lessons, Marks, closed_form, lessons_of, trust
+from agr_jax.models.default.fitting.lessons import Lessons, closed_form, lessons_of, trust
+from agr_jax.models.default.fitting.marks import Marks, all_marks, partial_marks
 from agr_jax.models.default.fitting.predictor import for_rationales
 from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
 from agr_jax.models.default.generator import GeneratorWeights
@@ -24,7 +24,6 @@ _OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many token
 _OF_TABLES = 15_000  # A model that reads everything fits its share tables on this many tokens.
 _SHARE_OF_TABLES = 0.05  # With a generator, it takes at most this share of all tokens for them.
 _FEWEST_FOR_TABLES = 16  # They get this many texts in any case, since the share depends on the lengths.
-_WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
 
 
 def with_ranker(recipe: Recipe, trial: Trial) -> Fit:
@@ -81,13 +80,11 @@ def _sections(recipe: Recipe) -> dict[str, Any]:
 
 def _marks(recipe: Recipe) -> Marks:
     """Under --supervise, the training rows' marks. Texts marked almost whole serve only if all are so."""
-    rows, marks = recipe.rows, {}
-    for row in rows.train.tolist() if recipe.config.supervise else ():
-        for target, (name, *_) in enumerate(rows.targets if rows.documents[row].is_marked else ()):
-            spans = rows.documents[row].of_target(name).rationale
-            if spans and rows.labels[row, target] >= 0:
-                marks[row, target] = mask_of(spans, rows.lengths[row])
-    return {key: mask for key, mask in marks.items() if mask.mean() < _WHOLLY_MARKED} or marks
+    if not recipe.config.supervise:
+        return {}
+    return partial_marks(recipe.rows) or {
+        key: mask for key, mask in all_marks(recipe.rows).items() if mask.any()
+    }
 
 
 def _marker(recipe: Recipe, fit: Fit, marks: Marks) -> Marker:

@@ -21,6 +21,7 @@ from agr_jax.inference.estimates import best_shift
 from agr_jax.inference.explainer import Explainer
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.fitting.linear import OfFolds, fit_ngrams
+from agr_jax.models.default.fitting.marks import piece_scales
 from agr_jax.models.default.fitting.rare import rare_gains
 from agr_jax.models.default.fitting.ridge import fit_head, loss_of
 from agr_jax.models.default.fitting.rows import Rows
@@ -119,7 +120,8 @@ class Recipe:
     def ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, OfFolds]:
         if (key := (rows.refits, np.concatenate(folds).tobytes())) not in self._memory:
             with self.working("Fitting the n-grams"):
-                self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer)
+                scales = piece_scales(rows, self.encoder) if len(rows.parts) else None
+                self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer, scales)
         return self._memory[key]  # type: ignore[no-any-return]
 
     def _with_ngrams(self, trial: Trial) -> Trial:
@@ -144,12 +146,14 @@ class Recipe:
 
     def head(self, rows: Rows, among: np.ndarray, folds: list[np.ndarray], *views: np.ndarray) -> Any:
         """`fit_head` on the whole texts, and on any other `views` of them."""
-        sums = self.sums(np.union1d(among, rows.dev))
+        sums = self.sums(rows.read(among))
+        for view in views:  # A part of a text is the same in every view.
+            view[rows.parts] = sums[rows.parts]
         with self.working("Fitting the head"):
             return fit_head(rows, among, folds, [sums, *views], self._names(among, sums), self.config.seed)
 
     def frozen(self, rows: Rows, among: np.ndarray) -> Trial:
-        folds, sums = rows.folds(among), self.sums(np.union1d(among, rows.dev))
+        folds, sums = rows.folds(among), self.sums(rows.read(among))
         (ngrams, _), (head, (logits,)) = self.ngrams(rows, folds), self.head(rows, among, folds)
         of_held = sums[np.concatenate(folds)], {"head": logits}
         return self._with_ngrams(Trial(rows, among, folds, self.encoder, head, *of_held, ngrams))
@@ -178,8 +182,9 @@ class Recipe:
             _TO_TUNE_PAIRS if paired else _TO_TUNE,
             _TO_TUNE_A_CLASS * max(len(own.classes) for own in rows.targets),
         )
-        longest = self.config.window if paired or self.costs.sum() <= _MANY_TOKENS else LONG
-        return len(rows.train) >= least and bool(self.costs.mean() <= min(longest, self.config.window))
+        costs = self.costs[: len(rows.train) + len(rows.dev)]
+        longest = self.config.window if paired or costs.sum() <= _MANY_TOKENS else LONG
+        return len(rows.train) >= least and bool(costs.mean() <= min(longest, self.config.window))
 
     def chosen(self, tune: Callable[[Tuning], Params]) -> Trial:
         """The frozen or the fine-tuned fit, as --finetune asks.

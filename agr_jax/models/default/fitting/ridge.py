@@ -25,22 +25,26 @@ _AT_ONCE = 4096  # Features are computed this many at a time, to bound the memor
 
 
 class HeadInputs:
-    """The centred features of a KernelHead: each vector, and the sizes of its random projections."""
+    """The centred features of a KernelHead: each vector, and the sizes of its random projections.
 
-    def __init__(self, vectors: np.ndarray, classes: int, seed: int) -> None:
-        centre = vectors.mean(axis=0)
+    They are centred on the vectors where `is_usual`, so that texts like those lean to no class.
+    """
+
+    def __init__(self, vectors: np.ndarray, is_usual: np.ndarray, classes: int, seed: int) -> None:
+        centre = vectors[is_usual].mean(axis=0)
         self.centred = unit(vectors - centre)
-        spreads, axes = np.linalg.eigh(self.centred.T @ self.centred)
+        usual = self.centred[is_usual]
+        spreads, axes = np.linalg.eigh(usual.T @ usual)
         # Only the main axes are kept, since all the axes of a few vectors would reveal those vectors. With
         # very few, even the main axes are chance, and would push all new texts towards one class.
-        major = len(vectors) // 4 if len(vectors) >= _TO_LEAN else 0
+        major = len(usual) // 4 if len(usual) >= _TO_LEAN else 0
         minor = slice(0, max(0, len(spreads) - major))
         spreads[minor] = spreads[minor].mean() if minor.stop else 0
         mixing = axes * spreads.clip(1e-9) ** 0.25 @ axes.T
         count = np.clip(min(max(4096, _FOR_EACH_CLASS * classes), _MOST_WEIGHTS // classes), *_PROJECTIONS)
         signs = np.random.default_rng(seed).integers(256, size=(len(centre), count // 8), dtype=np.uint8)
         projections = KernelHead(centre, mixing, signs, None, None).projections()
-        sizes = np.abs(self.centred[:: -(-len(vectors) // 2000)] @ projections)
+        sizes = np.abs(usual[:: -(-len(usual) // 2000)] @ projections)
         factor = np.float32(_OF_PROJECTIONS / np.sqrt(sizes.var(axis=0).sum() + 1e-6))
         self.head, self._projections = (
             KernelHead(centre, factor * mixing, signs, None, None),
@@ -145,9 +149,11 @@ def fit_head(
         sums: the encoder's by row, for each of V views of the texts, such as whole and as a rationale.
         names: [C, F] those of a single label's class names, each of which counts as a row; or none.
     """
-    every = np.union1d(among, rows.dev)
-    features = HeadInputs(unit(np.concatenate([*(each[every] for each in sums), names])), rows.size, seed)
+    every = rows.read(among)
     viewed = np.tile(every, len(sums))  # the row of each vector
+    vectors = unit(np.concatenate([*(each[every] for each in sums), names]))
+    is_usual = np.r_[~np.isin(viewed, rows.parts), np.ones(len(names), bool)]
+    features = HeadInputs(vectors, is_usual, rows.size, seed)
     labels = np.concatenate([rows.labels[viewed], np.indices((len(names), len(rows.targets)))[0]])
     weights = np.concatenate([(rows.weights * rows.boosts)[viewed], np.ones((len(names), len(rows.targets)))])
     named, sizes = np.arange(len(viewed), len(labels)), [len(target.classes) for target in rows.targets]

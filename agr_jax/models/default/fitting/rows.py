@@ -1,7 +1,7 @@
 """The rows that the default model is fitted on, and which of them each trial fit holds out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -26,7 +26,7 @@ _OF_A_RARE_CLASS = 10  # A sample has this many rows of a rare class, if there a
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The training rows, and then the dev rows."""
+    """The training rows, then the dev rows, and then any parts that were cut from marked training rows."""
 
     documents: Sequence[Document]
     targets: Sequence[Target]
@@ -35,6 +35,7 @@ class Rows:
     train: np.ndarray
     dev: np.ndarray
     refits: bool  # whether the fit for new texts takes the dev rows too
+    wholes: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # the row that each part is from
 
     @classmethod
     def of(
@@ -54,6 +55,20 @@ class Rows:
             documents, targets, labels, row_weights(documents, labels, balanced), first, second, refits
         )
 
+    def with_parts(
+        self, documents: Sequence[Document], wholes: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> "Rows":
+        more = {"labels": np.r_[self.labels, labels], "weights": np.r_[self.weights, weights]}
+        return replace(self, documents=[*self.documents, *documents], wholes=wholes, **more)
+
+    @property
+    def parts(self) -> np.ndarray:
+        return np.arange(len(self.train) + len(self.dev), len(self.documents))
+
+    @cached_property
+    def corrections(self) -> np.ndarray:
+        return np.flatnonzero([each.is_correction for each in self.documents])
+
     @cached_property
     def lengths(self) -> np.ndarray:
         return np.array([len(each.tokens) for each in self.documents])
@@ -71,6 +86,7 @@ class Rows:
             return found
         for boosts, labels, weights in zip(found.T, self.labels.T, self.weights.T, strict=True):
             known = labels >= 0
+            known[self.parts] = False
             masses = np.bincount(labels[known], weights[known])
             boosts[known] = np.clip(_RARE * masses.max() / masses[labels[known]], 1, _MOST_BOOST)
         return found
@@ -79,12 +95,12 @@ class Rows:
         return [self.documents[row] for row in rows.tolist()]
 
     def sample(self, rows: np.ndarray, costs: np.ndarray, budget: float) -> np.ndarray:
-        """Random rows up to `budget` in `costs`, plus a row of each class and more of a rare one."""
+        """Random rows up to `budget` in `costs`, a row of each class, more of a rare one, and corrections."""
         order = np.random.default_rng(0).permutation(rows)
         firsts = [order[np.unique(column, return_index=True)[1]] for column in self.labels[order].T]
         for labels, boosts in zip(self.labels[order].T, self.boosts[order].T, strict=True):
             firsts += [order[labels == label][:_OF_A_RARE_CLASS] for label in np.unique(labels[boosts > 1])]
-        return np.union1d(order[costs[order].cumsum() <= budget], np.concatenate(firsts))
+        return np.union1d(order[costs[order].cumsum() <= budget], np.concatenate([*firsts, self.corrections]))
 
     def copies(self, among: np.ndarray) -> np.ndarray:
         """A number for each of those rows, which copies and near-copies share."""
@@ -97,7 +113,7 @@ class Rows:
             return found
         places = dealt_by_class(self.labels[among], _FOLDS, self.copies(among))
         for fold in range(_FOLDS):
-            held = places == fold
+            held = (places == fold) & ~np.isin(among, self.corrections)
             for column in self.labels[among].T:
                 held &= np.isin(column, [-1, *np.unique(column[~held])])
             if held.any() and sum(map(len, found)) < wanted:
@@ -106,8 +122,13 @@ class Rows:
 
     def trials(self, among: np.ndarray, folds: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The rows to fit on for each fold and, if the model refits, all rows for its final fit."""
-        every = np.union1d(among, self.dev) if self.refits else among
-        return [np.setdiff1d(every, fold) for fold in folds] + [every] * self.refits
+        every = np.r_[np.union1d(among, self.dev) if self.refits else among, self.parts]
+        with_parts = (np.r_[fold, self.parts[np.isin(self.wholes, fold)]] for fold in folds)
+        return [np.setdiff1d(every, fold) for fold in with_parts] + [every] * self.refits
+
+    def read(self, among: np.ndarray) -> np.ndarray:
+        """Every row that the trials on `among` fit on or hold out, in order."""
+        return np.r_[np.union1d(among, self.dev), self.parts]
 
     def kept(self, each: Sequence[np.ndarray]) -> np.ndarray:
         """Stacks the trials' arrays that a model keeps: for new texts, and without the dev rows."""

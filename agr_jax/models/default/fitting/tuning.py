@@ -112,6 +112,7 @@ class Tuning:
         among = self._rehearsed(costs) if self._is_brief else rows.sample(rows.train, costs, budget)
         if not self._is_brief:  # A few rows of a rare class would hardly move the head.
             among = np.repeat(among, rows.boosts[among].max(axis=1).round().astype(int))
+        among = np.r_[among, rows.parts]
         found: list[list[Passage]] = [[] for _ in among]
         for passage in self.encoder.passages(self.encoder.tokenizer(rows.listed(among))):
             found[passage.row].append(passage)

@@ -1,0 +1,162 @@
+"""Under --supervise: people's marks teach that the marked words decide the label, and the rest does not.
+
+They teach in three ways. The parts of a marked text become training rows. An n-gram counts for more if its
+words are like those that get marked. And a word that gives a class away, yet is never marked, is hidden.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from agr_jax.core.documents import Document, Present
+from agr_jax.core.log import log
+from agr_jax.core.masks import mask_of, spans_of
+from agr_jax.core.redaction import Redaction
+from agr_jax.core.wording import listing
+from agr_jax.inference.protocol import Documents
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.fitting.rows import Rows
+from agr_jax.models.default.head import unit
+
+Marks = Mapping[tuple[int, int], np.ndarray]  # the masks of people's rationales, by row and target
+
+_WHOLLY_MARKED = 0.9  # A text counts as marked whole if people marked this share of its tokens.
+_MOST_TOKENS = 200_000  # Marked texts are cut into parts until they add up to this many tokens.
+_MOST_PARTS = 4000  # They also stop at this many parts, which keeps the head's regression quick.
+_OF_SPAN = 0.15  # Where a text has several spans, each is also a row of this weight.
+_MOST_RIVALS = 3  # The rest of a text is also given at most this many other classes.
+_TO_JUDGE = 3  # It takes this many rows to tell whether people mark anything in particular in a class.
+_SEEN = 5  # A shortcut was passed over in at least this many marked texts.
+_BY_MISTAKE = 0.15  # It was marked in at most this share of the marked texts that have it.
+_WIDESPREAD = 0.2  # It occurs in at least this share of its class's rows.
+_SURE = 4.0  # Its lean to that class is at least this many standard errors.
+_RIDGE = 3.0  # This is the penalty of the regression from a piece's embedding to how often it is marked.
+_GUESSED = 3  # That regression's guess counts as this many sightings of the piece.
+_TEXTS_TO_TRUST = 3  # With this many marked texts, the n-grams' scales are taken half-way.
+
+
+def partial_marks(rows: Rows) -> Marks:
+    """The training rows' marks, less those of texts marked almost whole, which tell no words apart."""
+    return {key: mask for key, mask in all_marks(rows).items() if 0 < mask.mean() < _WHOLLY_MARKED}
+
+
+def all_marks(rows: Rows) -> Marks:
+    """The mask of every training row that people looked at, even if they marked nothing."""
+    marks = {}
+    for row in rows.train.tolist():
+        for target, (name, *_) in enumerate(rows.targets if rows.documents[row].is_marked else ()):
+            spans = rows.documents[row].of_target(name).rationale
+            if spans is not None and rows.labels[row, target] >= 0 and rows.lengths[row]:
+                marks[row, target] = mask_of(spans, rows.lengths[row])
+    return marks
+
+
+def _shortcuts(rows: Rows, marks: Marks) -> list[str]:
+    """The words that go with a class throughout the training rows, and that people saw and did not mark."""
+    seen, marked = Counter[str](), Counter[str]()
+    for (row, _), mask in marks.items():
+        words = np.array([token.lower() for token in rows.documents[row].tokens], object)
+        seen.update({*words})
+        marked.update({*words[mask]})
+    suspects = {
+        word for word, count in seen.items() if count >= _SEEN and marked[word] <= _BY_MISTAKE * count
+    }
+    holders: dict[str, list[int]] = {word: [] for word in sorted(suspects)}
+    for row in rows.train.tolist():
+        for word in suspects.intersection(map(str.lower, rows.documents[row].tokens)):
+            holders[word].append(row)
+
+    def gives_away(having: list[int], target: int) -> bool:
+        sizes = np.bincount(rows.labels[rows.train, target] + 1)[1:]
+        counts = np.bincount(rows.labels[having, target] + 1, minlength=1 + len(sizes))[1:]
+        usual, total = sizes / sizes.sum(), max(counts.sum(), 1)
+        least = np.maximum((1 - usual) / 2, _SURE * np.sqrt(usual * (1 - usual) / total))
+        return bool(np.any((counts / total - usual >= least) & (counts >= _WIDESPREAD * sizes)))
+
+    targets = {target for _, target in marks}
+    return [word for word, own in holders.items() if any(gives_away(own, target) for target in targets)]
+
+
+def _classes_of_rest(rows: Rows, target: int, every: Marks) -> list[int]:
+    """The classes that a text may have once its marked words are gone. It is empty if that is unknown.
+
+    Often one class, such as `neutral`, is marked whole or not at all, and means "nothing in particular".
+    """
+    if isinstance(rows.documents[0].labels, Present):
+        return [0]
+    keys, count = [key for key in every if key[1] == target], len(rows.targets[target].classes)
+    labels = np.array([rows.labels[key] for key in keys], int)
+    looked = np.bincount(labels, minlength=count)
+    partly = np.bincount(labels, [0 < every[key].mean() < _WHOLLY_MARKED for key in keys], count)
+    plain = np.flatnonzero((looked >= _TO_JUDGE) & (partly <= looked / 2))
+    if len(plain) == 1 and partly[plain[0]] <= looked[plain[0]] / 4:
+        return [int(plain[0])]
+    return [*range(count)] if partly.all() else []
+
+
+def _parts(
+    mask: np.ndarray, label: int, of_rest: list[int], turn: int
+) -> Iterator[tuple[np.ndarray, int, float]]:
+    """The mask, class and weight of each row that one marked text gives."""
+    yield mask, label, 1.0
+    for span in spans if len(spans := spans_of(mask)) > 1 else ():
+        yield mask_of([span], len(mask)), label, _OF_SPAN
+    # The rest has each possible class in equal parts, so that no class gains from its words.
+    rivals = np.roll([each for each in of_rest if each != label], turn)[:_MOST_RIVALS].tolist()
+    for each in [label] * (label in of_rest and bool(rivals)) + rivals:
+        yield ~mask, each, 1 / len(of_rest)
+
+
+def _with_parts(rows: Rows) -> Rows:
+    every, marks = all_marks(rows), partial_marks(rows)
+    of_rest = [_classes_of_rest(rows, target, every) for target in range(len(rows.targets))]
+    documents: list[Document] = []
+    found, tokens = [], 0
+    for turn, (row, target) in enumerate(np.random.default_rng(0).permutation([*marks]).tolist()):
+        if tokens > _MOST_TOKENS or len(found) > _MOST_PARTS:
+            break
+        tokens += rows.lengths[row]
+        whole, own = rows.documents[row], np.arange(len(rows.targets)) == target
+        for mask, label, weight in _parts(
+            marks[row, target], rows.labels[row, target], of_rest[target], turn
+        ):
+            documents.append(Document.of(whole.shown(mask), whole.query))
+            found.append((row, np.where(own, label, -1), own * weight * rows.weights[row, target]))
+    return rows.with_parts(documents, *map(np.array, zip(*found, strict=True))) if found else rows
+
+
+def taught_by_marks(rows: Rows) -> Rows:
+    """The rows without their shortcuts, and with the parts of the marked texts added."""
+    if shortcuts := _shortcuts(rows, partial_marks(rows)):
+        log.info("%s go with a class but are not marked, so they are not learned from.", listing(shortcuts))
+        hidden = Redaction(shortcuts).seen
+        train = [each if each.is_correction else hidden(each) for each in rows.listed(rows.train)]
+        # The dev texts keep their shortcuts, so the final fit must do without them.
+        rows = replace(rows, documents=[*train, *rows.listed(rows.dev)], refits=False)
+    return _with_parts(rows)
+
+
+def piece_scales(rows: Rows, encoder: SentenceEncoder) -> np.ndarray:
+    """[A, pieces]: a factor on each piece's n-grams, which is above 1 for a piece that tends to be marked."""
+    tokenizer, table = encoder.tokenizer, encoder.weights["embeddings"]["pieces"]
+    size, marks = len(tokenizer.splitter.spellings), partial_marks(rows)
+    vectors = np.zeros((size, table.shape[1]), np.float32)
+    vectors[: len(table)] = unit(unit(table) - unit(table).mean(axis=0))[:size]
+    scales = np.ones((len(rows.targets), size))
+    for target in {target for _, target in marks}:
+        places = np.array([row for row, own in marks if own == target])
+        documents = Documents(rows.listed(places))
+        each = zip(places.tolist(), tokenizer.owners_of(documents), strict=True)
+        ids = np.concatenate(tokenizer.of(documents).texts)
+        marked = np.bincount(ids, np.concatenate([marks[row, target][own] for row, own in each]), size)
+        seen = np.bincount(ids, minlength=size)
+        met = np.flatnonzero(seen)
+        weights, rates = 2 * seen[met] / (seen[met] + 1), marked[met] / seen[met]
+        usual, weighed = np.average(rates, weights=weights) + 1e-6, vectors[met].T * weights
+        squares = weighed @ vectors[met] + _RIDGE * np.eye(table.shape[1])
+        slope = np.linalg.solve(squares, weighed @ (rates - usual)).astype(np.float32)
+        rates = (marked + _GUESSED * (usual + vectors @ slope).clip(usual / 5, 1)) / (seen + _GUESSED)
+        scales[target] = (rates / usual) ** (0.5 * len(places) / (len(places) + _TEXTS_TO_TRUST))
+    return scales
