@@ -1,7 +1,7 @@
 """A trained model, as users hold it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -87,8 +87,8 @@ class Rationalizer:
     ) -> None:
         self._explainer, self._stored = explainer, stored
         self.config = explainer.history.config if explainer.history else None
-        types = self.config.label_types if self.config and typed else {}
-        self._types = LabelTypes(types, explainer.targets, explainer.multi_label)
+        self._label_types = self.config.label_types if self.config and typed else {}
+        self._types = LabelTypes(self._label_types, explainer.targets, explainer.multi_label)
         self.targets, self.paired = (*map(self._types.targets.get, explainer.target_names),), explainer.paired
         classes = {self._types.targets[name]: (*own.values(),) for name, own in self._types.classes.items()}
         self.classes: Any = classes.get("", classes)
@@ -211,26 +211,80 @@ class Rationalizer:
                 tokens, a list of half-open token spans, or one or more substrings.
             sparsity, calibrate, decode, unit, coverage: as for `explain`.
         """
-        # Imported here, so that a program which only predicts does not load them.
-        from agr_jax.data.lists import examples_to_score
-        from agr_jax.evaluation import scores, test_sets
+        # Imported here, so that a program which only predicts does not load it.
+        from agr_jax.evaluation import scores
 
         explainer = self._explainer.with_options(sparsity, calibrate, decode, unit, target, coverage=coverage)
+        examples = self._examples(explainer, texts, labels, rationales, queries)
+        return scores.summary(explainer, scores.read(explainer, examples))
+
+    def _examples(
+        self, explainer: Explainer, texts: Any, labels: Any, rationales: Any, queries: Any
+    ) -> list[Document]:
+        """The texts with their labels, or else the run's test set."""
+        from agr_jax.data.lists import examples_to_score
+        from agr_jax.evaluation import test_sets
+
         if texts is not None:
             classes = test_sets.classes_of(explainer)
-            examples = examples_to_score(texts, labels, rationales, self._checked(queries), classes)
-        elif labels is None and rationales is None and queries is None:
-            examples = test_sets.load_examples(explainer)
-        else:
-            raise AgrError(
-                "Labels, rationales and queries need their texts: evaluate(texts, labels, rationales)."
+            return examples_to_score(texts, labels, rationales, self._checked(queries), classes)
+        if labels is None and rationales is None and queries is None:
+            return test_sets.load_examples(explainer)
+        raise AgrError("Labels, rationales and queries need their texts, as in evaluate(texts, labels).")
+
+    def compare(
+        self,
+        other: Any,
+        texts: Iterable[Any] | None = None,
+        labels: Iterable[Any] | None = None,
+        *,
+        queries: Iterable[Any] | None = None,
+        target: str | None = None,
+    ) -> dict[str, Any]:
+        """The texts whose answer changes from this model to `other`, as `agr compare` lists them.
+
+        Args:
+            other: a model or a fitted estimator. Its classes may differ from this model's.
+            texts: N texts. Default: those that both runs' test sets have.
+            labels: N labels, as for `evaluate`.
+
+        Returns:
+            The number of `texts`, and the lists `better`, `worse` and `other`. An entry has the text's
+            `index`, the `text`, its `label`, this model's answer as `first` and the other's as `second`.
+        """
+        from agr_jax.evaluation import changes, scores
+
+        if not isinstance(other := getattr(other, "model_", other), Rationalizer):
+            raise AgrError(f"{other!r:.60} is not a model. Give a fitted estimator, or what `load` returns.")
+        models = self, other
+        # As in `agr compare`, a model of one label passes over `target` if the other has several.
+        is_needed = [model.targets or not (self.targets or other.targets) for model in models]
+        first, second = (
+            model._explainer.with_options(target=target if needed else None)
+            for model, needed in zip(models, is_needed, strict=True)
+        )
+        changes.require_comparable(first, second)
+        # Both models read these, which an iterator would not allow.
+        texts, labels, queries = ([*x] if isinstance(x, Iterator) else x for x in (texts, labels, queries))
+        readers = [changes.with_classes_of(each, first.targets + second.targets) for each in (first, second)]
+        found = changes.between(
+            *(
+                scores.predicted(explainer, model._examples(reader, texts, labels, None, queries))
+                for model, explainer, reader in zip(models, (first, second), readers, strict=True)
             )
-        return scores.summary(explainer, scores.read(explainer, examples))
+        )
+        of_labels = LabelTypes(other._label_types, readers[1].targets, second.multi_label)
+        for each in (each for group in changes.GROUPS for each in found[group]):
+            each["first"] = self._types.answer(each["first"], _read_alone(first))
+            each["second"] = other._types.answer(each["second"], _read_alone(second))
+            each["label"] = each["label"] and of_labels.answer(each["label"], _read_alone(second))
+        return found
 
     def report(
         self,
         path: str | os.PathLike[str],
         texts: Iterable[Any] | None = None,
+        labels: Iterable[Any] | None = None,
         *,
         queries: Iterable[Any] | None = None,
         target: str | None = None,
@@ -240,15 +294,26 @@ class Rationalizer:
         Args:
             path: the HTML file to write.
             texts: shown in place of the test set's.
+            labels: N labels, as for `evaluate`. The texts are then also scored in place of the test set.
         """
         from agr_jax.web.report import page, run_page
 
-        output, documents = page.html_path(path), None if texts is None else self._documents(texts, queries)
+        output, explainer = page.html_path(path), self._explainer.with_options(target=target)
+        if labels is not None:
+            examples = self._examples(explainer, texts, labels, None, queries)
+            page.write(output, run_page.run_page(explainer, page.Request(), examples))
+            return
+        documents = None if texts is None else self._documents(texts, queries)
         request = page.Request(inputs=None if documents is None else lambda explainer: documents)
-        page.write(output, run_page.run_page(self._explainer.with_options(target=target), request))
+        page.write(output, run_page.run_page(explainer, request))
 
     def save(
-        self, folder: str | os.PathLike[str], format: str = "folder", *, target: str | None = None
+        self,
+        folder: str | os.PathLike[str],
+        format: str = "folder",
+        *,
+        target: str | None = None,
+        test_file: str | os.PathLike[str] = "",
     ) -> None:
         """Writes what inference needs, and nothing else.
 
@@ -256,11 +321,14 @@ class Rationalizer:
             folder: a new or an empty one, or one that holds such a model and nothing more.
             format: "folder", which `load` opens, or "onnx".
             target: for "onnx", the one of several targets to export.
+            test_file: labelled rows to score for the model card. Default: the run's test set, if it has one.
         """
-        from agr_jax.store.model_card import model_card
+        from agr_jax.store.model_card import model_card, recorded_scores
 
         if self._stored is None:
             raise AgrError("This model was not trained by agr_jax, so it cannot be saved.")
+        if format == "onnx" and test_file:
+            raise AgrError("An ONNX export has no model card to hold scores. Leave --test_file out.")
         if format == "onnx":
             require_extra("onnx", "Export to ONNX", "onnx")
             from agr_jax.store.onnx.folder import save
@@ -271,7 +339,9 @@ class Rationalizer:
         elif target is not None:
             raise AgrError("A model folder holds every target. Leave --target out, or give --format=onnx.")
         else:
-            model_folder.save(vars(self._stored[0]), model_card(self._explainer), folder)
+            snapshot, recorded = self._stored[0], recorded_scores(self._explainer, os.fspath(test_file))
+            fields = vars(snapshot) | {"notes": snapshot.notes | {"scores": recorded}}
+            model_folder.save(fields, model_card(self._explainer, recorded), folder)
 
     @cached_property
     def _networks(self) -> Runner | PureDefault:

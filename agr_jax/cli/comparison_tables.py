@@ -1,13 +1,16 @@
 """The result of `agr compare`, for a terminal and for a paper."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tabulate import tabulate
 
-from agr_jax.core.wording import printable
+from agr_jax.core.wording import counted, printable
+from agr_jax.evaluation.confusions import NO_LABEL
 
 _TITLES = {"accuracy": "Accuracy", "label_f1": "Label F1", "sparsity": "Sparsity", "f1": "Token F1"}
+_GROUPS = {"better": "Better", "worse": "Worse", "other": "Changed, but neither better nor worse"}
+_MOST_CHARACTERS = 300  # A longer text is cut on a terminal, so that one review does not fill it.
 _SIGNIFICANT = 0.05
 _LATEX = str.maketrans(
     {each: f"\\{each}" for each in "&%$#_{}"}
@@ -27,7 +30,43 @@ def _cell(spread: Mapping[str, Any] | None, plus_minus: str) -> str:
     return f"{100 * spread['mean']:.1f}{deviation}"
 
 
-def as_text(found: Mapping[str, Any]) -> str:
+def _answer(answer: Any) -> str:
+    if isinstance(answer, dict):
+        return ", ".join(f"{name}: {label}" for name, label in answer.items())
+    return ", ".join(answer) or NO_LABEL if isinstance(answer, list) else str(answer)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
+
+
+def _change(each: Mapping[str, Any]) -> Iterator[str]:
+    place = f"line {each['line']}" if "line" in each else f"#{each.get('id', each['index'] + 1)}"
+    is_shown = each["label"] not in (None, each["first"], each["second"])
+    label = f" (label: {_answer(each['label'])})" if is_shown else ""
+    yield f"  {place}: {_answer(each['first'])} -> {_answer(each['second'])}{label}"
+    if "query" in each:
+        yield f"    Query: {_short(each['query'])}"
+    yield f"    {_short(each['text'])}"
+
+
+def _changes(found: Mapping[str, Any], most: int) -> Iterator[str]:
+    """The paragraphs on the texts whose answer changed."""
+    changes, (first, second) = found["changes"], (entry["name"] for entry in found["entries"])
+    total = sum(len(changes[group]) for group in _GROUPS)
+    yield printable(
+        f"From {first} to {second}, the answer changed on {total:,} of {counted(changes['texts'], 'text')}: "
+        f"{len(changes['better']):,} better, {len(changes['worse']):,} worse."
+    )
+    for group, title in _GROUPS.items():
+        if own := changes[group]:
+            lines = [f"{title}: {len(own):,}", *(line for each in own[:most] for line in _change(each))]
+            if len(own) > most:
+                lines.append(f"  {len(own) - most:,} not shown. Raise --max_texts, or give --format=json.")
+            yield "\n".join(map(printable, lines))
+
+
+def as_text(found: Mapping[str, Any], most_texts: int) -> str:
     scores = _scores(found)
     rows = [
         [printable(entry["name"]), len(entry["seeds"]), *(_cell(entry.get(score), "±") for score in scores)]
@@ -47,7 +86,8 @@ def as_text(found: Mapping[str, Any]) -> str:
         (rows, ["In percent", "Seeds", *map(_TITLES.__getitem__, scores)]),
         (tests, ["Paired bootstrap", "Score", "Difference", "95% interval", "p"]),
     ]
-    return "\n\n".join(tabulate(lines, header, disable_numparse=True) for lines, header in tables if lines)
+    parts = [tabulate(lines, header, disable_numparse=True) for lines, header in tables if lines]
+    return "\n\n".join([*parts, *(_changes(found, most_texts) if "changes" in found else ())])
 
 
 def as_latex(found: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Print a run's scores on its test set as one JSON object of fractions, or on a terminal as a short table."""
+"""Print a run's scores on its test set as one JSON object of fractions, or on a terminal as tables."""
 
 import json
 import sys
@@ -34,4 +34,5 @@ def run(flags: absl_flags.FlagValues) -> None:
     for warning in found["warnings"]:
         log.warning("%s: %s", explainer, printable(warning))
     for_people = flags.format == "text" if flags.format else sys.stdout.isatty()
-    print(score_table(found) if for_people else json.dumps(found, allow_nan=False))
+    kind = "test" if flags.test_file or test_sets.has_own(explainer) else "dev"
+    print(score_table(found, kind) if for_people else json.dumps(found, allow_nan=False))

@@ -14,6 +14,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     text = "onnx: a graph and a tokenizer, for the default model."
     absl_flags.DEFINE_enum("format", "folder", ["folder", "onnx"], text, flag_values=flags)
     absl_flags.DEFINE_string("target", None, "For onnx: the one of several targets to export.", flags)
+    absl_flags.DEFINE_string("test_file", "", "Score this file for the card. Default: the run's own.", flags)
     absl_flags.DEFINE_enum("checkpoint", "last", ["last", "best"], "best is by dev loss.", flag_values=flags)
     absl_flags.DEFINE_string("method", None, "package.module:NAME, for a run of your own method.", flags)
 
@@ -22,5 +23,5 @@ def run(flags: absl_flags.FlagValues) -> None:
     if not flags.output:
         raise AgrError("--output is missing. Name a folder, such as --output=models/tickets.")
     model = load(shared_flags.workdir(flags), flags.checkpoint, flags.method)
-    model.save(flags.output, flags.format, target=flags.target)
+    model.save(flags.output, flags.format, target=flags.target, test_file=flags.test_file)
     log.info("Wrote %s.", flags.output)

@@ -1,16 +1,18 @@
 """The scores of `agr evaluate` that people look at first."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tabulate import tabulate
 
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.wording import agreeing, counted, printable
+from agr_jax.evaluation import confusions
 from agr_jax.inference.history import baseline_name
 
 _ROWS = {
     "accuracy": "Accuracy",
+    "commonest_accuracy": "  always the commonest class",
     "baseline_accuracy": "  {baseline}, from the whole text",
     "full_text_accuracy": "  a full-text classifier",
     "query_only_accuracy": "  {baseline}, from the query alone",
@@ -28,6 +30,7 @@ _ROWS = {
 }
 _COLUMNS = {
     "accuracy": "Accuracy",
+    "commonest_accuracy": "… commonest",
     "baseline_accuracy": "… {baseline}",
     "label_f1": "Label F1",
     "baseline_label_f1": "… {baseline}",
@@ -46,11 +49,39 @@ def _by_target(scores: Mapping[str, Any]) -> str:
     return tabulate(rows, ["Target", *titles], floatfmt=".1f")
 
 
-def score_table(scores: Mapping[str, Any]) -> str:
+def _percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def _named_table(rows: list[list[str]], titles: list[str], names: int) -> str:
+    """The first `names` columns hold class names, which stay as they are even if they look like numbers."""
+    sides = ["left"] * names + ["right"] * (len(titles) - names)
+    cells = [[*map(printable, row)] for row in rows]
+    return tabulate(cells, [*map(printable, titles)], disable_numparse=True, colalign=sides)
+
+
+def _by_class(scores: Mapping[str, Any]) -> Iterator[str]:
+    """For each label column, a table of its classes and one of its commonest confusions."""
+    for name, own in confusions.by_column(scores).items():
+        rows = [
+            [label, f"{each['examples']:,}", *(_percent(each[key]) for key in ("precision", "recall", "f1"))]
+            for label, each in confusions.worst_first(own["classes"])
+        ]
+        yield _named_table(rows, [f"{name or 'Class'}, worst first", "Texts", "Precision", "Recall", "F1"], 1)
+        if pairs := [[label, chosen, f"{count:,}"] for label, chosen, count in confusions.commonest(own)]:
+            yield _named_table(pairs, [f"Most confused: {name or 'label'}", "Taken for", "Texts"], 2)
+
+
+def score_table(scores: Mapping[str, Any], kind: str) -> str:
+    """`kind` says what was scored: "test" or "dev" texts."""
+    return "\n\n".join([_overall(scores, kind), *_by_class(scores)])
+
+
+def _overall(scores: Mapping[str, Any], kind: str) -> str:
     notes = "".join(f", {name}" for name in ("synthetic", "supervised") if scores.get(name))
     method = scores.get("method", "")  # An outside model has none.
     about = f"{method} on {scores['dataset']}{notes}: " if method else ""
-    heading = f"{about}{counted(scores['examples'], 'text')}, in percent"
+    heading = f"{about}{counted(scores['examples'], kind + ' text')}, in percent"
     if "targets" in scores:
         return f"{printable(heading)}\n{_by_target(scores)}"
     # The default model is that classifier, and so is an outside one, unless it selects first.

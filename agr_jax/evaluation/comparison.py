@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax.core.facts import labels_of
+from agr_jax.core.facts import Target, labels_of
 from agr_jax.core.log import log
+from agr_jax.data.labels import plain
 from agr_jax.evaluation import bootstrap, metrics
 from agr_jax.evaluation.bootstrap import Spread
 from agr_jax.inference.explainer import Explainer
@@ -26,8 +27,10 @@ class Scored(NamedTuple):
 
 def _counts(explainer: Explainer, results: Sequence[Result], target: int) -> dict[str, np.ndarray]:
     """[N, G, 3] for each score that the rows have the labels, the rationales or the marks for."""
-    labels = labels_of([result.document for result in results], [explainer.targets[target]])
-    classes = np.arange(len(explainer.targets[target].classes))
+    documents, (name, known, *_) = [result.document for result in results], explainer.targets[target]
+    # A class that only another model has still counts, and this model gets its rows wrong.
+    names = [*dict.fromkeys([*known, *filter(None, (each.label_of(name) for each in documents))])]
+    labels, classes = labels_of(documents, [Target(name, names)]), np.arange(len(names))
     choices = np.array([result.choices[target] for result in results])
     wanted, guessed = labels == classes, (choices[:, None] == classes) & (labels >= 0)
     by_class = np.stack([wanted & guessed, guessed, wanted], axis=-1)
@@ -50,7 +53,8 @@ def scored(explainer: Explainer, results: Sequence[Result]) -> Scored:
     digest = hashlib.sha256()
     for target in explainer.read_targets:
         own = (result.document.of_target(explainer.targets[target].name) for result in results)
-        digest.update(ascii([(e.tokens, e.query, e.label, e.rationale) for e in own]).encode())
+        rows = [(e.tokens, e.query, plain(e.label or ""), e.rationale) for e in own]
+        digest.update(ascii(rows).encode())
         for score, counts in _counts(explainer, results, target).items():
             tallies.setdefault(score, []).append(counts)
     return Scored(explainer.history.config.seed if explainer.history else 0, tallies, digest.hexdigest())

@@ -15,10 +15,14 @@ def balanced_loss(logits: np.ndarray, labels: np.ndarray) -> float:
     return balanced_mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels], labels)
 
 
+def class_counts(choices: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """[3, C]: how often each class is rightly chosen, is chosen, and is the label."""
+    return np.stack([np.bincount(x, minlength=classes) for x in (labels[choices == labels], choices, labels)])
+
+
 def class_f1(choices: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """[C]: the F1 of each class against the rest."""
-    right = np.bincount(labels[choices == labels], minlength=classes)
-    chosen, given = np.bincount(choices, minlength=classes), np.bincount(labels, minlength=classes)
+    right, chosen, given = class_counts(choices, labels, classes)
     return 2 * right / np.maximum(chosen + given, 1)
 
 

@@ -18,6 +18,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import labels_of
 from agr_jax.evaluation import (
     abstention,
+    confusions,
     degeneration,
     erasure,
     label_scores,
@@ -37,6 +38,7 @@ _AVERAGED = (
     *("label_f1", "baseline_label_f1", "accuracy", "baseline_accuracy", "full_text_accuracy"),
     *("balanced_accuracy", "calibration_error", "sparsity", "precision", "recall", "f1"),
     *("sufficiency", "comprehensiveness", "mask_probe", "length_probe", "answered_accuracy"),
+    "commonest_accuracy",
 )
 
 
@@ -52,17 +54,27 @@ def _wanted(explainer: Explainer, examples: Sequence[Document]) -> np.ndarray:
     return wanted
 
 
-def read(explainer: Explainer, examples: Sequence[Document]) -> list[Result]:
-    """The results that `explain` gives. A dev text is read by the fit that left its fold out."""
+def _in_their_folds(explainer: Explainer, examples: Sequence[Document]) -> list[Document]:
+    """The examples, marked so that a dev text is read by the fit that left its fold out."""
     if not examples:
         raise AgrError("There are no examples to score. Give at least one.")
     fitted = explainer.calibration
     seen = in_folds([*map(explainer.redaction.seen, examples)], fitted.dev_keys, fitted.dev_folds)
-    placed = [
+    return [
         replace(each, fold=own.fold) if own.fold else each for each, own in zip(examples, seen, strict=True)
     ]
+
+
+def read(explainer: Explainer, examples: Sequence[Document]) -> list[Result]:
+    """The results that `explain` gives, except on dev texts."""
+    placed = _in_their_folds(explainer, examples)
     results = replace(explainer, finds_flips=False).stream(lambda: placed, _wanted(explainer, placed))
     return [result for result in results if result.rationales or explainer.only_target is None]
+
+
+def predicted(explainer: Explainer, examples: Sequence[Document]) -> list[Result]:
+    """The verdicts of `read`, for every example, with no search for rationales."""
+    return [*explainer.predicted(_in_their_folds(explainer, examples))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +89,10 @@ class _Scoring:
     @cached_property
     def labels(self) -> np.ndarray:
         return labels_of(self.documents, self.explainer.targets)
+
+    @cached_property
+    def choices(self) -> np.ndarray:
+        return np.array([result.choices for result in self.results])
 
     @cached_property
     def references(self) -> Mapping[str, Scorer]:
@@ -132,19 +148,15 @@ class _Scoring:
             return dict.fromkeys(["accuracy", "baseline_accuracy", "calibration_error"])
         explainer, labels = self.explainer, self.labels[rows, target]
         classes, multi_label = explainer.targets[target].classes, explainer.multi_label
-        choices = np.array([self.results[row].choices[target] for row in rows])
+        choices = self.choices[rows, target]
         theirs = {name: each[rows, target].argmax(axis=1) for name, each in self.of_texts.items()}
         theirs |= {"judge": choices} if self._is_read_already("judge") else {}
-        counts = np.bincount(labels, minlength=len(classes)).tolist()
-        found: Scores = {"labelled": len(rows)}
-        each: Scores = {name: {"examples": count} for name, count in zip(classes, counts, strict=True)}
-        for prefix, chosen in (("", choices), ("full_text_", theirs["judge"])):
-            found |= {prefix + key: x for key, x in label_scores.scores(chosen, labels, multi_label).items()}
-            by_class = label_scores.class_f1(chosen, labels, len(classes))
-            for name, f1 in zip(classes, by_class.tolist(), strict=True):
-                each[name][prefix + "f1"] = f1
-        for name, count in zip(classes, np.bincount(choices, minlength=len(classes)).tolist(), strict=True):
-            each[name]["predicted"] = count
+        found = confusions.of_target(explainer, target, self.choices, self.labels)
+        each, of_judge = found["classes"], label_scores.scores(theirs["judge"], labels, multi_label)
+        found |= {f"full_text_{key}": value for key, value in of_judge.items()}
+        by_class = label_scores.class_f1(theirs["judge"], labels, len(classes))
+        for name, f1 in zip(classes, by_class.tolist(), strict=True):
+            each[name]["full_text_f1"] = f1
         for name, f1 in rationale_scores.f1_by_class(predictions).items():
             each[name]["rationale_f1"] = f1
         probabilities = np.array([self.results[row].probabilities[target] for row in rows])
@@ -157,7 +169,7 @@ class _Scoring:
             found |= {"baseline_label_f1": baseline["label_f1"]} if explainer.target_names else {}
         if "query_baseline" in theirs:
             found["query_only_accuracy"] = float(np.mean(theirs["query_baseline"] == labels))
-        return found | {"classes": each}
+        return found
 
     def _with_gaps_closed(self, target: int, rows: np.ndarray, masks: Masks) -> Scores:
         """The accuracy when each rationale is read as a text of its own, which hides the mask's shape."""
@@ -229,5 +241,6 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
         found["no_evidence"] = sum(own.get("no_evidence", 0) for own in each.values())
     if of_columns := [own["eraser"] for own in each.values() if "eraser" in own]:
         found["eraser"] = erasure.pooled(of_columns)
+    found |= confusions.across_labels(explainer, scoring.choices, scoring.labels)
     found["targets"] = each
     return found | {"warnings": shortfalls.of_scores(explainer, None, found)}

@@ -24,6 +24,14 @@ def classes_of(explainer: Explainer) -> Classes:
     return Targets(classes, explainer.multi_label, asked)
 
 
+def has_own(explainer: Explainer) -> bool:
+    """Whether the run was given a test set. If it was not, its dev rows stand in for one."""
+    history = explainer.history
+    return bool(
+        history and (history.config.test_file or not (history.from_lists or history.config.train_file))
+    )
+
+
 def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = False) -> list[Document]:
     """The run's recorded test set, or the rows of `test_file`. `to_share` means that they go in a page."""
     history = explainer.history

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agr_jax.core.facts import Target
-from agr_jax.evaluation import degeneration, label_scores, shortfalls
+from agr_jax.evaluation import confusions, degeneration, label_scores, shortfalls
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.fitting import Dev, Fitted, Sample
 from agr_jax.inference.protocol import Scorer
@@ -93,14 +93,17 @@ def of_explainer(fitted: Fitted, judge: Scorer, dev: Dev, references: Sequence[S
     return _means(each) | ({"targets": dict(zip(names, each, strict=True))} if names else {})
 
 
-def neglected_classes(fitted: Fitted, dev: Dev) -> dict[str, Any]:
-    """By target: `shortfalls.neglected` of the dev texts, where there are any."""
+def notes(fitted: Fitted, dev: Dev) -> dict[str, Any]:
+    """What a folder keeps of each class on the dev texts: its scores, and `shortfalls.neglected` if any."""
     choices, _ = fitted.explainer.verdicts(dev.documents, fitted.logits)
     found = {}
     for target, *given in _known(dev, fitted.explainer.targets, choices):
         counts = (np.bincount(each, minlength=len(target.classes)) for each in given)
         found[target.name] = shortfalls.neglected(target, *counts)
-    return {name: classes for name, classes in found.items() if classes}
+    return {
+        "neglected": {name: classes for name, classes in found.items() if classes},
+        "scores": {"held_out": confusions.to_record(fitted.explainer, choices, dev.labels)},
+    }
 
 
 def of_default_model(fitted: Fitted, held_out: Dev, baseline: np.ndarray) -> Scores:

@@ -85,7 +85,7 @@ def test_each_class_stands_beside_the_full_text_classifier(run):
     )
     scores = Rationalizer(model).evaluate([*"abcd"], POLARITY.classes * 2)
     assert (scores["accuracy"], scores["full_text_accuracy"]) == (0.75, 1)
-    expected = {"examples": 2, "predicted": 1, "f1": 2 / 3, "full_text_f1": 1}
+    expected = {"examples": 2, "predicted": 1, "precision": 1, "recall": 0.5, "f1": 2 / 3, "full_text_f1": 1}
     assert scores["classes"]["positive"] == pytest.approx(expected)
 
 

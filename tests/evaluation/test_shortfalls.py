@@ -101,7 +101,7 @@ def test_a_sound_run_has_no_warning_and_a_short_table(agr, ticket_run):
     assert found["calibration_error"] < 0.05
     for reader in found["readers"].values():
         assert reader["rationale"] > (reader["random"] + reader["text"]) / 2
-    table = agr("evaluate", f"--workdir={ticket_run}", "--format=text").out.splitlines()
+    table = agr("evaluate", f"--workdir={ticket_run}", "--format=text").out.split("\n\n")[0].splitlines()
     assert len(table) < 20 and any(
         "TF-IDF" in x and f"{100 * found['baseline_accuracy']:.1f}" in x for x in table
     )

@@ -1,9 +1,12 @@
 """Models that need no training."""
 
+import re
+from itertools import compress
+
 import numpy as np
 
 import agr_jax
-from agr_jax.core.documents import Document
+from agr_jax.core.documents import NO, YES, Document
 from agr_jax.core.facts import Target
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Rationale, Result
@@ -42,3 +45,27 @@ def made(text, mask, classes=("bad", "good")):
 
 def explainer_in(folder, **options):
     return agr_jax.load(folder, **options)._explainer
+
+
+def naming(*targets, **fields):
+    """A model that answers with the class that a text names, or else with the first class.
+
+    A text names a class by its place, as in `c2`. It names one for each target in turn, or in multi-label
+    data the labels that it has.
+    """
+
+    def scorer(documents, masks):
+        logits = np.zeros((len(documents), len(targets), max(len(each.classes) for each in targets)))
+        logits[..., 0] = 0.5
+        for row, (document, mask) in enumerate(zip(documents, masks, strict=True)):
+            named = [int(x[1:]) for x in compress(document.tokens, mask) if re.fullmatch(r"c\d+", x)]
+            for target, place in enumerate(named[: None if fields.get("multi_label") else len(targets)]):
+                logits[(row, place, 1) if fields.get("multi_label") else (row, target, place)] = 3
+        return logits
+
+    return Explainer.of(scorer, targets, **fields)
+
+
+def tagging(*labels):
+    """`naming`, for multi-label data."""
+    return naming(*(Target(name, (NO, YES)) for name in labels), multi_label=True)

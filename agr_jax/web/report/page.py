@@ -21,7 +21,7 @@ from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.core.wording import counted, printable
-from agr_jax.evaluation import test_sets
+from agr_jax.evaluation import confusions, test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Result
 from agr_jax.web.report import sampling
@@ -41,9 +41,11 @@ class Request:
         try:
             return test_sets.load_examples(explainer, self.test_file, to_share=True)
         except AgrError as error:
-            if self.test_file or not (self.inputs or not explainer.history or explainer.history.from_lists):
+            history = explainer.history
+            is_recorded = history and "test" in history.recorded
+            if self.test_file or not (self.inputs or not history or history.from_lists or is_recorded):
                 raise
-            log.warning("No test scores: %s", error)
+            log.warning("%s: %s", "No test texts" if is_recorded else "No test scores", error)
             return []
 
     def explained_inputs(self, explainer: Explainer) -> tuple[list[Result], int]:
@@ -80,7 +82,8 @@ def render(template: str, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": _percent, "thousands": "{:,}".format, "signed": "{:+z.3f}".format}
-    environment.filters |= {"printable": printable, "counted": counted}
+    environment.filters |= {"printable": printable, "counted": counted, "worst_first": confusions.worst_first}
+    environment.globals["no_label"] = confusions.NO_LABEL
     script = (resources.files("agr_jax.web.report") / "templates" / "filter.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     shared = {"script": Markup(script), "script_hash": digest, "version": __version__}

@@ -10,14 +10,14 @@ import numpy as np
 from agr_jax.core.documents import YES, Document
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.settings.usual_method import of_players_alone
-from agr_jax.evaluation import baselines, degeneration, metrics, scores, shortfalls, test_sets
+from agr_jax.evaluation import baselines, confusions, degeneration, metrics, scores, shortfalls, test_sets
 from agr_jax.evaluation.audit import shortcuts
 from agr_jax.inference.decoders import in_units
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.results import Result
 from agr_jax.inference.shares import ShareTable
-from agr_jax.web.report import charts, guidance, sampling, text_views
+from agr_jax.web.report import charts, confusion_views, guidance, sampling, text_views
 from agr_jax.web.report.page import Request, render
 from agr_jax.web.report.phrases import top_phrases
 
@@ -102,16 +102,18 @@ def _by_coverage(found: Mapping[str, Any]) -> charts.Chart | None:
     return charts.lines("Accuracy against coverage", {"": points}, "texts answered", True) if points else None
 
 
-def _worst_first(found: Mapping[str, Any]) -> list[str]:
-    """Sorts the names of the targets, or of one target's classes, by label F1. Those without come last."""
+def _worst_targets(found: Mapping[str, Any]) -> list[str]:
+    """Sorts the names of the targets by label F1. Those without come last."""
+    each = found.get("targets", {})
+    return sorted(each, key=lambda name: each[name].get("label_f1", np.inf))
 
-    def f1(own: Mapping[str, Any]) -> float:
-        if "targets" in found:
-            return np.inf if own.get("label_f1") is None else float(own["label_f1"])
-        return float(own["f1"]) if own["examples"] or own["predicted"] else np.inf
 
-    each = found.get("targets") or found.get("classes", {})
-    return sorted(each, key=lambda name: f1(each[name]))
+def _recorded(explainer: Explainer, kind: str) -> Mapping[str, Any]:
+    """The "test" or "held_out" scores that the folder keeps, of the target that is read or of all."""
+    found = explainer.history.recorded.get(kind, {}) if explainer.history else {}
+    if explainer.only_target is not None and "targets" in found:
+        return found["targets"].get(explainer.target_names[explainer.only_target], {})
+    return found
 
 
 def _settings(config: Any) -> dict[str, Any]:
@@ -147,10 +149,14 @@ def _phrases(explainer: Explainer, results: Sequence[Result]) -> dict[str, list[
 
 def run_page(explainer: Explainer, request: Request, examples: Sequence[Document] | None = None) -> str:
     """Renders the page. `examples`, if given, are scored in place of the run's test set."""
+    is_test = examples is not None or bool(request.test_file) or test_sets.has_own(explainer)
     examples = request.test_examples(explainer) if examples is None else examples
     history, target = explainer.history, explainer.only_target
     results = scores.read(explainer, examples) if examples else []
     found = scores.summary(explainer, results) if results else None
+    tested = _recorded(explainer, "test")
+    by_class = found or tested or _recorded(explainer, "held_out")
+    quoted = [] if request.inputs else results  # The user asked for other texts in place of the test set's.
     if request.inputs:
         texts, total = request.explained_inputs(explainer)
     else:
@@ -175,7 +181,12 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
         request=request,
         scores=found,
         held_out=history.held_out(None if target is None else name) if history else {},
-        worst_first=_worst_first(found or {}),
+        is_test=is_test,
+        tested=tested,
+        test_table=tested and confusions.headline(tested),
+        worst_targets=_worst_targets(found or {}),
+        columns=confusions.by_column(by_class),
+        confused=confusion_views.views_of(explainer, by_class, quoted, request.most_texts),
         by_coverage=_by_coverage(found or {}),
         tradeoff=tradeoff and charts.lines("Token F1 against sparsity", tradeoff, "sparsity", fractions=True),
         reviews=[text_views.view_of(number, result, target) for number, result in shown.items()],

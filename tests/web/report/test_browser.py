@@ -8,6 +8,10 @@ import subprocess
 
 import pytest
 
+from agr_jax.api.model import Rationalizer
+from agr_jax.core.facts import Target
+from tests.inference.stand_ins import naming
+
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed (apt-get install chromium)")
 
@@ -136,3 +140,25 @@ def test_several_targets_share_one_text_and_differ_in_more_than_colour(agr, tags
     assert [*dict.fromkeys(seen["names"])] == ['"<b>login</b>"', '"billing"']
     assert [*dict.fromkeys(seen["lines"])] == ["solid", "dashed"]
     assert [*dict.fromkeys(seen["one"])] == ["none", "dashed"]
+
+
+CONFUSIONS = """<!doctype html><pre id="seen"></pre><iframe src="PAGE" width="WIDTH" height="800" onload="
+  const page = this.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
+  const visible = () => all('.mistake .text').flatMap((x) => x.checkVisibility() ? [x.textContent] : []);
+  const before = visible();
+  const cell = all('.matrix a').find((link) => link.title === 'class 4 taken for class 5');
+  cell.click();
+  seen.textContent = JSON.stringify({
+    before, after: visible(), count: cell.textContent, cell: [cell.offsetWidth, cell.offsetHeight],
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  });
+"></iframe>"""
+
+
+def test_a_cell_of_the_matrix_opens_its_texts_on_a_narrow_screen(tmp_path):
+    model = Rationalizer(naming(Target("", [f"class {n}" for n in range(77)])))
+    texts, labels = [f"c{n} text" for n in range(1, 77)], [f"class {n}" for n in range(76)]
+    model.report(tmp_path / "page.html", [*texts, "c5 again"], [*labels, "class 4"])
+    seen = opened(tmp_path / "page.html", tmp_path, dark=True, width=380, frame=CONFUSIONS)
+    assert (seen["before"], seen["after"], seen["count"]) == ([], ["c5 text", "c5 again"], "2")
+    assert min(seen["cell"]) >= 20 and seen["overflow"] == 0

@@ -101,6 +101,7 @@ def test_a_sample_has_every_class_and_the_surest_errors_and_the_worst_class_lead
     assert [label for _, label, _ in shown] == [*"aabbccdd"]
     assert [number for number, label, predicted in shown if label != predicted] == ["60", "80"]
     assert re.findall(r"(\w) \d+ \d+ (?:\d+\.\d|–)", page.partition("worst first")[2]) == [*"dbcae"]
+    assert "d 20 10 100.0 50.0 66.7" in page and "e 0 0 – – –" in page and "commonest class 25.0" in page
     assert "#80 · label d" in words(page_of(explainer, Request(most_texts=1), examples))
 
 

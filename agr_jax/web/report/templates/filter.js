@@ -19,7 +19,7 @@ if (filters) {
       );
     }
     const target = document.getElementById("by-target")?.value;
-    for (const part of document.querySelectorAll(".tagged [data-target]")) {
+    for (const part of document.querySelectorAll("#reviews .tagged [data-target]")) {
       part.classList.toggle("off", Boolean(target) && part.dataset.target !== target);
     }
     document.getElementById("shown").textContent = texts.filter(({ article }) => !article.hidden).length;
@@ -28,3 +28,8 @@ if (filters) {
   filters.addEventListener("change", apply);
   window.addEventListener("pageshow", apply);  // a reload may bring back what was typed
 }
+
+// A cell of the confusion matrix links to a closed list of texts, which the link should also open.
+const reveal = (hash) => document.getElementById(hash.slice(1))?.closest("details")?.setAttribute("open", "");
+for (const link of document.querySelectorAll(".matrix a")) link.addEventListener("click", () => reveal(link.hash));
+reveal(location.hash);
