@@ -64,7 +64,7 @@ class Run:
         if not scored.returncode:
             evaluation = json.loads(scored.stdout)
             if len(evaluation.get("classes", ())) > 3:
-                del evaluation["classes"]
+                del evaluation["classes"], evaluation["confusions"]
             for name, own in evaluation.get("targets", {}).items():
                 evaluation["targets"][name] = {key: own[key] for key in _OF_EACH_TARGET if key in own}
             cores = len(runtime.cores()) if core is None else 1

@@ -32,6 +32,7 @@ class History:
     step: int
     lines: Sequence[Mapping[str, Any]]  # of metrics.jsonl
     neglected: Mapping[str, Sequence[Any]]  # by target: `shortfalls.neglected` of the dev texts
+    recorded: Mapping[str, Mapping[str, Any]]  # `confusions.to_record` of the "held_out" and "test" texts
     files: FileSettings  # where its test set is, and how later files are read
     # This returns the scorers to compare with: `judge`, `baseline`, and for pairs `query_baseline`.
     references: Callable[[], Mapping[str, Scorer]]

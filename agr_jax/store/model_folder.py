@@ -28,6 +28,7 @@ _WEIGHTS, _TOKENIZER, _CARD = MODEL_FILES
 _READ = (_WEIGHTS, _TOKENIZER, WORDS_FILE)  # the files that loading reads, beside config.json
 _TOKENIZER_KEY = "arrays.encoder.tokenizer"
 _PATHS = ("train_file", "dev_file", "test_file", "agent_from")
+_NOTES = ("step", "neglected", "scores")  # the notes of a checkpoint that a saved model keeps
 # A saved model leaves these out: they serve only scoring, and the baselines hold phrases of training texts.
 _FOR_SCORING = ("judge", "baseline", "query_baseline")
 # The default model stacks these: the final fit first, then fits that left dev texts out.
@@ -98,7 +99,7 @@ def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str])
     packing = {
         "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         "strings": strings,
-        "notes": {key: snapshot["notes"][key] for key in ("step", "neglected") if key in snapshot["notes"]},
+        "notes": {key: snapshot["notes"][key] for key in _NOTES if key in snapshot["notes"]},
         "lines": [{key: x for key, x in line.items() if key != "time"} for line in snapshot["lines"]],
     }
     files[CONFIG_FILE] = json.dumps(

@@ -81,7 +81,8 @@ class Snapshot:
             multi_label=config.multi_label if config.train_file else False,
         )
         step, neglected = self.notes["step"], self.notes.get("neglected", {})
-        return History(Path(self.path), config, facts, step, self.lines, neglected, files, references)
+        scores = self.notes.get("scores", {})
+        return History(Path(self.path), config, facts, step, self.lines, neglected, scores, files, references)
 
 
 def default_arrays(

@@ -74,7 +74,7 @@ class DefaultRun:
         found = Fitted(fit.explainer, fit.logits, [])
         scores = validation.of_default_model(found, fit.held_out, fit.baseline)
         self._lines.append({"stage": "held_out", "step": step, **scores, "time": time.time()})
-        notes = {"step": step, "neglected": validation.neglected_classes(found, fit.held_out)}
+        notes = {"step": step, **validation.notes(found, fit.held_out)}
         notes["fingerprint"], dev = self.facts.fingerprint, dev_arrays(fit.explainer)
         with folder.writing():
             folder.remove_unfinished()

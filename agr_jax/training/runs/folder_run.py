@@ -74,7 +74,8 @@ class FolderRun(Run):
             return
         name = checkpoint_name(self.stage_index, self.stages[self.stage_index].name, self.step)
         notes, best_before = dict(self._notes), self._notes["best"]
-        scores, notes["neglected"] = self._evaluated(evaluate)
+        scores, of_classes = self._evaluated(evaluate)
+        notes |= of_classes
         if evaluate:
             self.lines[-1] |= scores | {"time": time.time()}
         if "dev_sparsity" in scores and (not best_before or scores["dev_loss"] < notes["best_dev_loss"]):
@@ -92,7 +93,7 @@ class FolderRun(Run):
                 self._announce(self.lines[-1])
 
     def _evaluated(self, with_scores: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The scores to log, and the neglected classes."""
+        """The scores to log, and what the checkpoint notes of each class."""
         return {}, {}
 
     def _announce(self, line: Mapping[str, Any]) -> None:

@@ -40,13 +40,13 @@ class SavedRun(FolderRun):
 
     @working("Evaluating on the dev texts", announced=False)
     def _evaluated(self, with_scores: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The dev scores and neglected classes. In the last stage it also calibrates on the dev texts."""
+        """The dev scores and class notes. In the last stage it also calibrates on the dev texts."""
         weights = self.weights() or {}
         if self.in_last_stage and "judge" in self.parts.arrays:
             found = fitted(self.parts.explainer(weights), self.dev)
             self._dev_arrays = dev_arrays(found.explainer)
             scores = with_scores and validation.of_explainer(found, self._judge, self.dev, self._references)
-            return scores or {}, validation.neglected_classes(found, self.dev)
+            return scores or {}, validation.notes(found, self.dev)
         if with_scores and self.stages[self.stage_index].classifier:
             runner = self.parts.runner(agent.JUDGE, {group: weights[group] for group in agent.GROUPS})
             return validation.of_classifier(NetworkScorer(runner), self.dev, self.parts.targets), {}
