@@ -19,33 +19,45 @@ def explain(
     unit: str | None = None,
     label: Any = None,
     versus: Any = None,
+    queries: Iterable[Any] | None = None,
+    multi_label: bool | None = None,
 ) -> Explanations:
     """The records of `model.explain`, for any classifier.
 
     Args:
-        classifier: a function from a list of strings to [N, C] probabilities, an object with
-            `predict_proba`, or "hf:MODEL".
+        classifier: a function from a list of strings to [N, C] probabilities or to N labels; an object with
+            `predict_proba`, `decision_function` or `predict`; or "hf:MODEL". Where it gives no
+            probabilities, those of a record are None.
         texts: N texts.
         classes: the labels of the C columns. Default: the classifier's own, or else 0, 1, ...
+            For a function that returns labels, those that it should return.
         calls: the most texts that it is given for each one explained. Default: 100 to 400, by length.
         unit: "token" or "sentence".
         label: the class to give the evidence for, whatever was predicted.
         versus: the one class to set the label against, in place of all the rest.
+        queries: for a model of pairs: one for each text, or one string for all. A function is then called
+            with `(texts, queries)`.
+        multi_label: whether each column is a label's own probability. A record then has a rationale for
+            each label that is present, or with `label` for that one. Default: as the classifier says.
 
     Raises:
-        AgrError: if what it returns is not such probabilities. Its own exceptions come through as they are.
+        AgrError: if what it returns has none of those forms. Its own exceptions come through as they are.
     """
-    if not (documents := documents_from_list("texts", texts)):
+    if not (documents := documents_from_list("texts", texts, queries)):
         return Explanations()
-    explainer = explainer_of(classifier, classes, calls, label).with_options(
-        unit=unit, label=label, versus=versus
-    )
+    explainer = explainer_of(classifier, classes, calls, label, "", multi_label, documents[0].query)
+    explainer = explainer.with_options(unit=unit, label=label, versus=versus)
     scorer = explainer.scorer
     assert isinstance(scorer, AskingScorer) and explainer.budget
     with scorer.answers.showing_progress(int(explainer.budget.of(Documents(documents)).sum())):
         records = Explanations(result.record() for result in explainer.stream(lambda: documents))
+    values = {str(each): each for each in (label, versus) if each is not None} | scorer.values
     for record in records:
-        retype(record, {str(each): each for each in scorer.classes})
+        if "labels" in record:
+            record["labels"] = [values[name] for name in record["labels"]]
+            record["targets"] = {values[name]: own for name, own in record["targets"].items()}
+        else:
+            retype(record, values)
     return records
 
 

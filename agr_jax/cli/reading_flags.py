@@ -78,15 +78,17 @@ def open_run(
     if given and not any(name in flags and flags[name].value for name in ("test_file", "input_file")):
         raise AgrError(f"--{given[0]} describes a file, and none is named. Name one, or leave the flag out.")
     runtime.configure()
-    explainer = outside_flags.opened(flags) if outside_flags.is_given(flags) else _of_folder(flags, path)
+    if outside_flags.is_given(flags):
+        files = with_columns(FileSettings(), flags) if "header" in flags else FileSettings()
+        explainer = outside_flags.opened(flags, files)
+    else:
+        explainer = _of_folder(flags, path)
     if "query_column" in given:
         explainer.require_pairs("--query_column")
     if "test_file" in flags and explainer.history:
         files = replace(explainer.history.files, data_dir=flags.data_dir or explainer.history.files.data_dir)
         files = with_columns(files, flags) if flags.test_file else files
         explainer = replace(explainer, history=replace(explainer.history, files=files))
-    elif "test_file" in flags:
-        explainer = replace(explainer, files=with_columns(explainer.files, flags))
     target = flags.target if explainer.target_names or not lenient_target else None
     asked = {name: flags[name].value for name in ("label", "versus", "coverage") if name in flags}
     return explainer.with_options(flags.sparsity, flags.calibrate, flags.decode, flags.unit, target, **asked)

@@ -101,8 +101,11 @@ def for_target(results: Sequence[Result], target: int) -> list[Result]:
 
 
 def scores(results: Sequence[Result]) -> dict[str, Any]:
-    """The means that ERASER's scorer gives, over a random sample. The same results give the same one."""
-    if not (shown := [*filter(_targets, results)]):
+    """The means that ERASER's scorer gives, over a random sample. The same results give the same one.
+
+    They are falls in a probability, so a model that gives none has no scores.
+    """
+    if not (shown := [*filter(_targets, results)]) or not shown[0].explainer.has_probabilities:
         return {}
     falls = [
         own.probabilities[own.choice] - np.array(both)[..., own.choice]

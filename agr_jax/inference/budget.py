@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agr_jax.core.errors import AgrError
+from agr_jax.core.log import log
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.removals import MOST_REMOVED, LogitsOf, Removal
 from agr_jax.inference.search import searched
@@ -16,14 +17,16 @@ from agr_jax.inference.spans import Shape, shapes_of
 FEWEST_CALLS = 8  # A user may not give a text fewer calls than this.
 USUAL_CALLS = (100, 400)  # By default a text gets one call for each token, within these limits.
 _FOR_FINDINGS = 3  # This many calls are kept back, to read the rationale, the rest and one flip.
+_FOR_ALL = 2  # The whole text and the empty one are read once, for all of a text's labels.
 _TO_GROW = 16, 9  # Growing a rationale gets one call in 16, and 9 at most.
 
 
 class Shares(NamedTuple):
-    """How each text's calls are divided."""
+    """How the calls for each rationale are divided."""
 
     search: np.ndarray
     growth: np.ndarray  # for growing a rationale that does not get its label yet
+    is_enough: np.ndarray  # If not, nothing more may be read, and the rationale is the whole text.
 
 
 def checked_calls(calls: object, fewest: int) -> int:
@@ -51,9 +54,12 @@ class Budget:
         return lengths.clip(*USUAL_CALLS) if self.calls is None else np.full(len(lengths), self.calls)
 
     def shares(self, documents: Documents) -> Shares:
-        calls = self.of(documents)
+        """A text that is here several times, once for each of its labels, divides its calls among them."""
+        counts = np.bincount(documents.rows)[documents.rows]
+        calls = _FOR_ALL + (self.of(documents) - _FOR_ALL) // counts
+        is_enough = calls >= FEWEST_CALLS
         growth = np.minimum(calls // _TO_GROW[0], _TO_GROW[1])
-        return Shares(calls - growth - _FOR_FINDINGS, growth)
+        return Shares(np.where(is_enough, calls - growth - _FOR_FINDINGS, _FOR_ALL), growth, is_enough)
 
     def evidence(
         self,
@@ -77,5 +83,10 @@ class Budget:
                     removals[row].append(Removal(~mask, own))
             return log_odds(rows, logits)
 
-        found = zip(searched(values_of, joints, self.shares(documents).search.tolist()), owners, strict=True)
+        if not (shares := self.shares(documents)).is_enough.all():
+            log.warning(
+                "A text has too many labels for its calls, so each of its rationales is the whole text. "
+                "Raise calls= or --calls, or name one label."
+            )
+        found = zip(searched(values_of, joints, shares.search.tolist()), owners, strict=True)
         return [(each.evidence / np.bincount(own))[own] for each, own in found], removals

@@ -15,7 +15,7 @@ from agr_jax.inference.protocol import Documents, Masks, Ranking
 from agr_jax.inference.reader import Reader
 from agr_jax.inference.removals import Removal
 from agr_jax.inference.shares import ShareTable
-from agr_jax.inference.spans import shapes_of
+from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standardised
 from agr_jax.inference.sufficient import Order
 
 UNITS = ("token", "sentence")
@@ -42,6 +42,10 @@ def in_units(unit: str, documents: Documents, rankings: Sequence[Ranking]) -> Se
         best = sentence[np.argmax(means + LEVELS * words)] if len(means) else 0
         found.append(Ranking(means, sentence == best))
     return found
+
+
+def _unspread(evidence: np.ndarray, shape: Shape) -> Ranking:
+    return ranking_of(spread(standardised(evidence), shape, decay=0), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +117,19 @@ class Sufficient:
         shifts = reader.calibration.shifts_for(documents.folds, targets, whole.shape[-1])
         classes = reader.explained_classes((whole + shifts).argmax(axis=1))
         evidence, tried = reader.evidence(documents, targets, whole, classes)
-        rankings = in_units(self.unit, documents, reader.ranker(documents, targets, evidence))
+        shapes = [*map(documents.prepared(shapes_of).__getitem__, documents.rows)]
+        # A label alone changes at few tokens, and says nothing of their neighbours. So those gain nothing.
+        is_bare = reader.gives == "labels"
+        ranked = (
+            [*map(_unspread, evidence, shapes)] if is_bare else reader.ranker(documents, targets, evidence)
+        )
+        rankings = in_units(self.unit, documents, ranked)
         priorities = [ranking.priorities() for ranking in rankings]
-        shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
         by_sentence, logits_of = self.unit == "sentence", partial(reader.logits_for, documents, targets)
         orders = [Order.of(*each, by_sentence) for each in zip(priorities, evidence, shapes, strict=True)]
         firsts = [order.first_mask() for order in orders]
+        if is_bare:
+            firsts = [*map(Order.deciding_mask, orders, evidence, shapes)]
         if self.starts_with_best and by_sentence:
             orders = sufficient.confirmed(logits_of, whole, classes, orders, [each.best for each in rankings])
             firsts = [each.best & order.may_show for each, order in zip(rankings, orders, strict=True)]
@@ -127,12 +138,17 @@ class Sufficient:
             for mask, own, threshold in zip(firsts, priorities, thresholds, strict=True):
                 mask |= own >= threshold
         every = np.arange(len(targets))
-        reads = reader.budget.shares(documents).growth if reader.budget else np.full(len(every), np.inf)
+        reads = np.full(len(every), np.inf)
+        if reader.budget:
+            _, reads, is_enough = reader.budget.shares(documents)
+            firsts = [mask | ~own for mask, own in zip(firsts, is_enough, strict=True)]
         is_verdict = (whole + shifts).argmax(axis=1) == classes
         begun = sufficient.Begun(firsts, logits_of(every, firsts), np.flatnonzero(is_verdict), reads)
         # A model that has learned how common a class is gives that class to almost any word. So a rationale
         # must also get its class once that knowledge is taken away.
-        corrections = np.stack([shifts, shifts - log_frequencies(reader.targets)[targets]])
+        corrections = np.stack(
+            [shifts, shifts if is_bare else shifts - log_frequencies(reader.targets)[targets]]
+        )
         grow = partial(sufficient.grown, logits_of, whole, classes, corrections, orders)
         if self.start:  # People mark words for every class, so no rationale is emptied here.
             masks, found = grow(begun)

@@ -53,8 +53,8 @@ class Explanation(dict[str, Any]):
     def _remark(self, own: Mapping[str, Any] | None, abstention: bool = True) -> str:
         """Whether the model abstains, a verdict's runner-up, and why it has no rationale."""
         found = ["abstains"] if abstention and self.get("abstain") else []
-        if own and "runner_up" in own and "labels" not in self:
-            found.append(f"next: {own['runner_up']['label']} {own['runner_up']['probability']:.2f}")
+        if own and own.get("runner_up") and "labels" not in self:
+            found.append(f"next: {own['runner_up']['label']}{_chance(own['runner_up'], ' {:.2f}')}")
         if own and "no_evidence" in own and not own["spans"]:
             found.append("nothing pointed to another class" if own["no_evidence"] else "no word supports it")
         return f"  ({'; '.join(found)})" if found else ""
@@ -66,14 +66,14 @@ class Explanation(dict[str, Any]):
         """
         if "targets" in self:
             lines = [
-                f"  {verdict} ({own['probability']:.2f}) {_listed(own)}{self._remark(own, abstention=False)}"
+                f"  {verdict}{_chance(own)} {_listed(own)}{self._remark(own, abstention=False)}"
                 for verdict, own in self._verdicts()
             ]
             first = f"{self['query']}: {self['text']}" if "query" in self else self["text"]
             return "\n".join(map(printable, [first + self._remark(None), *(lines or ["  no label"])]))
         text = _marked(self["text"], self, _IN_TERMINAL if colour else _PLAIN, printable)
         query = f" for {self['query']}" if "query" in self else ""
-        heading = printable(f"{self['label']} ({self['probability']:.2f}){query}")
+        heading = printable(f"{self['label']}{_chance(self)}{query}")
         return f"{heading}: {text}{printable(self._remark(self))}"
 
     def _repr_html_(self) -> str:
@@ -81,13 +81,16 @@ class Explanation(dict[str, Any]):
         query = f" for <bdi><i>{html.escape(self['query'])}</i></bdi>" if "query" in self else ""
 
         def paragraph(verdict: str, own: Mapping[str, Any]) -> str:
-            probability = f" ({own['probability']:.2f})" if own else ""
-            heading = f"<bdi><b>{html.escape(verdict)}</b>{probability}</bdi>{query if own else ''}"
+            heading = f"<bdi><b>{html.escape(verdict)}</b>{_chance(own)}</bdi>{query if own else ''}"
             remark = html.escape(self._remark(own))
             text = _marked(self["text"], own, _IN_HTML, html.escape)
             return _paragraph(heading, text + (remark and f"<bdi><small>{remark}</small></bdi>"))
 
         return "\n".join(paragraph(*each) for each in self._verdicts()) or paragraph("no label", {})
+
+
+def _chance(own: Mapping[str, Any], form: str = " ({:.2f})") -> str:
+    return "" if own.get("probability") is None else form.format(own["probability"])
 
 
 def _listed(own: Mapping[str, Any]) -> str:
@@ -109,4 +112,4 @@ def retype(verdict: dict[str, Any], typed: Mapping[str, Any]) -> None:
     )
     for holder, key in places:
         if holder and key in holder:
-            holder[key] = typed[holder[key]]
+            holder[key] = typed.get(holder[key], holder[key])

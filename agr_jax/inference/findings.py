@@ -13,6 +13,8 @@ from agr_jax.inference.removals import Removal, flips, tried
 from agr_jax.inference.spans import main_against, shapes_of
 from agr_jax.inference.sufficient import margins
 
+_LEAD_OF_A_LABEL = 0.75  # The evidence for a label alone sums to 1, and a flip may have to remove nearly all.
+
 
 class LabelChange(NamedTuple):
     mask: np.ndarray  # [T], the tokens to remove
@@ -53,7 +55,8 @@ def _against(
     for row, own in enumerate(tried(partial(reader.logits_for, documents, targets), len(masks), new)):
         known |= {(row, each.mask.tobytes()): each.logits for each in own}
     for row, span in spans:
-        if (logits := known.get((row, span.tobytes()))) is not None:
+        # A label alone cannot show a gain for the class that the text already has.
+        if (logits := known.get((row, span.tobytes()))) is not None and reader.gives != "labels":
             scale = reader.calibration.scales[documents.folds[row], targets[row]]
             before, after = log_odds(
                 scale * np.stack([whole[row], logits]), classes[[row, row]], reader.versus
@@ -81,6 +84,10 @@ def findings_of(
     changing: list[Removal | None] = [None] * len(targets)
     if reader.finds_flips:
         leads = calibration.scales[at] * margins(whole + shifts, verdicts)
+        if reader.gives == "labels":
+            leads = np.full(len(leads), _LEAD_OF_A_LABEL)
+        if reader.budget:  # No evidence reaches an endless lead, so no flip is tried without a call for it.
+            leads[~reader.budget.shares(documents).is_enough] = np.inf
         # If another class is explained, the evidence against it is what supports the verdict.
         signs = np.where(reader.explained_classes(verdicts) == verdicts, 1, -1)
         support = [sign * own for sign, own in zip(signs, found.evidence, strict=True)]

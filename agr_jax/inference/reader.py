@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from agr_jax.inference.words import with_words
 
 _IMPOSSIBLE = -1e9  # This logit rules a class out. It is finite, so that differences of logits are never NaN.
 
+# What a model returns. The logits of the last two only order the classes, and stand for no probability.
+Gives = Literal["probabilities", "scores", "labels"]
+
 
 @dataclass(frozen=True, eq=False)
 class Reader(ABC):
@@ -35,6 +38,7 @@ class Reader(ABC):
         budget: for a scorer that can only be asked, whose evidence is then searched for.
         redaction: what it sees of a text.
         finds_flips: whether a result has `flip`, which no score needs.
+        gives: what the model behind the scorer returns.
     """
 
     scorer: Scorer
@@ -51,6 +55,7 @@ class Reader(ABC):
     budget: Budget | None = None
     redaction: Redaction = field(default_factory=Redaction)
     finds_flips: bool = True
+    gives: Gives = "probabilities"
 
     @property
     @abstractmethod
@@ -61,6 +66,10 @@ class Reader(ABC):
     @abstractmethod
     def reads_whole(self) -> bool:
         """Whether the label comes from the whole text, and not from the rationale."""
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.gives == "probabilities"
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -119,6 +128,11 @@ class Reader(ABC):
     def explained_classes(self, verdicts: np.ndarray) -> np.ndarray:
         return verdicts if self.label is None else np.full_like(verdicts, self.label)
 
+    def leads(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """[N]: the log-odds of each row's class. With labels alone, gaining the label counts as 1."""
+        found = log_odds(logits, classes, self.versus)
+        return np.sign(found) / 2 if self.gives == "labels" else found
+
     def evidence(
         self, documents: Documents, targets: np.ndarray, whole: np.ndarray, classes: np.ndarray
     ) -> tuple[list[np.ndarray], list[list[Removal]]]:
@@ -132,7 +146,7 @@ class Reader(ABC):
         )
 
         def leads(rows: Any, logits: Any) -> np.ndarray:
-            return log_odds(scales[rows] * logits, classes[rows], self.versus)
+            return self.leads(scales[rows] * logits, classes[rows])
 
         if self.budget:
             return self.budget.evidence(logits_of, leads, documents, self.unit)

@@ -13,17 +13,13 @@ from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.explanation import Explanation
 from agr_jax.inference.findings import Findings
 from agr_jax.inference.hiding import Places
-from agr_jax.inference.reader import Reader
+from agr_jax.inference.reader import Gives, Reader
 
 
 class Rationale(NamedTuple):
     mask: np.ndarray  # [T] bool
     scores: np.ndarray  # [T]
     findings: Findings | None  # None unless the label comes from the whole text
-
-
-def _rounded(probability: Any) -> float:
-    return round(float(probability), 6)
 
 
 class TargetResult(NamedTuple):
@@ -33,11 +29,12 @@ class TargetResult(NamedTuple):
     mask: np.ndarray  # [T] bool
     scores: np.ndarray  # [T]
     findings: Findings | None
-    probabilities: np.ndarray  # [C]
+    probabilities: np.ndarray  # [C]. Unless the model `gives` probabilities, they only order the classes.
     classes: Sequence[str]
     choice: int  # the explained class, as an index into `classes`
     threshold: float | None = None  # for multi-label data, on the probability of `yes`
     predicted: int | None = None  # the verdict, if the user named the class to explain
+    gives: Gives = "probabilities"
 
     @property
     def gold(self) -> np.ndarray | None:
@@ -49,9 +46,12 @@ class TargetResult(NamedTuple):
     def label(self) -> str:
         return self.classes[self.choice]
 
+    def _reported(self, probability: Any) -> float | None:
+        return round(float(probability), 6) if self.gives == "probabilities" else None
+
     @property
-    def probability(self) -> float:
-        return _rounded(self.probabilities[self.choice])
+    def probability(self) -> float | None:
+        return self._reported(self.probabilities[self.choice])
 
     @property
     def no_evidence(self) -> bool:
@@ -59,10 +59,16 @@ class TargetResult(NamedTuple):
         return self.findings is not None and self.predicted in (None, self.choice) and not self.mask.any()
 
     @property
-    def runner_up(self) -> tuple[str, float]:
-        """The likeliest other class, and its probability."""
+    def runner_up(self) -> tuple[str, float | None] | None:
+        """The likeliest other class, and its probability. A label alone does not tell which that is."""
+        if self.gives == "labels":
+            return None
         place = int(np.argmax(np.where(np.arange(len(self.classes)) == self.choice, -1, self.probabilities)))
-        return self.classes[place], _rounded(self.probabilities[place])
+        return self.classes[place], self._reported(self.probabilities[place])
+
+    def runner_up_field(self) -> dict[str, Any]:
+        other = self.runner_up
+        return {"runner_up": other and {"label": other[0], "probability": other[1]}}
 
     def places(self, mask: np.ndarray | None = None) -> list[tuple[int, int]]:
         """The spans of the rationale, or of another mask, as character offsets."""
@@ -75,7 +81,7 @@ class TargetResult(NamedTuple):
         return [{"start": start, "end": end, "text": text[start:end]} for start, end in self.places(mask)]
 
     def verdict(self) -> dict[str, Any]:
-        threshold = {} if self.threshold is None else {"threshold": _rounded(self.threshold)}
+        threshold = {} if self.threshold is None else {"threshold": self._reported(self.threshold)}
         return {"label": self.label, "probability": self.probability, **threshold}
 
     def fields(self) -> dict[str, Any]:
@@ -94,9 +100,9 @@ class TargetResult(NamedTuple):
             "evidence": (evidence.astype(float).round(4) + 0.0).tolist(),
             "against": self._spans(against),
             "no_evidence": self.no_evidence,
-            "runner_up": dict(zip(("label", "probability"), self.runner_up, strict=True)),
-            "alone": _rounded(alone[self.choice]),
-            "without": _rounded(without[self.choice]),
+            **self.runner_up_field(),
+            "alone": self._reported(alone[self.choice]),
+            "without": self._reported(without[self.choice]),
             "flip": flip and {"spans": self._spans(flip.mask), "label": self.classes[flip.choice]},
         }
 
@@ -133,6 +139,7 @@ class Result(NamedTuple):
             int(self.choices[target]) if explainer.label is None else explainer.label,
             float(explainer.thresholds[self.document.fold, target]) if explainer.multi_label else None,
             None if explainer.label is None else int(self.choices[target]),
+            explainer.gives,
         )
 
     @property
@@ -177,9 +184,7 @@ class Result(NamedTuple):
         each = {}
         for name, target in self.shown_targets().items():
             own = self._prediction(target, Rationale(np.zeros(0, bool), np.zeros(0), None))
-            each[name] = own.verdict() | {
-                "runner_up": dict(zip(("label", "probability"), own.runner_up, strict=True))
-            }
+            each[name] = own.verdict() | own.runner_up_field()
         return self._record({}, each)
 
 

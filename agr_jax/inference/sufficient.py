@@ -15,6 +15,7 @@ _SPANS_TRIED = 3  # This many spans compete in each round of growth.
 _FIRST_STEP = 0.25  # In the first round, a span has this share of the rationale's tokens.
 _FASTER = 1.5  # That share rises by this factor each round, so that a long text needs few rounds.
 _SLIGHT = 0.05  # Evidence below this share of the strongest is within the error of its estimate.
+_FEW_WORDS = 3  # Even in a short text, this many words may back each other up.
 _NOTHING = 1e-6  # A smaller change in log-odds is rounding.
 
 
@@ -38,14 +39,19 @@ class Order(NamedTuple):
         ranks[order[1:]] = np.diff(keys[:, order]).any(axis=0).cumsum()
         return cls(ranks, may_show)
 
-    def first_mask(self) -> np.ndarray:
+    def first_mask(self, least: int = 1) -> np.ndarray:
         """The starting rationale, of the best tokens: 3 of 12, 5 of 25, 17 of 150, or 62 of 800.
 
         Its size depends on the text's length alone. Evidence is more scattered for some labels than for
         others, so a size that followed the evidence would give the label away.
         """
         count = len(self.ranks)
-        return self._best(self.may_show, max(1, round(max(count**0.7 / 2, count / 13))))
+        return self._best(self.may_show, max(least, round(max(count**0.7 / 2, count / 13))))
+
+    def deciding_mask(self, evidence: np.ndarray, shape: Shape) -> np.ndarray:
+        """`first_mask` for a model that gives only labels. It has only words at which the label changed."""
+        own = spread(evidence, shape, decay=0)
+        return self.first_mask(_FEW_WORDS) & (own > _SLIGHT * own.max(initial=0))  # type: ignore[no-any-return]
 
     def _best(self, among: np.ndarray, size: int) -> np.ndarray:
         if not among.any():

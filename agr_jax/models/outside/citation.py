@@ -16,7 +16,8 @@ from agr_jax.core.wording import printable
 from agr_jax.inference.budget import checked_calls
 from agr_jax.inference.explanation import Explanation, marked_html
 from agr_jax.inference.search import searched
-from agr_jax.models.outside.answers import Answers, log_probabilities
+from agr_jax.models.outside.answers import Answers
+from agr_jax.models.outside.checks import log_probabilities
 from agr_jax.models.outside.language_model import LanguageModel
 
 _BETWEEN_PARTS = "\n\n"  # joins the parts of a context that is given as a list

@@ -1,6 +1,7 @@
 """Runs the models that our encoder cannot, through transformers. Code from the Hub is never run."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -67,31 +68,72 @@ def window_of(model: Any, tokenizer: Any) -> int:
     return min(each for each in (*limits, tokenizer.model_max_length, _NO_LIMIT) if each > 0)
 
 
-def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
-    """Returns a function from strings to logits. A long text gets the mean over its windows."""
+def _windows(tokenizer: Any, window: int, *sides: list[str], truncation: Any = True) -> Any:
+    return tokenizer(
+        *([text.encode(errors="replace").decode() for text in side] for side in sides),
+        truncation=truncation,
+        max_length=window,
+        return_overflowing_tokens=True,
+        split_special_tokens=True,
+    )
+
+
+def _pair_windows(
+    tokenizer: Any, window: int, texts: list[str], queries: list[str], text_first: bool
+) -> tuple[Any, list[int]]:
+    """The windows of some pairs, and for each pair the one that has most of its query's pieces."""
+    cut = {}
+    for query in {*queries}:  # A query takes half of the window at most.
+        read = _windows(tokenizer, window // 2, [query]).encodings
+        cut[query] = query if len(read) == 1 else query[: max(end for _, end in read[0].offsets)]
+    sides = (texts, [cut[query] for query in queries])[:: 1 if text_first else -1]
+    read = _windows(tokenizer, window, *sides, truncation="only_first" if text_first else "only_second")
+
+    def shared(place: int) -> int:
+        own = read.encodings[place]
+        first, second = (
+            {x for x, at in zip(own.ids, own.sequence_ids, strict=True) if at == n} for n in (0, 1)
+        )
+        return len(first & second)
+
+    rows = read["overflow_to_sample_mapping"]
+    return read, [max(places, key=shared) for _, places in groupby(range(len(rows)), rows.__getitem__)]
+
+
+def entails(config: dict[str, Any]) -> bool:
+    """Whether it is a model of entailment. That reads the text first, as the premise of the query."""
+    return any("entail" in str(name).lower() for name in (config.get("id2label") or {}).values())
+
+
+def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., np.ndarray]:
+    """Returns a function from texts, and any queries, to logits. A long text gets its windows' mean."""
     model, tokenizer = loaded(files, config, "SequenceClassification")
+    window = window_of(model, tokenizer)
+    takes_types = "token_type_ids" in inspect.signature(model.forward).parameters
     import torch
 
-    def logits(texts: list[str]) -> np.ndarray:
-        read = tokenizer(
-            [text.encode(errors="replace").decode() for text in texts],
-            truncation=True,
-            max_length=window_of(model, tokenizer),
-            return_overflowing_tokens=True,
-            split_special_tokens=True,
-        )
-        windows = [ids or [tokenizer.eos_token_id] for ids in read["input_ids"]]
+    def of_windows(read: Any, places: Sequence[int]) -> np.ndarray:
+        windows = {place: read["input_ids"][place] or [tokenizer.eos_token_id] for place in places}
         found: dict[int, list[float]] = {}
         # Not every model has a piece for padding, so a batch holds windows of one length.
-        by_length = np.argsort([*map(len, windows)], kind="stable")
+        by_length = sorted(places, key=lambda row: len(windows[row]))
         for size, alike in groupby(by_length, lambda row: len(windows[row])):
             rows, step = [*alike], 1 if model.config.pad_token_id is None else max(1, _PIECES_AT_ONCE // size)
             for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
                 ids = torch.tensor([windows[row] for row in batch], device=model.device)
+                inputs = {"attention_mask": torch.ones_like(ids)}
+                if takes_types and "token_type_ids" in read:  # They tell the two sides of a pair apart.
+                    inputs["token_type_ids"] = ids.new_tensor(
+                        [read["token_type_ids"][x] or [0] for x in batch]
+                    )
                 with torch.inference_mode():
-                    outputs = model(ids, attention_mask=torch.ones_like(ids)).logits
-                found.update(zip(batch, outputs.tolist(), strict=True))
-        of_windows = np.array([found[row] for row in sorted(found)])
-        return mean_by_text(of_windows, read["overflow_to_sample_mapping"])
+                    found.update(zip(batch, model(ids, **inputs).logits.tolist(), strict=True))
+        return np.array([found[place] for place in places])
+
+    def logits(texts: list[str], queries: list[str] | None = None) -> np.ndarray:
+        if queries is not None:
+            return of_windows(*_pair_windows(tokenizer, window, texts, queries, entails(config)))
+        rows = (read := _windows(tokenizer, window, texts))["overflow_to_sample_mapping"]
+        return mean_by_text(of_windows(read, range(len(rows))), rows)
 
     return logits

@@ -68,10 +68,11 @@ async function learnModel() {
 }
 
 function inWords(verdict) {
-  const named = (own) => [element("b", own.label, { dir: "auto" }), ` (${own.probability.toFixed(2)})`];
+  const named = (own) => [element("b", own.label, { dir: "auto" }), own.probability === null ? "" : ` (${own.probability.toFixed(2)})`];
   const abstention = element("span", "The model abstains: this is unlike the texts that it knows.", { className: "abstains" });
   const lead = verdict.abstain ? [abstention, " Its best guess is "] : [];
-  return [...lead, ...named(verdict), ". Next: ", ...named(verdict.runner_up), "."];
+  const next = verdict.runner_up ? [". Next: ", ...named(verdict.runner_up)] : [];
+  return [...lead, ...named(verdict), ...next, "."];
 }
 
 function showWords(record) {
@@ -107,8 +108,10 @@ function explain() {
   }, ([body, verdict, record]) => {
     asked = body;
     byId("verdict").replaceChildren(...inWords(verdict));
-    byId("class").replaceChildren(...options(about.targets[body.target ?? ""]));
-    byId("class").value = record.label;
+    // A model that gives only labels may answer with one that is not among its classes.
+    const classes = about.targets[body.target ?? ""], isListed = classes.includes(record.label);
+    byId("class").replaceChildren(...options(classes), ...(isListed ? [] : [element("option", record.label, { value: "" })]));
+    byId("class").value = isListed ? record.label : "";
     showWords(record);
     byId("result").hidden = false;
     byId("result").scrollIntoView({ block: "nearest" });
@@ -161,7 +164,7 @@ byId("target").addEventListener("change", () => asked && explain());
 byId("class").addEventListener("change", () => {
   if (isStale(byId("class"))) return;
   byId("changed").replaceChildren();
-  attempt(byId("case"), () => first("explain", { ...asked, label: byId("class").value }), showWords);
+  attempt(byId("case"), () => first("explain", { ...asked, label: byId("class").value || null }), showWords);
 });
 byId("words").addEventListener("click", ({ target }) => target.role === "button" && toggle(target));
 byId("words").addEventListener("keydown", (event) => {

@@ -33,7 +33,7 @@ class TextsToExplain(Texts):
 
 class Chance(BaseModel):
     label: str
-    probability: float
+    probability: float | None = Field(description="It is null if the model gives only scores or labels.")
 
 
 class Span(BaseModel):

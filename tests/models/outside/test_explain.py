@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 import agr_jax
 from agr_jax.core.tokenizer import split_tokens
-from agr_jax.models.outside import answers
+from agr_jax.models.outside import answers, checks
 
 WEIGHTS = {"tasty": 2, "fresh": 1.5, "pricey": -2.5}
 MIXED = "So tasty and fresh , though it is a little pricey ."
@@ -100,7 +100,7 @@ def test_texts_share_batches_and_answers_and_do_not_change_each_other():
 
 def test_old_answers_are_forgotten(monkeypatch):
     monkeypatch.setattr(answers, "_REMEMBERED_BYTES", 1000)
-    known = answers.Answers(watched := Watched(summing), answers.Probabilities())
+    known = answers.Answers(watched := Watched(summing), checks.Probabilities())
     known("abcdefb")
     known("a")
     known.forget_oldest()
@@ -180,7 +180,7 @@ def test_a_pipeline_brings_its_classes():
         (lambda texts: [[-2.0, 3.0]] * len(texts), {}, "logits"),
         (lambda texts: [[0.9, 0.8]] * len(texts), {}, "do not sum to 1"),
         (lambda texts: [[1, 0, 0] if any(texts) else [1, 0]] * len(texts), {}, "changed from 2 to 3"),
-        (summing, {"classes": [*"abc"]}, "returns 2 probabilities"),
+        (summing, {"classes": [*"abc"]}, "returns 2 columns"),
         (summing, {"classes": [*"aa"]}, "a name of its own"),
         (summing, {"calls": 7}, "8 or more"),
         (summing, {"label": "c"}, "not a class"),

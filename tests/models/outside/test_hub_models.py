@@ -38,6 +38,8 @@ def saved(folder, family, kind="SequenceClassification", template=None, **change
     model.save_pretrained(folder)
     write_tokenizer(folder)
     special = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "pad", "cls", "sep")}
+    if family in ("bert", "electra"):
+        special["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_file=str(folder / "tokenizer.json"), chat_template=template, **special
     )
@@ -94,8 +96,44 @@ def test_one_label_of_a_multi_label_model_is_explained(tmp_path):
     assert found.probability == pytest.approx(
         logits(model, tokenizer, TEXTS[0])[1].sigmoid().item(), abs=1e-4
     )
-    with pytest.raises(agr_jax.AgrError, match=r"multi-label\. Name one of 'poor'"):
-        agr_jax.explain(name, TEXTS)
+    with pytest.raises(agr_jax.AgrError, match="Choose from 'poor'"):
+        agr_jax.explain(name, TEXTS, label="superb")
+
+
+@pytest.mark.parametrize(
+    "config, how", [({"problem_type": "multi_label_classification"}, {}), ({}, {"multi_label": True})]
+)
+def test_a_multi_label_model_has_a_rationale_for_each_label_that_is_present(tmp_path, config, how):
+    name, model, tokenizer = saved(tmp_path, "bert", **config)
+    (found,) = agr_jax.explain(name, TEXTS[:1], calls=30, **how)
+    theirs = zip(NAMES.values(), logits(model, tokenizer, TEXTS[0]).sigmoid().tolist(), strict=True)
+    present = {label: pytest.approx(chance, abs=1e-4) for label, chance in theirs if chance > 0.5}
+    assert present and {label: own.probability for label, own in found.targets.items()} == present
+
+
+ENTAILMENT = {0: "contradiction", 1: "neutral", 2: "entailment"}
+
+
+def of_pair(model, tokenizer, first, second):
+    with torch.inference_mode():
+        return model(**tokenizer([first], [second], return_tensors="pt")).logits[0]
+
+
+@pytest.mark.parametrize("family", ["bert", "electra"])
+@pytest.mark.parametrize("names", [{0: "relevant"}, ENTAILMENT], ids=["cross-encoder", "entailment"])
+def test_a_model_of_pairs_agrees_with_transformers(family, names, tmp_path):
+    name, model, tokenizer = saved(tmp_path, family, id2label=names)
+    query, is_single = "very dull head", len(names) == 1
+    classify, classes = hub_classifier(str(tmp_path), paired=True)
+    theirs = [of_pair(model, tokenizer, *(query, text)[:: 1 if is_single else -1]) for text in TEXTS]
+    theirs = np.array([torch.cat([-x, x]).sigmoid() if is_single else x.softmax(0) for x in theirs])
+    assert classify(TEXTS, [query] * 4) == pytest.approx(theirs, abs=1e-4) and theirs.std(axis=0).max() > 0.01
+    (found,) = agr_jax.explain(name, TEXTS[:1], queries=query, calls=10)
+    assert (found.query, found.label) == (query, classes[theirs[0].argmax()])
+    # Of a text that is too long it reads the part that is nearest the query, which may be too long itself.
+    long = "thin body . " * 100
+    ends = classify([long + "golden head .", long + "dull head .", "thin"], [query, query, query * 100])
+    assert np.abs(ends[0] - ends[1]).max() > 1e-4
 
 
 def test_a_model_of_another_kind_is_refused(tmp_path):
@@ -192,6 +230,17 @@ def test_with_a_real_classifier():
     (theirs,) = transformers.pipeline("text-classification", name)(text)
     assert (found.label, found.probability) == (theirs["label"], pytest.approx(theirs["score"], abs=1e-4))
     assert "wasn't" in found.spans[-1]["text"]
+
+
+@pytest.mark.slow
+def test_with_a_real_cross_encoder():
+    name, query = "cross-encoder/ms-marco-MiniLM-L6-v2", "How many people live in Berlin?"
+    text = "Its museums are famous. Berlin has 3.5 million inhabitants. The river is the Spree."
+    (found,) = agr_jax.explain(f"hf:{name}", [text], queries=query, classes=["off", "on"], unit="sentence")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    theirs = of_pair(model, transformers.AutoTokenizer.from_pretrained(name), query, text)
+    assert found.label == "on" and found.probability == pytest.approx(theirs.sigmoid().item(), abs=1e-4)
+    assert [span["text"] for span in found.spans] == ["Berlin has 3.5 million inhabitants."]
 
 
 @pytest.mark.slow
