@@ -13,7 +13,8 @@ import numpy as np
 
 import agr_jax
 from agr_jax.core.documents import Document, shortened
-from agr_jax.models.outside.answers import Answers, Probabilities
+from agr_jax.models.outside.answers import Answers
+from agr_jax.models.outside.checks import Probabilities
 from agr_jax.models.outside.hub_classifier import hub_classifier
 from experiments import outside_tables
 from experiments.areas import Reader, area, by_lime

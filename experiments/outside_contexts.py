@@ -19,7 +19,8 @@ from sklearn.preprocessing import StandardScaler
 import agr_jax
 from agr_jax.core.documents import shortened
 from agr_jax.data.spec import data_folder
-from agr_jax.models.outside.answers import Answers, log_probabilities
+from agr_jax.models.outside.answers import Answers
+from agr_jax.models.outside.checks import log_probabilities
 from agr_jax.models.outside.citation import parts_of
 from agr_jax.models.outside.language_model import LanguageModel
 from experiments import outside_tables

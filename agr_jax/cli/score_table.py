@@ -42,7 +42,7 @@ def _by_target(scores: Mapping[str, Any]) -> str:
         [printable(name), *(None if own.get(key) is None else 100 * own[key] for key in keys)]
         for name, own in (*scores["targets"].items(), ("(mean)", scores))
     ]
-    titles = [_COLUMNS[key].format(baseline=baseline_name(scores["method"])) for key in keys]
+    titles = [_COLUMNS[key].format(baseline=baseline_name(scores.get("method", ""))) for key in keys]
     return tabulate(rows, ["Target", *titles], floatfmt=".1f")
 
 

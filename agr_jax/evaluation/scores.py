@@ -115,7 +115,8 @@ class _Scoring:
                 judged = self._probabilities("judge", rows, target, masks)
                 rest = self._probabilities("judge", rows, target, [~mask for mask in masks])
             found |= rationale_scores.of(predictions)
-            found |= metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
+            falls = metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
+            found |= falls if self.explainer.has_probabilities else dict.fromkeys(falls)
             if not self.explainer.finds_labels_first:
                 probed = [each for each in predictions if not each.no_evidence]
                 found |= mask_probe.scores(
@@ -140,15 +141,18 @@ class _Scoring:
         each: Scores = {name: {"examples": count} for name, count in zip(classes, counts, strict=True)}
         for prefix, chosen in (("", choices), ("full_text_", theirs["judge"])):
             found |= {prefix + key: x for key, x in label_scores.scores(chosen, labels, multi_label).items()}
-            by_class = label_scores.class_f1(chosen, labels, len(classes))
-            for name, f1 in zip(classes, by_class.tolist(), strict=True):
+            by_class = label_scores.class_f1(chosen, labels, max(len(classes), chosen.max() + 1))
+            for name, f1 in zip(classes, by_class.tolist(), strict=False):
                 each[name][prefix + "f1"] = f1
-        for name, count in zip(classes, np.bincount(choices, minlength=len(classes)).tolist(), strict=True):
+        # A model that gives only labels may answer with none of the classes, and that counts as wrong.
+        found |= {"unlisted": int(np.sum(choices >= len(classes)))} if explainer.gives == "labels" else {}
+        for name, count in zip(classes, np.bincount(choices, minlength=len(classes)).tolist(), strict=False):
             each[name]["predicted"] = count
         for name, f1 in rationale_scores.f1_by_class(predictions).items():
             each[name]["rationale_f1"] = f1
         probabilities = np.array([self.results[row].probabilities[target] for row in rows])
-        found["calibration_error"] = label_scores.calibration_error(probabilities, labels)
+        error = label_scores.calibration_error(probabilities, labels)
+        found["calibration_error"] = error if explainer.has_probabilities else None
         found |= abstention.scores([self.results[row] for row in rows], choices == labels)
         found["baseline_accuracy"] = None
         if "baseline" in theirs:

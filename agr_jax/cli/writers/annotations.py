@@ -55,8 +55,11 @@ def write_label_studio(results: Iterable[Result], out: TextIO) -> None:
             {"id": f"r{index}", "from_name": name, "to_name": "text", "type": kind, "value": value}
             for index, (name, kind, value) in enumerate(values)
         ]
-        score = min((own.probability for own in result.shown().values()), default=1.0)
-        prediction = {"model_version": "agr", "score": score, "result": regions}
+        prediction: dict[str, Any] = {"model_version": "agr", "result": regions}
+        if result.explainer.has_probabilities:
+            prediction["score"] = min(
+                (own.probability or 0.0 for own in result.shown().values()), default=1.0
+            )
         task = {"data": _own(result), "predictions": [prediction]}
         out.write((",\n" if number else "\n") + json.dumps(task))
     out.write("\n]\n")

@@ -22,6 +22,8 @@ def _by_document(result: TargetResult, name: str) -> Iterator[dict[str, Any]]:
 
 
 def _classification(found: erasure.Erasure) -> dict[str, Any]:
+    if found.result.probability is None:
+        return {"classification": found.result.label}
     classes = found.result.classes
     of_rationale, *curve = (
         {

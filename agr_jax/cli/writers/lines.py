@@ -83,22 +83,22 @@ def _reasons(result: TargetResult, mask: np.ndarray | None = None) -> str:
     return " | ".join(" ".join(text[start:end].split()) for start, end in result.places(mask))
 
 
-def added_cells(result: Result) -> list[str | float]:
+def added_cells(result: Result) -> list[str | float | None]:
     each = result.shown()
     against = {name: _reasons(own, own.findings.against) for name, own in each.items() if own.findings}
-    cells: list[str | float]
+    cells: list[str | float | None]
     if result.lists_labels:
         probabilities = "; ".join(str(own.probability) for own in each.values())
         cells = [
             "; ".join(each),
-            probabilities,
+            probabilities if result.explainer.has_probabilities else None,
             "\n".join(f"{name}: {_reasons(own)}" for name, own in each.items()),
         ]
         more = ["\n".join(f"{name}: {own}" for name, own in against.items() if own)]
         last = ["; ".join(name for name, own in each.items() if own.no_evidence)]
     else:
         cells = [cell for own in each.values() for cell in (own.label, own.probability, _reasons(own))]
-        more = [cell for name, own in against.items() for cell in (own, each[name].runner_up[0])]
+        more = [cell for name, own in against.items() for cell in (own, (each[name].runner_up or [""])[0])]
         last = [YES if own.no_evidence else NO for own in each.values()]
     if not result.explainer.reads_whole:
         return cells
@@ -116,4 +116,9 @@ def write_csv(
 
     write([*columns, *added_names(columns, ours)])
     for result in results:
-        write([*own_cells(result.document, columns), *map(str, added_cells(result))])
+        write(
+            [
+                *own_cells(result.document, columns),
+                *("" if x is None else str(x) for x in added_cells(result)),
+            ]
+        )

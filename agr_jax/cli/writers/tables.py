@@ -52,7 +52,7 @@ def _extend(sheet: Any, results: Iterable[Result], source: Source, ours: Iterabl
                 _put(sheet, record.line, column, own_cells(record, [name]))
 
 
-def _put(sheet: Any, row: int, first_column: int, values: Iterable[str | float]) -> None:
+def _put(sheet: Any, row: int, first_column: int, values: Iterable[str | float | None]) -> None:
     for column, value in enumerate(values, first_column):
         if isinstance(value, str):
             value = _ESCAPED_IN_EXCEL.sub(lambda found: f"_x{ord(found[0]):04X}_", value)

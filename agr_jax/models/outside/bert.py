@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,8 +41,8 @@ def _layer(files: hub.ModelFiles, name: str) -> Callable[[np.ndarray], np.ndarra
     return lambda inputs: inputs @ arrays["weight"].T + arrays["bias"]
 
 
-def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
-    """Returns a function from strings to logits. A long text gets the mean over its windows."""
+def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., np.ndarray]:
+    """Returns a function from texts, and any queries, to logits. A long text gets its windows' mean."""
     first, activation, last = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")]
     hidden, head = _layer(files, first), _layer(files, last)
     reading = SentenceModel(pooling="cls")  # The head needs this, whatever pooling the folder names.
@@ -48,8 +50,12 @@ def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[
     start = read_pretrained(str(files), shape, reading)
     given: Any = {"architecture": shape._asdict(), "window": shape.window, "precision": "highest"}
     encoder = SentenceEncoder(start.weights, Tokenizer(start.splitter, False), EncoderSettings(**given))
+    of_pairs = cache(lambda: replace(encoder, tokenizer=Tokenizer(start.splitter, True)))
 
-    def logits(texts: list[str]) -> np.ndarray:
+    def logits(texts: list[str], queries: list[str] | None = None) -> np.ndarray:
+        if queries is not None:
+            pairs = Encoded(*map(start.splitter.encode_all, (texts, queries)))
+            return head(activation(hidden(of_pairs().sums(pairs))))
         windows = encoder.passages(Encoded(start.splitter.encode_all(texts), None))
         states = encoder.sums(Encoded([each.ids for each in windows], None))
         return mean_by_text(head(activation(hidden(states))), [each.row for each in windows])

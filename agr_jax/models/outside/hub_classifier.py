@@ -1,24 +1,25 @@
 """A Hugging Face classifier, with its own head and label names."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from agr_jax.core.errors import AgrError
 from agr_jax.core.text import hub
-from agr_jax.core.wording import listing, matching
 from agr_jax.inference.calibration import log_softmax
 from agr_jax.models.outside import bert, through_transformers
 
 _ENDING = "ForSequenceClassification"
 
 
-def hub_classifier(model: str, label: Any = None) -> tuple[Callable[[list[str]], np.ndarray], list[str]]:
-    """Returns the model's function from strings to probabilities, and its classes.
+def is_multi_label(model: str) -> bool:
+    return hub.ModelFiles.of(model).config().get("problem_type") == "multi_label_classification"
 
-    A multi-label model becomes a classifier of two classes: `label`, and not `label`.
-    """
+
+def hub_classifier(
+    model: str, multi_label: bool = False, paired: bool = False
+) -> tuple[Callable[..., np.ndarray], list[str]]:
+    """Returns the model's function from texts, and any queries, to probabilities; and its classes."""
     files = hub.ModelFiles.of(model)
     config = files.config()
     kind = str(next(iter(config.get("architectures") or ()), "model of no named kind"))
@@ -29,14 +30,16 @@ def hub_classifier(model: str, label: Any = None) -> tuple[Callable[[list[str]],
             "or fit a classifier on it with `agr train --encoder=`."
         )
     is_ours = kind.removesuffix(_ENDING) in bert.HEADS and bert.can_read(config)
+    is_ours &= not (paired and through_transformers.entails(config))  # Our encoder reads the query first.
     read = (bert.classifier if is_ours else through_transformers.classifier)(files, config)
     names = config.get("id2label") or {}
-    classes = [str(names.get(str(place), f"LABEL_{place}")) for place in range(read([""]).shape[1])]
-    if len(classes) > 1 and config.get("problem_type") != "multi_label_classification":
-        return lambda texts: np.exp(log_softmax(read(texts))), classes
-    if not (found := classes if len(classes) == 1 else matching(classes, str(label or ""))):
-        raise AgrError(
-            f"hf:{model} is multi-label. Name one of {listing(classes, 50)} with --label or label=."
-        )
-    place = classes.index(found[0])
-    return lambda texts: np.exp(log_softmax(read(texts)[:, [place]] * [0, 1])), [f"not {found[0]}", found[0]]
+    count = read([""], [""] if paired else None).shape[1]
+    classes = [str(names.get(str(place), f"LABEL_{place}")) for place in range(count)]
+
+    def probabilities(texts: list[str], queries: list[str] | None = None) -> np.ndarray:
+        logits = read(texts, queries)
+        if multi_label:
+            return np.exp(-np.logaddexp(0, -logits))  # type: ignore[no-any-return]
+        return np.exp(log_softmax(logits * [0, 1] if count == 1 else logits))
+
+    return probabilities, [f"not {classes[0]}", *classes] if count == 1 and not multi_label else classes

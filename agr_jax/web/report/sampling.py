@@ -46,7 +46,8 @@ def by_outcome(results: Sequence[Result], most: int) -> list[int]:
     for place, result in enumerate(results):
         each = [(target, class_of(own) or own.label, own) for target, own in told_of(result).items()]
         classes.append([(target, label) for target, label, _ in each])
-        errors[place] = max((own.probability for _, label, own in each if label != own.label), default=0)
+        # Without probabilities, all errors count alike.
+        errors[place] = max((own.probability or 1 for _, label, own in each if label != own.label), default=0)
     return _places(classes, errors, most)
 
 

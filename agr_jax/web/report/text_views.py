@@ -23,9 +23,9 @@ class Piece(NamedTuple):
 class ShownVerdict(NamedTuple):
     label: str | None
     predicted: str
-    probability: float
+    probability: float | None
     f1: float | None
-    runner_up: tuple[str, float] | None
+    runner_up: tuple[str, float | None] | None
     no_evidence: bool
 
     @property

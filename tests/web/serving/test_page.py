@@ -8,7 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.fitting import with_typicalities
+from agr_jax.models.outside.classifier import explainer_of
 from tests.inference.stand_ins import POLARITY, word_scorer
+from tests.models.outside.test_kinds import prompted
 from tests.web.report.test_browser import CHROMIUM
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed (apt-get install chromium)")
@@ -51,6 +53,18 @@ def test_by_keyboard_at_a_phones_width(opened):
     )
     page.locator("#class").select_option("negative")
     expect(page.locator("#words .for").last).to_have_text("pricey")
+
+
+def test_with_a_model_that_gives_only_labels(opened):
+    page = opened(explainer_of(prompted, ["shipping", "other"]))
+    page.locator("#text").fill("it came broken")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#verdict")).to_have_text("Damage.")
+    page.locator("#class").select_option("shipping")
+    expect(page.locator("#no-reasons")).to_have_text("No word supports this class.")
+    page.locator("#class").select_option(label="Damage")
+    page.locator("#words .for").click()
+    expect(page.locator("#changed")).to_have_text("Without that word: other.")
 
 
 def test_with_a_token_a_query_and_several_targets(opened):
