@@ -20,7 +20,7 @@ from agr_jax.inference.results import Result
 Scores = dict[str, Any]
 Confusion = tuple[str | None, str | None]  # the label, and what it was taken for
 
-NO_LABEL = "(no label)"  # People read this for the None in a confusion of multi-label data.
+NO_LABEL = "(no label)"  # People read this for the None in a confusion.
 MOST_LISTED = 10  # A terminal and a model card list this many confusions of a target.
 _HEADLINE = {
     "accuracy": "Accuracy",
@@ -53,9 +53,9 @@ def rows_of_each(
             for pair in _exchanged(choices[row], labels[row]):
                 found[pair].append(row)
     else:
-        names = [*explainer.targets[target].classes]
+        names = [*explainer.targets[target].classes, None]  # An outside model may answer with no class.
         for row in np.flatnonzero(wrong[:, target]).tolist():
-            found[labels[row, target], choices[row, target]].append(row)
+            found[labels[row, target], min(choices[row, target], len(names) - 1)].append(row)
     order = sorted(found, key=lambda pair: (-len(found[pair]), pair))
     return {(names[label], names[chosen]): found[label, chosen] for label, chosen in order}
 

@@ -17,7 +17,8 @@ def balanced_loss(logits: np.ndarray, labels: np.ndarray) -> float:
 
 def class_counts(choices: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     """[3, C]: how often each class is rightly chosen, is chosen, and is the label."""
-    return np.stack([np.bincount(x, minlength=classes) for x in (labels[choices == labels], choices, labels)])
+    each = labels[choices == labels], choices, labels
+    return np.stack([np.bincount(own, minlength=classes)[:classes] for own in each])
 
 
 def class_f1(choices: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

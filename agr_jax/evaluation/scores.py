@@ -131,7 +131,8 @@ class _Scoring:
                 judged = self._probabilities("judge", rows, target, masks)
                 rest = self._probabilities("judge", rows, target, [~mask for mask in masks])
             found |= rationale_scores.of(predictions)
-            found |= metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
+            falls = metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
+            found |= falls if self.explainer.has_probabilities else dict.fromkeys(falls)
             if not self.explainer.finds_labels_first:
                 probed = [each for each in predictions if not each.no_evidence]
                 found |= mask_probe.scores(
@@ -157,10 +158,13 @@ class _Scoring:
         by_class = label_scores.class_f1(theirs["judge"], labels, len(classes))
         for name, f1 in zip(classes, by_class.tolist(), strict=True):
             each[name]["full_text_f1"] = f1
+        # A model that gives only labels may answer with none of the classes, and that counts as wrong.
+        found |= {"unlisted": int(np.sum(choices >= len(classes)))} if explainer.gives == "labels" else {}
         for name, f1 in rationale_scores.f1_by_class(predictions).items():
             each[name]["rationale_f1"] = f1
         probabilities = np.array([self.results[row].probabilities[target] for row in rows])
-        found["calibration_error"] = label_scores.calibration_error(probabilities, labels)
+        error = label_scores.calibration_error(probabilities, labels)
+        found["calibration_error"] = error if explainer.has_probabilities else None
         found |= abstention.scores([self.results[row] for row in rows], choices == labels)
         found["baseline_accuracy"] = None
         if "baseline" in theirs:

@@ -8,6 +8,7 @@ from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.core.wording import counted
 from agr_jax.data.corpus import file_of_test_set, load_test
 from agr_jax.data.formats.files import Source, follows_links
 from agr_jax.data.spec import DataSpec
@@ -51,8 +52,19 @@ def load_examples(explainer: Explainer, test_file: str = "", to_share: bool = Fa
     examples = load_test(spec, classes_of(explainer), test_file, facts.dev_was_replaced, facts.groups_copies)
     if not examples:
         raise AgrError(f"{history.facts.name} has no test examples. Give --test_file.")
+    examples = _without_corrections(examples, {*facts.corrected})
     is_benchmark = spec.dataset not in ("", "demo") and not (test_file or spec.test_file)
     return [each.cut(history.config.max_length) for each in examples] if is_benchmark else examples
+
+
+def _without_corrections(examples: list[Document], corrected: set[str]) -> list[Document]:
+    """The model was made to get its corrections right, so they would flatter it. They can be scored alone."""
+    others = [each for each in examples if each.short_key not in corrected] if corrected else examples
+    if not others:
+        log.warning("Every one of these rows is a correction, so the scores say nothing of new texts.")
+    elif count := len(examples) - len(others):
+        log.info("%s left out, for being among the run's corrections.", counted(count, "row is", "rows are"))
+    return others or examples
 
 
 def training_rows(explainer: Explainer) -> list[Document]:
