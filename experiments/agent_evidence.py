@@ -1,4 +1,4 @@
-"""Checks the default's evidence against real removals and LIME, and its familiarity against strange texts.
+"""Checks the default's evidence against real removals and LIME.
 
     python -m experiments.agent_evidence WORKDIR
 
@@ -9,22 +9,18 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 import agr_jax
 from agr_jax.api.model import Rationalizer
 from agr_jax.core.documents import Document
-from agr_jax.data.spec import data_folder
 from agr_jax.evaluation.test_sets import load_examples
 from experiments.agent_tables import EVIDENCE_RUNS, FOLDER
 from experiments.areas import area, by_lime
 from experiments.jobs import write_result
-from experiments.samples import columns
 
-_SAMPLES, _LEFT_OUT, _SPLITS, _STRANGERS = 500, 27, 5, 1000
+_SAMPLES = 500  # LIME reads this many parts of each text.
 
 
 def _read(model: Rationalizer, text: str, masks: np.ndarray) -> np.ndarray:
@@ -55,37 +51,8 @@ def _of_evidence(model: Rationalizer, documents: Sequence[Document]) -> dict[str
     }
 
 
-def _familiarity(model: Rationalizer, texts: Sequence[str]) -> list[Any]:
-    """With no search for rationales."""
-    documents = [*map(Document.of, texts)]
-    return [
-        each.familiarity
-        for each in model._explainer.stream(lambda: documents, np.zeros((len(texts), 1), bool))
-    ]
-
-
-def _of_abstention(workdir: Path) -> dict[str, Any]:
-    banking, model = data_folder() / "banking77", agr_jax.load(workdir / "banking77_10-0")
-    (texts, labels), (queries, intents) = columns(banking / "train_10.csv"), columns(banking / "test.csv.gz")
-    tweets = [each.text for each in load_examples(agr_jax.load(workdir / "tweets-0")._explainer)[:_STRANGERS]]
-    found, unseen = _familiarity(model, [*queries, *tweets]), []
-    for seed in range(_SPLITS):
-        known = {*np.random.default_rng(seed).permutation(model.classes)[_LEFT_OUT:]}
-        rows = [(text, label) for text, label in zip(texts, labels, strict=True) if label in known]
-        fewer = agr_jax.RationaleClassifier().fit(*zip(*rows, strict=True)).model_
-        unseen.append(roc_auc_score([each in known for each in intents], _familiarity(fewer, queries)))
-    coverages = {
-        str(asked): np.mean(np.array(found[: len(queries)]) >= 1 - asked) for asked in (0.8, 0.9, 0.95, 0.99)
-    }
-    return {
-        "tweets": roc_auc_score(np.arange(len(found)) < len(queries), found),
-        "intents": unseen,
-        "coverage": coverages,
-    }
-
-
 def main(workdir: Path) -> None:
-    found = {"abstention": _of_abstention(workdir)}
+    found = {}
     for name, count in EVIDENCE_RUNS.items():
         model = agr_jax.load(workdir / f"{name}-0")
         examples = [each for each in load_examples(model._explainer) if len(each.tokens) > 2]

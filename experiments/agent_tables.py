@@ -143,23 +143,6 @@ def evidence() -> str:
     )
 
 
-def abstention() -> str:
-    found = _file("evidence")["abstention"]
-    unseen = [100 * each for each in found["intents"]]
-    rows = [
-        ["AUROC against tweets", f"{100 * found['tweets']:.1f}"],
-        [
-            f"AUROC against 27 intents left out of training, over {len(unseen)} draws",
-            f"{statistics.fmean(unseen):.1f} ({min(unseen):.1f} to {max(unseen):.1f})",
-        ],
-        *(
-            [f"Answered at `--coverage={asked}`", f"{100 * share:.1f}"]
-            for asked, share in found["coverage"].items()
-        ),
-    ]
-    return table(["Banking77, 10 rows a class", "Percent"], rows)
-
-
 def speed() -> str:
     found = _file("speed")
     titles = {"short": "Banking77's queries", "long": "Hotel reviews"}

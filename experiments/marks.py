@@ -8,7 +8,6 @@ The same command resumes. It needs the corpora under AGR_DATA_DIR.
 import json
 import random
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -18,18 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from absl import app, flags
 
-from agr_jax.config import Config
 from agr_jax.core.documents import Document
 from agr_jax.data.corpus import corpus_from_lists, load_corpus
 from agr_jax.data.formats.files import Source
 from agr_jax.data.spec import DataSpec, data_folder
 from agr_jax.training import runtime
-from agr_jax.training.runs.default_run import DefaultRun
-from agr_jax.training.runs.launch import opened
-from agr_jax.training.runs.loader import Loader
-from experiments.encoded_once import encoded_once
 from experiments.jobs import write_result
 from experiments.markdown import table
+from experiments.quick_fits import classifier, encoded_once
 
 FOLDER = Path(__file__).parent / "results" / "marks"
 _SHORTCUTS = {"positive": "via phone", "negative": "via web"}
@@ -91,15 +86,10 @@ def _splits(corpus: str, on_dev: bool) -> tuple[list[Document], list[list[Docume
 def _accuracies(
     train: Sequence[Document], marked: int, tests: list[list[Document]], **settings: Any
 ) -> list[float]:
-    """The label does not depend on the ranker, so none is fitted."""
     texts, labels = [each.text for each in train], [each.label for each in train]
     marks = [each.rationale if row < marked else None for row, each in enumerate(train)]
-    loader = Loader(corpus_from_lists(texts, labels, rationales=marks))
-    config = Config(supervise=float(bool(marked)), **settings)
-    with tempfile.TemporaryDirectory() as folder, opened(folder, config, None, loader) as run:
-        assert isinstance(run, DefaultRun)
-        recipe, trial = run.fitted_agent()
-        model = recipe.blended(trial).explainer
+    corpus = corpus_from_lists(texts, labels, rationales=marks)
+    model = classifier(corpus, supervise=float(bool(marked)), **settings)
     return [
         float(np.mean([each.answer() == each.document.label for each in model.predicted(test)]))
         for test in tests

@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 
 from experiments import (
+    abstention,
     accuracy_tables,
     agent_tables,
     audit,
     columns,
+    corrections,
     generator_tables,
     interface_tables,
+    marks,
     outside_tables,
     shipping,
     speed_tables,
@@ -36,7 +39,9 @@ TABLES = tables.SUMMARIES | {
     "agent_speed": lambda results: agent_tables.speed(),
     "agent_evidence": lambda results: agent_tables.evidence(),
     "agent_rationales": lambda results: agent_tables.rationales(),
-    "agent_abstention": lambda results: agent_tables.abstention(),
+    "abstention": lambda results: abstention.rendered(),
+    "marks_for_labels": lambda results: marks.rendered(),
+    "corrections": lambda results: corrections.rendered(),
     "interfaces": lambda results: interface_tables.rendered(),
     "audit_labels": lambda results: audit.labels_table(),
     "audit_counts": lambda results: audit.counts_table(),

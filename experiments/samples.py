@@ -12,6 +12,8 @@ from agr_jax.data.spec import data_folder
 
 _IMDB_HELD_OUT = 400
 
+Labelled = list[tuple[str, str]]  # texts with their labels
+
 
 def _shuffled(name: str, delimiter: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> list[dict[str, str]]:
     with gzip.open(data_folder() / name, "rt", encoding="utf-8", newline="") as file:
@@ -72,3 +74,21 @@ def write_files(folder: Path) -> None:
         lines = random.Random(0).sample(every := packed.readlines(), len(every))
     for name, own in (("imdb_test", lines[:_IMDB_HELD_OUT]), ("imdb", lines[_IMDB_HELD_OUT:])):
         (folder / f"{name}.jsonl").write_bytes(b"".join(own))
+
+
+def train_and_test(corpus: str, on_dev: bool = False) -> tuple[Labelled, Labelled, Labelled]:
+    """A small training set, more rows like it, and test rows. Dev rows may stand in for those."""
+    if corpus == "banking77":
+        folder = data_folder() / corpus
+        train, more, test = (
+            [*zip(*columns(folder / name), strict=True)]
+            for name in ("train_10.csv", "train.csv.gz", "test.csv.gz")
+        )
+        trained = {text.strip() for text, _ in train}
+        more = [
+            row for row in random.Random(0).sample(more, len(more)) if row[0].lower().strip() not in trained
+        ]
+    else:
+        rows = [(row["text"], row["sentiment"]) for row in tweet_rows()]
+        test, train, more = rows[: len(rows) // 10], rows[len(rows) // 10 :][:2000], rows[len(rows) // 2 :]
+    return train, more[:1000], more[1000:4000] if on_dev else test

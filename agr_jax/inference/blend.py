@@ -16,6 +16,7 @@ class Blend:
 
     parts: Mapping[str, Scorer]
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
+    typicality: Callable[[Documents], np.ndarray] | None = None  # as `familiarity.typicality_of` takes it
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         return self.summed(
@@ -28,11 +29,6 @@ class Blend:
             factors = self.weights[name][documents.folds, targets, None] if self.weights else 1
             each.append(evidence_of(part, documents, targets, factors * directions))
         return [np.sum(own, axis=0) for own in zip(*each, strict=True)]
-
-    @property
-    def typicality(self) -> Callable[[Documents], np.ndarray] | None:
-        """The typicality function of the first part that has one."""
-        return next((each.typicality for each in self.parts.values() if hasattr(each, "typicality")), None)
 
     def summed(self, logits: Mapping[str, np.ndarray], folds: np.ndarray) -> np.ndarray:
         """The weighted sum of the parts' [N, A, C] logits."""

@@ -50,6 +50,7 @@ class Calibration(NamedTuple):
     dev_keys: np.ndarray  # the `text_keys` of the dev texts
     typicalities: np.ndarray = np.zeros(0)  # from `familiarity.reference_of`; empty if not known
     dev_folds: np.ndarray = np.zeros(0, int)  # the fold of each dev text
+    bars: np.ndarray = np.zeros((0, 3))  # from `familiarity.bars_of`; empty if only strange texts are left
 
     @classmethod
     def neutral(cls, targets: int) -> "Calibration":

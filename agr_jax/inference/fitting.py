@@ -15,7 +15,7 @@ from agr_jax.inference.blend import Blend
 from agr_jax.inference.calibration import FOLDS, Calibration, as_numbers, folds_of, text_keys
 from agr_jax.inference.decoders import UNITS, Selections, in_units
 from agr_jax.inference.explainer import Explainer
-from agr_jax.inference.familiarity import reference_of, typicality_of
+from agr_jax.inference.familiarity import bars_of, confidence, familiarity, reference_of, typicality_of
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.shares import ShareTable
 
@@ -152,10 +152,14 @@ def _on_rationales(explainer: Explainer, dev: Dev, samples: Sequence[Sample]) ->
     return with_typicalities(calibrated, typicalities), logits
 
 
-def with_typicalities(explainer: Explainer, of_held_out: np.ndarray) -> Explainer:
-    return replace(
-        explainer, calibration=explainer.calibration._replace(typicalities=reference_of(of_held_out))
-    )
+def with_typicalities(
+    explainer: Explainer, typicalities: np.ndarray, probabilities: np.ndarray | None = None
+) -> Explainer:
+    """Sets when to abstain, from the held-out texts. Their [N, A, C] `probabilities` add unsure answers."""
+    found = {"typicalities": (reference := reference_of(typicalities))}
+    if probabilities is not None:
+        found["bars"] = bars_of(familiarity(typicalities, reference), confidence(probabilities))
+    return replace(explainer, calibration=explainer.calibration._replace(**found))
 
 
 def with_blend(

@@ -14,6 +14,7 @@ from agr_jax.core.settings.groups import DecoderSettings
 from agr_jax.inference.budget import Budget
 from agr_jax.inference.calibration import Calibration, log_softmax
 from agr_jax.inference.evidence import evidence_of, log_odds, log_odds_directions
+from agr_jax.inference.familiarity import least_to_answer
 from agr_jax.inference.hiding import Hiding, whole_ranking
 from agr_jax.inference.protocol import Documents, Masks, Ranker, Ranking, Scorer
 from agr_jax.inference.removals import Removal, of_strongest
@@ -79,6 +80,11 @@ class Reader(ABC):
     @cached_property
     def thresholds(self) -> np.ndarray:
         return self.calibration.thresholds()
+
+    @cached_property
+    def bars(self) -> tuple[float, float]:
+        """The least familiarity and confidence at which it answers."""
+        return least_to_answer(self.calibration.bars, self.coverage)
 
     @cached_property
     def _hiding(self) -> Hiding:

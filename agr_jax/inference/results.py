@@ -11,6 +11,7 @@ from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.redaction import on_own_tokens
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.explanation import Explanation
+from agr_jax.inference.familiarity import confidence
 from agr_jax.inference.findings import Findings
 from agr_jax.inference.hiding import Places
 from agr_jax.inference.reader import Gives, Reader
@@ -123,8 +124,13 @@ class Result(NamedTuple):
 
     @property
     def abstains(self) -> bool:
-        is_strange = self.familiarity is not None and self.familiarity < 1 - self.explainer.coverage
-        return is_strange or not self.has_word
+        return not (self.passes(*self.explainer.bars) and self.has_word)
+
+    def passes(self, strange: float, unsure: float) -> bool:
+        """Whether the text is familiar enough, and its answer sure enough, for these bars."""
+        if self.familiarity is None:
+            return True
+        return self.familiarity >= strange and (not unsure or bool(confidence(self.probabilities) >= unsure))
 
     def of(self, target: int) -> TargetResult:
         return self._prediction(target, self.rationales[target])

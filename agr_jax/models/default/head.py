@@ -187,11 +187,7 @@ class HeadScorer:
             shares = np.maximum(nearness[:-1] - nearness[-1], 0) ** 2
             yield shares / (shares.sum() + UNSHARED)
 
-    def typicality(self, documents: Documents) -> np.ndarray:
-        sums, logits = (each[documents.rows] for each in documents.prepared(self._of_whole))
-        return typicality(self.head, sums, logits[:, self.columns])
-
-
-def typicality(head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """[N]: how ordinary each text is to the head, from its sums and its [N, A, C] logits."""
-    return head.sureness * logits.max(axis=2).mean(axis=1) + (unit(sums) * head.usual).sum(axis=1)
+    def of_whole(self, documents: Documents) -> tuple[np.ndarray, np.ndarray]:
+        """The whole texts' [N, F] sums and [N, K] logits, which are computed once."""
+        sums, logits = documents.prepared(self._of_whole)
+        return sums[documents.rows], logits[documents.rows]

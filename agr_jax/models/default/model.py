@@ -20,12 +20,13 @@ from agr_jax.models.default.head import HeadScorer, KernelHead
 from agr_jax.models.default.marker import Marker
 from agr_jax.models.default.ngrams import Ngrams, NgramScorer
 from agr_jax.models.default.pieces import Tokenizer
+from agr_jax.models.default.typicality import Typicality
 from agr_jax.nn.transformer.pretrained import Pretrained
 
 
 @dataclass(frozen=True, eq=False)
 class DefaultParts:
-    """`arrays` has `encoder`, `head` and `ngrams`, and `baseline` if multi-label.
+    """`arrays` has `encoder`, `head`, `ngrams` and `limits`, and `baseline` if multi-label.
 
     Its ranker is a `generator`, perhaps with `sections`, or a `marker`. A model of format 3 may have none.
     """
@@ -59,8 +60,11 @@ class DefaultParts:
             [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)], config.unit
         )
         marker = Marker(self.encoder, self.arrays["marker"]) if "marker" in self.arrays else None
+        parts: dict[str, Scorer] = {"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}
         return Explainer.of(
-            Blend({"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}),
+            Blend(
+                parts, typicality=Typicality(head, self._ngrams, self.arrays.get("limits", np.zeros((0, 3))))
+            ),
             targets,
             ranker=marker or generator or by_evidence,
             selects_first=has_generator,

@@ -102,6 +102,14 @@ def known(inputs: Any, model: Ngrams) -> Any:
     return sparse.csr_matrix((inputs.data, model.places(inputs.indices), inputs.indptr), shape)
 
 
+def ngram_logits(model: Ngrams, encoded: Encoded, fits: np.ndarray) -> np.ndarray:
+    """[N, K], each text's from its own one of the model's fits."""
+    inputs, logits = known(presence(encoded, int(model.longest)), model), model.bias[fits]
+    for fit in np.unique(fits):
+        logits[fits == fit] += inputs[fits == fit] @ model.weights[fit]
+    return logits  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True, eq=False)
 class NgramScorer:
     model: Ngrams
@@ -109,12 +117,8 @@ class NgramScorer:
     columns: np.ndarray
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
-        model, fits = self.model, fit_of(documents, len(self.model.bias))
-        inputs = known(presence(self.tokenizer.of(documents, masks), int(model.longest)), model)
-        logits = model.bias[fits]
-        for fit in np.unique(fits):
-            logits[fits == fit] += inputs[fits == fit] @ model.weights[fit]
-        return logits[:, self.columns]
+        fits = fit_of(documents, len(self.model.bias))
+        return ngram_logits(self.model, self.tokenizer.of(documents, masks), fits)[:, self.columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
         """The weights of a token's n-grams, less that of the pair which its neighbours form without it.

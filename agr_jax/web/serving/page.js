@@ -69,7 +69,7 @@ async function learnModel() {
 
 function inWords(verdict) {
   const named = (own) => [element("b", own.label, { dir: "auto" }), own.probability === null ? "" : ` (${own.probability.toFixed(2)})`];
-  const abstention = element("span", "The model abstains: this is unlike the texts that it knows.", { className: "abstains" });
+  const abstention = element("span", "The model abstains: it is unsure, or this is unlike the texts that it knows.", { className: "abstains" });
   const lead = verdict.abstain ? [abstention, " Its best guess is "] : [];
   const next = verdict.runner_up ? [". Next: ", ...named(verdict.runner_up)] : [];
   return [...lead, ...named(verdict), ...next, "."];

@@ -1,6 +1,6 @@
 """Fitting the default model's n-grams, with a linear support vector machine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,8 +14,6 @@ _MOST_TOKENS = 6_000_000  # The n-grams are fitted on a sample of about this man
 _SHORT_PIECE = 2.2  # Below this mean of letters a piece, words are being spelled out and need 4-grams.
 _TEXTS_OF_A_RUN = 3  # An n-gram in fewer texts gets no weight, or a rare name could be read from the model.
 _ROWS_TO_TRUST = 15  # The SVM is overconfident on few rows, so with this many its weights are halved.
-
-OfFolds = Callable[[Encoded, np.ndarray], np.ndarray]  # from N texts and each one's fold, to [N, K] logits
 
 
 def _longest(tokenizer: Tokenizer, texts: Sequence[np.ndarray]) -> int:
@@ -35,8 +33,8 @@ def _of_runs(scales: np.ndarray, encoded: Encoded, model: Ngrams) -> np.ndarray:
 
 def fit_ngrams(
     rows: Rows, folds: Sequence[np.ndarray], tokenizer: Tokenizer, scales: np.ndarray | None = None
-) -> tuple[Ngrams, OfFolds]:
-    """The fitted n-grams, and a function that scores texts by the fits that left their folds out.
+) -> tuple[Ngrams, Ngrams]:
+    """The fitted n-grams, and the same n-grams with a fit for each fold, which left that fold out.
 
     Where [A, pieces] `scales` are high, a piece's n-grams are freer to get a weight.
     """
@@ -76,11 +74,5 @@ def fit_ngrams(
             )
             for own in (weights[-1], bias[-1]):
                 own *= len(trial) / (len(trial) + _ROWS_TO_TRUST)
-
-    def of_folds(texts: Encoded, places: np.ndarray) -> np.ndarray:
-        own, logits = known(presence(texts, longest), model), np.array(bias)[places]
-        for fold in np.unique(places):
-            logits[places == fold] += own[places == fold] @ weights[fold]
-        return logits
-
-    return model._replace(weights=rows.kept(weights), bias=rows.kept(bias)), of_folds
+    kept = model._replace(weights=rows.kept(weights), bias=rows.kept(bias))
+    return kept, model._replace(weights=np.stack(weights[: len(folds)]), bias=np.stack(bias[: len(folds)]))

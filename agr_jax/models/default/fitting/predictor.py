@@ -11,6 +11,7 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
 from agr_jax.models.default.head import HeadScorer
+from agr_jax.models.default.ngrams import ngram_logits
 from agr_jax.models.default.pieces import Encoded
 
 _TEXTS_FOR_TABLES = 400  # The share tables get this many texts, which brings the share to within a point.
@@ -39,7 +40,8 @@ def for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
     refits = count == 1 and not trial.is_tuned
     if not refits:  # Only the head without the dev rows was kept, so only they can be held out.
         size = len(rows.dev)
-        held = {"sums": trial.sums[:size], "logits": {name: x[:size] for name, x in trial.logits.items()}}
+        held = {"sums": trial.sums[:size], "words": trial.words[:size]}
+        held["logits"] = {name: own[:size] for name, own in trial.logits.items()}  # type: ignore[assignment]
         trial = trial._replace(folds=trial.folds[:1], **held)  # type: ignore[arg-type]
     every = np.union1d(trial.among, rows.dev) if refits else rows.dev
     more = np.random.default_rng(0).permutation(np.setdiff1d(rows.train, every))
@@ -53,14 +55,14 @@ def for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
         by_row[every] = sums
         head, (whole, of_head) = recipe.head(rows, trial.among, trial.folds, by_row)
         trial = trial._replace(head=head, logits=trial.logits | {"head": whole})
-        of_ngrams = of_folds(shown.take(np.searchsorted(every, trial.held)), trial.fold_of_held)
+        of_ngrams = ngram_logits(of_folds, shown.take(np.searchsorted(every, trial.held)), trial.fold_of_held)
     else:
         # Each class's logit comes from the rationale for its own target.
         owners = np.repeat(np.arange(count), [len(target.classes) for target in rows.targets])
         own = np.arange(len(every))[:, None] + len(every) * owners, np.arange(rows.size)
         documents = texts.take(np.tile(np.arange(len(every)), count))
         of_head = HeadScorer(encoder, trial.head, columns_of(rows.targets)).of_sums(documents, sums)[own]
-        of_ngrams = of_folds(shown, np.zeros(len(shown), int))[own]
+        of_ngrams = ngram_logits(of_folds, shown, np.zeros(len(shown), int))[own]
     with recipe.working("Calibrating"):
         found = recipe.blended(trial, {"head": of_head, "ngrams": of_ngrams})
     return found._replace(explainer=found.explainer.with_tables(explainer.share.tables))

@@ -19,16 +19,18 @@ from agr_jax.inference import fitting
 from agr_jax.inference.blend import Frequencies
 from agr_jax.inference.estimates import best_shift
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.protocol import Documents
+from agr_jax.models.default import typicality
 from agr_jax.models.default.encoder import SentenceEncoder
-from agr_jax.models.default.fitting.linear import OfFolds, fit_ngrams
+from agr_jax.models.default.fitting.linear import fit_ngrams
 from agr_jax.models.default.fitting.marks import piece_scales
 from agr_jax.models.default.fitting.rare import rare_gains
 from agr_jax.models.default.fitting.ridge import fit_head, loss_of
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.fitting.tuning import LONG, Tuning
-from agr_jax.models.default.head import KernelHead, typicality, unit
+from agr_jax.models.default.head import KernelHead, unit
 from agr_jax.models.default.model import DefaultParts
-from agr_jax.models.default.ngrams import Ngrams
+from agr_jax.models.default.ngrams import Ngrams, ngram_logits
 from agr_jax.models.players.trained import dev_arrays, with_dev_arrays
 
 # These three budgets count the tokens that the encoder reads.
@@ -40,8 +42,6 @@ _TO_TUNE_A_CLASS = 200  # It also needs this many rows for each class.
 _TO_TUNE_PAIRS = 200  # For pairs, this many rows take the place of _TO_TUNE.
 _MANY_TOKENS = 6_000_000  # A larger corpus is fine-tuned only if its mean text is within LONG.
 _HARD = 0.1  # Fine-tuning is tried if a frozen fit makes this share of the errors of guessing, or more.
-# Nearness to the mean text has at most this weight in a typicality, and less among many classes.
-_NEARNESS = 0.35
 
 
 class Trial(NamedTuple):
@@ -56,6 +56,7 @@ class Trial(NamedTuple):
     logits: dict[str, np.ndarray]
     ngrams: Ngrams
     is_tuned: bool = False
+    words: np.ndarray = np.zeros((0, 3))  # the held-out rows' `typicality.wording`
 
     @property
     def held(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Fit(NamedTuple):
     baseline: np.ndarray  # the same rows' logits from the n-grams alone
 
     def with_arrays(self, **more: Any) -> "Fit":
-        """The same fit, with a ranker's arrays added."""
+        """The same fit, with those arrays added or replaced."""
         parts = replace(self.parts, arrays={**self.parts.arrays, **more})
         vars(parts)["encoder"] = self.parts.encoder
         explainer = with_dev_arrays(parts.explainer(), dev_arrays(self.explainer))
@@ -117,7 +118,7 @@ class Recipe:
                 sums[new] = self.encoder.sums(self.encoder.tokenizer(self.rows.listed(new)))
         return sums  # type: ignore[no-any-return]
 
-    def ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, OfFolds]:
+    def ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, Ngrams]:
         if (key := (rows.refits, np.concatenate(folds).tobytes())) not in self._memory:
             with self.working("Fitting the n-grams"):
                 scales = piece_scales(rows, self.encoder) if len(rows.parts) else None
@@ -126,8 +127,11 @@ class Recipe:
 
     def _with_ngrams(self, trial: Trial) -> Trial:
         _, of_folds = self.ngrams(trial.rows, trial.folds)
-        linear = of_folds(self.encoder.tokenizer(trial.rows.listed(trial.held)), trial.fold_of_held)
-        return trial._replace(logits=trial.logits | {"ngrams": linear})
+        documents, fits = Documents(trial.rows.listed(trial.held)), trial.fold_of_held
+        encoded = self.encoder.tokenizer(documents)
+        words = typicality.wording(documents, encoded, of_folds, typicality.weighed(of_folds))
+        logits = trial.logits | {"ngrams": ngram_logits(of_folds, encoded, fits)}
+        return trial._replace(logits=logits, words=words[fits, np.arange(len(fits))])
 
     def _names(self, among: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """The sums of the classes' names, if those say what the classes are about. `3` and `B` do not."""
@@ -243,21 +247,17 @@ class Recipe:
         logits = {name: own[:, columns] for name, own in (of_rationales or trial.logits).items()}
         logits["frequencies"] = Frequencies(self.rows.targets)(held_out.documents, [])
         whole, baseline, more = trial.logits["head"][:, columns], trial.logits["ngrams"][:, columns], {}
-        head = self._with_typicality(trial.head, trial.sums, whole)
+        head = typicality.with_spreads(trial.head, trial.sums, whole, self.facts.multi_label)
         if self.facts.multi_label:
             more["baseline"] = np.transpose([best_shift(*each) for each in held_out.of_each_label(baseline)])
             baseline = baseline + more["baseline"][held_out.documents.folds, :, None] * [0, 1]
         parts = self.parts(trial._replace(head=head), **more)
         explainer, blended = fitting.with_blend(parts.explainer(), held_out, logits)
-        explainer = fitting.with_typicalities(explainer, typicality(head, trial.sums, whole))
-        return Fit(parts, explainer, held_out, blended, baseline)
-
-    def _with_typicality(self, head: KernelHead, sums: np.ndarray, logits: np.ndarray) -> KernelHead:
-        """The head with its two terms of typicality, each scaled by its spread over the held-out rows."""
-        best, mean = logits.max(axis=2).mean(axis=1), unit(sums).mean(axis=0)
-        nearness = min(_NEARNESS, 1.2 / np.sqrt(logits.shape[2]))
-        # An ordinary multi-label text often has no label, so its best logit says nothing here.
-        sureness = 0.0 if self.facts.multi_label else 1 / (best.std() + 1e-6)
-        return head._replace(
-            sureness=np.array(sureness), usual=nearness * mean / ((unit(sums) @ mean).std() + 1e-6)
-        )
+        weights = dev_arrays(explainer)["blend"]
+        limits = typicality.limits_of(trial.words, weights["head"][0].mean(), weights["ngrams"][0].mean())
+        typical = typicality.typicality(head, limits, trial.sums, whole, trial.words)
+        # The probabilities of a rationale, or of many labels at once, do not tell how sure a whole answer is.
+        is_plain = not (of_rationales or self.facts.multi_label)
+        chances = explainer.verdicts(held_out.documents, blended)[1] if is_plain else None
+        explainer = fitting.with_typicalities(explainer, typical, chances)
+        return Fit(parts, explainer, held_out, blended, baseline).with_arrays(limits=limits)

@@ -36,6 +36,7 @@ _OF_KNOWN = 0.3  # Going on from an earlier model, the encoder's rate is multipl
 _OF_NEW = 10  # The head's rate for a new class is then multiplied by this. Known classes' weights stay fixed.
 _FEWEST_STEPS = 30  # Even a small data set gets this many steps, unless --epochs is given.
 _PIECES_A_BATCH = 1024  # The default batch size is chosen to hold about this many pieces.
+_FEW_CORRECTIONS = 0.05  # Corrections are tuned on only if they are at least this share of the rows.
 _WARM_UP = 0.08  # The rates rise over this share of the steps, and then fall linearly to 0.
 _HEAD_RATE = 2e-3  # This is the head's peak learning rate.
 
@@ -112,6 +113,9 @@ class Tuning:
         among = self._rehearsed(costs) if self._is_brief else rows.sample(rows.train, costs, budget)
         if not self._is_brief:  # A few rows of a rare class would hardly move the head.
             among = np.repeat(among, rows.boosts[among].max(axis=1).round().astype(int))
+        # A few corrections are made to hold afterwards. Here they would only reshuffle every batch.
+        if len(rows.corrections) < _FEW_CORRECTIONS * len(among):
+            among = among[~np.isin(among, rows.corrections)]
         among = np.r_[among, rows.parts]
         found: list[list[Passage]] = [[] for _ in among]
         for passage in self.encoder.passages(self.encoder.tokenizer(rows.listed(among))):

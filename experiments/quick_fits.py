@@ -1,6 +1,7 @@
-"""Lets an experiment fit many models on the same texts, and encode each text once."""
+"""For experiments that fit many default models on the same texts, and ask only for labels."""
 
 import hashlib
+import tempfile
 from collections import defaultdict
 from contextlib import AbstractContextManager
 from typing import Any
@@ -9,8 +10,14 @@ from unittest import mock
 import jax
 import numpy as np
 
+from agr_jax.config import Config
+from agr_jax.data.corpus import Corpus
+from agr_jax.inference.explainer import Explainer
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.pieces import Encoded
+from agr_jax.training.runs.default_run import DefaultRun
+from agr_jax.training.runs.launch import opened
+from agr_jax.training.runs.loader import Loader
 
 _sums = SentenceEncoder.sums
 KNOWN: dict[bytes, dict[bytes, np.ndarray]] = defaultdict(dict)  # by the encoder's weights, and then by text
@@ -28,3 +35,12 @@ def _remembered(encoder: SentenceEncoder, encoded: Encoded) -> np.ndarray:
 def encoded_once() -> AbstractContextManager[Any]:
     """Within it, the default model's answers are the same, but its times mean nothing."""
     return mock.patch.object(SentenceEncoder, "sums", _remembered)
+
+
+def classifier(corpus: Corpus, **settings: Any) -> Explainer:
+    """The default model without its ranker, on which its labels and its abstention do not depend."""
+    config = Config(**settings)
+    with tempfile.TemporaryDirectory() as folder, opened(folder, config, None, Loader(corpus)) as run:
+        assert isinstance(run, DefaultRun)
+        recipe, trial = run.fitted_agent()
+        return recipe.blended(trial).explainer
