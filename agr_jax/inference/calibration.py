@@ -50,7 +50,8 @@ class Calibration(NamedTuple):
     dev_keys: np.ndarray  # the `text_keys` of the dev texts
     typicalities: np.ndarray = np.zeros(0)  # from `familiarity.reference_of`; empty if not known
     dev_folds: np.ndarray = np.zeros(0, int)  # the fold of each dev text
-    bars: np.ndarray = np.zeros((0, 3))  # from `familiarity.bars_of`; empty if only strange texts are left
+    # These are from `familiarity.bars_of`. The default leaves strange texts alone, and no unsure ones.
+    bars: np.ndarray = np.array([[0.0, 0, 0], [1, 1, 0]])
 
     @classmethod
     def neutral(cls, targets: int) -> "Calibration":

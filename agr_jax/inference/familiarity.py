@@ -57,8 +57,6 @@ def bars_of(familiarities: np.ndarray, confidences: np.ndarray) -> np.ndarray:
 
 
 def least_to_answer(bars: np.ndarray, coverage: float) -> tuple[float, float]:
-    """The least familiarity and confidence at which a model answers. Without bars, any confidence will do."""
-    if not len(bars):
-        return 1 - coverage, 0.0
+    """The least familiarity and confidence at which a model answers."""
     strange, unsure = (float(np.interp(1 - coverage, bars[:, 0], own)) for own in bars.T[1:])
     return strange, unsure

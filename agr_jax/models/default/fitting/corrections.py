@@ -19,11 +19,11 @@ from agr_jax.models.default.fitting.recipe import Fit, Recipe
 from agr_jax.models.default.head import bent, head_features
 from agr_jax.models.default.ngrams import known, presence
 
-_LEAD = 3.0  # A correction is lifted to these log-odds, so that its neighbours cross over with it.
+_LEAD = 1.2  # A correction is lifted to these log-odds. Its neighbours then cross over, and few other texts.
 _FULLY_LIFTED = 100  # More corrections than this get a smaller lead, or the model would grow overconfident.
 _STILL_TOKENS = 50_000  # The texts that should not move are a sample of this many tokens.
 _STILL_TEXTS = 1500  # They are also at most this many.
-_GIVE = 2.0  # This ridge lets those texts move a little. A text's product with itself is about 5.
+_GIVE = 0.3  # This ridge lets those texts move a little. A text's product with itself is about 5.
 _EXACT = 1e-3  # This is the ridge of a correction, which must move as it is asked to.
 _ROUNDS = 60  # The head is not linear, so the lift is found in rounds, which usually end within ten.
 

@@ -21,6 +21,8 @@ _ENOUGH_HELD_OUT = 1000  # This many held-out rows are enough to calibrate, and 
 _FEW_LOGITS = 1_000_000
 _RARE = 0.05  # A class is rare below this share of the commonest, and its rows are counted up to that share.
 _MOST_BOOST = 20  # A row that counted for more would decide too much alone.
+# A correction is unusual, and is made to hold afterwards. At full weight it would move unrelated texts too.
+_OF_CORRECTION = 0.3
 _OF_A_RARE_CLASS = 10  # A sample has this many rows of a rare class, if there are as many.
 
 
@@ -51,9 +53,9 @@ class Rows:
             labels_of(documents, targets),
             np.split(np.arange(len(documents)), [len(train)]),
         )
-        return cls(
-            documents, targets, labels, row_weights(documents, labels, balanced), first, second, refits
-        )
+        weights = row_weights(documents, labels, balanced)
+        weights[[each.is_correction for each in documents]] *= _OF_CORRECTION
+        return cls(documents, targets, labels, weights, first, second, refits)
 
     def with_parts(
         self, documents: Sequence[Document], wholes: np.ndarray, labels: np.ndarray, weights: np.ndarray
