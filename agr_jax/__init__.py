@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agr_jax.api.estimator import RationaleClassifier
     from agr_jax.api.model import load
     from agr_jax.api.outside import cite, explain
+    from agr_jax.api.suggestions import suggest
     from agr_jax.api.sweeps import run_sweep
     from agr_jax.api.training import train
     from agr_jax.config import Config
@@ -24,6 +25,7 @@ __all__ = [
     "explain",
     "load",
     "run_sweep",
+    "suggest",
     "train",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "explain": "api.outside",
     "load": "api.model",
     "run_sweep": "api.sweeps",
+    "suggest": "api.suggestions",
     "train": "api.training",
 }
 

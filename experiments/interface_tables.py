@@ -38,6 +38,21 @@ def _cells(found: Mapping[str, Any], length: str, feature: str, interface: str) 
     return cells
 
 
+def _streaming(cell: Mapping[str, float]) -> str:
+    count, library = cell["texts"], cell["seconds"]
+    rows = [[f"`model.predict` of {count:,}", f"{library:.1f}", "", ""]]
+    for key, times in (("command", 1), ("longer", 3)):
+        rate, peak = f"{times * library / cell[key]:.0%} of the rate", f"{cell[f'{key}_peak'] / 1e6:,.0f} MB"
+        rows.append(
+            [f"`agr predict` of {times * count:,}, start-up included", f"{cell[key]:.1f}", rate, peak]
+        )
+    rows.append([f"Its first row, from {cell['huge']:,}", f"{cell['first_row']:.1f}", "", ""])
+    for key, title in (("suggest", "with the model"), ("suggest_first", "without a model")):
+        beside = f"{cell[key] / library:.2f} × the time"
+        rows.append([f"`suggest` of 100 from {count:,}, {title}", f"{cell[key]:.1f}", beside, ""])
+    return table(["Short texts", "Seconds", "Beside `model.predict`", "Peak memory"], rows)
+
+
 def rendered() -> str:
     found = json.loads(FILE.read_text())
     rows = [
@@ -56,5 +71,6 @@ def rendered() -> str:
     tables = (
         table(["", *columns], rows),
         table(["Seconds from the start of a process", "Short", "Long"], firsts),
+        *([_streaming(found["short/streaming"])] if "short/streaming" in found else []),
     )
     return "\n\n".join([f"On 2 cores of {found['processor']}:", *tables])

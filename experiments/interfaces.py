@@ -39,6 +39,15 @@ _MANY = {
 _SERVED = {"short": 6000, "long": 600}  # at most, which is enough for a steady rate
 _CLIENTS = 32
 _SINGLES = 15  # calls with one text each
+_STREAMED = 20_000  # `streaming` reads this many texts, and then three times as many. It takes five minutes.
+_HUGE = 1_000_000  # `agr predict` gives its first row of a file of this many.
+_SUGGESTED = 100  # rows
+# A process counts the memory of the one that started it, so a small one starts the command and reports on it.
+_WITH_PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
 
 _TEXTS = flags.DEFINE_integer("texts", 0, "Give every feature this many texts, such as 100000.", 0)
 _ONLY = flags.DEFINE_string("only", "", "Time again the cells whose name has this, such as short/explain.")
@@ -72,7 +81,8 @@ class Bench:
     @cached_property
     def saved(self) -> Path:
         """Starting a server fills the cache of compiled programs, as earlier use would have."""
-        model = agr_jax.RationaleClassifier().fit(*zip(*self.rows[-_FEW_LABELLED:], strict=True)).model_
+        texts, labels = zip(*self.rows[-_FEW_LABELLED:], strict=True)
+        model = agr_jax.RationaleClassifier().fit(texts, labels).model_
         model.save(self.folder / "model")
         with serving.served(self.folder / "model"):
             return self.folder / "model"
@@ -126,13 +136,31 @@ class Bench:
         with tempfile.TemporaryDirectory() as cache:
             cold, *warm = (ran(Path(cache), "-c", program).seconds for _ in range(4))
             importing = ran(Path(cache), "-c", "import jax").seconds
-        command = "-m", "agr_jax", "explain", f"--workdir={self.saved}", f"--input_file={self.file(100_000)}"
-        start = time.perf_counter()
-        with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE) as process:
-            assert process.stdout and process.stdout.readline()
-            first_row = time.perf_counter() - start
-            process.terminate()
+        first_row = self._first_row("explain", 100_000)
         return {"cold": cold, "warm": statistics.median(warm), "import": importing, "first_row": first_row}
+
+    def _reading(self, command: str, count: int) -> list[str]:
+        return ["-m", "agr_jax", command, f"--workdir={self.saved}", f"--input_file={self.file(count)}"]
+
+    def _first_row(self, command: str, count: int) -> float:
+        arguments, start = self._reading(command, count), time.perf_counter()
+        with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
+            assert process.stdout and process.stdout.readline()
+            seconds = time.perf_counter() - start
+            process.terminate()
+        return seconds
+
+    def streaming(self) -> dict[str, float]:
+        """`suggest` and `agr predict`, beside `model.predict` on the same texts."""
+        count = _TEXTS.value or _STREAMED
+        texts, found = self.columns(count)[0], self.python("predict", count) | {"texts": count}
+        for name, model in (("suggest", self.model), ("suggest_first", None)):
+            found[name] = _seconds(partial(agr_jax.suggest, model=model), texts, _SUGGESTED)
+        for name, rows in (("command", count), ("longer", 3 * count)):
+            arguments = *self._reading("predict", rows), f"--output={self.folder / 'predicted.csv'}"
+            ran = commands.finished(Path.cwd(), self.folder.parent, "-c", _WITH_PEAK, *arguments)
+            found |= {name: ran.seconds, f"{name}_peak": int(ran.last_line)}
+        return found | {"first_row": self._first_row("predict", _HUGE), "huge": _HUGE}
 
     def beside_onnx(self) -> dict[str, float]:
         """Texts a second. ONNX Runtime gets the windows that we read, so both read all of a long text."""
@@ -141,8 +169,9 @@ class Bench:
 
     def cells(self) -> dict[str, Callable[[], dict[str, float]]]:
         found: dict[str, Any] = {"first": self.first_answers, "peer": self.beside_onnx}
+        found |= {"streaming": self.streaming} if self.length == "short" else {}
         for feature, interface in product([*_MANY[self.length], "export"], ("python", "command", "server")):
-            if (interface, feature) == ("command", "predict"):
+            if (interface, feature) == ("command", "predict"):  # `streaming` times it.
                 continue
             if interface != "server" or feature in ("predict", "explain"):
                 for size, count in self._counts(feature, interface).items():

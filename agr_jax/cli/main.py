@@ -24,6 +24,8 @@ _COMMANDS = {
     "train": "Train one run, or resume it.",
     "evaluate": "Print a run's scores, as a table or as JSON.",
     "explain": "Give the label and the rationale of new texts.",
+    "predict": "Give the label of new texts alone, which is far quicker.",
+    "suggest": "Pick the rows of a file that are most worth labelling.",
     "cite": "Show which parts of a context a language model's answer rests on.",
     "report": "Write one offline HTML page for a run or a sweep.",
     "export": "Write a small folder that holds a run's model alone.",

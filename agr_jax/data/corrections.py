@@ -26,7 +26,8 @@ def _added(cells: Mapping[str, Any], name: str) -> Any:
 
 def _predicted(cells: Mapping[str, Any], corpus: Corpus) -> Any:
     """The model's answer in a row of our own output, which the user may have edited. Elsewhere it is None."""
-    is_record, names = "tokens" in cells and "text" in cells, [each.name for each in corpus.targets]
+    is_record = "text" in cells and ("tokens" in cells or "familiarity" in cells)  # of explain or predict
+    names = [each.name for each in corpus.targets]
     if corpus.multi_label:
         found = cells.get("labels") if is_record else _added(cells, "predicted_labels")
         return [] if found == "" else found

@@ -1,6 +1,7 @@
 """A model in memory, and the one path from a text to its result."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -220,6 +221,7 @@ class Explainer(Reader):
         read: Callable[[], Iterable[Document]],
         wanted: np.ndarray | None = None,
         overlap: bool = False,
+        explains: bool = True,
     ) -> Iterator[Result]:
         """A result for each document, in order and in flat memory.
 
@@ -228,7 +230,16 @@ class Explainer(Reader):
             wanted: [N, A], where to find a rationale. Default: wherever a record has one.
             overlap: keeps the devices busy while Python reads and prints. It is for the commands alone,
                 since a caller's JAX contexts do not reach another thread.
+            explains: if not, a result has rationales only if its verdict depends on those.
         """
+        with closing(self.by_chunk(read, wanted, overlap, explains)) as chunks:
+            for _, results in chunks:
+                yield from results
+
+    def by_chunk(
+        self, read: Callable[[], Iterable[Document]], wanted: np.ndarray | None, overlap: bool, explains: bool
+    ) -> Generator[tuple[Documents, list[Result]], None, None]:
+        """`stream` by chunks, each of which still holds what the model computed for it."""
 
         def chunks() -> Iterator[tuple[Documents, np.ndarray]]:
             usual, done = np.zeros(len(self.targets), bool), 0
@@ -242,18 +253,20 @@ class Explainer(Reader):
             asked = ((chunk, np.nonzero(where)) for chunk, where in chunks() if where.any())
             parts = ((self._seen(c).take(r), a) for c, (r, a) in asked)
             ready = replace(self, share=self.share.fitted_on(replace(self, redaction=Redaction()), parts))
-        for results in (overlapped if overlap else map)(lambda each: ready.results(*each), chunks()):
-            yield from results
+
+        def answered(each: tuple[Documents, np.ndarray]) -> tuple[Documents, list[Result]]:
+            return each[0], ready.results(*each) if explains or not self.reads_whole else self._bare(each[0])
+
+        yield from (overlapped if overlap else map)(answered, chunks())
 
     def predicted(self, documents: Sequence[Document]) -> Iterator[Result]:
         """Results for their verdicts alone. They have rationales only if the verdicts depend on those."""
-        if not self.reads_whole:
-            yield from self.stream(lambda: documents)
-            return
-        for chunk in self._chunks(documents):
-            logits = self.logits(chunk)
-            each = zip(chunk, *self.verdicts(chunk, logits), self._familiarity(chunk, logits), strict=True)
-            yield from (Result(self, text, choices, chances, {}, own) for text, choices, chances, own in each)
+        return self.stream(lambda: documents, explains=False)
+
+    def _bare(self, chunk: Documents) -> list[Result]:
+        logits = self.logits(chunk)
+        each = zip(chunk, *self.verdicts(chunk, logits), self._familiarity(chunk, logits), strict=True)
+        return [Result(self, text, choices, chances, {}, own) for text, choices, chances, own in each]
 
     def _chunks(self, documents: Iterable[Document], share: float = 1) -> Iterator[Documents]:
         """Groups the documents into chunks, which double in size from `share` of a full one."""

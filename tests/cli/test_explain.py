@@ -38,6 +38,11 @@ def table(out):
     return list(csv.reader(io.StringIO(out, newline="")))
 
 
+def write_csv(result, out, columns):
+    rows = [(result.document, writers.added_cells(result))]
+    writers.write_csv(rows, out, columns, writers.our_columns(result.explainer))
+
+
 def test_every_line_gets_a_record_in_order(explain):
     texts = [f"Café:  {REVIEWS[0]}", "", "   ", "Golden", REVIEWS[1]]
     records = objects(explain("in.txt", "\n".join(texts) + "\n", "--format=jsonl"))
@@ -109,7 +114,7 @@ def test_csv_holds_no_live_formula(cell):
     result = result._replace(
         document=replace(result.document, cells={cell: cell, "text": result.document.text})
     )
-    writers.write_csv([result], out, [cell])
+    write_csv(result, out, [cell])
     header, row = table(out.getvalue())
     assert (header[0], row) == (f"'{cell}", [f"'{cell}", f"'{cell}", "0.75", "'=cmd"])
 
@@ -119,16 +124,18 @@ def test_csv_leaves_numbers_and_plain_text_alone(cell):
     assert writers.inert(cell) == cell
 
 
-def test_no_format_sends_a_text_s_control_codes_to_a_terminal():
+def test_no_format_sends_a_text_s_control_codes_to_a_terminal(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+
     class Terminal(io.StringIO):
         def isatty(self):
             return True
 
     result, out = made("a\x1b[2J\n\u202eb\x9b", [1, 0, 0, 0, 0], ("a", "\x1b]0;x\x07")), Terminal()
-    writers.write_text([result], out, colour=False)
+    writers.write_text([result], out)
     writers.write_jsonl([result], out)
     eraser.write_eraser([result], out)
-    writers.write_csv([result], out, ["text"])
+    write_csv(result, out, ["text"])
     lines = out.getvalue().splitlines()
     assert len(lines) == 5
     assert all(line.isprintable() for line in lines)

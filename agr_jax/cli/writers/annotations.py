@@ -4,17 +4,17 @@ import json
 from collections.abc import Iterable
 from typing import Any, TextIO
 
+from agr_jax.cli.writers.lines import named_text
+from agr_jax.core.documents import Document
 from agr_jax.data.formats.rationales import utf16_offsets
 from agr_jax.inference.results import Result
 
 _TAG = "rationale"
 
 
-def _own(result: Result) -> dict[str, str]:
+def own_keys(document: Document) -> dict[str, Any]:
     """Returns the text, its query, and the row's id under a key that the tools do not overwrite."""
-    example = result.document
-    own = {"text": result.document.text, "query": example.query, "source_id": example.id}
-    return {name: value for name, value in own.items() if value is not None}
+    return named_text(document, "source_id")
 
 
 def _places(result: Result) -> list[tuple[int, int, str]]:
@@ -31,35 +31,42 @@ def _choices(result: Result) -> dict[str, list[str]]:
 def write_doccano(results: Iterable[Result], out: TextIO) -> None:
     """Writes for a doccano project of the kind "Intent Detection and Slot Filling": classes and spans."""
     for result in results:
-        units = utf16_offsets(result.document.text)  # doccano counts UTF-16 units, as a browser does.
-        entities = [[units[start], units[end], tag] for start, end, tag in _places(result)]
+        places = _places(result)
+        units = utf16_offsets(result.document.text * bool(places))  # doccano counts UTF-16 units.
+        entities = [[units[start], units[end], tag] for start, end, tag in places]
         cats = [
             f"{name}: {label}" if name else label for name, each in _choices(result).items() for label in each
         ]
-        out.write(json.dumps(_own(result) | {"cats": cats, "entities": entities}) + "\n")
+        out.write(json.dumps(own_keys(result.document) | {"cats": cats, "entities": entities}) + "\n")
+
+
+def prediction(result: Result) -> dict[str, Any]:
+    """Returns the model's answer as Label Studio shows it. The file reader never takes it for a label."""
+    text = result.document.text
+    values: list[tuple[str, str, dict[str, Any]]] = [
+        (name or "label", "choices", {"choices": each}) for name, each in _choices(result).items() if each
+    ]
+    values += [
+        (_TAG, "labels", {"start": start, "end": end, "text": text[start:end], "labels": [tag]})
+        for start, end, tag in _places(result)
+    ]
+    regions = [
+        {"id": f"r{index}", "from_name": name, "to_name": "text", "type": kind, "value": value}
+        for index, (name, kind, value) in enumerate(values)
+    ]
+    found: dict[str, Any] = {"model_version": "agr", "result": regions}
+    if result.explainer.has_probabilities:
+        found["score"] = min((own.probability or 0.0 for own in result.shown().values()), default=1.0)
+    return found
+
+
+def write_tasks(tasks: Iterable[dict[str, Any]], out: TextIO) -> None:
+    out.write("[")
+    for number, task in enumerate(tasks):
+        out.write((",\n" if number else "\n") + json.dumps(task))
+    out.write("\n]\n")
 
 
 def write_label_studio(results: Iterable[Result], out: TextIO) -> None:
     """Writes an array of tasks with predictions. docs/judging.md has the labelling setup that they fit."""
-    out.write("[")
-    for number, result in enumerate(results):
-        text = result.document.text
-        values: list[tuple[str, str, dict[str, Any]]] = [
-            (name or "label", "choices", {"choices": each}) for name, each in _choices(result).items() if each
-        ]
-        values += [
-            (_TAG, "labels", {"start": start, "end": end, "text": text[start:end], "labels": [tag]})
-            for start, end, tag in _places(result)
-        ]
-        regions = [
-            {"id": f"r{index}", "from_name": name, "to_name": "text", "type": kind, "value": value}
-            for index, (name, kind, value) in enumerate(values)
-        ]
-        prediction: dict[str, Any] = {"model_version": "agr", "result": regions}
-        if result.explainer.has_probabilities:
-            prediction["score"] = min(
-                (own.probability or 0.0 for own in result.shown().values()), default=1.0
-            )
-        task = {"data": _own(result), "predictions": [prediction]}
-        out.write((",\n" if number else "\n") + json.dumps(task))
-    out.write("\n]\n")
+    write_tasks(({"data": own_keys(x.document), "predictions": [prediction(x)]} for x in results), out)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, TextIO
 
+from agr_jax.core.documents import Document
 from agr_jax.core.masks import spans_of
 from agr_jax.evaluation import erasure
 from agr_jax.inference.results import Result, TargetResult
@@ -21,9 +22,16 @@ def _by_document(result: TargetResult, name: str) -> Iterator[dict[str, Any]]:
         }
 
 
+def _verdict(result: TargetResult) -> dict[str, Any]:
+    if result.probability is None:
+        return {"classification": result.label}
+    scores = dict(zip(result.classes, result.probabilities.tolist(), strict=True))
+    return {"classification": result.label, "classification_scores": scores}
+
+
 def _classification(found: erasure.Erasure) -> dict[str, Any]:
     if found.result.probability is None:
-        return {"classification": found.result.label}
+        return _verdict(found.result)
     classes = found.result.classes
     of_rationale, *curve = (
         {
@@ -34,11 +42,18 @@ def _classification(found: erasure.Erasure) -> dict[str, Any]:
     )
     points = [{"threshold": x / 100, **point} for x, point in zip(erasure.PERCENTS, curve, strict=False)]
     return {
-        "classification": found.result.label,
-        "classification_scores": dict(zip(classes, found.result.probabilities.tolist(), strict=True)),
+        **_verdict(found.result),
         **of_rationale,
         **({"thresholded_scores": points} if points else {}),
     }
+
+
+def unexplained(document: Document, number: int, result: Result | None) -> Iterator[dict[str, Any]]:
+    """Yields a text's lines without rationales. Without a result, its one line only names it."""
+    name = document.id or str(number)
+    each = {target: _verdict(own) for target, own in result.shown().items()} if result else {}
+    for target, verdict in (each or {"": {}}).items():
+        yield {"annotation_id": f"{name}/{target}" if target else name, "rationales": [], **verdict}
 
 
 def write_eraser(results: Iterable[Result], out: TextIO) -> None:

@@ -2,9 +2,10 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
@@ -19,8 +20,32 @@ _ADDED_COLUMNS = ("predicted_label", "probability", "reasons")
 
 _json = json.JSONEncoder(check_circular=False).encode  # It writes ASCII, so no control code escapes.
 
+Added = list[str | float | None]  # the cells that a command adds to a row of a table
+TableRows = Iterable[tuple[Document, Added]]
+Writers = Mapping[str, Callable[[Any, TextIO], None]]
 
-def write_text(results: Iterable[Result], out: TextIO, colour: bool) -> None:
+
+class RowLayout(NamedTuple):
+    """How a command's rows look in each format. A row has a `document`."""
+
+    writers: Writers  # for each format that is no table
+    columns: Mapping[str, str]  # the columns that it adds to a table, with their types in Parquet
+    cells: Callable[[Any], Added]
+
+
+def named_text(document: Document, id_key: str) -> dict[str, Any]:
+    """Returns the text, with its id and its query if it has them."""
+    own = {id_key: document.id, "query": document.query, "text": document.text}
+    return {name: value for name, value in own.items() if value is not None}
+
+
+def write_objects(objects: Iterable[Mapping[str, Any]], out: TextIO) -> None:
+    for each in objects:
+        out.write(_json(each) + "\n")
+
+
+def write_text(results: Iterable[Result], out: TextIO) -> None:
+    colour = out.isatty() and not os.environ.get("NO_COLOR")
     for result in results:
         out.write(result.record().highlighted(colour) + "\n")
 
@@ -83,31 +108,36 @@ def _reasons(result: TargetResult, mask: np.ndarray | None = None) -> str:
     return " | ".join(" ".join(text[start:end].split()) for start, end in result.places(mask))
 
 
-def added_cells(result: Result) -> list[str | float | None]:
+def runner_up(result: TargetResult) -> str:
+    return (result.runner_up or [""])[0]
+
+
+def label_lists(result: Result, each: Mapping[str, TargetResult]) -> Added:
+    """Returns the cells of the labels that are present, and of their probabilities."""
+    probabilities = "; ".join(str(own.probability) for own in each.values())
+    return ["; ".join(each), probabilities if result.explainer.has_probabilities else None]
+
+
+def added_cells(result: Result) -> Added:
     each = result.shown()
     against = {name: _reasons(own, own.findings.against) for name, own in each.items() if own.findings}
-    cells: list[str | float | None]
     if result.lists_labels:
-        probabilities = "; ".join(str(own.probability) for own in each.values())
         cells = [
-            "; ".join(each),
-            probabilities if result.explainer.has_probabilities else None,
+            *label_lists(result, each),
             "\n".join(f"{name}: {_reasons(own)}" for name, own in each.items()),
         ]
         more = ["\n".join(f"{name}: {own}" for name, own in against.items() if own)]
         last = ["; ".join(name for name, own in each.items() if own.no_evidence)]
     else:
         cells = [cell for own in each.values() for cell in (own.label, own.probability, _reasons(own))]
-        more = [cell for name, own in against.items() for cell in (own, (each[name].runner_up or [""])[0])]
+        more = [cell for name, own in against.items() for cell in (own, runner_up(each[name]))]
         last = [YES if own.no_evidence else NO for own in each.values()]
     if not result.explainer.reads_whole:
         return cells
     return [*cells, *more, YES if result.abstains else NO, *last]
 
 
-def write_csv(
-    results: Iterable[Result], out: TextIO, columns: Sequence[str], ours: Iterable[str] = _ADDED_COLUMNS
-) -> None:
+def write_csv(rows: TableRows, out: TextIO, columns: Sequence[str], ours: Iterable[str]) -> None:
     """Writes each row's original `columns`, followed by the added ones."""
     writer, is_terminal = csv.writer(out), out.isatty()
 
@@ -115,10 +145,5 @@ def write_csv(
         writer.writerow(map(inert, map(printable, cells) if is_terminal else cells))
 
     write([*columns, *added_names(columns, ours)])
-    for result in results:
-        write(
-            [
-                *own_cells(result.document, columns),
-                *("" if x is None else str(x) for x in added_cells(result)),
-            ]
-        )
+    for document, added in rows:
+        write([*own_cells(document, columns), *("" if cell is None else str(cell) for cell in added)])

@@ -39,8 +39,12 @@ _SHORT = 20  # tokens. A text column that averages fewer is doubted if an unused
 _SHORTEST_BODY = 3  # tokens. A column that averages fewer holds names or codes.
 _PROSE = re.compile(r"[^\W\d]{2},? [^\W\d]{2}|[^\0-\x7f]{4}")  # two words in a row, unlike a date or a path
 _VERDICTS = ("accept", "reject", "ignore")  # the values of Prodigy's `answer` column
-# The keys by which a record of `agr explain` is recognised, with one target or with several.
-_OUR_KEYS = ({"mask", "scores", "probability", "spans"}, {"text", "tokens", "targets"})
+# The keys that mark a record of `agr explain`, with one target or with several, and one of `agr predict`.
+_OUR_KEYS = (
+    {"mask", "scores", "probability", "spans"},
+    {"text", "tokens", "targets"},
+    {"familiarity", "abstain"},
+)
 _PREDICTED_KEYS = ("label", "labels", "spans", "evidence", "abstain", "no_evidence")  # its output
 
 

@@ -52,7 +52,10 @@ def input_file(path: str | Path, split: str = "test") -> Path:
 
 
 class Source:
-    """One file, with its format and its columns. Each pass over `rows` fills `notes` anew."""
+    """One file, with its format and its columns. Each pass over `rows` fills `notes` anew.
+
+    With `at_once`, the columns of JSON objects are chosen from the first rows alone, as a table's are.
+    """
 
     def __init__(
         self,
@@ -62,13 +65,14 @@ class Source:
         need_label: bool = False,
         to_explain: bool = False,
         split: str = "test",
+        at_once: bool = False,
     ) -> None:
         self.path, self._spec, self._to_explain = input_file(path, split), spec, to_explain
         self._content = recognise(self.path, spec, split, need_label)
         self.format = self._content.format
         self.is_beer = self.format in (BEER_REVIEWS, BEER_ANNOTATIONS)
         self.table = self._content if isinstance(self._content, Table) else None
-        self.notes = self._new_notes()
+        self.notes, self._at_once = self._new_notes(), at_once
         self.names: list[str] = []
         self._sample: Sample = {}
         self._fits: Counter[int] = Counter()
@@ -91,7 +95,8 @@ class Source:
     def _choose_columns(self, table: Table, need_label: bool) -> Columns:
         def sampled(text: Sequence[str] = ()) -> Sample:
             # JSON objects may each have other keys, so every one of them is sampled.
-            rows = islice(self._cells(self._new_notes()), _ROWS_SAMPLED if table.names else None)
+            most = _ROWS_SAMPLED if table.names or self._at_once else None
+            rows = islice(self._cells(self._new_notes()), most)
             return sample_of(table.names or (), (cells for _, cells in rows), text)
 
         sample, spec = sampled(), self._spec

@@ -7,8 +7,9 @@ from agr_jax.core.wording import normal
 
 # An added column gets the prefix `agr_` if the user's table already has a column of its name.
 _OF_AUDIT = re.compile(r"(agr_)*audit_(score|suggests|evidence|copies)")
+_OF_SUGGEST = re.compile(r"(agr_)+line")
 _PREDICTED = re.compile(r"(agr_)*predicted_.+")
-_REASONS = re.compile(r"(.+_)?reasons")
+_REASONS = re.compile(r"(.+_)?reasons|(agr_)*abstain")  # `agr predict` writes only the second.
 _BESIDE_THOSE = re.compile(r"(.+_)?(probability|probabilities|reasons_against|runner_up|abstain|no_evidence)")
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
@@ -24,10 +25,10 @@ def audit_columns(names: Sequence[str]) -> list[str]:
 
 
 def added_columns(names: Sequence[str]) -> list[str]:
-    """Returns the columns that `agr audit` or `agr explain` added to the user's."""
+    """Returns the columns that one of our commands added to the user's."""
     predicted, reasons = _named(_PREDICTED, names), _named(_REASONS, names)
     explained = [*predicted, *reasons, *_named(_BESIDE_THOSE, names)]
-    return audit_columns(names) + (explained if predicted and reasons else [])
+    return audit_columns(names) + _named(_OF_SUGGEST, names) + (explained if predicted and reasons else [])
 
 
 def inert(cell: str) -> str:

@@ -1,7 +1,7 @@
 """Models that return only labels, such as a prompted language model. They may answer with any words."""
 
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import Target
 from agr_jax.core.lists import as_list
@@ -187,5 +186,6 @@ class LabelExplainer(Explainer):
         each = enumerate(super().results(documents, wanted))
         return [self._named(result, documents.take(np.array([row, row]))) for row, result in each]
 
-    def predicted(self, documents: Sequence[Document]) -> Iterator[Result]:
-        return (self._named(each, Documents([each.document] * 2)) for each in super().predicted(documents))
+    def _bare(self, chunk: Documents) -> list[Result]:
+        each = enumerate(super()._bare(chunk))
+        return [self._named(result, chunk.take(np.array([row, row]))) for row, result in each]
