@@ -111,7 +111,8 @@ def main(unused: list[str]) -> None:
             for seed in range(_DRAWS if case == "intents" else 1):
                 if flags.FLAGS.dev or not (FOLDER / f"{case}-{seed}.json").exists():
                     train, test, strange = _rows(case, seed, flags.FLAGS.dev)
-                    model = classifier(corpus_from_lists(*zip(*train, strict=True)))
+                    texts, labels = zip(*train, strict=True)
+                    model = classifier(corpus_from_lists(texts, labels))
                     print(
                         case, found := _measured(model, test, [text for text, _ in strange]), file=sys.stderr
                     )

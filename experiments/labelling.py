@@ -9,29 +9,22 @@ under AGR_DATA_DIR.
 import json
 import random
 import sys
-import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from absl import app, flags, logging
 
 import agr_jax
 from agr_jax.api.model import Rationalizer
-from agr_jax.core.redaction import Redaction
 from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.data.spec import data_folder
-from agr_jax.models.default.encoder import SentenceEncoder
-from agr_jax.models.default.pieces import Encoded
 from agr_jax.training import runtime
-from agr_jax.training.runs.default_run import DefaultRun
-from agr_jax.training.runs.launch import opened
-from agr_jax.training.runs.loader import Loader
 from experiments import samples
 from experiments.jobs import RESULTS, write_result
 from experiments.markdown import table
+from experiments.quick_fits import classifier, encoded_once
+from experiments.samples import Labelled
 
 FOLDER = RESULTS / "labelling"
 _TITLES = {"banking77": "Banking77", "tweets": "Tweets"}
@@ -41,10 +34,8 @@ _SCORED = (77, 154, 385, 770)  # The model is scored at these numbers of labels.
 _TWEETS = 10_000  # This many training tweets are picked from, as many as Banking77 has rows.
 _DEV_ROWS = 2000  # Under --dev, this many training rows are set aside to score.
 
-Rows = list[tuple[str, str]]
 
-
-def _rows(corpus: str) -> tuple[Rows, Rows]:
+def _rows(corpus: str) -> tuple[Labelled, Labelled]:
     """The rows to pick from, and the test rows. Those of Tweets are the tenth that the other tables use."""
     if corpus == "banking77":
         files = (data_folder() / "banking77" / f"{split}.csv.gz" for split in ("train", "test"))
@@ -54,34 +45,12 @@ def _rows(corpus: str) -> tuple[Rows, Rows]:
     return tweets[len(tweets) // 10 :][:_TWEETS], tweets[: len(tweets) // 10]
 
 
-def _remembering(sums: Callable[[SentenceEncoder, Encoded], np.ndarray]) -> Callable[..., np.ndarray]:
-    """`SentenceEncoder.sums` that reads each text once. With so few labels, every fit's encoder is frozen."""
-    known: dict[bytes, np.ndarray] = {}
-
-    def remembered(encoder: SentenceEncoder, encoded: Encoded) -> np.ndarray:
-        keys = [ids.tobytes() for ids in encoded.texts]
-        new = {key: row for row, key in enumerate(keys) if key not in known}
-        known.update(zip(new, sums(encoder, encoded.take(np.array([*new.values()], int))), strict=True))
-        return np.array([known[key] for key in keys])
-
-    return remembered
-
-
-def _fitted(rows: Rows, seed: int) -> Rationalizer:
-    """The default model as `agr train` fits it, but for its generator, on which no label depends."""
+def _fitted(rows: Labelled, seed: int) -> Rationalizer:
     texts, labels = zip(*rows, strict=True)
-    loader = Loader(corpus_from_lists(texts, labels))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        opened(folder, agr_jax.Config(seed=seed), None, loader) as run,
-    ):
-        assert isinstance(run, DefaultRun)
-        recipe, trial = run.fitted_agent()
-    assert not trial.is_tuned
-    return Rationalizer(replace(recipe.blended(trial).explainer, redaction=Redaction.of(recipe.config)))
+    return Rationalizer(classifier(corpus_from_lists(texts, labels), seed=seed))
 
 
-def _scores(model: Rationalizer, test: Rows) -> dict[str, float]:
+def _scores(model: Rationalizer, test: Labelled) -> dict[str, float]:
     texts, labels = zip(*test, strict=True)
     return {
         "accuracy": float(np.mean(np.array(model.predict(texts)) == labels)),
@@ -119,7 +88,7 @@ def rendered() -> str:
 def main(arguments: Sequence[str]) -> None:
     logging.set_verbosity(logging.ERROR)
     runtime.configure()
-    with mock.patch.object(SentenceEncoder, "sums", _remembering(SentenceEncoder.sums)):
+    with encoded_once():
         for corpus, _, asked in (each.partition(":") for each in arguments[1:] or _TITLES):
             for seed in [int(asked)] if asked else _SEEDS:
                 file = FOLDER / f"{corpus}-{seed}.json"

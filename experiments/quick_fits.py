@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections import defaultdict
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 
 from agr_jax.config import Config
+from agr_jax.core.redaction import Redaction
 from agr_jax.data.corpus import Corpus
 from agr_jax.inference.explainer import Explainer
 from agr_jax.models.default.encoder import SentenceEncoder
@@ -25,7 +27,7 @@ KNOWN: dict[bytes, dict[bytes, np.ndarray]] = defaultdict(dict)  # by the encode
 
 def _remembered(encoder: SentenceEncoder, encoded: Encoded) -> np.ndarray:
     assert encoded.queries is None
-    known = KNOWN[hashlib.sha256(np.asarray(jax.tree.leaves(encoder.weights["layers"])[0])).digest()]
+    known = KNOWN[hashlib.sha256(jax.tree.leaves(encoder.weights["layers"])[0].tobytes()).digest()]
     keys = [ids.tobytes() for ids in encoded.texts]
     new = np.flatnonzero([key not in known for key in keys])
     known.update(zip((keys[row] for row in new), _sums(encoder, encoded.take(new)), strict=True))
@@ -43,4 +45,4 @@ def classifier(corpus: Corpus, **settings: Any) -> Explainer:
     with tempfile.TemporaryDirectory() as folder, opened(folder, config, None, Loader(corpus)) as run:
         assert isinstance(run, DefaultRun)
         recipe, trial = run.fitted_agent()
-        return recipe.blended(trial).explainer
+        return replace(recipe.blended(trial).explainer, redaction=Redaction.of(recipe.config))

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from agr_jax.config import Config
+from agr_jax.core.addresses import path_of
 from agr_jax.core.cache import sha256
-from agr_jax.core.errors import AgrError
+from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.text.hub import ModelFiles
@@ -104,6 +105,9 @@ class Loader:
         found = [] if self.corrections is None else listed_corrections(self.corrections, corpus)
         if config.corrections_file:
             found = read_corrections(config.corrections_file, DataSpec.of(config), corpus)
+            # As a source, the file is on record, and no command will write over it.
+            path = path_of(config.corrections_file)
+            corpus = replace(corpus, sources=corpus.sources | {as_typed(path): sha256(path)})
         if found and config.method != DEFAULT_METHOD:
             raise AgrError(
                 f"Only the default model can make corrections hold, and this is --method={config.method}. "

@@ -113,7 +113,8 @@ def _with_parts(rows: Rows) -> Rows:
     every, marks = all_marks(rows), partial_marks(rows)
     of_rest = [_classes_of_rest(rows, target, every) for target in range(len(rows.targets))]
     documents: list[Document] = []
-    found, tokens = [], 0
+    found: list[tuple[int, np.ndarray, np.ndarray]] = []
+    tokens = 0
     for turn, (row, target) in enumerate(np.random.default_rng(0).permutation([*marks]).tolist()):
         if tokens > _MOST_TOKENS or len(found) > _MOST_PARTS:
             break
