@@ -13,7 +13,10 @@ from agr_jax.methods import METHODS
 Sections = Mapping[str, Sequence[str]]
 
 _COMMON: Sections = {
-    "Your data": ("train_file", "test_file", "text_column", "label_column", "rationale_column", "ignore"),
+    "Your data": (
+        *("train_file", "test_file", "corrections_file"),
+        *("text_column", "label_column", "rationale_column", "ignore"),
+    ),
     "A paper's corpus": ("dataset", "aspect", "vectors", "preset"),
     "The model": ("method", "encoder", "finetune", "sparsity", "unit", "supervise", "class_weight"),
     "Training": ("seed", "epochs", "steps", "batch_size"),

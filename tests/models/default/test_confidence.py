@@ -79,3 +79,13 @@ def test_a_rare_distinct_class_is_found(tweets, finetune):
     model = fitted(tweets[:2000] + queries[:5], finetune=finetune)
     assert accuracy_and_confidence(model, queries[5:65])[0] >= 0.8
     assert np.sum(model.predict([text for text, _ in tweets[-600:]]) == "pin_blocked") <= 1
+
+
+def test_the_ngrams_tell_strange_texts_where_the_encoder_knows_no_word(model, tickets):
+    draw = random.Random(0)
+    gibberish = [" ".join("".join(draw.choices("bcdfgkqxz", k=6)) for _ in range(5)) for _ in range(20)]
+    shuffled = [" ".join(draw.sample(text.split(), len(text.split()))) for text in tickets[0][:20]]
+    left = [
+        np.mean([x.abstain for x in model.explain(each)]) for each in (gibberish, shuffled, tickets[0][:80])
+    ]
+    assert left[0] == 1 and left[1] >= 0.9 and left[2] <= 0.15

@@ -1,0 +1,70 @@
+"""Under --supervise, marks teach the label. All texts are synthetic."""
+
+import random
+
+import numpy as np
+import pytest
+
+from agr_jax.data.corpus import corpus_from_lists
+from agr_jax.models.default.fitting.marks import taught_by_marks
+from agr_jax.models.default.fitting.rows import Rows
+
+CUES = {"good": ["great", "lovely", "fine", "superb"], "bad": ["awful", "poor", "nasty", "dull"]}
+FILLER = ["the", "room", "was", "and", "we", "had", "a", "stay", "in", "town", "with", "view"]
+SIGNATURES = {"good": ["monday"], "bad": ["friday"]}
+# Each of these is in too few rows to be taken for a shortcut by itself.
+TOPICS = {"good": [*"bcdefghijk"], "bad": [*"lmnopqrstu"]}
+
+
+def reviews(count, beside, seed=0, misleads=False):
+    """The texts, labels and marks. Each text has one cue, and words of `beside` that go with its label."""
+    draw, rows = random.Random(seed), []
+    for label, other in [("good", "bad"), ("bad", "good")] * (count // 2):
+        cue, hints = draw.choice(CUES[label]), beside[other if misleads else label]
+        words = [cue, *draw.sample(FILLER, 5), *draw.choices(hints, k=3 if hints[1:] else 1)]
+        draw.shuffle(words)
+        rows.append((" ".join(words), label, [int(word == cue) for word in words]))
+    return [*map(list, zip(*rows, strict=True))]
+
+
+def rows_of(texts, labels, marks):
+    corpus = corpus_from_lists(texts, labels, rationales=marks)
+    return taught_by_marks(Rows.of(corpus.train, corpus.dev, corpus.targets, False, True))
+
+
+@pytest.mark.parametrize("settings", [{}, pytest.param({"finetune": "yes"}, marks=pytest.mark.slow)])
+def test_a_few_marks_undo_a_shortcut(fit, settings, caplog):
+    texts, labels, marks = reviews(200, SIGNATURES)
+    marks[20:] = [None] * 180
+    reversed_texts, truth, _ = reviews(100, SIGNATURES, 1, misleads=True)
+    plain, taught = (fit(texts, labels, rationales=marks, supervise=own, **settings) for own in (0, 1))
+    assert np.mean(np.equal(plain.predict(reversed_texts), truth)) < 0.5
+    assert np.mean(np.equal(taught.predict(reversed_texts), truth)) > 0.95
+    assert "'friday', 'monday' go with a class but are not marked" in caplog.text
+
+
+def test_marks_outweigh_a_topic_that_no_one_word_gives_away(fit, monkeypatch):
+    monkeypatch.setattr("agr_jax.models.default.fitting.marks._shortcuts", lambda rows, marks: [])
+    texts, labels, marks = reviews(100, TOPICS)
+    reversed_texts, truth, _ = reviews(100, TOPICS, 1, misleads=True)
+    plain, taught = (fit(texts, labels, rationales=marks, supervise=own) for own in (0, 1))
+    assert np.mean(np.equal(plain.predict(reversed_texts), truth)) < 0.6
+    assert np.mean(np.equal(taught.predict(reversed_texts), truth)) > 0.9
+
+
+def test_a_part_leaves_each_fit_with_its_text_and_the_rest_favours_no_class():
+    rows = rows_of(*reviews(40, {"good": ["x"], "bad": ["x"]}))
+    folds = rows.folds(rows.train)
+    for fold, trial in zip(folds, rows.trials(rows.train, folds), strict=False):
+        kept = rows.wholes[np.isin(rows.parts, trial)]
+        assert {*kept} == {*rows.train} - {*fold}
+    rests = [row for row in rows.parts if len(rows.documents[row].tokens) > 1]
+    assert np.bincount(rows.labels[rests, 0], rows.weights[rests, 0]).tolist() == [18, 18]
+
+
+def test_the_rest_belongs_to_a_class_that_is_marked_whole():
+    texts, labels, marks = reviews(20, {"good": ["x"], "bad": ["x"]})
+    plain = [f"we had {word}" for word in FILLER]
+    rows = rows_of(texts + plain, labels + ["neutral"] * len(plain), marks + plain)
+    rests = [row for row in rows.parts if len(rows.documents[row].tokens) > 1]
+    assert len(rests) == 18 and {*rows.labels[rests, 0]} == {rows.targets[0].classes.index("neutral")}
