@@ -31,7 +31,13 @@ def _batch(width):
     label, environment = np.int32([0, 1, 2, 2, 1, 0]), np.int32([0, 1, 0, 1, 0, 1])
     marks = np.where((valid > 0) & (label > 0)[:, None], tokens % 2, -1).astype(np.float32)
     place = np.arange(width, dtype=np.int32) + 0 * tokens
-    pieces = Pieces(tokens + 4, np.where(valid > 0, place, -1), np.where(place < 2, place + 2, -1), 0 * label)
+    pieces = Pieces(
+        tokens + 4,
+        np.where(valid > 0, place, -1),
+        np.where(place < 2, place + 2, -1),
+        0 * label,
+        0 * label + 1,
+    )
     phrases = np.stack([pieces.ids, place, place, place + 1], axis=-1)  # each word by itself
     pieces = pieces._replace(phrases=np.where(valid[..., None] > 0, phrases, -1))
     return Batch(

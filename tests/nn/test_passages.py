@@ -36,7 +36,7 @@ def reading_of(network, seed):
     counts = random.integers(-8, 40, (TEXTS, 1)).clip(0) * (framing > 0)
     place, ids = np.arange(LENGTH), partial(random.integers, 0, 40, size)
     owners = np.where(place < counts, np.cumsum(random.random(size) < 0.7, axis=1), -1)
-    pieces = ids(), owners, np.where(place < framing, ids(), -1), random.integers(0, 2, TEXTS)
+    pieces = ids(), owners, np.where(place < framing, ids(), -1), *random.integers(0, 2, (2, TEXTS))
     mask, segments = np.clip(random.uniform(-0.5, 2, size), 0, 1).round(1), random.random(size) < 0.05
     extents, shifts = 2 * counts[:, 0] + 8, random.normal(size=(TEXTS, network.shape.width))
     lanes = token_slots(packed(extents, LENGTH, GAP), extents, TEXTS, LENGTH)

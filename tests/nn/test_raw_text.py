@@ -147,10 +147,11 @@ def test_tokens_that_share_a_piece_share_its_features_and_its_gradient(tiny_mode
     assert slopes[1] == slopes[2] != 0
 
 
-def test_a_tokenizer_of_another_family_is_refused_for_that():
-    unframed = json.loads(tokenizer_of("byte level").to_str()) | {"post_processor": None}
-    with pytest.raises(AgrError, match="not of BERT's family"):
-        Splitter(json.dumps(unframed).encode(), 1000)
+def test_a_tokenizer_that_closes_a_text_with_two_pieces_is_refused_for_that():
+    made = Tokenizer.from_str(tokenizer_of("byte level").to_str())
+    made.post_processor = processors.TemplateProcessing("$A </s> <s>", "$A $B", [("<s>", 0), ("</s>", 1)])
+    with pytest.raises(AgrError, match="one piece at most after a text"):
+        Splitter(made.to_str().encode(), 1000)
 
 
 def test_our_own_mistake_is_not_blamed_on_the_file(monkeypatch):

@@ -8,11 +8,12 @@ import pytest
 from tokenizers import Tokenizer
 
 from agr_jax import AgrError
+from agr_jax.core.log import log
 from agr_jax.nn.transformer.architecture import Architecture, read_architecture
 from agr_jax.nn.transformer.network import Network, PieceRows
 from agr_jax.nn.transformer.pretrained import Pretrained, read_pretrained
 from agr_jax.store.array_file import ArrayFile
-from tests.nn.models import write_sentence_model
+from tests.nn.models import add_dense_layers, write_sentence_model
 from tests.nn.reader import Reader
 
 TEXT, PROMPT = "The head isn't golden.", "very dull: "  # the prompt is three pieces
@@ -28,6 +29,7 @@ TEXT, PROMPT = "The head isn't golden.", "very dull: "  # the prompt is three pi
         ({"pooling_mode": "cls"}, PROMPT, lambda x: x[0]),
         ({"pooling_mode": "cls", "include_prompt": False}, PROMPT, lambda x: x[4]),
         ({"pooling_mode_max_tokens": True, "include_prompt": False}, PROMPT, lambda x: x[4:].max(axis=0)),
+        ({"pooling_mode_lasttoken": True}, PROMPT, lambda x: x[-1]),
         ({"pooling_mode_mean_sqrt_len_tokens": True}, "", lambda x: x.sum(axis=0) / len(x) ** 0.5),
     ],
 )
@@ -62,6 +64,46 @@ def test_the_prompt_is_saved_with_the_model(tmp_path):
     (file := ArrayFile(tmp_path / "encoder.npz")).write(pretrained.arrays())
     frame = Pretrained(**file.read()).splitter.frame(None)
     assert frame == pretrained.splitter.frame(None) and len(frame) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "prompts", "prompt"),
+    [
+        ("e5-small-v2", {}, "query: "),
+        ("models--intfloat--multilingual-e5-base", {"query": "", "document": ""}, "query: "),
+        ("multilingual-e5-large-instruct", {}, ""),
+        ("the5-small", {"query": "for search: "}, ""),
+        ("own", {"query": "for search: ", "classification": "classify: "}, "classify: "),
+    ],
+)
+def test_a_model_with_no_default_prompt_gets_the_one_that_its_makers_ask_for(name, prompts, prompt, tmp_path):
+    write_sentence_model(folder := tmp_path / name, {})
+    (folder / "config_sentence_transformers.json").write_text(json.dumps({"prompts": prompts}))
+    assert read_architecture(str(folder)).prompt == prompt
+
+
+def test_a_run_keeps_the_prompt_that_it_started_with(tmp_path):
+    write_sentence_model(folder := tmp_path / "e5-small", {})
+    earlier = read_architecture(str(folder))._replace(prompt="")
+    assert len(read_pretrained(str(folder), earlier).splitter.frame(None)) == 2
+
+
+@pytest.mark.parametrize("pooling", ["mean", "max"])
+def test_dense_layers_read_the_pooled_vector(pooling, tmp_path):
+    texts, encoder = [TEXT, "thin"], write_sentence_model(tmp_path, {"pooling_mode": pooling})
+    pooled = Reader(encoder).vectors(texts)
+    first, second = add_dense_layers(tmp_path, (48, "Tanh"), (8, "Identity"))
+    expected = np.tanh(pooled @ first["linear.weight"].T + first["linear.bias"]) @ second["linear.weight"].T
+    np.testing.assert_allclose(Reader(encoder).vectors(texts), np.pad(expected, ((0, 0), (0, 24))), atol=1e-4)
+
+
+def test_a_module_that_cannot_be_applied_is_named(tmp_path, monkeypatch):
+    write_sentence_model(tmp_path, {})
+    add_dense_layers(tmp_path, (48, "Tanh"), (8, "Softsign"))
+    monkeypatch.setattr(log, "warning", lambda text, *values: said.append(text % values))
+    said = []
+    assert read_architecture(str(tmp_path)).dense == "48:tanh"
+    assert "without its modules '3_Dense'" in said[0]
 
 
 def test_a_model_that_asks_for_lower_case_gets_it(tmp_path):
@@ -99,7 +141,7 @@ def test_the_case_is_taken_from_wherever_the_library_takes_it(file, settings, lo
     ("pooling", "before", "cause"),
     [
         ({"pooling_mode_cls_token": True, "pooling_mode_max_tokens": True}, (), "pools by cls and max"),
-        ({"pooling_mode_lasttoken": True}, (), "pools by lasttoken"),
+        ({"pooling_mode_weightedmean_tokens": True}, (), "pools by weightedmean_tokens"),
         ({}, ["WeightedLayerPooling"], "WeightedLayerPooling module before its pooling"),
     ],
 )

@@ -14,7 +14,7 @@ from agr_jax.core.errors import AgrError
 EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 # What a library raises when it is called wrongly. That is our fault, and never a file's or the network's.
 WRONG_CALL = (TypeError, AttributeError, ImportError)
-_WEIGHTS = "model.safetensors"
+WEIGHTS = "model.safetensors"
 _SHARDS = "model.safetensors.index.json"
 _FLOATS = ("F64", "F32", "F16", "BF16")  # Weights of any other type are quantized, and are refused.
 _LOG_IN = "give a token that may read it, by `hf auth login` or HF_TOKEN"
@@ -89,16 +89,15 @@ class ModelFiles:
             "Choose the model that it was made from."
         )
 
-    def weight_files(self) -> dict[str, str]:
-        """The file of each tensor. Of a model in shards, none is fetched yet."""
-        if not self.find(_WEIGHTS, has_substitute=True) and (
-            index := self.find(_SHARDS, has_substitute=True)
-        ):
+    def weight_files(self, folder: str = "") -> dict[str, str]:
+        """The file of each tensor. Of a model in shards, none is fetched yet. `folder` ends in a slash."""
+        whole = folder + WEIGHTS
+        if not self.find(whole, has_substitute=True) and (index := self.find(_SHARDS, has_substitute=True)):
             if not isinstance(files := read_json(index).get("weight_map"), dict):
                 raise damaged(index, "it has no weight_map")
             return files
-        with _opened(self.require(_WEIGHTS)) as weights:
-            return dict.fromkeys(weights.keys(), _WEIGHTS)
+        with _opened(self.require(whole)) as weights:
+            return dict.fromkeys(weights.keys(), whole)
 
     def require_floats(self, files: dict[str, str]) -> None:
         """Refuses quantized weights among `files`, a part of what `weight_files` gives."""
@@ -111,9 +110,12 @@ class ModelFiles:
     def tensors(self, files: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
         """Yields the name and the array of each tensor in `files`, a part of what `weight_files` gives."""
         self.require_floats(files)
-        for file in sorted({*files.values()}):
-            with _opened(self.require(file)) as weights:
-                yield from ((name, weights.get_tensor(name)) for name in files if files[name] == file)
+        paths = {file: self.require(file) for file in {*files.values()}}
+        for name, file in files.items():
+            # An open file keeps in memory all that was read from it, so each tensor opens it anew.
+            with _opened(paths[file]) as weights:
+                array = weights.get_tensor(name)
+            yield name, array
 
 
 def damaged(file: object, cause: object) -> AgrError:

@@ -18,9 +18,11 @@ from agr_jax.models.default.passages import Passage, laid, passages_of
 from agr_jax.models.default.pieces import Encoded, Tokenizer
 from agr_jax.nn.precision import bulk_dtype, reading_precision
 from agr_jax.nn.transformer.architecture import Architecture
-from agr_jax.nn.transformer.network import Network, PieceRows, pooled_by
+from agr_jax.nn.transformer.network import Network, PieceRows
+from agr_jax.nn.transformer.pooling import pooled_by
 
-_WIDTHS = (64, 256)  # Rows have one of these widths, or the window's. Attention costs more in a wider row.
+# Attention costs more in a wider row. Rows have one of these widths, a higher power of 2, or the window's.
+_WIDTHS = (64, 256)
 # A passage of over 128 pieces mostly has a row to itself, so such rows are cut to one of these widths.
 _TRIMMED_WIDTHS = (144, 168, 200, 224)
 # A batch has one of these sizes. A larger one would not fit the cache.
@@ -34,7 +36,7 @@ _SLOTS_A_PASSAGE = 4  # A batch has room for the result of one passage in every 
 def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -> Network:
     """The network that fits these weights, which have `frozen` layers, `tuned` ones, or both."""
     stacks = tuple(
-        (name, len(weights[name]["up"]["bias"])) for name in ("frozen", "tuned") if name in weights
+        (name, len(weights[name]["up"]["kernel"])) for name in ("frozen", "tuned") if name in weights
     )
     return Network(Architecture(**settings.architecture), stacks, dtype)
 
@@ -42,7 +44,7 @@ def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -
 def _forward(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> tuple[Array, Array]:
     """The `passage_sums`, and the [slots, F] states that they pool."""
     states: Any = network.apply({"params": weights}, rows)
-    sums = pooled_by(network.shape, rows, states, rows.passages, count)
+    sums = pooled_by(network.shape, weights, rows, states, rows.passages, count)
     return sums, states.reshape(-1, network.shape.width)
 
 
@@ -73,8 +75,8 @@ class _PassageBatch(NamedTuple):
 
     def hand_out(self, values: np.ndarray, of_texts: Sequence[np.ndarray]) -> None:
         """Writes the values of the slots into those of each text's pieces."""
-        for (row, places, _, frame), start in zip(self.passages, self.starts, strict=True):
-            of_texts[row][places] = values[start + len(frame) - 1 :][: len(places)]
+        for (row, places, _, before, _), start in zip(self.passages, self.starts, strict=True):
+            of_texts[row][places] = values[start + len(before) :][: len(places)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,11 @@ class SentenceEncoder:
     tokenizer: Tokenizer
     settings: EncoderSettings
     full_batches: bool = False  # A fit makes few calls, so smaller batches would not repay their compiling.
+
+    @property
+    def width(self) -> int:
+        """The size of a text's vector."""
+        return Architecture(**self.settings.architecture).vector_width
 
     @cached_property
     def placed(self) -> dict[str, Any]:
@@ -106,7 +113,7 @@ class SentenceEncoder:
             sums, states = _sums_and_states(*arguments)
             return sums, of_states(states) if of_states else None
 
-        found, each = np.zeros((len(encoded), self.settings.architecture["width"]), np.float32), None
+        found, each = np.zeros((len(encoded), self.width), np.float32), None
         for batch, (sums, values) in self._map(function, encoded):
             np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
             if of_states:
@@ -163,7 +170,8 @@ class SentenceEncoder:
 def row_counts(window: int) -> dict[int, list[int]]:
     """For each width, the numbers of rows that a batch may have. They are few, since each is compiled."""
     slots = _SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE
-    widths = sorted({*_WIDTHS, max(window, _WIDTHS[-1])})
+    doubled = (2**power for power in range(_WIDTHS[-1].bit_length(), window.bit_length()))
+    widths = sorted({*_WIDTHS, *doubled, max(window, _WIDTHS[-1])})
     return {width: sorted({max(1, each // width) for each in slots}) for width in widths}
 
 

@@ -18,11 +18,12 @@ class Passage(NamedTuple):
     row: int  # the index of its text
     places: np.ndarray  # where its pieces are in that text
     ids: np.ndarray
-    frame: Sequence[int]  # the pieces before it, and then the one that follows it
+    before: Sequence[int]  # the special pieces, the prompt's and the query's
+    after: Sequence[int]
 
     @property
     def size(self) -> int:
-        return len(self.ids) + len(self.frame)
+        return len(self.before) + len(self.ids) + len(self.after)
 
 
 def passages_of(encoded: Encoded, tokenizer: Tokenizer, window: int) -> list[Passage]:
@@ -40,9 +41,10 @@ def passages_of(encoded: Encoded, tokenizer: Tokenizer, window: int) -> list[Pas
             raise AgrError(
                 f"The model's prompt fills the {window} pieces that are read at once. Raise --window."
             )
+        before = frame[: len(frame) - len(splitter.closing)]
         size = math.ceil(len(places) / math.ceil(len(places) / room)) if len(places) else 1
         for own in (places[start : start + size] for start in range(0, len(places) or 1, size)):
-            found.append(Passage(row, own, ids[own], frame))
+            found.append(Passage(row, own, ids[own], before, splitter.closing))
     return found
 
 
@@ -66,8 +68,8 @@ def laid(
     passages: Sequence[Passage], starts: np.ndarray, shape: tuple[int, int], tokenizer: Tokenizer
 ) -> PieceRows:
     """Lays the passages into rows of `shape`, each inside its frame and beginning at its slot in `starts`."""
-    parts = [part for each in passages for part in (each.frame[:-1], each.ids, each.frame[-1:])]
-    sizes, before = np.array([(each.size, len(each.frame) - 1) for each in passages]).T
+    parts = [part for each in passages for part in (each.before, each.ids, each.after)]
+    sizes, before = np.array([(each.size, len(each.before)) for each in passages]).T
     slots, splitter = ranges(starts, sizes), tokenizer.splitter
     ids, positions, kinds, owners = np.zeros((4, math.prod(shape)), np.int32)
     ids[slots], positions[slots] = np.concatenate(parts), ranges(0 * sizes, sizes)

@@ -54,8 +54,13 @@ class Tokenizer:
             if masks is None
             else map(Document.shown, documents, masks)
         )
-        queries = self.splitter.encode_all(each.query or "" for each in documents) if self.paired else None
-        return Encoded(self.splitter.encode_all(texts), queries)
+        if not self.paired:
+            return Encoded(self._after_prompt(texts), None)
+        return Encoded(self.splitter.encode_all(texts), self._after_prompt(x.query or "" for x in documents))
+
+    def _after_prompt(self, texts: Iterable[str]) -> list[np.ndarray]:
+        """The pieces of texts that follow the model's prompt."""
+        return self.splitter.encode_all(text and self.splitter.gap + text for text in texts)
 
     def of(self, documents: Documents, masks: Masks | None = None) -> Encoded:
         """Whole texts are split once, however often they are asked for."""
@@ -68,7 +73,7 @@ class Tokenizer:
         return last["encoded"]  # type: ignore[no-any-return]
 
     def _owners(self, documents: Sequence[Document]) -> list[np.ndarray]:
-        return [self.splitter.text(each, len(each.tokens), paired=True).pieces[:, 1] for each in documents]
+        return [self.splitter.owners(each, "" if self.paired else self.splitter.gap) for each in documents]
 
     def owners_of(self, documents: Documents) -> list[np.ndarray]:
         """For each piece of each whole text, the token in which it starts."""

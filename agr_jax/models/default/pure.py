@@ -105,7 +105,8 @@ class PureDefault:
             tokens[row, whose[::-1]], pieces[row, : len(ids)], owners[row, : len(ids)] = ids[::-1], ids, whose
             places = np.concatenate([passage.places for passage in own])  # The network cuts passages again.
             read[row, : len(places)], read_owners[row, : len(places)] = ids[places], whose[places]
-            frames[row, : len(own[0].frame)] = own[0].frame
+            frame = [*own[0].before, *own[0].after]
+            frames[row, : len(frame)] = frame
         read[read >= splitter.size] = frames[frames >= splitter.size] = splitter.unknown
         kinds = np.full(count, splitter.second_kind * encoder.tokenizer.paired, np.int32)
         of_queries = np.zeros((count, model.bias.shape[1]), np.float32)
@@ -116,7 +117,7 @@ class PureDefault:
         return DefaultBatch(
             tokens=tokens,
             valid=np.float32(np.arange(width) < lengths[:, None]),
-            inputs=Pieces(read, read_owners, frames, kinds),
+            inputs=Pieces(read, read_owners, frames, kinds, np.full(count, len(splitter.closing), np.int32)),
             pieces=pieces,
             owners=owners,
             of_queries=of_queries,

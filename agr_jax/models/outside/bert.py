@@ -1,7 +1,8 @@
-"""Runs a Hugging Face classifier of BERT's family on our own encoder, without PyTorch."""
+"""Runs a Hugging Face classifier of a family that our own encoder reads, without PyTorch."""
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,46 +13,92 @@ from agr_jax.core.text import hub
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.pieces import Encoded, Tokenizer
 from agr_jax.models.outside.windows import mean_by_text
-from agr_jax.nn.transformer.architecture import read_architecture, unreadable_settings
+from agr_jax.nn.transformer.architecture import read_architecture
+from agr_jax.nn.transformer.families import unreadable_settings
+from agr_jax.nn.transformer.network import ACTIVATED
 from agr_jax.nn.transformer.pretrained import read_pretrained
 from agr_jax.nn.transformer.sentence_model import SentenceModel
 
-_OF_ROBERTA = ("classifier.dense", np.tanh, "classifier.out_proj")
-# Each family's head, which reads the first piece's state: a hidden layer, its activation, and the last layer.
-HEADS: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray], str]] = {
-    "Bert": ("pooler.dense", np.tanh, "classifier"),
-    "DistilBert": ("pre_classifier", lambda x: x.clip(0), "classifier"),
-    "Roberta": _OF_ROBERTA,
-    "XLMRoberta": _OF_ROBERTA,
+_LONGEST_WINDOW = 4096  # Attention over more pieces than this would take many gigabytes.
+
+_Step = Callable[[np.ndarray], np.ndarray]
+_Head = tuple[str, list[_Step]]  # a pooling, and the steps from the pooled state to the logits
+
+
+def _arrays(files: hub.ModelFiles, name: str, has_bias: bool) -> tuple[np.ndarray, Any]:
+    known = files.weight_files()
+    own = {key: known[key] for key in known if re.search(rf"(^|\.){re.escape(name)}\.(weight|bias)$", key)}
+    if len(own) != 1 + has_bias:
+        raise AgrError(f"The weights of hf:{files.name} have no {name}, which is of its head. Save it whole.")
+    arrays = {key.rpartition(".")[2]: array.astype(np.float32) for key, array in files.tensors(own)}
+    return arrays["weight"], arrays.get("bias", 0)
+
+
+def _layer(files: hub.ModelFiles, name: str, has_bias: bool = True) -> _Step:
+    weight, bias = _arrays(files, name, has_bias)
+    return lambda inputs: inputs @ weight.T + bias
+
+
+def _of_bert(
+    first: str, activation: _Step, last: str, files: hub.ModelFiles, config: dict[str, Any]
+) -> _Head:
+    return "cls", [_layer(files, first), activation, _layer(files, last)]
+
+
+def _of_modernbert(files: hub.ModelFiles, config: dict[str, Any]) -> _Head:
+    scale, shift = _arrays(files, "head.norm", bool(config.get("norm_bias")))
+
+    def norm(values: np.ndarray) -> np.ndarray:
+        centred = np.asarray(values - values.mean(axis=1, keepdims=True))
+        return centred / np.sqrt(centred.var(axis=1, keepdims=True) + config["norm_eps"]) * scale + shift
+
+    hidden = _layer(files, "head.dense", bool(config.get("classifier_bias")))
+    activation = ACTIVATED[config.get("classifier_activation", "gelu")]
+    return config.get("classifier_pooling", "cls"), [hidden, activation, norm, _layer(files, "classifier")]
+
+
+def _of_decoder(files: hub.ModelFiles, config: dict[str, Any]) -> _Head:
+    return "lasttoken", [_layer(files, "score", has_bias=False)]
+
+
+HEADS: dict[str, Callable[[hub.ModelFiles, dict[str, Any]], _Head]] = {
+    "Bert": partial(_of_bert, "pooler.dense", np.tanh, "classifier"),
+    "DistilBert": partial(_of_bert, "pre_classifier", lambda x: x.clip(0), "classifier"),
+    **dict.fromkeys(
+        ("Roberta", "XLMRoberta", "MPNet"),
+        partial(_of_bert, "classifier.dense", np.tanh, "classifier.out_proj"),
+    ),
+    "ModernBert": _of_modernbert,
+    **dict.fromkeys(("Llama", "Qwen2", "Qwen3"), _of_decoder),
 }
 
 
 def can_read(config: dict[str, Any]) -> bool:
-    return not unreadable_settings(config) and "auto_map" not in config
-
-
-def _layer(files: hub.ModelFiles, name: str) -> Callable[[np.ndarray], np.ndarray]:
-    known = files.weight_files()
-    own = {key: known[key] for key in known if re.search(rf"(^|\.){re.escape(name)}\.(weight|bias)$", key)}
-    if len(own) != 2:
-        raise AgrError(f"The weights of hf:{files.name} have no {name}, which is of its head. Save it whole.")
-    arrays = {key.rpartition(".")[2]: array.astype(np.float32) for key, array in files.tensors(own)}
-    return lambda inputs: inputs @ arrays["weight"].T + arrays["bias"]
+    is_known = config.get("classifier_activation", "gelu") in ACTIVATED and config.get("is_causal", True)
+    return bool(is_known) and not unreadable_settings(config) and "auto_map" not in config
 
 
 def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[[list[str]], np.ndarray]:
     """Returns a function from strings to logits. A long text gets the mean over its windows."""
-    first, activation, last = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")]
-    hidden, head = _layer(files, first), _layer(files, last)
-    reading = SentenceModel(pooling="cls")  # The head needs this, whatever pooling the folder names.
+    pooling, steps = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")](
+        files, config
+    )
+    reading = SentenceModel(pooling=pooling)  # The head needs this, whatever pooling the folder names.
     shape = read_architecture(str(files), reading)
     start = read_pretrained(str(files), shape, reading)
-    given: Any = {"architecture": shape._asdict(), "window": shape.window, "precision": "highest"}
+    if shape.causal and start.splitter.closing == [config.get("pad_token_id")]:
+        start.splitter.closing = []  # transformers takes that piece for padding, and reads the one before.
+    window = min(shape.window, _LONGEST_WINDOW)
+    given: Any = {"architecture": shape._asdict(), "window": window, "precision": "highest"}
     encoder = SentenceEncoder(start.weights, Tokenizer(start.splitter, False), EncoderSettings(**given))
 
     def logits(texts: list[str]) -> np.ndarray:
         windows = encoder.passages(Encoded(start.splitter.encode_all(texts), None))
         states = encoder.sums(Encoded([each.ids for each in windows], None))
-        return mean_by_text(head(activation(hidden(states))), [each.row for each in windows])
+        if pooling == "mean":
+            states /= [[each.size] for each in windows]
+        for step in steps:
+            states = step(states)
+        return mean_by_text(states, [each.row for each in windows])
 
     return logits

@@ -54,7 +54,8 @@ class Transformer(Encoder):
 
     @classmethod
     def features(cls, settings: EncoderSettings) -> int:
-        return int(settings.architecture["width"])
+        shape = Architecture(**settings.architecture)
+        return max(shape.width, shape.vector_width)
 
     @classmethod
     def fills_the_cpu(cls) -> bool:
@@ -105,7 +106,7 @@ class Transformer(Encoder):
         layers, width, weights = weight_shapes(self._shape)["layers"], self._shape.width, {}
         if tuned := self._stacks.get("tuned"):
             weights["tuned"] = jax.tree.map(lambda leaf: jnp.zeros((len(tuned), *leaf.shape[1:])), layers)
-        weights["norm"] = {"gain": jnp.zeros(width), "shift": jnp.zeros(width)}
+        weights["norm"] = {name: jnp.zeros(self.features(self.settings)) for name in ("gain", "shift")}
         if self.tags:
             weights["tags"] = 0.1 * jax.random.normal(key, (self.tags, width))
         return weights
@@ -150,20 +151,25 @@ class Transformer(Encoder):
         count = jnp.count_nonzero(weights, axis=1, keepdims=True)
         windows = jnp.maximum(-(-count // (self.settings.window - frame)), 1)
         weight = jnp.maximum(weight + windows * (frame - shape.unpooled), 1)
-        divisors = {"mean": weight, "mean_sqrt_len_tokens": jnp.sqrt(weight), "cls": windows}
-        return sums / divisors.get(shape.pooling, 1)
+        divisors = {"mean": weight, "mean_sqrt_len_tokens": jnp.sqrt(weight), "max": 1}
+        return sums / divisors.get(shape.pooling, windows)
 
     def _sums(self, prepared: _PreparedPieces, seen: Shown, segments: Array | None, pooled: bool) -> Array:
         """Sums of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
         stacks = tuple((name, len(layers)) for name, layers in self._stacks.items())
-        network = Network(self._shape, stacks, product_dtype(self.settings))
+        first = min((layers.start for layers in self._stacks.values()), default=0)
+        network = Network(self._shape, stacks, product_dtype(self.settings), first)
         segments = jnp.broadcast_to(jnp.float32(0 if segments is None else segments), seen.mask.shape)
         of_rows = seen.mask, segments, seen.pieces, prepared.shifts, prepared.lanes
         read = on_each_shard(
             lambda own: passages.sums(network, self.settings.window, pooled, varying_alike(own)),
             passages.Reading(ROWS, ROWS, ROWS, ROWS, ROWS, WHOLE),
         )
-        return read(passages.Reading(*of_rows, prepared.weights))  # type: ignore[no-any-return]
+        sums = read(passages.Reading(*of_rows, prepared.weights))
+        # Dense layers may give a text another width than a word has, so zeros fill up the narrower.
+        return jnp.pad(
+            sums, [(0, 0)] * (sums.ndim - 1) + [(0, self.features(self.settings) - sums.shape[-1])]
+        )
 
 
 def _shown(prepared: _PreparedPieces, mask: Array) -> Shown:

@@ -1,4 +1,4 @@
-"""BERT's network. MiniLM, DistilBERT, RoBERTa and XLM-R differ from it only in what Architecture holds."""
+"""The one transformer. The families of families.py differ only in what Architecture holds."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -7,16 +7,22 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from agr_jax.core.arrays import Array
 from agr_jax.nn.precision import product
 from agr_jax.nn.transformer.architecture import Architecture
+from agr_jax.nn.transformer.families import BUCKETS
+from agr_jax.nn.transformer.positions import distance_buckets, rotated, rotations
 
-_UNSEEN = -1e9  # This is added to the attention score of a piece in another passage.
-_ACTIVATIONS: dict[str, Any] = {
+_UNSEEN = -1e9  # This is added to the attention score of a piece that may not be seen.
+ACTIVATED: dict[str, Any] = {
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,  # jax.nn.gelu's erfc takes thrice as long
     "gelu_new": partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+    "tanh": jnp.tanh,
+    "none": lambda x: x,
 }
 
 
@@ -30,42 +36,84 @@ class PieceRows(NamedTuple):
     weights: Array  # above 0: a factor on the attention that a piece gets
 
 
-def _norm(shape: Architecture, name: str) -> nn.Module:
-    return nn.LayerNorm(shape.epsilon, use_fast_variance=False, name=name)
+class _View(NamedTuple):
+    """How the pieces see each other, in one kind of layer."""
+
+    bias: Array  # [R, 1, W, W], added to the attention scores
+    by_distance: Array | None  # [1, heads, W, W], added likewise
+    rotations: tuple[Array, Array] | None
+
+
+def _view(shape: Architecture, rows: PieceRows, by_distance: Array | None, is_local: bool) -> _View:
+    """A passage lies in one run of slots, so within it the distance of two slots is that of their pieces."""
+    seen = rows.passages[:, None, :, None] == rows.passages[:, None, None, :]
+    slots = jnp.arange(rows.ids.shape[1])
+    ahead = slots[None, None, None, :] - slots[None, None, :, None]
+    if shape.causal:
+        seen &= ahead <= 0
+    if is_local:
+        seen &= jnp.abs(ahead) <= shape.reach
+    theta = shape.local_theta if is_local else shape.theta
+    bias = jnp.where(seen, jnp.log(rows.weights)[:, None, None], _UNSEEN)
+    return _View(bias, by_distance, rotations(shape, theta, rows.positions) if theta else None)
+
+
+def _norm(shape: Architecture, name: str | None = None) -> nn.Module:
+    if shape.rms:
+        return nn.RMSNorm(shape.epsilon, name=name)
+    return nn.LayerNorm(shape.epsilon, use_bias="norm" in shape.biases, use_fast_variance=False, name=name)
 
 
 class _Embeddings(nn.Module):
+    """Everything outside the layers. None of it ever trains."""
+
     shape: Architecture
 
-    @nn.compact
-    def __call__(self, rows: PieceRows) -> Array:
-        shape = self.shape
+    def setup(self) -> None:
+        self.final_norm = _norm(self.shape)
 
-        def looked_up(name: str, size: int, indices: Array) -> Array:
-            return self.param(name, nn.initializers.zeros, (size, shape.width))[indices]
+    @nn.compact
+    def __call__(self, rows: PieceRows) -> tuple[Array, Array | None]:
+        """The [R, W, F] embeddings, and `_View.by_distance`."""
+        shape, by_distance = self.shape, None
+
+        def looked_up(name: str, size: int, indices: Any, width: int = shape.width) -> Array:
+            return self.param(name, nn.initializers.zeros, (size, width))[indices]
 
         total = looked_up("pieces", shape.pieces, rows.ids)
-        total += looked_up("positions", shape.positions, rows.positions + shape.first_position)
+        if not shape.theta:
+            total += looked_up("positions", shape.positions, rows.positions + shape.first_position)
         if shape.kinds:
             total += looked_up("kinds", shape.kinds, jnp.minimum(rows.kinds, shape.kinds - 1))
-        return _norm(shape, "norm")(total)
+        if shape.relative:
+            biases = looked_up("distances", BUCKETS, distance_buckets(rows.ids.shape[1]), shape.heads)
+            by_distance = jnp.moveaxis(biases, -1, 0)[None]
+        return _norm(shape, "norm")(total) if shape.norms_input else total, by_distance
+
+    def finished(self, states: Array) -> Array:
+        return self.final_norm(states) if self.shape.norms_first else states
 
 
 class _Dense(nn.Module):
     size: int
     dtype: str
+    has_bias: bool
 
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
         kernel = self.param("kernel", nn.initializers.zeros, (inputs.shape[-1], self.size))
-        return (
-            product(self.dtype, inputs, kernel) + self.param("bias", nn.initializers.zeros, self.size)[None]
-        )
+        found = product(self.dtype, inputs, kernel)
+        return found + self.param("bias", nn.initializers.zeros, self.size)[None] if self.has_bias else found
 
 
-def _attended(query: Array, key: Array, value: Array, bias: Array) -> Array:
+def _attended(query: Array, key: Array, value: Array, view: _View) -> Array:
     """Attention over [R, heads, W, ...] arrays. The softmax divides last, where there are fewer numbers."""
-    scores = (query * query.shape[-1] ** -0.5) @ key.mT + bias
+    if view.rotations:
+        query, key = rotated(query, *view.rotations), rotated(key, *view.rotations)
+    key, value = (jnp.repeat(each, query.shape[1] // each.shape[1], axis=1) for each in (key, value))
+    scores = (query * query.shape[-1] ** -0.5) @ key.mT + view.bias
+    if view.by_distance is not None:
+        scores += view.by_distance
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
     return weights @ value / weights.sum(axis=-1, keepdims=True)
 
@@ -74,20 +122,44 @@ class _Layer(nn.Module):
     shape: Architecture
     dtype: str
 
-    @nn.compact
-    def __call__(self, states: Array, bias: Array) -> tuple[Array, None]:
-        """States are [R · W, F]: on a CPU, products with two axes are the fast ones."""
-        shape, dense = self.shape, partial(_Dense, dtype=self.dtype)
-        by_head = len(bias), bias.shape[-1], shape.heads, shape.width // shape.heads
-        query, key, value = (
-            dense(shape.width, name=name)(states).reshape(by_head).swapaxes(1, 2)
-            for name in ("query", "key", "value")
+    def _dense(self, name: str, size: int, inputs: Array) -> Array:
+        return _Dense(size, self.dtype, name in self.shape.biases.split(), name=name)(inputs)
+
+    def _attention(self, states: Array, view: _View) -> Array:
+        shape, (count, *_, width) = self.shape, view.bias.shape
+
+        def by_head(name: str, heads: int) -> Array:
+            found = self._dense(name, heads * shape.per_head, states).reshape(count, width, heads, -1)
+            if shape.norms_heads and name != "value":
+                found = _norm(shape, f"{name}_norm")(found)
+            return found.swapaxes(1, 2)
+
+        shared = shape.key_heads or shape.heads
+        heads = by_head("query", shape.heads), by_head("key", shared), by_head("value", shared)
+        return self._dense(
+            "mixing", shape.width, _attended(*heads, view).swapaxes(1, 2).reshape(len(states), -1)
         )
-        context = _attended(query, key, value, bias).swapaxes(1, 2)
-        states += dense(shape.width, name="mixing")(context.reshape(states.shape))
-        states = _norm(shape, "attention_norm")(states)
-        inner = _ACTIVATIONS[shape.activation](dense(shape.inner, name="up")(states))
-        return _norm(shape, "output_norm")(states + dense(shape.width, name="down")(inner)), None
+
+    def _feed_forward(self, states: Array) -> Array:
+        shape, activated = self.shape, ACTIVATED[self.shape.activation]
+        up = self._dense("up", shape.inner, states)
+        inner = activated(self._dense("gate", shape.inner, states)) * up if shape.gated else activated(up)
+        return self._dense("down", shape.width, inner)
+
+    @nn.compact
+    def __call__(self, states: Array, number: Array, views: Sequence[_View]) -> tuple[Array, None]:
+        """States are [R · W, F]: on a CPU, products with two axes are the fast ones."""
+        shape, view = self.shape, views[0]
+        if shape.local_layers:
+            is_local = jnp.array([digit == "1" for digit in shape.local_layers])[number]
+            view = jax.tree.map(partial(jnp.where, is_local), views[1], view)
+        of_attention, of_output = _norm(shape, "attention_norm"), _norm(shape, "output_norm")
+        if not shape.norms_first:
+            states = of_attention(states + self._attention(states, view))
+            return of_output(states + self._feed_forward(states)), None
+        is_normed = shape.norms_input & (number == 0)
+        states += self._attention(jnp.where(is_normed, states, of_attention(states)), view)
+        return states + self._feed_forward(of_output(states)), None
 
 
 # A backward pass keeps only the large products. The rest is faster to compute again than to store.
@@ -102,35 +174,26 @@ class Network(nn.Module):
     Attributes:
         stacks: the name of each, and its number of layers. Its weights have a first axis of that size.
         dtype: of the products. States stay float32.
+        first_layer: the model's number for the first of these layers.
     """
 
     shape: Architecture
     stacks: Sequence[tuple[str, int]]
     dtype: str = "float32"
+    first_layer: int = 0
 
     @nn.compact
     def __call__(self, rows: PieceRows, shift: Array | float = 0.0) -> Array:
         """[R, W, F] hidden states. `shift` is added to the embeddings."""
-        states = (_Embeddings(self.shape, name="embeddings")(rows) + shift).reshape(-1, self.shape.width)
-        together = rows.passages[:, None, :, None] == rows.passages[:, None, None, :]
-        bias = jnp.where(together, jnp.log(rows.weights)[:, None, None], _UNSEEN)
+        shape, embeddings = self.shape, _Embeddings(self.shape, name="embeddings")
+        embedded, by_distance = embeddings(rows)
+        states, first = (embedded + shift).reshape(-1, shape.width), self.first_layer
+        views = [_view(shape, rows, by_distance, is_local) for is_local in (False, True)]
+        stack = nn.scan(_LeanLayer, {"params": 0}, split_rngs={"params": True}, in_axes=(0, nn.broadcast))
         for name, size in self.stacks:
-            stack = nn.scan(
-                _LeanLayer, {"params": 0}, split_rngs={"params": True}, in_axes=nn.broadcast, length=size
-            )
-            states, _ = stack(self.shape, self.dtype, name=name)(states, bias)
-        return states.reshape(*rows.ids.shape, self.shape.width)
-
-
-def pooled_by(shape: Architecture, rows: PieceRows, states: Array, owners: Array, count: int) -> Array:
-    """[count, F]: the model's own pooling, not yet divided, of the pieces that share each of `owners`."""
-    first, end = shape.pooled_positions
-    owners = jnp.where((first <= rows.positions) & (rows.positions < end), owners, -1).ravel()
-    states = states.reshape(-1, shape.width)
-    if shape.pooling != "max":
-        return jax.ops.segment_sum(states * rows.weights.reshape(-1, 1), owners, count)
-    maxima = jax.ops.segment_max(states, owners, count)
-    return jnp.where(jnp.isinf(maxima), 0, maxima)
+            states, _ = stack(shape, self.dtype, name=name)(states, first + np.arange(size), views)
+            first += size
+        return embeddings.finished(states).reshape(*rows.ids.shape, shape.width)
 
 
 @cache

@@ -17,8 +17,9 @@ from agr_jax.core import spans
 from agr_jax.core.arrays import Array
 from agr_jax.nn import lanes
 from agr_jax.nn.transformer import chunks
-from agr_jax.nn.transformer.network import Network, PieceRows, pooled_by
+from agr_jax.nn.transformer.network import Network, PieceRows
 from agr_jax.nn.transformer.pieces import SLOTS_A_PLACE, Pieces
+from agr_jax.nn.transformer.pooling import pooled_by
 
 _NOWHERE = 2**30  # This place lies past every row, and stands for a passage that has no slot.
 _NARROWEST_ROW = 128  # Short passages share a row of this width, which wastes less than a row for each.
@@ -69,13 +70,16 @@ def sums(network: Network, window: int, pooled: bool, reading: Reading, adds_max
         if not pooled:
             words = jnp.where(found.words < length, found.texts * length + found.words, size)
             return words.ravel(), states.reshape(rows * width, -1)
-        if not by_maximum:
-            return jnp.arange(texts), pooled_by(network.shape, found.rows, states, found.texts, texts)
-        # Maxima cannot be added up among the loop's turns, so each passage keeps its own, in its first slot.
+        if not by_maximum and not network.shape.dense:
+            return jnp.arange(texts), pooled_by(
+                network.shape, weights, found.rows, states, found.texts, texts
+            )
+        # Each passage gets a vector of its own, in its first slot.
         firsts = jnp.arange(rows * width).reshape(rows, width) - found.rows.positions
         is_first = (found.rows.positions == 0) & (found.rows.passages >= 0)
-        maxima = pooled_by(network.shape, found.rows, states, firsts, rows * width)
-        return jnp.where(is_first, found.rows.passages, size).ravel(), maxima
+        vectors = pooled_by(network.shape, weights, found.rows, states, firsts, rows * width)
+        # Maxima cannot be added up among the loop's turns, so they are kept by passage.
+        return jnp.where(is_first, found.rows.passages if by_maximum else found.texts, size).ravel(), vectors
 
     found = chunks.summed(read, (reading, layout), turns, size).reshape(texts, size // texts, -1)
     if by_maximum and adds_maxima:
@@ -116,7 +120,7 @@ def frame_sizes(pieces: Pieces) -> Array:
 
 
 def _passages(pieces: Pieces, mask: Array, segments: Array, longest: int) -> tuple[Array, Array]:
-    """`PassageLayout.shown`, and [B, T] sizes. A text with nothing shown is read as its frame alone."""
+    """`PassageLayout.shown`, and [B, T] sizes. A text with nothing shown is read as its frame, if any."""
     is_shown, frames = of_pieces(pieces, mask) > 0, frame_sizes(pieces)[:, None]
     shown, position = jnp.argsort(~is_shown, axis=1, stable=True), jnp.arange(mask.shape[1])[None]
     real = position < is_shown.sum(axis=1, keepdims=True)
@@ -162,9 +166,10 @@ def slots(pieces: Pieces, layout: PassageLayout, mask: Array, numbers: Array) ->
     index = jnp.maximum(jnp.searchsorted(layout.places, numbers, side="right") - 1, 0)
     passage, position = layout.passages[index], numbers - layout.places[index]
     size, (text, start) = layout.sizes[passage], jnp.divmod(passage, length)
-    filled, prefix = (position >= 0) & (position < size), frame_sizes(pieces)[text] - 1
+    filled, closing = (position >= 0) & (position < size), pieces.closings[text]
+    prefix = frame_sizes(pieces)[text] - closing
     position = jnp.where(filled, position, 0)
-    is_word = filled & (position >= prefix) & (position < size - 1)
+    is_word = filled & (position >= prefix) & (position < size - closing)
     piece = layout.shown[text, jnp.clip(start + position - prefix, 0, length - 1)]
     word = jnp.where(is_word, pieces.owners[text, piece], 0)
     ids = jnp.where(is_word, pieces.ids[text, piece], pieces.frames[text, jnp.minimum(position, prefix)])

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain, groupby, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from agr_jax.core.text import hf_tokenizer, hub
 from agr_jax.nn.transformer.phrases import Phrased, Phraser
 
 _UNKNOWN_PIECES = ("[UNK]", "<unk>")
+# A byte-level tokenizer may have none of those. These are its pieces for the replacement character and NUL.
+_STAND_INS = ("ï¿½", "Ā")
 _TEXTS_AT_ONCE = 1024  # Texts are split this many at a time, since a tokenizer keeps 100 bytes a piece.
 # A batch of width T has fixed room, so that its shapes do not depend on the mask.
 PHRASES_A_PLACE = 3  # It has this many times T for the pieces of phrases.
@@ -26,8 +28,9 @@ class Pieces(NamedTuple):
 
     ids: Any  # [B, T] int32, the pieces of the whole text
     owners: Any  # [B, T] int32, the word in which each starts; -1 on padding
-    frames: Any  # [B, T] int32, the special pieces and the query's (the last follows the text); then -1
+    frames: Any  # [B, T] int32, the special pieces and the query's; then -1
     kinds: Any  # [B] int32, the text's token type
+    closings: Any  # [B] int32, 1 if the frame's last piece follows the text, and 0 if all come before it
     # [B, 3T, 4] int32, what is read where words are hidden: see phrases.py. -1 on padding.
     phrases: Any = None  # None where each word was split by itself
 
@@ -43,10 +46,15 @@ class Splitter:
         size: the number of pieces that the model embeds.
         reads_raw_text: if not, each token is split by itself, as in run folders before format 3.
         prompt: what the model wants before every text, or before the query of a pair.
+        gap: the white space at the prompt's end, which the default model splits with the text. A byte-level
+            tokenizer joins it to the first word. Folders from before format 4 have none, and drop it.
     """
 
-    def __init__(self, settings: bytes, size: int, reads_raw_text: bool = True, prompt: str = "") -> None:
-        self._arguments, self.size, self._prompt = (settings, size, reads_raw_text, prompt), size, prompt
+    def __init__(
+        self, settings: bytes, size: int, reads_raw_text: bool = True, prompt: str = "", gap: str = ""
+    ) -> None:
+        self._arguments = settings, size, reads_raw_text, prompt, gap
+        self.size, self._prompt, self.gap = size, prompt, gap
         given = json.loads(settings)
         self._tokenizer = hf_tokenizer.built(given)
         special, vocabulary = hf_tokenizer.special_ids(given), hf_tokenizer.vocabulary(given)
@@ -55,19 +63,22 @@ class Splitter:
             vocabulary,
             given.get("added_tokens", ()),
         )
-        names = (*_UNKNOWN_PIECES, given["model"].get("unk_token"))
+        names = (*_UNKNOWN_PIECES, given["model"].get("unk_token"), *_STAND_INS)
         unknown = next((ids[name] for ids in (special, vocabulary) for name in names if name in ids), None)
         # This is the only way to encode a pair that both tokenizers 0.2x and 1.x have.
-        pair = self._tokenizer.encode_batch([("a", "a")])[0]
+        pair, single = self._tokenizer.encode_batch([("a", "a")])[0], self._tokenizer.encode("a").ids
         own = self._tokenizer.encode("a", add_special_tokens=False).ids
-        frame = [[*run] for is_text, run in groupby(pair.ids, own.__contains__) if not is_text]
-        if unknown is None or len(frame) != 3 or len(frame[2]) != 1:
+        start = next((place for place, index in enumerate(single) if index in own), 0)
+        self._opening, self.closing = single[:start], single[start + len(own) :]
+        if unknown is None or not own or len(self.closing) > 1:
             raise AgrError(
-                "The model's tokenizer is not of BERT's family, which has a piece for unknown text and "
-                f"frames a pair as [CLS] A [SEP] B [SEP]. Choose a model such as hf:{hub.EXAMPLE}."
+                "The model's tokenizer cannot be used: it must have a piece for unknown text or for each "
+                f"byte, and put one piece at most after a text. Choose a model such as hf:{hub.EXAMPLE}."
             )
-        self.unknown, (self._opening, self._between, self._closing) = unknown, frame
-        self.second_kind = int(pair.type_ids[-1])
+        self.unknown, self.second_kind = unknown, int(pair.type_ids[-1])
+        self._between = pair.ids[start + len(own) : -len(own) - len(self.closing)]
+        if prompt and not self._between:  # A decoder that reads running text needs to see where a query ends.
+            self._between = self.encode("\n")
         # After a space, since that is how a byte-level tokenizer knows the start of a word.
         self.split = lru_cache(2**17)(lambda token: self.encode(f" {token}") or [unknown])
         embedded = {piece: index for piece, index in vocabulary.items() if index < size}
@@ -104,7 +115,7 @@ class Splitter:
 
     def pair_frame(self, query: Sequence[int]) -> list[int]:
         """`frame`, from the pieces of a query."""
-        return [*self._opening, *self.split_prompt, *query, *self._between, *self._closing]
+        return [*self._opening, *self.split_prompt, *query, *self._between, *self.closing]
 
     @cached_property
     def split_prompt(self) -> list[int]:
@@ -119,15 +130,20 @@ class Splitter:
         ids = np.fromiter(chain.from_iterable(tokens), np.int32)
         return Phrased(np.stack([ids, owners], axis=1), np.zeros((0, 4), np.int32), len(ids))
 
+    def owners(self, document: Document, gap: str) -> np.ndarray:
+        """For each piece of a text that is split after `gap`, the token in which it starts."""
+        assert self._phraser
+        return self._phraser(document, len(document.tokens), gap).pieces[:, 1]
+
     def frame(self, pair: Document | None) -> list[int]:
-        """The pieces that come before a passage, and then the one that follows it."""
+        """The pieces that come before a passage, and then `closing`."""
         if pair is None:
             before = self.split_prompt
         elif self._phraser:
             before = self.encode(self._prompt + (pair.query or "")) + self._between
         else:
             before = [*chain.from_iterable(map(self.split, pair.query_tokens)), *self._between]
-        return [*self._opening, *before, *self._closing]
+        return [*self._opening, *before, *self.closing]
 
 
 def _spread(values: np.ndarray, bounds: np.ndarray, width: int) -> np.ndarray:
@@ -147,6 +163,7 @@ class SplitTexts:
     frames: np.ndarray
     phrases: np.ndarray | None  # None where tokens are split by themselves
     kind: int
+    closing: int
     bounds: np.ndarray  # [N, 3, 2]: the start and the length, in each of the three
     extents: np.ndarray  # [N] the width of a batch that holds the text under any mask
 
@@ -177,6 +194,7 @@ class SplitTexts:
             frames=np.fromiter(chain.from_iterable(frames), np.int32),
             phrases=phrases if splitter.reads_raw_text else None,
             kind=splitter.second_kind if paired else 0,
+            closing=len(splitter.closing),
             bounds=np.stack([lengths.cumsum(axis=0) - lengths, lengths], axis=-1),
             extents=np.ceil(np.max(needs, axis=0)).astype(int),
         )
@@ -196,6 +214,7 @@ class SplitTexts:
             _spread(self.pieces[:, 1], of_pieces, width),
             _spread(self.frames, of_frames, width),
             np.full(len(rows), self.kind, np.int32),
+            np.full(len(rows), self.closing, np.int32),
             None if self.phrases is None else _spread(self.phrases, of_phrases, PHRASES_A_PLACE * width),
         )
 

@@ -1,12 +1,15 @@
 """A pretrained model's weights, under our names, and its tokenizer."""
 
 import json
+import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 from flax import traverse_util
 
@@ -16,28 +19,14 @@ from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.core.text import hub
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.nn.transformer.architecture import Architecture, tokenizer_settings
+from agr_jax.nn.transformer.families import FAMILIES
 from agr_jax.nn.transformer.network import weight_shapes
 from agr_jax.nn.transformer.pieces import Splitter, SplitTexts
 from agr_jax.nn.transformer.sentence_model import SentenceModel, read_sentence_model
 
-# Each of our weights' names maps to a pattern for its name in BERT's family and in DistilBERT.
-_NAMES = {
-    "pieces": r"word_embeddings\.weight",
-    "positions": r"position_embeddings\.weight",
-    "kinds": r"token_type_embeddings\.weight",
-    "norm": "LayerNorm",
-    "query": r"attention\.(self\.query|q_lin)",
-    "key": r"attention\.(self\.key|k_lin)",
-    "value": r"attention\.(self\.value|v_lin)",
-    "mixing": r"attention\.(output\.dense|out_lin)",
-    "attention_norm": r"(attention\.output\.LayerNorm|sa_layer_norm)",
-    "up": r"(intermediate\.dense|ffn\.lin1)",
-    "down": r"(output\.dense|ffn\.lin2)",
-    "output_norm": r"(output\.LayerNorm|output_layer_norm)",
-    "kernel": "weight",
-    "scale": "(weight|gamma)",
-    "bias": "(bias|beta)",
-}
+_ENDINGS = {"bias": "(bias|beta)"}  # Any other array's name ends in _WEIGHT.
+_WEIGHT = "(weight|gamma)"  # The first BERTs call a norm's arrays gamma and beta.
+_ALIGNMENT = 64  # On a CPU, JAX uses an array in place if its address is a multiple of this, or copies it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +38,14 @@ class Pretrained:
     # A folder from before format 3 has neither field below, and splits each token by itself.
     reads_raw_text: np.ndarray | bool = False
     prompt: np.ndarray | str = ""
+    gap: np.ndarray | str = ""  # as a Splitter takes it
 
     @cached_property
     def splitter(self) -> Splitter:
         size = len(self.weights["embeddings"]["pieces"])
-        return Splitter(self.tokenizer.tobytes(), size, bool(self.reads_raw_text), str(self.prompt))
+        return Splitter(
+            self.tokenizer.tobytes(), size, bool(self.reads_raw_text), str(self.prompt), str(self.gap)
+        )
 
     def inputs(
         self, documents: Sequence[Document], texts: EncodedTexts, settings: EncoderSettings
@@ -65,34 +57,67 @@ class Pretrained:
     def arrays(self) -> dict[str, Any]:
         """What is saved: `Pretrained(**arrays)` is this one again."""
         rule = {name: np.asarray(getattr(self, name)) for name in ("reads_raw_text", "prompt")}
+        rule |= {"gap": np.asarray(self.gap)} if str(self.gap) else {}
         return {"weights": self.weights, "tokenizer": self.tokenizer} | (rule if self.reads_raw_text else {})
 
 
 def read_pretrained(model: str, shape: Architecture, reading: SentenceModel | None = None) -> Pretrained:
-    """Reads the weights and the tokenizer at `shape`'s commit. A head saved with the model is left out."""
+    """Reads the weights and the tokenizer at `shape`'s commit. A classifier's head is left out."""
     source = hub.ModelFiles.of(model, shape.commit)
-    settings = json.dumps(
-        tokenizer_settings(source, reading or read_sentence_model(source)), ensure_ascii=False
-    )
-    files, shapes = source.weight_files(), weight_shapes(shape)
-    weights = {
-        path: np.empty(leaf.shape, np.float32) for path, leaf in traverse_util.flatten_dict(shapes).items()
-    }
-    places = {}  # For each of the file's tensors by name, this has the part of our arrays that it fills.
-    for (group, *path), array in weights.items():
-        parts = {f"layer.{n}": part for n, part in enumerate(array)} if group == "layers" else {group: array}
-        for start, part in parts.items():
-            ending = r"\.".join([re.escape(start), *map(_NAMES.__getitem__, path)])
-            name = next(filter(re.compile(rf"(^|\.){ending}$").search, files), None)
-            if name is None:
-                raise _unfitting(model, f"it has no {'.'.join([start, *path])}")
-            places[name] = part.T if path[-1] == "kernel" else part
+    reading = reading or read_sentence_model(source, shape.causal)
+    tokenizer = json.dumps(tokenizer_settings(source, reading), ensure_ascii=False).encode()
+    weights = jax.tree.map(lambda leaf: _zeros(leaf.shape), weight_shapes(shape))
+    files = source.weight_files()
+    _fill(source, files, _places(source, weights, [*files], shape))
+    inputs = shape.width
+    for number, (size, _) in enumerate(shape.dense_layers):
+        layer = weights["embeddings"][f"dense_{number}"] = {
+            "kernel": _zeros((inputs, size)),
+            "bias": _zeros((size,)),
+        }
+        files, inputs = source.weight_files(f"{reading.dense[number].folder}/"), size
+        bias = {"linear.bias": [layer["bias"]]} if "linear.bias" in files else {}
+        _fill(source, files, {"linear.weight": [layer["kernel"].T], **bias})
+    gap = shape.prompt[len(shape.prompt.rstrip()) :]
+    return Pretrained(weights, np.frombuffer(tokenizer, np.uint8), True, shape.prompt, gap)
+
+
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """A float32 array that JAX need not copy. It takes no memory until it is written."""
+    size = math.prod(shape) * 4
+    room = np.zeros(size + _ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % _ALIGNMENT :][:size].view(np.float32).reshape(shape)
+
+
+def _places(
+    source: hub.ModelFiles, weights: dict[str, Any], known: list[str], shape: Architecture
+) -> dict[str, list[np.ndarray]]:
+    """For each of the files' tensors by name, the parts of our arrays that its rows fill, in order."""
+    names, places = FAMILIES[source.config()["model_type"]].names, defaultdict(list)
+    arrays = traverse_util.flatten_dict(weights)
+    for group, ours, *leaf in sorted(arrays, key=lambda path: [*names].index(path[1])):
+        array, ending = arrays[group, ours, *leaf], _ENDINGS.get("".join(leaf), _WEIGHT)
+        parts = {f"{n}.": part for n, part in enumerate(array)} if group == "layers" else {"": array}
+        if ours == "attention_norm" and shape.norms_first and shape.norms_input:
+            del parts["0."]
+        for layer, part in parts.items():
+            pattern = re.compile(rf"(^|\.){re.escape(layer + names[ours])}\.{ending}$")
+            if (name := next(filter(pattern.search, known), None)) is None:
+                raise _unfitting(source.name, f"it has no {layer}{names[ours]}")
+            places[name].append(part.T if leaf == ["kernel"] else part)
+    return places
+
+
+def _fill(source: hub.ModelFiles, files: dict[str, str], places: dict[str, list[np.ndarray]]) -> None:
+    """Reads one tensor at a time into its places, so that the model is never in memory twice."""
+    if absent := places.keys() - files.keys():
+        raise _unfitting(source.name, f"it has no {min(absent)}")
     for name, array in source.tensors({name: files[name] for name in places}):
-        if array.shape != places[name].shape:
-            raise _unfitting(model, f"{name} is {array.shape}, not {places[name].shape}")
-        places[name][...] = array
-    tokenizer = np.frombuffer(settings.encode(), np.uint8)
-    return Pretrained(traverse_util.unflatten_dict(weights), tokenizer, True, shape.prompt)
+        parts = places[name]
+        if array.shape != (wanted := (sum(map(len, parts)), *parts[0].shape[1:])):
+            raise _unfitting(source.name, f"{name} is {array.shape}, not {wanted}")
+        for part, rows in zip(parts, np.split(array, len(parts)), strict=True):
+            part[...] = rows
 
 
 def _unfitting(model: str, cause: str) -> AgrError:

@@ -6,9 +6,11 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.nn.transformer.architecture import Architecture
+from agr_jax.nn.transformer.positions import distance_buckets
 from agr_jax.store.onnx.graph import Value, arange, constant, op, several, where, zeros
 
 _Backward = Callable[[Value], tuple[Value, Value]]
@@ -93,6 +95,26 @@ class EncoderGraph:
         total = total + tables["kinds"][0] if self._shape.kinds else total
         return self._norm(tables["norm"], total).reshaped(-1, self._shape.width)
 
+    def _dense(self, sums: Value, sizes: Value) -> tuple[Value, _Backward]:
+        """The layers after the pooling, and their backward pass to the [R, F] sums and the [R, 1] sizes."""
+        power, steps = 0.5 if self._shape.pooling == "mean_sqrt_len_tokens" else 1.0, []
+        divisors = op("Pow", sizes.at_least(1.0), power)
+        found = means = sums / divisors
+        for number, (_, activation) in enumerate(self._shape.dense_layers):
+            layer = self._embeddings[f"dense_{number}"]
+            found = op("Gemm", found, layer["kernel"], layer["bias"])
+            found = op("Tanh", found) if activation == "tanh" else found
+            steps.append((layer["kernel"], 1.0 - found * found if activation == "tanh" else 1.0))
+
+        def backward(directions: Value) -> tuple[Value, Value]:
+            gradient = directions
+            for kernel, slope in reversed(steps):
+                gradient = op("Gemm", gradient * slope, kernel, transB=1)
+            of_divisors = (directions * found).sum(keep=True) - (gradient * means).sum(keep=True)
+            return gradient, of_divisors * power * divisors / sizes.at_least(1.0)
+
+        return found * divisors, backward
+
     def __call__(self, texts: GraphTexts) -> tuple[Value, Callable[[Value], Value]]:
         """The [N, F] sums, and the function from [N, F] directions to [N, T] slopes."""
         frame, (ids, lengths), features = self._splitter.frame(None), texts, self._shape.width
@@ -108,20 +130,28 @@ class EncoderGraph:
         places = ((rows * ids.size(1) + numbers * usual)[:, None] + positions - prefix) * is_piece.ints()
         framed = where(is_piece, ids.reshaped(-1)[places], constant(frame)[positions.at_most(prefix)])
         states, hiding = self._embedded(framed, positions), where(is_filled, 0.0, -1e9)[:, None, None]
+        if self._shape.relative:
+            ahead = positions - positions[:, None]
+            buckets = distance_buckets(self._window)
+            by_distance = constant(np.r_[buckets[:0:-1, 0], buckets[0]])[ahead + (self._window - 1)]
+            hiding += op("Transpose", self._embeddings["distances"][by_distance], perm=[2, 0, 1])
         backwards = []
         for weights in self._layers:
             states, backward = self._layer(weights, states, hiding)
             backwards.append(backward)
         (first, end), states = self._shape.pooled_positions, states.reshaped(rows.size(0), -1, features)
         pooled = (is_filled & (positions >= first) & (positions < end)).floats()[:, :, None]
+        vectors, pulled_back = self._dense((states * pooled).sum(1), pooled.sum(1))
 
         def slopes(directions: Value) -> Value:
-            gradient = pooled * directions[rows][:, None]
-            found, gradient = (gradient * states).sum(), gradient.reshaped(-1, features)
+            of_sums, of_sizes = pulled_back(directions[rows])
+            gradient = pooled * of_sums[:, None]
+            found = (gradient * states).sum() + pooled.sum() * of_sizes
+            gradient = gradient.reshaped(-1, features)
             for backward in reversed(backwards):
                 gradient, own = backward(gradient)
                 found += own
             flat = places.reshaped(-1), (found * is_piece.floats()).reshaped(-1)
             return zeros(op("Size", ids)).add_at(*flat, axis=0).reshaped(ids.size(0), -1)
 
-        return zeros(ids.size(0), features).add_at(rows[:, None], (states * pooled).sum(1), axis=0), slopes
+        return zeros(ids.size(0), self._shape.vector_width).add_at(rows[:, None], vectors, axis=0), slopes

@@ -14,6 +14,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.secrets import PATTERNS
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.inference.explainer import Explainer
+from agr_jax.nn.transformer.architecture import Architecture
 from agr_jax.store.model_folder import replace_folder
 from agr_jax.store.onnx.graph import OPSET
 from agr_jax.store.onnx.model import ModelGraph
@@ -27,17 +28,22 @@ _MOST_WEIGHTS = 450_000_000  # An ONNX file holds 2 GB, which is a little over t
 
 def _obstacle(explainer: Explainer, arrays: Any) -> str:
     assert explainer.history
-    config, shape = explainer.history.config, explainer.history.config.architecture
+    config = explainer.history.config
     if config.method != DEFAULT_METHOD:
         return f"it was trained with --method={config.method}, and only the default model has a graph"
     kind = json.loads(arrays["encoder"]["tokenizer"].tobytes())["model"].get("type")
-    weights = shape["width"] * (shape["pieces"] + shape["layers"] * (4 * shape["width"] + 2 * shape["inner"]))
+    shape = Architecture(**config.architecture)
+    weights = shape.width * (shape.pieces + shape.layers * (4 * shape.width + 2 * shape.inner))
+    unknown = {activation for _, activation in shape.dense_layers} - {"tanh", "none"}
     found = {
         "it has --ignore, whose words piece ids do not tell apart from others": bool(config.ignore),
         "it reads pairs, and the graph takes one text": explainer.paired,
         "it decodes by share, and the graph reads whole texts": not explainer.decoder.reads_whole,
-        "its encoder pools by the maximum": shape["pooling"] == "max",
-        f"its encoder's activation is {shape['activation']}, and not gelu": shape["activation"] != "gelu",
+        f"its encoder is of the family {shape.family}, whose layers the graph lacks": shape.norms_first,
+        "its encoder pools by the maximum": shape.pooling == "max",
+        "its encoder pools by the last token": shape.pooling == "lasttoken",
+        f"its encoder's activation is {shape.activation}, and not gelu": shape.activation != "gelu",
+        f"its encoder has a dense layer with {min(unknown, default='')}, and not tanh": bool(unknown),
         "its tokenizer gives a word other pieces when it stands alone": kind == "BPE",
         "its encoder is too large for one ONNX file": weights > _MOST_WEIGHTS,
     }

@@ -11,7 +11,7 @@ from agr_jax.models.default.pieces import Encoded
 
 
 def batches_of(sizes):
-    passages = [Passage(row, np.arange(size), np.ones(size, int), ()) for row, size in enumerate(sizes)]
+    passages = [Passage(row, np.arange(size), np.ones(size, int), (), ()) for row, size in enumerate(sizes)]
     return [*encoder._batches(passages, encoder.row_counts(256))]
 
 

@@ -51,11 +51,21 @@ def logits(model, tokenizer, text):
 
 
 @pytest.mark.parametrize(
-    "family", ["bert", "distilbert", "roberta", "xlm-roberta", "electra", "mpnet", "gpt2"]
+    ("family", "changes"),
+    [
+        *(
+            (family, {})
+            for family in ("bert", "distilbert", "roberta", "xlm-roberta", "electra", "mpnet", "gpt2")
+        ),
+        ("modernbert", {"classifier_pooling": "mean"}),
+        ("llama", {}),
+        pytest.param("modernbert", {"classifier_bias": True, "norm_bias": True}, marks=pytest.mark.slow),
+        pytest.param("qwen3", {"num_key_value_heads": 1, "pad_token_id": 3}, marks=pytest.mark.slow),
+    ],
 )
-def test_a_classifier_agrees_with_transformers(family, tmp_path, monkeypatch):
-    name, model, tokenizer = saved(tmp_path, family)
-    if "bert" in family:
+def test_a_classifier_agrees_with_transformers(family, changes, tmp_path, monkeypatch):
+    name, model, tokenizer = saved(tmp_path, family, **changes)
+    if family not in ("electra", "gpt2"):
         monkeypatch.delattr(through_transformers, "loaded")
     classify, classes = hub_classifier(name.removeprefix("hf:"))
     theirs = np.array([logits(model, tokenizer, text).softmax(0) for text in TEXTS])

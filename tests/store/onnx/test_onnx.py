@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 import agr_jax
 from tests.core.test_redaction import NO_SECRETS, SECRETS
-from tests.nn.models import write_sentence_model
+from tests.nn.models import add_dense_layers, write_family, write_modules, write_sentence_model
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 TEXTS = [
@@ -74,6 +74,14 @@ def test_with_a_prompt_and_another_pooling(tmp_path):
         tmp_path / "encoder", {"pooling_mode": "cls", "include_prompt": False}, "query: "
     )
     assert_agrees(fitted(encoder), tmp_path / "onnx")
+
+
+@pytest.mark.slow
+def test_with_relative_positions_and_dense_layers(tmp_path):
+    write_family(folder := tmp_path / "encoder", "mpnet")
+    write_modules(folder, {})
+    add_dense_layers(folder, (48, "Tanh"), (16, "Identity"))
+    assert_agrees(fitted(f"hf:{folder}"), tmp_path / "onnx")
 
 
 @pytest.mark.slow
