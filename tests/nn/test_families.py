@@ -25,6 +25,8 @@ from tests.nn.models import add_dense_layers, write_family, write_modules
 from tests.nn.reader import Reader
 
 TEXTS = ["the head isn't golden.", "thin", " Very  dull,\nand Zoë's 12 € (murky) 東京 "]
+_LABELS = ["golden", "murky", "thin"] * 20
+_TICKETS = ["", *(f"the head {n} is {label}" for n, label in enumerate(_LABELS[1:]))]
 _FRAMED = "<s> $A </s>"
 _LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 _LLAMA3 |= {"rope_type": "llama3", "original_max_position_embeddings": 128, "rope_theta": 500.0}
@@ -34,7 +36,7 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-def assert_states_agree(model, reference, passages, tolerance=1e-4):
+def assert_states_agree(model, reference, passages):
     """The passages lie end to end in one row, before an empty slot."""
     shape = read_architecture(model)
     sizes, ids = [*map(len, passages), 1], np.concatenate([*passages, [0]])[None]
@@ -46,7 +48,7 @@ def assert_states_agree(model, reference, passages, tolerance=1e-4):
     ours = jax.jit(network.apply)({"params": read_pretrained(model, shape).weights}, rows)[0, :-1]
     with torch.no_grad():
         theirs = np.concatenate([reference(torch.tensor(own)[None]).last_hidden_state[0] for own in passages])
-    np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=0)
+    np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
 
 
 def encoder_of(model, paired=False):
@@ -112,6 +114,14 @@ def test_jax_uses_the_loaded_weights_in_place(tmp_path):
         assert [x.ctypes.data for x in loaded] == [
             x.unsafe_buffer_pointer() for x in jax.tree.leaves(encoder.placed)
         ]
+
+
+def test_a_training_step_never_writes_into_the_loaded_weights(tmp_path):
+    write_family(tmp_path, "llama")
+    loaded = encoder_of(tmp_path).weights["layers"]["up"]["kernel"]
+    before = loaded.copy()
+    jax.jit(lambda weights: weights + 1, donate_argnums=0)(jax.device_put(loaded)).block_until_ready()
+    np.testing.assert_array_equal(loaded, before)
 
 
 def test_a_plain_decoder_is_pooled_by_the_mean_after_its_prompt(tmp_path):
@@ -187,15 +197,13 @@ def test_the_default_model_fits_explains_and_is_saved(family, finetune, tmp_path
     if family == "qwen3":
         write_modules(folder, {"pooling_mode": "lasttoken"})
         add_dense_layers(folder, (16, "Tanh"))
-    labels = ["golden", "murky", "thin"] * 20
-    texts = ["", *(f"the head {n} is {label}" for n, label in enumerate(labels[1:]))]
     estimator = agr_jax.RationaleClassifier(encoder=f"hf:{folder}", finetune=finetune)
-    model, asked = estimator.fit(texts, labels).model_, ["the body is murky", "", "thin <s> " * 200]
+    model, asked = estimator.fit(_TICKETS, _LABELS).model_, ["the body is murky", "", "thin <s> " * 200]
     record = model.explain(asked)[0]
     assert record["label"] == "murky" and len(record["evidence"]) == 4 and np.argmax(record["evidence"]) == 3
     model.save(tmp_path / "saved")
-    program = "import sys; sys.modules['torch'] = sys.modules['transformers'] = None; import agr_jax; "
-    program += f"print(agr_jax.load(sys.argv[1]).predict_proba({asked}).tolist())"
+    program = f"import sys, agr_jax; print(agr_jax.load(sys.argv[1]).predict_proba({asked}).tolist()); "
+    program += "assert not sys.modules.keys() & {'torch', 'transformers'}"
     printed = subprocess.run(
         [sys.executable, "-c", program, tmp_path / "saved"], capture_output=True, check=True
     )
@@ -215,7 +223,8 @@ def test_the_default_model_fits_explains_and_is_saved(family, finetune, tmp_path
     ],
 )
 def test_a_published_model_has_its_states_and_its_vectors(name, prompt):
-    reference = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+    # In float32, the library's own ways of computing ModernBERT's attention differ by over 1e-4.
+    reference = transformers.AutoModel.from_pretrained(name, dtype=torch.float64)
     tokenizer, encoder = transformers.AutoTokenizer.from_pretrained(name), encoder_of(name)
     texts = [*TEXTS, "The room was clean, but the staff were slow to help us. " * 7]
     passages = [np.array(tokenizer(prompt + text).input_ids) for text in texts]
@@ -224,3 +233,26 @@ def test_a_published_model_has_its_states_and_its_vectors(name, prompt):
         states = (reference(torch.tensor(own)[None]).last_hidden_state[0].numpy() for own in passages)
         theirs = [own[encoder.settings.architecture["unpooled"] :].mean(axis=0) for own in states]
     np.testing.assert_allclose(vectors(encoder, texts), unit(np.array(theirs)), atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "template", "settings", "query"),
+    [
+        ("llama", "$A", {"sparsity": 0.3}, None),
+        ("qwen2", "$A", {}, "is it thin"),
+        ("modernbert", _FRAMED, {"method": "agr", "agent_steps": 4, "steps": 4, "batch_size": 8}, None),
+    ],
+)
+def test_selecting_first_pairs_and_trained_players(family, template, settings, query, tmp_path):
+    write_family(tmp_path / "encoder", family, template, local_attention=4)
+    texts, queries = _TICKETS[1:], query and [query] * len(_LABELS[1:])
+    config = Config(encoder=f"hf:{tmp_path / 'encoder'}", **settings)
+    model = agr_jax.train(config, texts, _LABELS[1:], queries=queries, workdir=tmp_path / "run")
+    asked = {"texts": texts[:3], "queries": queries and queries[:3]}
+    assert [len(record["mask"]) for record in model.explain(**asked)] == [5, 5, 5]
+    logits = model.agent(model.batch(**asked))
+    assert np.isfinite(logits).all()
+    if query:  # The two differ only by the classes' frequencies.
+        gaps = np.diff(logits - np.log(model.predict_proba(**asked)), axis=1)
+        np.testing.assert_allclose(gaps, gaps[[0, 0, 0]], atol=1e-4)

@@ -151,8 +151,8 @@ class Transformer(Encoder):
         count = jnp.count_nonzero(weights, axis=1, keepdims=True)
         windows = jnp.maximum(-(-count // (self.settings.window - frame)), 1)
         weight = jnp.maximum(weight + windows * (frame - shape.unpooled), 1)
-        divisors = {"mean": weight, "mean_sqrt_len_tokens": jnp.sqrt(weight), "max": 1}
-        return sums / divisors.get(shape.pooling, windows)
+        divisors = {"mean": weight, "mean_sqrt_len_tokens": jnp.sqrt(weight)}
+        return sums if shape.pooling == "max" else sums / divisors.get(shape.pooling, windows)
 
     def _sums(self, prepared: _PreparedPieces, seen: Shown, segments: Array | None, pooled: bool) -> Array:
         """Sums of the hidden states: [B, F] for each text, or [B, T, F] for each word."""

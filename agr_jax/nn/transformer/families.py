@@ -44,7 +44,7 @@ def named_as_bert(config: Given) -> Given:
 
 def _rope(given: Given, kind: str) -> Given:
     """The rotary settings of one kind of layer, which transformers 4 and 5 write in different places."""
-    found = given.get("rope_scaling") or given.get("rope_parameters") or {}
+    found: Any = given.get("rope_scaling") or given.get("rope_parameters") or {}
     found = found.get(kind, found)
     return {"rope_type": found.get("type", "default"), **given, **found}
 
@@ -179,12 +179,18 @@ FAMILIES = {
 
 def unreadable_settings(config: Given) -> Given:
     """The settings of a config.json that our network does not support."""
-    given = {"model_type": None} | named_as_bert(config)
+    given: Given = {"model_type": None} | named_as_bert(config)
     known: dict[str, Any] = {"model_type": [*FAMILIES], "hidden_act": ACTIVATIONS}
     if given["model_type"] in known["model_type"] and FAMILIES[given["model_type"]].is_rotary:
+        given = _rope(given, _FULL) | {"local rope_type": _rope(given, _LOCAL)["rope_type"]}
         # A model's own code often lets a decoder read both ways, and its settings do not say so.
-        given = _rope(given, _FULL) | {"own code": (given.get("auto_map") or {}).get("AutoModel")}
-        known |= {"rope_type": _ROPE_TYPES, "partial_rotary_factor": (1,), "own code": (None,)}
+        given["own code"] = (given.get("auto_map") or {}).get("AutoModel")
+        known |= {
+            "rope_type": _ROPE_TYPES,
+            "local rope_type": (given["rope_type"],),
+            "partial_rotary_factor": (1,),
+            "own code": (None,),
+        }
     else:
         known |= {
             "position_embedding_type": ("absolute",),

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from agr_jax.core.arrays import Array
 from agr_jax.nn.precision import product
@@ -191,7 +190,7 @@ class Network(nn.Module):
         views = [_view(shape, rows, by_distance, is_local) for is_local in (False, True)]
         stack = nn.scan(_LeanLayer, {"params": 0}, split_rngs={"params": True}, in_axes=(0, nn.broadcast))
         for name, size in self.stacks:
-            states, _ = stack(shape, self.dtype, name=name)(states, first + np.arange(size), views)
+            states, _ = stack(shape, self.dtype, name=name)(states, first + jnp.arange(size), views)
             first += size
         return embeddings.finished(states).reshape(*rows.ids.shape, shape.width)
 

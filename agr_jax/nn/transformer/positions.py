@@ -22,7 +22,7 @@ def rotations(shape: Architecture, theta: float, positions: Array) -> tuple[Arra
     """The [R, 1, W, D / 2] cosines and sines by which the pairs of a head's D features turn."""
     speeds = theta ** -(np.arange(0, shape.per_head, 2) / shape.per_head)
     kept = np.interp(speeds, [shape.slowed_below, shape.kept_above], [0, 1])
-    speeds = np.float32(speeds * (kept + (1 - kept) / shape.slowing))
+    speeds = (speeds * (kept + (1 - kept) / shape.slowing)).astype(np.float32)
     angles = positions[:, None, :, None] * speeds[None, None, None]
     return jnp.cos(angles), jnp.sin(angles)
 

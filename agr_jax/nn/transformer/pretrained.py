@@ -103,7 +103,7 @@ def _places(
         for layer, part in parts.items():
             pattern = re.compile(rf"(^|\.){re.escape(layer + names[ours])}\.{ending}$")
             if (name := next(filter(pattern.search, known), None)) is None:
-                raise _unfitting(source.name, f"it has no {layer}{names[ours]}")
+                raise _unfitting(source.name, f"it has no {layer and 'layer.'}{layer}{names[ours]}")
             places[name].append(part.T if leaf == ["kernel"] else part)
     return places
 

@@ -157,7 +157,7 @@ def test_the_estimator_learns_and_pickles(tiny_model):
         ({"model_type": "gpt2"}, "", "model_type 'gpt2', an architecture"),
         ({"position_embedding_type": "relative_key"}, "", "position_embedding_type"),
         ({"num_hidden_layers": 4}, "", "has no layer.3"),
-        ({"intermediate_size": 64}, "", "not (32, 64)"),
+        ({"intermediate_size": 64}, "", "is (48,), not (64,)"),
         ({"hidden_size": None}, "", "config.json cannot be read"),
         ({}, "--frozen_layers=4", "Give 3 or less"),
         ({}, "--window=65", "Give 64 or less"),

@@ -54,7 +54,7 @@ def for_texts(start: Pretrained, config: Config, train: Sequence[Document]) -> d
 
 def _say_if_foreign(config: Config, splitter: Splitter, documents: Sequence[Document]) -> None:
     words = [token for each in documents for token in each.tokens[:100] if token[0].isalpha()]
-    pieces = np.concatenate([np.zeros(0, int), *splitter.encode_all(words)])
+    pieces = np.concatenate([np.zeros(0, int), *splitter.encode_all(f" {word}" for word in words)])
     is_foreign = len(pieces) + 4 * np.sum(pieces == splitter.unknown) > _FOREIGN * len(words)
     if splitter.size < _MULTILINGUAL and (is_foreign or _is_unspaced(words)):
         log.warning(
