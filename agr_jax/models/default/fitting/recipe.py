@@ -108,7 +108,7 @@ class Recipe:
 
     def sums(self, rows: np.ndarray) -> np.ndarray:
         """The frozen encoder's [N, F] sums for all rows, of which at least `rows` are filled in."""
-        count, width = len(self.costs), self.config.architecture["width"]
+        count, width = len(self.costs), self.encoder.width
         # Arrays of zeros take no memory until they are written.
         sums = self._memory.setdefault("sums", np.zeros((count, width), np.float32))
         encoded = self._memory.setdefault("encoded", np.zeros(count, bool))

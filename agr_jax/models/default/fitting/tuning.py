@@ -59,7 +59,7 @@ def _loss(model: Model) -> Outcome:
     params, (network, columns, priors, rates) = model.params, model.pretrained
     weights = network | {"tuned": params["tuned"]}
     reader = network_of(model.config, weights, product_dtype(model.config))
-    vectors = unit(passage_sums(reader, len(batch.labels), weights, batch.rows)) * reader.shape.width**0.5
+    vectors = unit(passage_sums(reader, len(batch.labels), weights, batch.rows)) * len(params["head"]) ** 0.5
     logits = (vectors @ params["head"] + params["bias"][None])[:, columns] + priors[None]
     right = jnp.take_along_axis(jax.nn.log_softmax(logits), batch.labels.clip(0)[..., None], 2)[..., 0]
     return Outcome(
@@ -187,7 +187,7 @@ class Tuning:
 
     @property
     def first_weights(self) -> Params:
-        head = np.zeros((self.config.architecture["width"], self.rows.size), np.float32)
+        head = np.zeros((self.encoder.width, self.rows.size), np.float32)
         weights = {"tuned": self._layers(slice(self._frozen, None)), "head": head, "bias": head[0]}
         if self.inherited:
             weights |= {"head": self.inherited.weights[0] / len(head) ** 0.5, "bias": self.inherited.bias[0]}
@@ -212,7 +212,7 @@ class Tuning:
         return batch
 
     def ended(self, weights: Params) -> tuple[SentenceEncoder, KernelHead]:
-        width = self.config.architecture["width"]
+        width = self.encoder.width
         layers = jax.tree.map(
             lambda *each: np.concatenate(each), self._layers(slice(self._frozen)), weights["tuned"]
         )
