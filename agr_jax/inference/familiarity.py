@@ -8,6 +8,7 @@ _STORED = 1001  # At most this many quantiles of the held-out typicalities are s
 _LEFT = (0.005, 0.01, 0.02, 0.03, *np.arange(1, 20) / 20)  # Bars are found for leaving these shares of texts.
 _FOR_STRANGE = np.linspace(1, 0, 21)  # These parts of such a share are tried for strange texts, in turn.
 _FEWEST_STRANGE = 0.01  # At least this share goes to strange texts, so that gibberish is always left.
+_SPARED = 1  # One text fewer is left than the share asks, since a bar that few texts set is often too high.
 _AFFORDABLE = 0.002  # Leaving strange texts in place of unsure ones may cost the answers this much accuracy.
 
 
@@ -36,16 +37,17 @@ def confidence(probabilities: np.ndarray) -> np.ndarray:
     return probabilities.max(axis=-1).mean(axis=-1)  # type: ignore[no-any-return]
 
 
-def bars_of(familiarities: np.ndarray, confidences: np.ndarray) -> np.ndarray:
+def bars_of(familiarities: np.ndarray, confidences: np.ndarray, distinct: int) -> np.ndarray:
     """Rows of a share of the held-out texts to leave, and the least familiarity and confidence that do so.
 
     Unsure texts are the likeliest to be wrong, yet a strange text can get a sure answer. So strange texts get
-    as much of the share as they can without lowering the accuracy that the probabilities expect.
+    as much of the share as they can without lowering the accuracy that the probabilities expect. Only `distinct`
+    of the texts are no copies of others.
     """
     order = np.argsort(confidences, kind="stable")
     familiarities, confidences, found = familiarities[order], confidences[order], [(0.0, 0.0, 0.0)]
     for left in _LEFT:
-        count = max(1, round((1 - left) * len(order)))
+        count = int(np.ceil(len(order) * (1 - np.floor(left * distinct - _SPARED).clip(0) / distinct)))
         for strange in np.maximum(left * _FOR_STRANGE, min(left, _FEWEST_STRANGE)):
             ordinary = confidences[familiarities >= min(strange, familiarities.max())]
             if ordinary[-count:].mean() >= confidences[-count:].mean() - _AFFORDABLE:

@@ -153,12 +153,12 @@ def _on_rationales(explainer: Explainer, dev: Dev, samples: Sequence[Sample]) ->
 
 
 def with_typicalities(
-    explainer: Explainer, typicalities: np.ndarray, probabilities: np.ndarray | None = None
+    explainer: Explainer, typicalities: np.ndarray, probabilities: np.ndarray | None = None, distinct: int = 0
 ) -> Explainer:
     """Sets when to abstain, from the held-out texts. Their [N, A, C] `probabilities` add unsure answers."""
     found = {"typicalities": (reference := reference_of(typicalities))}
     if probabilities is not None:
-        found["bars"] = bars_of(familiarity(typicalities, reference), confidence(probabilities))
+        found["bars"] = bars_of(familiarity(typicalities, reference), confidence(probabilities), distinct)
     return replace(explainer, calibration=explainer.calibration._replace(**found))
 
 

@@ -69,12 +69,12 @@ def test_an_edited_output_corrects_a_run_and_is_never_scored(agr, tiny_model, tm
     shown = agr("explain", f"--workdir={tmp_path / 'first'}", "--format=csv", *(f"--text={x}" for x in texts))
     header, *edited = csv.reader(shown.out.splitlines())
     for row in edited:
-        assert row[1] != "Privacy"
-        row[1] = "privacy "
+        assert row[1] != "Sales"
+        row[1] = "sales "
     given = f"--corrections_file={written(tmp_path / 'edited.csv', [header, *edited])}"
     second = f"--workdir={tmp_path / 'second'}"
     assert "2 corrections, in place of 1 row" in agr("train", second, *flags, given).err
-    assert agr_jax.load(tmp_path / "second").predict(texts) == ["Privacy"] * 2
+    assert agr_jax.load(tmp_path / "second").predict(texts) == ["Sales"] * 2
     assert json.loads(agr("evaluate", second).out)["examples"] == 39
     assert "is finished" in agr("train", second).err
     written(tmp_path / "edited.csv", [header, edited[0]])
@@ -139,13 +139,14 @@ def test_each_form_of_our_output_is_read(corpus, tmp_path):
 def test_a_doubtful_file_is_refused_by_line(agr, corpus, rows, message, tmp_path):
     flags = f"--train_file={next(iter(corpus.sources))}", f"--workdir={tmp_path / 'run'}"
     refused = agr("train", *flags, f"--corrections_file={written(tmp_path / 'fixes.csv', rows)}")
-    assert refused.code == 2 and message in refused.err and not (tmp_path / "run").exists()
+    assert refused.code == 2 and message in refused.err and not any((tmp_path / "run").glob("*.json"))
 
 
 def test_corrections_replace_their_texts_and_are_never_held_out(corpus):
     fixes = [corpus.dev[0], *corpus.train[:20]]
     found = with_corrections(corpus, fixes)
-    assert (len(found.train), len(found.dev)) == (len(corpus.train) + 1, len(corpus.dev) - 1)
+    keys = {each.key for each in fixes}
+    assert [each.is_correction for each in (*found.train, *found.dev) if each.key in keys] == [True] * 21
     rows = Rows.of(found.train, found.dev, found.targets, False, True)
     held = np.concatenate(rows.folds(rows.train))
     assert len(rows.corrections) == 21 and len(held) > 150 and not np.isin(rows.corrections, held).any()

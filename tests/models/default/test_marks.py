@@ -12,8 +12,7 @@ from agr_jax.models.default.fitting.rows import Rows
 CUES = {"good": ["great", "lovely", "fine", "superb"], "bad": ["awful", "poor", "nasty", "dull"]}
 FILLER = ["the", "room", "was", "and", "we", "had", "a", "stay", "in", "town", "with", "view"]
 SIGNATURES = {"good": ["monday"], "bad": ["friday"]}
-# Each of these is in too few rows to be taken for a shortcut by itself.
-TOPICS = {"good": [*"bcdefghijk"], "bad": [*"lmnopqrstu"]}
+TOPICS = {"good": [*"bcde"], "bad": [*"lmno"]}
 
 
 def reviews(count, beside, seed=0, misleads=False):
@@ -34,6 +33,7 @@ def rows_of(texts, labels, marks):
 
 @pytest.mark.parametrize("settings", [{}, pytest.param({"finetune": "yes"}, marks=pytest.mark.slow)])
 def test_a_few_marks_undo_a_shortcut(fit, settings, caplog):
+    caplog.set_level("INFO")
     texts, labels, marks = reviews(200, SIGNATURES)
     marks[20:] = [None] * 180
     reversed_texts, truth, _ = reviews(100, SIGNATURES, 1, misleads=True)
@@ -43,7 +43,7 @@ def test_a_few_marks_undo_a_shortcut(fit, settings, caplog):
     assert "'friday', 'monday' go with a class but are not marked" in caplog.text
 
 
-def test_marks_outweigh_a_topic_that_no_one_word_gives_away(fit, monkeypatch):
+def test_marks_outweigh_a_topic_even_if_no_word_is_hidden(fit, monkeypatch):
     monkeypatch.setattr("agr_jax.models.default.fitting.marks._shortcuts", lambda rows, marks: [])
     texts, labels, marks = reviews(100, TOPICS)
     reversed_texts, truth, _ = reviews(100, TOPICS, 1, misleads=True)

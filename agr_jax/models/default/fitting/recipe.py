@@ -259,5 +259,7 @@ class Recipe:
         # The probabilities of a rationale, or of many labels at once, do not tell how sure a whole answer is.
         is_plain = not (of_rationales or self.facts.multi_label)
         chances = explainer.verdicts(held_out.documents, blended)[1] if is_plain else None
-        explainer = fitting.with_typicalities(explainer, typical, chances)
+        explainer = fitting.with_typicalities(
+            explainer, typical, chances, len({*trial.rows.copies(trial.held)})
+        )
         return Fit(parts, explainer, held_out, blended, baseline).with_arrays(limits=limits)
