@@ -41,8 +41,8 @@ def bars_of(familiarities: np.ndarray, confidences: np.ndarray, distinct: int) -
     """Rows of a share of the held-out texts to leave, and the least familiarity and confidence that do so.
 
     Unsure texts are the likeliest to be wrong, yet a strange text can get a sure answer. So strange texts get
-    as much of the share as they can without lowering the accuracy that the probabilities expect. Only `distinct`
-    of the texts are no copies of others.
+    as much of the share as they can without lowering the accuracy that the probabilities expect. Only
+    `distinct` of the texts are no copies of others.
     """
     order = np.argsort(confidences, kind="stable")
     familiarities, confidences, found = familiarities[order], confidences[order], [(0.0, 0.0, 0.0)]

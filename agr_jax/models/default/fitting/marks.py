@@ -1,7 +1,7 @@
 """Under --supervise: people's marks teach that the marked words decide the label, and the rest does not.
 
-They teach in three ways. The parts of a marked text become training rows. An n-gram counts for more if its
-words are like those that get marked. And a word that gives a class away, yet is never marked, is hidden.
+The parts of a marked text become training rows, and a word that gives a class away, yet is never marked, is
+hidden. The n-grams also learn from the marks through lexicon.py.
 """
 
 from collections import Counter
@@ -15,10 +15,7 @@ from agr_jax.core.log import log
 from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.wording import listing
-from agr_jax.inference.protocol import Documents
-from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.fitting.rows import Rows
-from agr_jax.models.default.head import unit
 
 Marks = Mapping[tuple[int, int], np.ndarray]  # the masks of people's rationales, by row and target
 
@@ -32,9 +29,6 @@ _SEEN = 5  # A shortcut was passed over in at least this many marked texts.
 _BY_MISTAKE = 0.15  # It was marked in at most this share of the marked texts that have it.
 _WIDESPREAD = 0.2  # It occurs in at least this share of its class's rows.
 _SURE = 4.0  # Its lean to that class is at least this many standard errors.
-_RIDGE = 3.0  # This is the penalty of the regression from a piece's embedding to how often it is marked.
-_GUESSED = 3  # That regression's guess counts as this many sightings of the piece.
-_TEXTS_TO_TRUST = 3  # With this many marked texts, the n-grams' scales are taken half-way.
 
 
 def partial_marks(rows: Rows) -> Marks:
@@ -137,27 +131,3 @@ def taught_by_marks(rows: Rows) -> Rows:
         # The dev texts keep their shortcuts, so the final fit must do without them.
         rows = replace(rows, documents=[*train, *rows.listed(rows.dev)], refits=False)
     return _with_parts(rows)
-
-
-def piece_scales(rows: Rows, encoder: SentenceEncoder) -> np.ndarray:
-    """[A, pieces]: a factor on each piece's n-grams, which is above 1 for a piece that tends to be marked."""
-    tokenizer, table = encoder.tokenizer, encoder.weights["embeddings"]["pieces"]
-    size, marks = len(tokenizer.splitter.spellings), partial_marks(rows)
-    vectors = np.zeros((size, table.shape[1]), np.float32)
-    vectors[: len(table)] = unit(unit(table) - unit(table).mean(axis=0))[:size]
-    scales = np.ones((len(rows.targets), size))
-    for target in {target for _, target in marks}:
-        places = np.array([row for row, own in marks if own == target])
-        documents = Documents(rows.listed(places))
-        each = zip(places.tolist(), tokenizer.owners_of(documents), strict=True)
-        ids = np.concatenate(tokenizer.of(documents).texts)
-        marked = np.bincount(ids, np.concatenate([marks[row, target][own] for row, own in each]), size)
-        seen = np.bincount(ids, minlength=size)
-        met = np.flatnonzero(seen)
-        weights, rates = 2 * seen[met] / (seen[met] + 1), marked[met] / seen[met]
-        usual, weighed = np.average(rates, weights=weights) + 1e-6, vectors[met].T * weights
-        squares = weighed @ vectors[met] + _RIDGE * np.eye(table.shape[1])
-        slope = np.linalg.solve(squares, weighed @ (rates - usual)).astype(np.float32)
-        rates = (marked + _GUESSED * (usual + vectors @ slope).clip(usual / 5, 1)) / (seen + _GUESSED)
-        scales[target] = (rates / usual) ** (0.5 * len(places) / (len(places) + _TEXTS_TO_TRUST))
-    return scales

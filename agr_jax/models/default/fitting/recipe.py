@@ -22,8 +22,8 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default import typicality
 from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.fitting.lexicon import Lexicon
 from agr_jax.models.default.fitting.linear import fit_ngrams
-from agr_jax.models.default.fitting.marks import piece_scales
 from agr_jax.models.default.fitting.rare import rare_gains
 from agr_jax.models.default.fitting.ridge import fit_head, loss_of
 from agr_jax.models.default.fitting.rows import Rows
@@ -121,8 +121,8 @@ class Recipe:
     def ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, Ngrams]:
         if (key := (rows.refits, np.concatenate(folds).tobytes())) not in self._memory:
             with self.working("Fitting the n-grams"):
-                scales = piece_scales(rows, self.encoder) if len(rows.parts) else None
-                self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer, scales)
+                lexicon = Lexicon(rows, self.encoder) if len(rows.parts) else None
+                self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer, lexicon)
         return self._memory[key]  # type: ignore[no-any-return]
 
     def _with_ngrams(self, trial: Trial) -> Trial:
