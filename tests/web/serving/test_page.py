@@ -48,7 +48,7 @@ def test_by_keyboard_at_a_phones_width(opened):
     for key in ("End", "Space"):
         page.keyboard.press(key)
     expect(page.locator("#changed")).to_contain_text(
-        "those 2 words: The model abstains: this is unlike the texts that it knows. "
+        "those 2 words: The model abstains: it is unsure, or this is unlike the texts that it knows. "
         "Its best guess is negative (0.50). Next: positive (0.50)."
     )
     page.locator("#class").select_option("negative")

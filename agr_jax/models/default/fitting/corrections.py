@@ -19,8 +19,9 @@ from agr_jax.models.default.fitting.recipe import Fit, Recipe
 from agr_jax.models.default.head import bent, head_features
 from agr_jax.models.default.ngrams import known, presence
 
-_LEAD = 1.2  # A correction is lifted to these log-odds. Its neighbours then cross over, and few other texts.
-_FULLY_LIFTED = 100  # More corrections than this get a smaller lead, or the model would grow overconfident.
+# A higher lead takes more neighbours along, and moves more other texts. So many corrections get less each.
+_LEAD = 6.5  # A correction is lifted to these log-odds, over the root of the number of corrections.
+_LEADS = (0.3, 3.0)  # The lead stays within these limits.
 _STILL_TOKENS = 50_000  # The texts that should not move are a sample of this many tokens.
 _STILL_TEXTS = 1500  # They are also at most this many.
 _GIVE = 0.3  # This ridge lets those texts move a little. A text's product with itself is about 5.
@@ -47,7 +48,7 @@ def _lifts(fit: Fit, documents: Documents, labels: np.ndarray, target: int) -> t
     logits = explainer.logits(documents.take(np.arange(count)), masks[:count])[:, target, : len(columns)]
     rest = logits + explainer.calibration.shifts_for(0, target, len(columns))
     rest, duals = rest - of_head * bent(scores, head.head.bend), np.zeros((len(documents), len(columns)))
-    wanted = _LEAD * min(1, _FULLY_LIFTED / count) ** 0.5
+    wanted = np.clip(_LEAD / count**0.5, *_LEADS)
     for _ in range(_ROUNDS):
         logits = of_head * bent(scores + dense[:count] @ duals, head.head.bend)
         logits += rest + of_ngrams * sparse[:count] @ duals
