@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from agr_jax.core.documents import YES, Document
+from agr_jax.core.levels import RESOLUTION, to_levels
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.settings.usual_method import of_players_alone
 from agr_jax.evaluation import baselines, confusions, degeneration, metrics, scores, shortfalls, test_sets
@@ -77,14 +78,17 @@ def _curves(
 def f1_by_sparsity(explainer: Explainer, results: Sequence[Result], target: int) -> charts.Series:
     """Returns the curves of token F1 and its baselines against sparsity, on texts with human rationales."""
     each = (result.of(target) for result in results)
-    marked = [
-        (own.document, marks) for own in each if (marks := own.gold) is not None and not own.no_evidence
-    ]
-    if not marked:
+    if not (marked := [own for own in each if own.gold is not None and not own.no_evidence]):
         return {}
-    documents, gold = Documents([document for document, _ in marked]), [gold for _, gold in marked]
-    rankings = explainer.rankings(documents, np.full(len(documents), target))
-    priorities = [own.priorities() for own in in_units(explainer.decoder.unit, documents, rankings)]
+    documents, gold = (
+        Documents([own.document for own in marked]),
+        [own.gold for own in marked if own.gold is not None],
+    )
+    if explainer.budget:  # Ranking the texts anew would spend their calls a second time.
+        priorities = [to_levels(own.scores + RESOLUTION / 2) for own in marked]
+    else:
+        rankings = explainer.rankings(documents, np.full(len(documents), target))
+        priorities = [own.priorities() for own in in_units(explainer.decoder.unit, documents, rankings)]
     table = ShareTable.empty().with_more(priorities)
     series: dict[str, list[tuple[float, float]]] = {name: [] for name in _BASELINES.values()}
     for threshold in dict.fromkeys(map(table.threshold, _SPARSITIES)):

@@ -417,3 +417,16 @@ def test_the_server_gives_the_same_records(classifier, how, asked):
         assert all(
             verdict.get(key) == record.get(key) for key in ("label", "labels", "probability", "runner_up")
         )
+
+
+def test_a_report_on_marked_texts_does_not_search_again(agr, mine, tmp_path, monkeypatch):
+    monkeypatch.setattr("agr_jax.models.outside.answers._REMEMBERED_BYTES", 0)
+    mine.watched = Watched(lambda texts: [[0.1, 0.9] if "late" in text else [0.9, 0.1] for text in texts])
+    rows = "".join(f"{among_others(['late'], 40, seed)},b,late\n" for seed in range(40))
+    (tmp_path / "marked.csv").write_text(f"text,label,rationale\n{rows}")
+    counts = []
+    for command in ("evaluate", "report"):
+        assert agr(command, "--model=mine:watched", "--classes=a,b", "--test_file=marked.csv").code == 0
+        counts.append(len(mine.watched.asked))
+    assert "Token F1 against sparsity" in (tmp_path / "report.html").read_text("utf-8")
+    assert counts[1] == 2 * counts[0]
