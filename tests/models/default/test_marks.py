@@ -5,7 +5,10 @@ import random
 import numpy as np
 import pytest
 
+from agr_jax import RationaleClassifier
+from agr_jax.core.documents import Document
 from agr_jax.data.corpus import corpus_from_lists
+from agr_jax.inference.protocol import Documents
 from agr_jax.models.default.fitting.marks import taught_by_marks
 from agr_jax.models.default.fitting.rows import Rows
 
@@ -62,9 +65,17 @@ def test_a_part_leaves_each_fit_with_its_text_and_the_rest_favours_no_class():
     assert np.bincount(rows.labels[rests, 0], rows.weights[rests, 0]).tolist() == [18, 18]
 
 
-def test_the_rest_belongs_to_a_class_that_is_marked_whole():
+def test_beside_a_class_that_is_marked_whole_nothing_is_said_of_the_rest():
     texts, labels, marks = reviews(20, {"good": ["x"], "bad": ["x"]})
     plain = [f"we had {word}" for word in FILLER]
     rows = rows_of(texts + plain, labels + ["neutral"] * len(plain), marks + plain)
-    rests = [row for row in rows.parts if len(rows.documents[row].tokens) > 1]
-    assert len(rests) == 18 and {*rows.labels[rests, 0]} == {rows.targets[0].classes.index("neutral")}
+    assert len(rows.parts) == 18 and {*rows.lengths[rows.parts]} == {1}
+
+
+@pytest.mark.slow
+def test_marks_teach_words_that_no_training_text_has():
+    texts, labels, marks = reviews(20, {"good": ["x"], "bad": ["x"]})
+    model = RationaleClassifier(supervise=1).fit(texts, labels, rationales=marks).model_._explainer
+    new = Documents([*map(Document.of, ["the room was wonderful", "the room was terrible"])])
+    good, bad = np.diff(model.scorer.parts["ngrams"](new, new.whole())[:, 0])[:, 0]
+    assert good > bad + 0.5

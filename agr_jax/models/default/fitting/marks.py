@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agr_jax.core.documents import Document, Present
+from agr_jax.core.documents import Document
 from agr_jax.core.log import log
 from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.redaction import Redaction
@@ -24,7 +24,6 @@ _MOST_TOKENS = 200_000  # Marked texts are cut into parts until they add up to t
 _MOST_PARTS = 4000  # They also stop at this many parts, which keeps the head's regression quick.
 _OF_SPAN = 0.1  # Where a text has several spans, each is also a row of this weight.
 _MOST_RIVALS = 3  # The rest of a text is also given at most this many other classes.
-_TO_JUDGE = 3  # It takes this many rows to tell whether people mark anything in particular in a class.
 _SEEN = 5  # A shortcut was passed over in at least this many marked texts.
 _BY_MISTAKE = 0.15  # It was marked in at most this share of the marked texts that have it.
 _WIDESPREAD = 0.2  # It occurs in at least this share of its class's rows.
@@ -73,34 +72,25 @@ def _shortcuts(rows: Rows, marks: Marks) -> list[str]:
     return [word for word, own in holders.items() if any(gives_away(own, target) for target in targets)]
 
 
-def _classes_of_rest(rows: Rows, target: int, every: Marks) -> list[int]:
-    """The classes that a text may have once its marked words are gone. It is empty if that is unknown.
+def _classes_of_rest(rows: Rows, target: int, every: Marks) -> int:
+    """The number of classes that a text may equally have once its marked words are gone, or 0 if unknown.
 
-    Often one class, such as `neutral`, is marked whole or not at all, and means "nothing in particular".
+    It is unknown if some class, such as `neutral`, is mostly marked whole or not at all.
     """
-    if isinstance(rows.documents[0].labels, Present):
-        return [0]
     keys, count = [key for key in every if key[1] == target], len(rows.targets[target].classes)
     labels = np.array([rows.labels[key] for key in keys], int)
-    looked = np.bincount(labels, minlength=count)
     partly = np.bincount(labels, [0 < every[key].mean() < _WHOLLY_MARKED for key in keys], count)
-    plain = np.flatnonzero((looked >= _TO_JUDGE) & (partly <= looked / 2))
-    if len(plain) == 1 and partly[plain[0]] <= looked[plain[0]] / 4:
-        return [int(plain[0])]
-    return [*range(count)] if partly.all() else []
+    return count if np.all(partly > np.bincount(labels, minlength=count) / 2) else 0
 
 
-def _parts(
-    mask: np.ndarray, label: int, of_rest: list[int], turn: int
-) -> Iterator[tuple[np.ndarray, int, float]]:
+def _parts(mask: np.ndarray, label: int, classes: int, turn: int) -> Iterator[tuple[np.ndarray, int, float]]:
     """The mask, class and weight of each row that one marked text gives."""
     yield mask, label, 1.0
     for span in spans if len(spans := spans_of(mask)) > 1 else ():
         yield mask_of([span], len(mask)), label, _OF_SPAN
-    # The rest has each possible class in equal parts, so that no class gains from its words.
-    rivals = np.roll([each for each in of_rest if each != label], turn)[:_MOST_RIVALS].tolist()
-    for each in [label] * (label in of_rest and bool(rivals)) + rivals:
-        yield ~mask, each, 1 / len(of_rest)
+    if classes:  # The rest has each class in equal parts, so that no class gains from its words.
+        rivals = np.roll(np.delete(np.arange(classes), label), turn)[:_MOST_RIVALS].tolist()
+        yield from ((~mask, each, 1 / classes) for each in (label, *rivals))
 
 
 def _with_parts(rows: Rows) -> Rows:
