@@ -1,8 +1,8 @@
-"""Lets a model work on one chunk while the next is read and the last is written."""
+"""Threads that keep a model at work: on two batches at once, or while a command reads and writes."""
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -33,6 +33,20 @@ def overlapped(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator
             while not working.acquire(timeout=_SECONDS_BETWEEN_TRIES):
                 _interrupt(worker)
             working.release()
+
+
+def in_pairs(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """`map` for short calls, two at a time. One program of XLA leaves cores idle between its products."""
+    if len(items) < 2:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(2) as threads:
+        pending: list[Future[Any]] = []
+        for item in items:
+            pending.append(threads.submit(function, item))
+            if len(pending) > 2:
+                yield _awaited(pending.pop(0))
+        yield from map(_awaited, pending)
 
 
 def _awaited(future: Future[Any]) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
+from agr_jax.core.overlapping import in_pairs
 from agr_jax.core.packing import Lanes, packed, starts_of
 from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.models.default.passages import Passage, laid, passages_of
@@ -152,19 +153,20 @@ class SentenceEncoder:
         self, function: Callable[..., Any], encoded: Encoded, *values: np.ndarray
     ) -> Iterator[tuple[_PassageBatch, Any]]:
         """Yields each batch with its result, while later batches run. `values` have a row a text."""
-        network, running = self.network, []
-        with program_cache.borrowed(), reading_precision(self.settings):
-            counts = row_counts(self.settings.window)
-            counts = {width: own[-1:] for width, own in counts.items()} if self.full_batches else counts
-            for batch in _batches(self.passages(encoded), counts):
-                rows = laid(*batch, self.tokenizer)
-                count = rows.ids.size // _SLOTS_A_PASSAGE
-                own = (each[np.resize([passage.row for passage in batch.passages], count)] for each in values)
-                running.append((batch, function(network, count, self.placed, rows, *own)))
-                if len(running) > 2:
-                    batch, result = running.pop(0)
-                    yield batch, jax.tree.map(np.asarray, result)
-        yield from ((batch, jax.tree.map(np.asarray, result)) for batch, result in running)
+        network, weights, device = self.network, self.placed, jax.config.values["jax_default_device"]
+
+        def result_of(batch: _PassageBatch) -> tuple[_PassageBatch, Any]:
+            rows = laid(*batch, self.tokenizer)
+            count = rows.ids.size // _SLOTS_A_PASSAGE
+            own = (each[np.resize([passage.row for passage in batch.passages], count)] for each in values)
+            # JAX's contexts do not reach another thread, so they are entered here.
+            with reading_precision(self.settings), jax.default_device(device):
+                return batch, jax.tree.map(np.asarray, function(network, count, weights, rows, *own))
+
+        counts = row_counts(self.settings.window)
+        counts = {width: own[-1:] for width, own in counts.items()} if self.full_batches else counts
+        with program_cache.borrowed():
+            yield from in_pairs(result_of, [*_batches(self.passages(encoded), counts)])
 
 
 def row_counts(window: int) -> dict[int, list[int]]:
