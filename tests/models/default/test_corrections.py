@@ -162,3 +162,27 @@ def test_corrections_replace_their_texts_and_are_never_held_out(corpus):
 def test_trained_players_refuse_corrections(tickets):
     with pytest.raises(AgrError, match="Only the default model"):
         RationaleClassifier(method="fr").fit(*tickets, corrections=AGAINST)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["explain", "predict"])
+@pytest.mark.parametrize("labels", ["team", "team,tone", "tags"])
+def test_our_own_answers_are_read_back_for_every_kind_of_label(agr, tiny_model, labels, command, tmp_path):
+    rows = write_tickets(tmp_path / "plain.csv", 90, seed=4)
+    cells = [
+        (x["Description"], x["Category"], "ab"[n % 2], f"{x['Category']};all" * (n % 3 > 0))
+        for n, x in enumerate(rows)
+    ]
+    train = written(tmp_path / "train.csv", [("text", "team", "tone", "tags"), *cells])
+    run, texts = f"--workdir={tmp_path / 'run'}", ["app crashes now", "charged twice now", "Any news?"]
+    flags = [f"--train_file={train}", f"--label_column={labels}", *["--multi_label"] * (labels == "tags")]
+    assert agr("train", run, f"--encoder={tiny_model}", *flags).code == 0
+    model = agr_jax.load(tmp_path / "run")
+    spec = DataSpec.of(model.config)
+    corpus, asked = load_corpus(spec), written(tmp_path / "new.csv", [["text"], *([x] for x in texts)])
+    for ending in ("csv", "jsonl", "xlsx", "parquet"):
+        output = tmp_path / f"answers.{ending}"
+        assert agr(command, run, f"--input_file={asked}", f"--output={output}").code == 0
+        found = read_corrections(str(output), spec, corpus)
+        given = [x.labels.names if labels == "tags" else x.labels or x.label for x in found]
+        assert given == model.predict(texts), ending

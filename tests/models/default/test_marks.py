@@ -79,3 +79,21 @@ def test_marks_teach_words_that_no_training_text_has():
     new = Documents([*map(Document.of, ["the room was wonderful", "the room was terrible"])])
     good, bad = np.diff(model.scorer.parts["ngrams"](new, new.whole())[:, 0])[:, 0]
     assert good > bad + 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["selecting", "pairs", "multi_label", "columns"])
+def test_marks_undo_a_shortcut_in_every_kind_of_model(fit, kind):
+    (texts, labels, marks), (misleading, truth, _) = (
+        reviews(120, SIGNATURES),
+        reviews(60, SIGNATURES, 1, True),
+    )
+    forms = {
+        "multi_label": lambda x: [x, f"very {x}"],
+        "columns": lambda x: {"mood": x, "same": x},
+    }
+    form, settings = forms.get(kind, str), {"sparsity": 0.3} if kind == "selecting" else {}
+    queries = [{"queries": ["how", "why", "so"] * count} if kind == "pairs" else {} for count in (40, 20)]
+    model = fit(texts, [*map(form, labels)], rationales=marks, supervise=1, **settings, **queries[0])
+    answers = zip(model.predict(misleading, **queries[1]), map(form, truth), strict=True)
+    assert np.mean([ours == right for ours, right in answers]) > 0.9
