@@ -150,13 +150,13 @@ class HeadScorer:
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         if all(map(np.all, masks)):
-            return documents.prepared(self._of_whole)[1][documents.rows][:, self.columns]
+            return self.of_whole(documents)[1][:, self.columns]
         sums = self.encoder.sums(self.encoder.tokenizer.of(documents, masks))
         return self._map(_logits, documents, sums)[:, self.columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
         """Each token's evidence, from the gradient by its weight in the attention and the pooling."""
-        tokenizer, sums = self.encoder.tokenizer, documents.prepared(self._of_whole)[0][documents.rows]
+        tokenizer, sums = self.encoder.tokenizer, self.of_whole(documents)[0]
         encoded, directions = tokenizer.of(documents), side_by_side(self.columns, targets, directions)
         pulled = self._map(_pulled_back, documents, sums, directions, encoded.lengths)
         slopes, owners = self.encoder.slopes(encoded, pulled), tokenizer.owners_of(documents)
@@ -168,7 +168,7 @@ class HeadScorer:
 
         Such a text's vector already points at its keywords, so weighing them more hardly turns it.
         """
-        (words, places), logits = words_of(documents), documents.prepared(self._of_whole)[1][documents.rows]
+        (words, places), logits = words_of(documents), self.of_whole(documents)[1]
         for whole, own, shares, direction in zip(
             logits, places, self.keywords(documents), directions, strict=True
         ):
@@ -180,7 +180,7 @@ class HeadScorer:
 
     def keywords(self, documents: Documents) -> Iterator[np.ndarray]:
         """For each token of a short text: how much of the text's vector is that word's own."""
-        (words, places), sums = words_of(documents), documents.prepared(self._of_whole)[0][documents.rows]
+        (words, places), sums = words_of(documents), self.of_whole(documents)[0]
         vectors = unit(words.prepared(self._of_whole)[0]) if len(words) else np.zeros((0, sums.shape[1]))
         for whole, own in zip(unit(sums), places, strict=True):
             nearness = np.zeros(1) if own is None else vectors[own] @ whole
