@@ -144,6 +144,8 @@ def test_the_reward_alone_teaches_a_generator_that_starts_from_nothing(selecting
 
 def test_the_default_s_scores_use_the_generator_and_its_evidence_does_not(model, tickets):
     texts, plain = tickets[0][:30], Rationalizer(replace(model._explainer, ranker=by_evidence))
+    # The first call caches single words. The next two then read the same batches, and so round alike.
+    model.explain(texts)
     for ours, theirs in zip(model.explain(texts), plain.explain(texts), strict=True):
         assert ours.evidence == theirs.evidence and ours.scores != theirs.scores
 
