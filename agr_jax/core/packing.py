@@ -1,8 +1,9 @@
 """Lays texts end to end in lanes of one width, so that an encoder reads almost no padding."""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,28 +12,66 @@ GAP = 1  # slots between the texts of a Batch's lane. A GRU forgets the text bef
 Lanes = Sequence[Sequence[int]]  # for each lane, the texts that lie in it, in order
 
 
-def packed(sizes: np.ndarray, width: int, gap: int, most: int | None = None) -> list[list[int]]:
-    """Fills one lane after another, always with the largest text that still fits.
+class BatchShape(NamedTuple):
+    lanes: int
+    width: int
+    most: int  # texts in a lane
+    cost: float = 1.0  # of reading such a batch, counted in slots
 
-    Neighbours have `gap` empty slots between them, and a lane has `most` texts at most.
-    """
-    waiting = defaultdict(list)
-    for text, size in reversed([*enumerate(sizes.tolist())]):
-        waiting[size].append(text)
-    left, lanes = sorted(waiting), []
-    if left and left[-1] > width:
-        raise ValueError(f"A text of {left[-1]} does not fit in a lane of {width}.")
-    while left:
-        lane: list[int] = []
-        room = width
-        while len(lane) != most and (fitting := bisect_right(left, room)):
+
+def _filled(waiting: Counter[int], shape: BatchShape, gap: int) -> list[list[int]]:
+    """The sizes in each lane. One lane after another takes the largest waiting size that still fits."""
+    waiting, left = waiting.copy(), sorted(waiting)
+    lanes: list[list[int]] = []
+    while left and len(lanes) < shape.lanes:
+        lanes.append([])
+        room = shape.width
+        while len(lanes[-1]) < shape.most and (fitting := bisect_right(left, room)):
             size = left[fitting - 1]
-            lane.append(waiting[size].pop())
+            lanes[-1].append(size)
             room -= size + gap
+            waiting[size] -= 1
             if not waiting[size]:
                 del left[fitting - 1]
-        lanes.append(lane)
     return lanes
+
+
+def batched(
+    sizes: np.ndarray, shapes: Iterable[BatchShape], gap: int, compiling: float = 0
+) -> Iterator[tuple[BatchShape, Lanes]]:
+    """Lays texts in batches, from the longest down. Each has the shape in which its tokens cost the least.
+
+    Neighbours have `gap` empty slots between them. `compiling` is the cost of a shape's first use.
+    """
+    texts = defaultdict(list)
+    for text, size in reversed([*enumerate(sizes.tolist())]):
+        texts[size].append(text)
+    waiting, left, used = Counter(sizes.tolist()), int(np.sum(sizes + gap)), set()
+    # The best shapes come first, so that a full batch soon rules out the others.
+    shapes = sorted(shapes, key=lambda shape: shape.cost / (shape.lanes * shape.width))
+    while waiting:
+        least, chosen, longest = np.inf, None, max(waiting)
+        for shape in shapes:
+            first_use = compiling * (shape not in used)
+            if_full = first_use + shape.cost * left / (shape.lanes * (shape.width + gap))
+            if shape.width >= longest and if_full < least:
+                lanes = _filled(waiting, shape, gap)
+                taken = sum(sum(lane) + gap * len(lane) for lane in lanes)
+                if (cost := first_use + shape.cost * left / max(taken, 1)) < least:
+                    least, chosen = cost, (shape, lanes, taken)
+        if chosen is None:
+            raise ValueError(f"A text of {longest} does not fit in any lane.")
+        shape, lanes, taken = chosen
+        used.add(shape)
+        waiting -= Counter(size for lane in lanes for size in lane)
+        left -= taken
+        yield shape, [[texts[size].pop() for size in lane] for lane in lanes]
+
+
+def packed(sizes: np.ndarray, width: int, gap: int, most: int | None = None) -> Lanes:
+    """All the texts in lanes of one width."""
+    unlimited = BatchShape(len(sizes) + 1, width, most or len(sizes))
+    return [lane for _, lanes in batched(sizes, [unlimited], gap) for lane in lanes]
 
 
 def starts_of(lanes: Lanes, sizes: np.ndarray, width: int) -> np.ndarray:

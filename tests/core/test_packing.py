@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agr_jax.core.packing import batch_size_for, packed, token_slots
+from agr_jax.core.packing import BatchShape, batch_size_for, batched, packed, token_slots
 
 
 def test_the_largest_text_that_fits_comes_next():
@@ -20,6 +20,18 @@ def test_each_text_lies_in_one_lane_that_has_room(sizes, gap):
     lanes = packed(np.array(sizes, int), 9, gap)
     assert sorted(text for lane in lanes for text in lane) == [*range(len(sizes))]
     assert all(sum(sizes[text] + gap for text in lane) - gap <= 9 for lane in lanes)
+
+
+def test_a_batch_has_the_cheapest_shape_that_takes_its_longest_text():
+    wide, narrow = BatchShape(2, 8, 8, cost=20), BatchShape(2, 4, 4, cost=8)
+    sizes = np.array([7, 4, 4, 4, 4, 1, 4, 4])
+    assert [*batched(sizes, [wide, narrow], gap=0)] == [
+        (wide, [[0, 5], [1, 2]]),
+        (narrow, [[3], [4]]),
+        (narrow, [[6], [7]]),
+    ]
+    # The narrow shape saves 4 here, which is too little to pay for compiling it.
+    assert [shape for shape, _ in batched(sizes, [wide, narrow], gap=0, compiling=5)] == [wide, wide]
 
 
 def test_slots_name_their_tokens_and_leave_a_gap():

@@ -44,8 +44,8 @@ def assert_states_agree(model, reference, passages):
     rows = PieceRows(
         ids, positions, 0 * ids, np.repeat([*range(len(passages)), -1], sizes)[None], 1.0 + 0 * ids
     )
-    network = Network(shape, (("layers", shape.layers),))
-    ours = jax.jit(network.apply)({"params": read_pretrained(model, shape).weights}, rows)[0, :-1]
+    network = Network(shape)
+    ours = network(read_pretrained(model, shape).weights, rows)[0, :-1]
     with torch.no_grad():
         theirs = np.concatenate([reference(torch.tensor(own)[None]).last_hidden_state[0] for own in passages])
     np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
@@ -114,6 +114,8 @@ def test_jax_uses_the_loaded_weights_in_place(tmp_path):
         assert [x.ctypes.data for x in loaded] == [
             x.unsafe_buffer_pointer() for x in jax.tree.leaves(encoder.placed)
         ]
+        kernels = [layer["up"]["kernel"].unsafe_buffer_pointer() for layer in encoder._by_layer["frozen"]]
+        assert kernels == [kernel.ctypes.data for kernel in encoder.weights["layers"]["up"]["kernel"]]
 
 
 def test_a_training_step_never_writes_into_the_loaded_weights(tmp_path):

@@ -16,9 +16,9 @@ from agr_jax.nn.transformer.pieces import Pieces
 
 BERT = Architecture(2, 16, 2, 24, "gelu", 1e-12, 40, 130, 0, 2)
 NETWORKS = {
-    "windows": Network(BERT, (("frozen", 1), ("tuned", 1))),
-    "first piece": Network(BERT._replace(pooling="cls"), (("tuned", 1),)),
-    "after a prompt": Network(BERT._replace(unpooled=3), (("tuned", 1),)),
+    "windows": Network(BERT),
+    "first piece": Network(BERT._replace(pooling="cls")),
+    "after a prompt": Network(BERT._replace(unpooled=3)),
 }
 WINDOW, TEXTS, LENGTH = 16, 6, 96
 
@@ -30,7 +30,8 @@ def reading_of(network, seed):
     def drawn(leaf, *first):
         return np.float32(random.normal(0, 0.25, (*first, *leaf.shape[len(first) :])))
 
-    weights = {name: jax.tree.map(lambda x, n=n: drawn(x, n), shapes["layers"]) for name, n in network.stacks}
+    stacks = ("frozen", "tuned") if network.shape == BERT else ("tuned",)
+    weights = {name: jax.tree.map(lambda leaf: drawn(leaf, 1), shapes["layers"]) for name in stacks}
     weights["embeddings"] = jax.tree.map(drawn, shapes["embeddings"])
     framing = random.integers(2, 5, (TEXTS, 1)) * (random.random((TEXTS, 1)) > 0.1)
     counts = random.integers(-8, 40, (TEXTS, 1)).clip(0) * (framing > 0)

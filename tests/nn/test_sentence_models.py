@@ -37,8 +37,8 @@ def test_a_texts_vector_is_the_models_own(pooling, prompt, pooled, tmp_path):
     reader = Reader(write_sentence_model(tmp_path, pooling, prompt))
     ids = np.array([Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode(prompt + TEXT).ids])
     rows = PieceRows(ids, np.arange(ids.size)[None], 0 * ids, 0 * ids, np.ones(ids.shape, np.float32))
-    network = Network(reader.shape, (("layers", reader.shape.layers),))
-    expected = pooled(jax.jit(network.apply)({"params": reader.pretrained.weights}, rows)[0])
+    network = Network(reader.shape)
+    expected = pooled(network(reader.pretrained.weights, rows)[0])
     np.testing.assert_allclose(reader.vectors([TEXT, "thin"])[0], expected, atol=1e-4)
 
 

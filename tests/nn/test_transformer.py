@@ -37,10 +37,8 @@ def assert_reads_as(reader, reference, inputs, words, query=None):
     ids = np.array([inputs["input_ids"]])
     kinds = np.array([inputs.get("token_type_ids", 0 * ids[0])])
     rows = PieceRows(ids, np.arange(ids.size)[None], kinds, 0 * ids, np.ones(ids.shape, np.float32))
-    network = Network(reader.shape, (("layers", reader.shape.layers),))
-    np.testing.assert_allclose(
-        jax.jit(network.apply)({"params": reader.pretrained.weights}, rows)[0], states, atol=1e-4
-    )
+    network = Network(reader.shape)
+    np.testing.assert_allclose(network(reader.pretrained.weights, rows)[0], states, atol=1e-4)
     pooled, each = reader(TEXT, query)
     sums = [states[np.array(words) == number].sum(axis=0) for number in range(len(TEXT))]
     np.testing.assert_allclose(each, jax.nn.standardize(np.array(sums)), atol=1e-4)

@@ -1,9 +1,9 @@
 """The default model's encoder: a vector for each text, and what each word piece adds to it."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ import numpy as np
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
 from agr_jax.core.overlapping import in_pairs
-from agr_jax.core.packing import Lanes, packed, starts_of
+from agr_jax.core.packing import BatchShape, batched, starts_of
 from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.models.default.passages import Passage, laid, passages_of
 from agr_jax.models.default.pieces import Encoded, Tokenizer
@@ -24,37 +24,37 @@ from agr_jax.nn.transformer.pooling import pooled_by
 
 # Attention costs more in a wider row. Rows have one of these widths, a higher power of 2, or the window's.
 _WIDTHS = (64, 256)
-# A passage of over 128 pieces mostly has a row to itself, so such rows are cut to one of these widths.
+# A passage of over 128 pieces mostly has a row to itself, so a CPU also has these widths.
 _TRIMMED_WIDTHS = (144, 168, 200, 224)
 # A batch has one of these sizes. A larger one would not fit the cache.
-_SLOTS_ON_A_CPU = (64, 256, 768, 1024)
+_SLOTS_ON_A_CPU = (64, 256, 512, 768, 1024)
 _SLOTS_ELSEWHERE = (2048, 8192, 32768)  # An accelerator reads a small batch no faster than these.
+_WIDTH_OF_DOUBLE_COST = 1280  # In rows this wide, attention costs about as much as all the rest.
 _PIECES_OF_A_WORD = 2  # Words of up to this many pieces are cached. Longer ones are too rare to pay.
 _WORDS_KEPT = 10_000  # The cache stops at this many words, which take 15 MB with MiniLM.
 _SLOTS_A_PASSAGE = 4  # A batch has room for the result of one passage in every this many slots.
 
 
-def network_of(settings: EncoderSettings, weights: dict[str, Any], dtype: str) -> Network:
-    """The network that fits these weights, which have `frozen` layers, `tuned` ones, or both."""
-    stacks = tuple(
-        (name, len(weights[name]["up"]["kernel"])) for name in ("frozen", "tuned") if name in weights
-    )
-    return Network(Architecture(**settings.architecture), stacks, dtype)
+def network_of(settings: EncoderSettings, dtype: str) -> Network:
+    return Network(Architecture(**settings.architecture), dtype)
 
 
-def _forward(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> tuple[Array, Array]:
+@partial(jax.jit, static_argnums=(0, 1))
+def _pooled(
+    shape: Architecture, count: int, outer: Any, rows: PieceRows, states: Array
+) -> tuple[Array, Array]:
+    sums = pooled_by(shape, {"embeddings": outer}, rows, states, rows.passages, count)
+    return sums, states.reshape(-1, shape.width)
+
+
+def _sums_and_states(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Any:
     """The `passage_sums`, and the [slots, F] states that they pool."""
-    states: Any = network.apply({"params": weights}, rows)
-    sums = pooled_by(network.shape, weights, rows, states, rows.passages, count)
-    return sums, states.reshape(-1, network.shape.width)
+    return _pooled(network.shape, count, weights["embeddings"], rows, network(weights, rows))
 
 
 def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Array:
     """[count, F]: the pooled states of each passage, as a sum and not yet a mean."""
-    return _forward(network, count, weights, rows)[0]
-
-
-_sums_and_states = jax.jit(_forward, static_argnums=(0, 1))
+    return _sums_and_states(network, count, weights, rows)[0]  # type: ignore[no-any-return]
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -97,6 +97,15 @@ class SentenceEncoder:
         return jax.device_put({"embeddings": self.weights["embeddings"], "frozen": self.weights["layers"]})
 
     @cached_property
+    def _by_layer(self) -> dict[str, Any]:
+        """On a CPU, the memory of `placed` as a list of layers, since a loop over a stack copies each."""
+        if jax.default_backend() != "cpu":
+            return self.placed
+        stack = jax.device_get(self.placed["frozen"])
+        layers = [jax.tree.map(itemgetter(n), stack) for n in range(self.settings.architecture["layers"])]
+        return self.placed | {"frozen": jax.device_put(layers)}
+
+    @cached_property
     def _words(self) -> dict[tuple[bytes, ...], np.ndarray]:
         """A cache of single words' sums, by piece ids. Explaining a short text reads each word alone."""
         return {}
@@ -115,7 +124,7 @@ class SentenceEncoder:
             return sums, of_states(states) if of_states else None
 
         found, each = np.zeros((len(encoded), self.width), np.float32), None
-        for batch, (sums, values) in self._map(function, encoded):
+        for batch, (sums, values) in self._map(function, self._by_layer, encoded):
             np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
             if of_states:
                 each = each or [np.full((n, values.shape[1]), np.nan, np.float32) for n in encoded.lengths]
@@ -141,19 +150,19 @@ class SentenceEncoder:
     def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
         """For each piece: how fast its text's sum falls along the [N, F] `directions`, as the piece fades."""
         found = [np.zeros(len(ids)) for ids in encoded.texts]
-        for batch, slopes in self._map(_slopes, encoded, directions.astype(np.float32)):
+        for batch, slopes in self._map(_slopes, self.placed, encoded, directions.astype(np.float32)):
             batch.hand_out(slopes, found)
         return found
 
     @property
     def network(self) -> Network:
-        return network_of(self.settings, self.placed, bulk_dtype(self.settings))
+        return network_of(self.settings, bulk_dtype(self.settings))
 
     def _map(
-        self, function: Callable[..., Any], encoded: Encoded, *values: np.ndarray
+        self, function: Callable[..., Any], weights: Any, encoded: Encoded, *values: np.ndarray
     ) -> Iterator[tuple[_PassageBatch, Any]]:
         """Yields each batch with its result, while later batches run. `values` have a row a text."""
-        network, weights, device = self.network, self.placed, jax.config.values["jax_default_device"]
+        network, device = self.network, jax.config.values["jax_default_device"]
 
         def result_of(batch: _PassageBatch) -> tuple[_PassageBatch, Any]:
             rows = laid(*batch, self.tokenizer)
@@ -163,58 +172,33 @@ class SentenceEncoder:
             with reading_precision(self.settings), jax.default_device(device):
                 return batch, jax.tree.map(np.asarray, function(network, count, weights, rows, *own))
 
-        counts = row_counts(self.settings.window)
-        counts = {width: own[-1:] for width, own in counts.items()} if self.full_batches else counts
+        shapes = batch_shapes(self.settings.window, self.full_batches)
         with program_cache.borrowed():
-            yield from in_pairs(result_of, [*_batches(self.passages(encoded), counts)])
+            yield from in_pairs(result_of, [*_batches(self.passages(encoded), shapes)])
 
 
-def row_counts(window: int) -> dict[int, list[int]]:
-    """For each width, the numbers of rows that a batch may have. They are few, since each is compiled."""
-    slots = _SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE
+def batch_shape(rows: int, width: int) -> BatchShape:
+    """With its cost: the slots, their attention, and reading the weights, which is like a smallest batch."""
+    smallest = (_SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE)[0]
+    cost = smallest + rows * width * (1 + width / _WIDTH_OF_DOUBLE_COST)
+    return BatchShape(rows, width, width // _SLOTS_A_PASSAGE, cost)
+
+
+def batch_shapes(window: int, only_full: bool = False) -> list[BatchShape]:
+    """The shapes that a batch may have. They are few, since each is compiled."""
+    on_cpu = jax.default_backend() == "cpu"
+    slots = _SLOTS_ON_A_CPU if on_cpu else _SLOTS_ELSEWHERE
     doubled = (2**power for power in range(_WIDTHS[-1].bit_length(), window.bit_length()))
-    widths = sorted({*_WIDTHS, *doubled, max(window, _WIDTHS[-1])})
-    return {width: sorted({max(1, each // width) for each in slots}) for width in widths}
+    widths = {*_WIDTHS, *doubled, max(window, _WIDTHS[-1])}
+    found = {(max(1, each // width), width) for width in widths for each in slots[-1 if only_full else 0 :]}
+    if on_cpu:
+        found |= {(slots[-1] // width, width) for width in _TRIMMED_WIDTHS}
+    return [batch_shape(*each) for each in sorted(found)]
 
 
-def trimmed_row_counts() -> dict[int, int]:
-    """For each trimmed width, the number of rows in a batch. Trimming pays only on a CPU."""
-    return {
-        width: _SLOTS_ON_A_CPU[-1] // width for width in _TRIMMED_WIDTHS if jax.default_backend() == "cpu"
-    }
-
-
-def _cost_a_row(count: int, waiting: int, width: int) -> float:
-    """The cost of a row in a batch of `count`. Reading the weights costs about one smallest batch."""
-    least = (_SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE)[0]
-    return (count * width + least) / min(count, waiting)
-
-
-def _shaped(
-    rows: Lanes, sizes: np.ndarray, width: int, counts: list[int]
-) -> Iterator[tuple[Lanes, int, int]]:
-    """Each batch's rows, and its shape. Rows that are far from full are trimmed, if they fill a batch."""
-    rows = sorted(rows, key=lambda row: sizes[row].sum())
-    used, done = [sizes[row].sum() for row in rows], 0
-    for narrower, count in trimmed_row_counts().items() if width == _WIDTHS[-1] else ():
-        while done + count <= bisect_right(used, narrower):
-            yield rows[done : done + count], count, narrower
-            done += count
-    while done < len(rows):
-        count = min(counts[::-1], key=lambda count: _cost_a_row(count, len(rows) - done, width))
-        yield rows[done : done + count], count, width
-        done += count
-
-
-def _batches(every: Sequence[Passage], counts: dict[int, list[int]]) -> Iterator[_PassageBatch]:
+def _batches(every: Sequence[Passage], shapes: list[BatchShape]) -> Iterator[_PassageBatch]:
     """Groups the passages into batches, in whose rows they lie end to end."""
     sizes = np.array([passage.size for passage in every], int)
-    widths = np.array([*counts])[np.searchsorted([*counts], sizes)]
-    for width in np.unique(widths).tolist():
-        members = np.flatnonzero(widths == width)
-        rows = packed(sizes[members], width, gap=0, most=width // _SLOTS_A_PASSAGE)
-        for some, count, trimmed in _shaped(rows, sizes[members], width, counts[width]):
-            own = members[np.concatenate(some)]
-            yield _PassageBatch(
-                [every[n] for n in own], starts_of(some, sizes[own], trimmed), (count, trimmed)
-            )
+    for shape, rows in batched(sizes, shapes, gap=0):
+        own = np.concatenate(rows)
+        yield _PassageBatch([every[n] for n in own], starts_of(rows, sizes[own], shape.width), shape[:2])

@@ -156,9 +156,8 @@ class Transformer(Encoder):
 
     def _sums(self, prepared: _PreparedPieces, seen: Shown, segments: Array | None, pooled: bool) -> Array:
         """Sums of the hidden states: [B, F] for each text, or [B, T, F] for each word."""
-        stacks = tuple((name, len(layers)) for name, layers in self._stacks.items())
         first = min((layers.start for layers in self._stacks.values()), default=0)
-        network = Network(self._shape, stacks, product_dtype(self.settings), first)
+        network = Network(self._shape, product_dtype(self.settings), first)
         segments = jnp.broadcast_to(jnp.float32(0 if segments is None else segments), seen.mask.shape)
         of_rows = seen.mask, segments, seen.pieces, prepared.shifts, prepared.lanes
         read = on_each_shard(

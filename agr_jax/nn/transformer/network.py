@@ -1,6 +1,7 @@
 """The one transformer. The families of families.py differ only in what Architecture holds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from agr_jax.nn.transformer.families import BUCKETS
 from agr_jax.nn.transformer.positions import distance_buckets, rotated, rotations
 
 _UNSEEN = -1e9  # This is added to the attention score of a piece that may not be seen.
+# A backward pass keeps only the large products. The rest is faster to compute again than to store.
+_LARGE_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
 ACTIVATED: dict[str, Any] = {
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,  # jax.nn.gelu's erfc takes thrice as long
     "gelu_new": partial(jax.nn.gelu, approximate=True),
@@ -146,7 +149,7 @@ class _Layer(nn.Module):
         return self._dense("down", shape.width, inner)
 
     @nn.compact
-    def __call__(self, states: Array, number: Array, views: Sequence[_View]) -> tuple[Array, None]:
+    def __call__(self, states: Array, number: Array, views: Sequence[_View]) -> Array:
         """States are [R · W, F]: on a CPU, products with two axes are the fast ones."""
         shape, view = self.shape, views[0]
         if shape.local_layers:
@@ -155,44 +158,64 @@ class _Layer(nn.Module):
         of_attention, of_output = _norm(shape, "attention_norm"), _norm(shape, "output_norm")
         if not shape.norms_first:
             states = of_attention(states + self._attention(states, view))
-            return of_output(states + self._feed_forward(states)), None
+            return of_output(states + self._feed_forward(states))
         is_normed = shape.norms_input & (number == 0)
         states += self._attention(jnp.where(is_normed, states, of_attention(states)), view)
-        return states + self._feed_forward(of_output(states)), None
+        return states + self._feed_forward(of_output(states))
 
 
-# A backward pass keeps only the large products. The rest is faster to compute again than to store.
-_LeanLayer = nn.remat(
-    _Layer, prevent_cse=False, policy=jax.checkpoint_policies.dots_with_no_batch_dims_saveable
-)
+@partial(jax.jit, static_argnums=0)
+def _embedded(shape: Architecture, weights: Any, rows: PieceRows, shift: Array | float) -> tuple[Array, Any]:
+    """The [R · W, F] states before the first layer, and the views of a global and of a local layer."""
+    embedded: Any = _Embeddings(shape).apply({"params": weights}, rows)
+    kinds = (False, True) if shape.local_layers else (False,)
+    views = [_view(shape, rows, embedded[1], is_local) for is_local in kinds]
+    return (embedded[0] + shift).reshape(-1, shape.width), views
 
 
-class Network(nn.Module):
-    """The embeddings, and then stacks of layers. A stack is one loop, so it compiles as fast as one layer.
+@partial(jax.jit, static_argnums=(0, 1))
+def _layer(shape: Architecture, dtype: str, weights: Any, states: Array, number: Any, views: Any) -> Any:
+    return _Layer(shape, dtype).apply({"params": weights}, states, number, views)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _finished(shape: Architecture, size: tuple[int, ...], weights: Any, states: Array) -> Any:
+    return _Embeddings(shape).apply({"params": weights}, states.reshape(*size, -1), method="finished")
+
+
+@dataclass(frozen=True)
+class Network:
+    """The embeddings, and then layers.
 
     Attributes:
-        stacks: the name of each, and its number of layers. Its weights have a first axis of that size.
         dtype: of the products. States stay float32.
         first_layer: the model's number for the first of these layers.
     """
 
     shape: Architecture
-    stacks: Sequence[tuple[str, int]]
     dtype: str = "float32"
     first_layer: int = 0
 
-    @nn.compact
-    def __call__(self, rows: PieceRows, shift: Array | float = 0.0) -> Array:
-        """[R, W, F] hidden states. `shift` is added to the embeddings."""
-        shape, embeddings = self.shape, _Embeddings(self.shape, name="embeddings")
-        embedded, by_distance = embeddings(rows)
-        states, first = (embedded + shift).reshape(-1, shape.width), self.first_layer
-        views = [_view(shape, rows, by_distance, is_local) for is_local in (False, True)]
-        stack = nn.scan(_LeanLayer, {"params": 0}, split_rngs={"params": True}, in_axes=(0, nn.broadcast))
-        for name, size in self.stacks:
-            states, _ = stack(shape, self.dtype, name=name)(states, first + jnp.arange(size), views)
-            first += size
-        return embeddings.finished(states).reshape(*rows.ids.shape, shape.width)
+    def __call__(self, weights: dict[str, Any], rows: PieceRows, shift: Array | float = 0.0) -> Array:
+        """[R, W, F] hidden states. `shift` is added to the embeddings.
+
+        `weights` has the `embeddings`, and then `layers`, or else `frozen` and `tuned` ones. Each of those is
+        a stack along a first axis, which is one loop, or a list of layers, which are called one by one.
+        """
+        states, views = _embedded(self.shape, weights["embeddings"], rows, shift)
+
+        def through(carried: tuple[Array, Any], layer: Any) -> tuple[tuple[Array, Any], None]:
+            return (_layer(self.shape, self.dtype, layer, *carried, views), carried[1] + 1), None
+
+        carried = states, self.first_layer
+        for layers in (weights[name] for name in ("layers", "frozen", "tuned") if name in weights):
+            if isinstance(layers, list):
+                for layer in layers:
+                    carried, _ = through(carried, layer)
+            else:
+                lean = jax.checkpoint(through, prevent_cse=False, policy=_LARGE_PRODUCTS)
+                carried, _ = jax.lax.scan(lean, carried, layers)
+        return _finished(self.shape, rows.ids.shape, weights["embeddings"], carried[0])  # type: ignore[no-any-return]
 
 
 @cache
@@ -200,7 +223,12 @@ def weight_shapes(shape: Architecture) -> dict[str, Any]:
     """The shapes of the whole network's weights: `embeddings`, and one stack of `layers`."""
 
     def weights() -> Any:
-        one, network = jnp.ones((1, 1), int), Network(shape, [("layers", shape.layers)])
-        return network.init(jax.random.key(0), PieceRows(one, one, one, one, 1.0 * one))["params"]
+        key, one = jax.random.key(0), jnp.ones((1, 1), int)
+        rows = PieceRows(one, one, one, one, 1.0 * one)
+        embeddings = _Embeddings(shape).init(key, rows, method=lambda own, rows: own.finished(own(rows)[0]))
+        states, views = _embedded(shape, embeddings["params"], rows, 0.0)
+        layer = _Layer(shape, "float32").init(key, states, one[0, 0], views)["params"]
+        stack = jax.tree.map(lambda leaf: jnp.zeros((shape.layers, *leaf.shape)), layer)
+        return {"embeddings": embeddings["params"], "layers": stack}
 
     return jax.eval_shape(weights)

@@ -66,7 +66,7 @@ def sums(network: Network, window: int, pooled: bool, reading: Reading, adds_max
         found = slots(
             pieces, layout, mask, (number * rows * width + jnp.arange(rows * width)).reshape(rows, width)
         )
-        states: Any = network.apply({"params": weights}, found.rows, shifts[found.texts])
+        states = network(weights, found.rows, shifts[found.texts])
         if not pooled:
             words = jnp.where(found.words < length, found.texts * length + found.words, size)
             return words.ravel(), states.reshape(rows * width, -1)

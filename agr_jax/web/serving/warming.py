@@ -22,12 +22,10 @@ def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
     if explainer.has_players:
         widths = np.unique(runner.widths_for(np.arange(_WIDEST_FOR_PLAYERS)))
         shapes = {width: runner.lane_counts(width) for width in widths.tolist()}
+        yield from ((count, width) for width, counts in shapes.items() for count in counts)
     else:
-        shapes = encoder.row_counts(explainer.history.config.window)
-        shapes |= {width: [count] for width, count in encoder.trimmed_row_counts().items()}
+        yield from (shape[:2] for shape in encoder.batch_shapes(explainer.history.config.window))
     yield _MANY, 0
-    for width, counts in shapes.items():
-        yield from ((count, width) for count in counts)
 
 
 def warm_up(explainer: Explainer) -> None:

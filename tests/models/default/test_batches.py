@@ -12,7 +12,7 @@ from agr_jax.models.default.pieces import Encoded
 
 def batches_of(sizes):
     passages = [Passage(row, np.arange(size), np.ones(size, int), (), ()) for row, size in enumerate(sizes)]
-    return [*encoder._batches(passages, encoder.row_counts(256))]
+    return [*encoder._batches(passages, encoder.batch_shapes(256))]
 
 
 def test_long_passages_waste_few_slots_and_never_overlap():

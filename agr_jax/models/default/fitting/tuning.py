@@ -19,7 +19,7 @@ from agr_jax.core.strata import Strata
 from agr_jax.methods import default_model
 from agr_jax.methods.framework.method import Outcome, Phase, Stage
 from agr_jax.methods.framework.model import Model
-from agr_jax.models.default.encoder import SentenceEncoder, network_of, passage_sums
+from agr_jax.models.default.encoder import SentenceEncoder, batch_shape, network_of, passage_sums
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.head import KernelHead, unit
 from agr_jax.models.default.passages import Passage, laid
@@ -37,6 +37,7 @@ _OF_NEW = 10  # The head's rate for a new class is then multiplied by this. Know
 _FEWEST_STEPS = 30  # Even a small data set gets this many steps, unless --epochs is given.
 _PIECES_A_BATCH = 1024  # The default batch size is chosen to hold about this many pieces.
 _FEW_CORRECTIONS = 0.05  # Corrections are tuned on only if they are at least this share of the rows.
+_WIDTH_STEP = 16  # A lane's width is a multiple of this, which fills a CPU's vectors.
 _WARM_UP = 0.08  # The rates rise over this share of the steps, and then fall linearly to 0.
 _HEAD_RATE = 2e-3  # This is the head's peak learning rate.
 
@@ -58,7 +59,7 @@ def _loss(model: Model) -> Outcome:
     batch: Any = model.batch
     params, (network, columns, priors, rates) = model.params, model.pretrained
     weights = network | {"tuned": params["tuned"]}
-    reader = network_of(model.config, weights, product_dtype(model.config))
+    reader = network_of(model.config, product_dtype(model.config))
     vectors = unit(passage_sums(reader, len(batch.labels), weights, batch.rows)) * len(params["head"]) ** 0.5
     logits = (vectors @ params["head"] + params["bias"][None])[:, columns] + priors[None]
     right = jnp.take_along_axis(jax.nn.log_softmax(logits), batch.labels.clip(0)[..., None], 2)[..., 0]
@@ -199,14 +200,17 @@ class Tuning:
         among, passages = self._passages
         longest = np.array([own[0].size for own in passages])
         strata = Strata(longest, np.ones(len(among)), self.batch_size, (config.seed,))
-        lanes = strata.lanes(devices, gap=0)
+        # A lane a little wider than the longest text may leave far fewer slots empty.
+        widths = range(strata.width, 2 * strata.width, _WIDTH_STEP)
+        width = min(widths, key=lambda own: batch_shape(len(strata.lanes(devices, 0, own)), own).cost)
+        lanes = strata.lanes(devices, 0, width)
         order, starts = [row for lane in lanes for row in lane], np.zeros(self.batch_size, int)
-        starts[order] = starts_of(lanes, strata.bounds[order], strata.width)
+        starts[order] = starts_of(lanes, strata.bounds[order], width)
 
         def batch(step: int) -> _TuningBatch:
             chosen, epoch = strata.rows(step), step * self.batch_size // len(among)
             read = [passages[n][(n + epoch) % len(passages[n])] for n in chosen]
-            rows = laid(read, starts, (len(lanes), strata.width), self.encoder.tokenizer)
+            rows = laid(read, starts, (len(lanes), width), self.encoder.tokenizer)
             return _TuningBatch(rows, self.rows.labels[among[chosen]], self.rows.weights[among[chosen]])
 
         return batch
