@@ -17,6 +17,7 @@ class BatchShape(NamedTuple):
     width: int
     most: int  # texts in a lane
     cost: float = 1.0  # of reading such a batch, counted in slots
+    first_cost: float = 0.0  # of compiling it, likewise
 
 
 def _filled(waiting: Counter[int], shape: BatchShape, gap: int) -> list[list[int]]:
@@ -36,12 +37,10 @@ def _filled(waiting: Counter[int], shape: BatchShape, gap: int) -> list[list[int
     return lanes
 
 
-def batched(
-    sizes: np.ndarray, shapes: Iterable[BatchShape], gap: int, compiling: float = 0
-) -> Iterator[tuple[BatchShape, Lanes]]:
+def batched(sizes: np.ndarray, shapes: Iterable[BatchShape], gap: int) -> Iterator[tuple[BatchShape, Lanes]]:
     """Lays texts in batches, from the longest down. Each has the shape in which its tokens cost the least.
 
-    Neighbours have `gap` empty slots between them. `compiling` is the cost of a shape's first use.
+    Neighbours have `gap` empty slots between them.
     """
     texts = defaultdict(list)
     for text, size in reversed([*enumerate(sizes.tolist())]):
@@ -52,7 +51,7 @@ def batched(
     while waiting:
         least, chosen, longest = np.inf, None, max(waiting)
         for shape in shapes:
-            first_use = compiling * (shape not in used)
+            first_use = shape.first_cost * (shape not in used)
             if_full = first_use + shape.cost * left / (shape.lanes * (shape.width + gap))
             if shape.width >= longest and if_full < least:
                 lanes = _filled(waiting, shape, gap)

@@ -31,7 +31,10 @@ def test_a_batch_has_the_cheapest_shape_that_takes_its_longest_text():
         (narrow, [[6], [7]]),
     ]
     # The narrow shape saves 4 here, which is too little to pay for compiling it.
-    assert [shape for shape, _ in batched(sizes, [wide, narrow], gap=0, compiling=5)] == [wide, wide]
+    assert [shape for shape, _ in batched(sizes, [wide, narrow._replace(first_cost=5)], gap=0)] == [
+        wide,
+        wide,
+    ]
 
 
 def test_slots_name_their_tokens_and_leave_a_gap():

@@ -30,6 +30,7 @@ _TRIMMED_WIDTHS = (144, 168, 200, 224)
 _SLOTS_ON_A_CPU = (64, 256, 512, 768, 1024)
 _SLOTS_ELSEWHERE = (2048, 8192, 32768)  # An accelerator reads a small batch no faster than these.
 _WIDTH_OF_DOUBLE_COST = 1280  # In rows this wide, attention costs about as much as all the rest.
+_OF_COMPILING = 4000  # Compiling a shape takes about as long as reading this many slots.
 _PIECES_OF_A_WORD = 2  # Words of up to this many pieces are cached. Longer ones are too rare to pay.
 _WORDS_KEPT = 10_000  # The cache stops at this many words, which take 15 MB with MiniLM.
 _SLOTS_A_PASSAGE = 4  # A batch has room for the result of one passage in every this many slots.
@@ -184,16 +185,20 @@ def batch_shape(rows: int, width: int) -> BatchShape:
     return BatchShape(rows, width, width // _SLOTS_A_PASSAGE, cost)
 
 
-def batch_shapes(window: int, only_full: bool = False) -> list[BatchShape]:
-    """The shapes that a batch may have. They are few, since each is compiled."""
+def batch_shapes(window: int, for_a_fit: bool = False) -> list[BatchShape]:
+    """The shapes that a batch may have. They are few, since each is compiled. A fit has only full ones."""
     on_cpu = jax.default_backend() == "cpu"
     slots = _SLOTS_ON_A_CPU if on_cpu else _SLOTS_ELSEWHERE
     doubled = (2**power for power in range(_WIDTHS[-1].bit_length(), window.bit_length()))
     widths = {*_WIDTHS, *doubled, max(window, _WIDTHS[-1])}
-    found = {(max(1, each // width), width) for width in widths for each in slots[-1 if only_full else 0 :]}
+    found = {(max(1, each // width), width) for width in widths for each in slots[-1 if for_a_fit else 0 :]}
     if on_cpu:
         found |= {(slots[-1] // width, width) for width in _TRIMMED_WIDTHS}
-    return [batch_shape(*each) for each in sorted(found)]
+    shapes = [batch_shape(*each) for each in sorted(found)]
+    if not (for_a_fit and on_cpu):
+        return shapes
+    # One shape takes all short texts, so a small fit compiles no other.
+    return [each._replace(first_cost=_OF_COMPILING * (each.width != _TRIMMED_WIDTHS[0])) for each in shapes]
 
 
 def _batches(every: Sequence[Passage], shapes: list[BatchShape]) -> Iterator[_PassageBatch]:
