@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+from experiments.common.hardware import has_accelerator
+
 _TESTS = [
     "tests/nn",
     "tests/test_rewards.py",
@@ -10,21 +12,15 @@ _TESTS = [
     "tests/core",
     "tests/training/test_compiled_step.py",
 ]
-_BENCHMARK = ["--steps=26", "--seeds=16", "--bfloat16", "--nocommands", "--part=gru"]
-
-
-def is_present() -> bool:
-    """Asked in another process, since one that has opened an accelerator keeps it from the rest."""
-    ask = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
-    return subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip() != "cpu"
+_BENCHMARK = ["speed.training", "gru", "--steps=26", "--vmapped=16", "--bfloat16", "--norecord"]
 
 
 def main() -> None:
-    if not is_present():
+    if not has_accelerator():
         sys.exit(
             "JAX sees no accelerator. Install '.[cuda]' or '.[tpu]', with the test and benchmark extras."
         )
-    commands = ["pytest", "--quiet", "-m", "not slow", *_TESTS], ["experiments.benchmark", *_BENCHMARK]
+    commands = ["pytest", "--quiet", "-m", "not slow", *_TESTS], ["experiments", *_BENCHMARK]
     sys.exit(max(subprocess.run([sys.executable, "-m", *command]).returncode for command in commands))
 
 

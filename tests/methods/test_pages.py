@@ -8,7 +8,7 @@ import pytest
 
 import agr_jax
 from agr_jax.methods import METHODS
-from experiments.counts import parameter_counts
+from experiments.paper.counts import parameter_counts
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,7 +12,7 @@ from agr_jax import Config, methods
 from agr_jax.core.arrays import Batch, Sizes
 from agr_jax.training import devices, loop
 from agr_jax.training.step import begin_stage, train_step
-from experiments.waits import waits
+from experiments.speed.waits import waits
 from tests.training.runs import helpers as runs
 from tests.training.runs.helpers import SHORT
 

@@ -9,7 +9,7 @@ import pytest
 
 import agr_jax
 from agr_jax.evaluation.audit import wrong_labels
-from experiments import planted
+from experiments.default import planted
 from tests.web.report.test_browser import CHROMIUM, opened
 
 THINGS = {

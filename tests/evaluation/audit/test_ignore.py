@@ -9,7 +9,7 @@ import pytest
 import agr_jax
 from agr_jax.core.documents import Document
 from agr_jax.core.redaction import Redaction
-from experiments import planted
+from experiments.default import planted
 from tests.evaluation.audit.test_audit import tickets
 
 IGNORE = ["Zorvex", "sent from, me"]

@@ -8,7 +8,7 @@ import pytest
 
 import agr_jax
 from agr_jax.data.spec import data_folder
-from experiments.samples import columns, tweet_rows
+from experiments.common.samples import columns, tweet_rows
 
 real = pytest.mark.skipif(not os.environ.get("AGR_DATA_DIR"), reason="AGR_DATA_DIR is unset")
 

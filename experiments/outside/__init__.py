@@ -1,0 +1,1 @@
+"""Explaining models from elsewhere, beside other libraries that do."""

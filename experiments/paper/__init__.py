@@ -1,0 +1,1 @@
+"""The tables of the AGR paper, and our studies on its tasks."""

@@ -1,0 +1,1 @@
+"""AGR's trained players, on corpora that are brought as a user's own files."""

@@ -1,0 +1,1 @@
+"""Timings. Run each alone, on a machine that does nothing else."""
