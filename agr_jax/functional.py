@@ -21,7 +21,7 @@ from agr_jax.methods import agent as agents
 from agr_jax.methods.agr import Bonus, Reward, make_agr, policy_scores
 from agr_jax.methods.framework.method import Method, Phase
 from agr_jax.methods.framework.model import Model
-from agr_jax.methods.framework.objective import Objective
+from agr_jax.methods.framework.objective import objective
 from agr_jax.methods.framework.warm_start import warm_start
 from agr_jax.nn.precision import reading_precision
 from agr_jax.nn.shards import automatically_sharded
@@ -244,9 +244,8 @@ class _Functions:
         needs_more = self.config.pretrained_model or self.sizes.paired or self.sizes.targets
         if needs_more and (batch.inputs, batch.pair, batch.targets) == (None, None, None):
             raise AgrError("This model reads more than word ids. Pass model.batch(texts) in place of tokens.")
-        batch = batch._replace(
-            tokens=batch.tokens if hasattr(batch.tokens, "shape") else np.asarray(batch.tokens)
-        )
+        if not hasattr(batch.tokens, "shape"):
+            batch = batch._replace(tokens=np.asarray(batch.tokens))
         if not self.config.pretrained_model:
             _require_below("word id", batch.tokens, self.sizes.learned_words or len(self.vectors))
         return batch
@@ -265,16 +264,14 @@ class _Functions:
 
 def _require_below(name: str, values: Any, limit: int) -> None:
     """JAX would clamp a bad index in silence. Values that are being traced cannot be checked."""
-    if not jnp.issubdtype(
-        values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype, jnp.integer
-    ):
+    dtype = values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype
+    if not jnp.issubdtype(dtype, jnp.integer):
         raise AgrError(f"Each {name} must be an integer.")
     if not isinstance(values, jax.core.Tracer) and np.size(values):
         lowest, highest = np.min(values), np.max(values)
         if lowest < 0 or highest >= limit:
-            raise AgrError(
-                f"Each {name} must be from 0 to {limit - 1}, and one is {lowest if lowest < 0 else highest}."
-            )
+            bad = lowest if lowest < 0 else highest
+            raise AgrError(f"Each {name} must be from 0 to {limit - 1}, and one is {bad}.")
 
 
 def _policy(model: Model, mask: Array, target: Array) -> Array:
@@ -290,8 +287,8 @@ def _initial(functions: _Functions, key: Array) -> Params:
 def _loss(
     functions: _Functions, phase: Phase, is_joint: bool, params: Params, batch: Batch, key: Array
 ) -> Loss:
-    objective = Objective(functions.method, functions.config, functions.sizes, phase, is_joint)
-    total, (outcome, common) = objective(params, functions.completed(batch), key)
+    loss = partial(objective, functions.method, functions.config, functions.sizes, phase, is_joint)
+    total, (outcome, common) = loss(params, functions.completed(batch), key)
     return total, {**outcome.terms, **common, **outcome.metrics}
 
 

@@ -84,10 +84,10 @@ class DataFacts:
     def from_json(cls, recorded: dict[str, Any]) -> "DataFacts":
         """Raises a ValueError or a TypeError for what no run could have recorded."""
         data = dict(recorded)
-        single = Target("", *(data.pop(name, []) for name in _OF_SINGLE_LABEL))
+        single = Target("", *(data.pop(name) for name in _OF_SINGLE_LABEL))
         sizes: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in dict(data["sizes"]).items()}
-        targets = tuple(Target(**{"masses": [], **each}) for each in data.get("targets", ())) or (single,)
-        parts: Any = {"sizes": Sizes(**sizes), "targets": targets, "corrected": (*data.get("corrected", ()),)}
+        targets = tuple(Target(**each) for each in data["targets"]) or (single,)
+        parts: Any = {"sizes": Sizes(**sizes), "targets": targets, "corrected": tuple(data["corrected"])}
         facts = cls(**data | parts)
         names = [name for each in facts.targets for name in (each.name, *each.classes)]
         counts = [count for each in facts.targets for count in each.counts]

@@ -1,38 +1,12 @@
-"""Importing what a user names on a command line, or what a pickled Method names."""
+"""Importing what a user names on a command line."""
 
 import importlib
-import io
 import os
-import pickle
 import pkgutil
-import re
 import sys
 from typing import Any
 
 from agr_jax.core.errors import AgrError
-
-_MOVED = {  # the modules that a Method of format 3 or earlier may name, and where they are now
-    "config.flat": "config",
-    "encoders": "nn",
-    "settings": "core.settings",
-    "text": "core.text",
-}
-
-
-def _moved(module: str) -> str:
-    return re.sub(rf"^agr_jax\.({'|'.join(_MOVED)})\b", lambda found: f"agr_jax.{_MOVED[found[1]]}", module)
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if name == "subimport":  # This is how cloudpickle stores a module that a function uses.
-            return lambda named: importlib.import_module(_moved(named))
-        return super().find_class(_moved(module), name)
-
-
-def loaded_from_any_release(pickled: bytes) -> Any:
-    """`pickle.loads`, which also finds what has moved since."""
-    return _Unpickler(io.BytesIO(pickled)).load()
 
 
 def imported(flag: str, name: str) -> Any:

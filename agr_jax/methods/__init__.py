@@ -4,33 +4,11 @@ Each method's file gives its equation in these symbols: X is the text and Y its 
 rationale, f the predictor, CE the task's loss, s the sparsity, w `--method_weight`, and Ω `backbone.omega`.
 """
 
+from importlib import import_module
+
 from agr_jax.core.errors import AgrError
 from agr_jax.core.importing import imported
-from agr_jax.methods import (
-    a2i,
-    a2r,
-    agr,
-    backbone,
-    car,
-    dar,
-    dare,
-    default_model,
-    dmr,
-    dr,
-    fr,
-    genspp,
-    grat,
-    hardkuma,
-    ib,
-    inter_rat,
-    invrat,
-    mcd,
-    mgr,
-    mrd,
-    n2r,
-    plmr,
-    rnp,
-)
+from agr_jax.methods import backbone, default_model
 from agr_jax.methods.agent import joint_method
 from agr_jax.methods.agr import make_agr
 from agr_jax.methods.framework.method import Method, Outcome, Phase, Stage
@@ -50,30 +28,30 @@ __all__ = [
     "make_agr",
 ]
 
-_MODULES = (
-    agr,
-    rnp,
-    hardkuma,
-    ib,
-    invrat,
-    dare,
-    fr,
-    inter_rat,
-    mgr,
-    car,
-    dmr,
-    a2r,
-    dr,
-    mcd,
-    dar,
-    grat,
-    plmr,
-    mrd,
-    n2r,
-    a2i,
-    genspp,
+_NAMES = (  # Each is also the name of a file here, which has the METHOD.
+    "agr",
+    "rnp",
+    "hardkuma",
+    "ib",
+    "invrat",
+    "dare",
+    "fr",
+    "inter_rat",
+    "mgr",
+    "car",
+    "dmr",
+    "a2r",
+    "dr",
+    "mcd",
+    "dar",
+    "grat",
+    "plmr",
+    "mrd",
+    "n2r",
+    "a2i",
+    "genspp",
 )
-METHODS: dict[str, Method] = {module.METHOD.name: module.METHOD for module in _MODULES}
+METHODS: dict[str, Method] = {name: import_module(f"agr_jax.methods.{name}").METHOD for name in _NAMES}
 BUILT_IN = {"agent": default_model.METHOD, **METHODS}  # the agent has no players to train
 
 

@@ -8,7 +8,7 @@ import jax
 import optax
 
 from agr_jax.core import sampling
-from agr_jax.core.arrays import Array, Sizes
+from agr_jax.core.arrays import Array, Params, Sizes
 from agr_jax.core.settings.groups import AgentSettings, Settings
 from agr_jax.methods import backbone
 from agr_jax.methods.framework.method import Method, Networks, Outcome, Phase, Stage
@@ -59,6 +59,7 @@ def joint_method(
     own_networks: Networks,
     phases: tuple[Phase, ...] | Callable[[Any], tuple[Phase, ...]],
     uses_agent: Callable[[Any], bool] = lambda config: False,
+    also_warm: Callable[[Params], Params] = lambda params: {},
     **fields: Any,
 ) -> Method:
     """A method with one joint stage, after the agent's where it or --warm_start needs one.
@@ -68,6 +69,7 @@ def joint_method(
         own_networks: from the Config and the sizes to each network by name. `backbone` has the usual ones.
         phases: the updates of one step, or a function from the Config to them.
         uses_agent: from the Config to whether a loss calls `agent.predict`.
+        also_warm: from the weights to the groups that a warm start fills besides the encoders and the head.
         **fields: those of Method, such as `options`, `defaults` and `encoder`. `score` and `predict` are the
             backbone's unless they are given.
     """
@@ -85,7 +87,7 @@ def joint_method(
             config.steps,
             config.schedule_steps,
             rate=lambda progress: config.learning_rate,
-            begin=warm_start if config.warm_start else None,
+            begin=(lambda params: warm_start(params) | also_warm(params)) if config.warm_start else None,
         )
         return (stage(config), joint) if has_agent(config) else (joint,)
 

@@ -382,7 +382,7 @@ def make_agr(
     given: dict[str, Any] = {} if reward is rewards.causal_reward else {"reward": reward}
     given |= {"bonus": bonus} if bonus else {}
     rewarded_loss = partial(loss, **given)
-    usual = {"ablations": _ABLATIONS, "token_budget": 5_000_000, "trace": partial(trace, **given)}
+    fields = {"ablations": _ABLATIONS, "token_budget": 5_000_000, "trace": partial(trace, **given), **fields}
     return agent.joint_method(
         name,
         partial(networks, policy=module),
@@ -390,7 +390,7 @@ def make_agr(
         uses_agent=lambda config: config.pretrained_agent or (config.guidance and config.referee == "agent"),
         defaults=_DEFAULTS | fields.pop("defaults", {}),
         paper=_PAPER | fields.pop("paper", {}),
-        **usual | fields,
+        **fields,
     )
 
 

@@ -37,10 +37,8 @@ def risks(model: Model, mask: Array) -> tuple[Array, Array]:
     """Returns L_i and L_e: the cross-entropy without the environment, and with it."""
     batch = model.batch
     aware = model.head("aware_head", model.pool("aware_encoder", mask, batch.environment))
-    return (
-        model.task.loss(backbone.predict(model, mask), batch.label),
-        model.task.loss(aware, batch.label),
-    )
+    invariant = backbone.predict(model, mask)
+    return model.task.loss(invariant, batch.label), model.task.loss(aware, batch.label)
 
 
 def predictors_loss(model: Model) -> Outcome:

@@ -29,9 +29,8 @@ def predictor_loss(model: Model) -> Outcome:
 
 def generator_loss(model: Model) -> Outcome:
     mask = backbone.sample(model, backbone.score(model))
-    change = model.task.divergence(
-        backbone.predict(model, None), backbone.predict(model, model.batch.valid - mask)
-    )
+    whole = backbone.predict(model, None)
+    change = model.task.divergence(whole, backbone.predict(model, model.batch.valid - mask))
     terms = {"removal_loss": -model.config.method_weight * change, **backbone.omega(model, mask)}
     return Outcome(terms, backbone.selected(model, mask))
 

@@ -20,12 +20,8 @@ _LEAST_NORM = 1e-3  # A transformer encodes an empty rationale as 0, whose logar
 def norm_loss(model: Model) -> Outcome:
     mask = backbone.sample(model, backbone.score(model))
     norms = optax.safe_norm(model.raw_pool("encoder", mask), _LEAST_NORM, axis=-1)
-    return Outcome(
-        {
-            "norm_loss": -model.config.method_weight * jnp.log(norms).mean(),
-            "late_omega_loss": backbone.whole_omega(model, mask),
-        }
-    )
+    terms = {"norm_loss": -model.config.method_weight * jnp.log(norms).mean()}
+    return Outcome(terms | {"late_omega_loss": backbone.whole_omega(model, mask)})
 
 
 METHOD = rival_method(

@@ -10,8 +10,7 @@ from flax import traverse_util
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
 from agr_jax.store import upgrade
-from agr_jax.store.checkpoints import flattened
-from agr_jax.store.origin import ENCODER_FILE
+from agr_jax.store.checkpoints import ENCODER_FILE, flattened
 
 
 class ArrayFile(NamedTuple):

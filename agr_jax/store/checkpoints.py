@@ -1,7 +1,8 @@
 """Checkpoints: all of the package's use of orbax.
 
 A checkpoint is a flat table of host arrays, so it restores on any devices. Orbax writes it under a temporary
-name and renames it. It carries a hash, so damage is found whatever the storage format notices.
+name and renames it. It carries a hash, so damage is found whatever the storage format notices. It also
+records its origin, the method and the hashes of the files that it was trained with, to notice a foreign one.
 """
 
 import hashlib
@@ -11,7 +12,7 @@ import shutil
 import sys
 import time
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,11 +21,15 @@ import numpy as np
 import tensorstore
 from flax import traverse_util
 
+from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.core.text.vocabulary import VECTORS_FILE, WORDS_FILE
 from agr_jax.store import upgrade
-from agr_jax.store.origin import Origin
+from agr_jax.store.description import CONFIG_FILE
 
+ENCODER_FILE = "encoder.npz"
+_TRAINED_WITH = (WORDS_FILE, VECTORS_FILE, "ngrams.npz", ENCODER_FILE, "sections.npz")  # the files hashed
 _NAME = re.compile(r"\d+-\w+-\d{9}")
 _HASH = "sha256"  # the key of the hash of all arrays
 _MODEL_HASH = "sha256.model"  # the key of the hash of the arrays that inference reads
@@ -43,10 +48,6 @@ class Checkpoint(NamedTuple):
         """The weights that inference uses, by group: the frozen ones, and the others' moving average."""
         state = self.nested()
         return state.get("frozen", {}) | state.get("average", {})
-
-    @property
-    def optimizer_arrays(self) -> int:
-        return sum(key.startswith("optimizers.") for key in self.arrays)
 
     def shaped_like(self, template: Any) -> Any:
         """Fills a pytree with the saved arrays. A leaf of another name or shape raises a LookupError."""
@@ -120,9 +121,42 @@ def silence_abandoned_writes() -> None:
     sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
 
 
+def foreign_file(path: Path) -> AgrError:
+    return AgrError(
+        f"{path} does not belong to the weights in that folder. Restore the one that the run was trained "
+        "with, or train in a new folder."
+    )
+
+
 class Checkpoints:
-    def __init__(self, directory: Path, origin: Origin) -> None:
-        self.directory, self._origin = directory, origin
+    def __init__(self, run_folder: Path) -> None:
+        self.directory, self._run_folder = run_folder / "checkpoints", run_folder
+
+    @cached_property
+    def _origin(self) -> dict[str, str]:
+        """The method and the hashes by file name. It is empty for a judge's folder, which has neither."""
+        folder, method = self._run_folder, self._method()
+        if method is None or not (folder / WORDS_FILE).exists():
+            return {}
+        names = [name for name in _TRAINED_WITH if (folder / name).exists()]
+        if not json.loads((folder / WORDS_FILE).read_bytes())["has_vectors"] and VECTORS_FILE in names:
+            names.remove(VECTORS_FILE)  # It is the user's own.
+        return {"method": method} | {name: sha256(folder / name) for name in names}
+
+    def _check_origin(self, recorded: Mapping[str, str]) -> None:
+        """Compares the folder with what a checkpoint recorded. A missing file is reported elsewhere."""
+        for path in (self._run_folder / name for name in _TRAINED_WITH if name in recorded):
+            if path.is_file() and sha256(path) != recorded[path.name]:
+                raise foreign_file(path)
+        if recorded and self._method() not in (None, recorded["method"]):
+            raise AgrError(
+                f"{self._run_folder / CONFIG_FILE} names the method {self._method()!r:.60}, but the weights "
+                f"were trained with {recorded['method']!r:.60}. Restore it, or train in a new folder."
+            )
+
+    def _method(self) -> str | None:
+        path = self._run_folder / CONFIG_FILE
+        return str(json.loads(path.read_bytes()).get("method")) if path.exists() else None
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self.directory.glob("*") if _NAME.fullmatch(path.name))
@@ -135,7 +169,7 @@ class Checkpoints:
         With `frozen_apart`, the weights that the stage does not train are stored once for all its
         checkpoints.
         """
-        notes = json.dumps(checkpoint.notes | {"origin": self._origin.to_record})
+        notes = json.dumps(checkpoint.notes | {"origin": self._origin})
         arrays = checkpoint.arrays | {"notes": np.frombuffer(notes.encode(), np.uint8)}
         of_model = {key: array for key, array in arrays.items() if _is_of_model(key)}
         arrays |= {_HASH: _digest(arrays), _MODEL_HASH: _digest(of_model)}
@@ -193,7 +227,7 @@ class Checkpoints:
                     ) from None
                 log.warning("%s Falling back to the one before.", error)
             else:
-                self._origin.check(checkpoint.notes.get("origin", {}))
+                self._check_origin(checkpoint.notes.get("origin", {}))
                 return name, checkpoint
         return None
 

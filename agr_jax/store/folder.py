@@ -18,10 +18,9 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.core.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 from agr_jax.store.array_file import ArrayFile
-from agr_jax.store.checkpoints import Checkpoints
+from agr_jax.store.checkpoints import ENCODER_FILE, Checkpoints, foreign_file
 from agr_jax.store.description import CONFIG_FILE, Description, damaged
 from agr_jax.store.mirror import Mirror
-from agr_jax.store.origin import ENCODER_FILE, Origin, foreign_file
 
 _ARRAYS = ("judge", "baseline", "query_baseline", "ngrams", "sections", "agent", "tuning")  # .npz files
 FIRST_FILES = (VECTORS_FILE, ENCODER_FILE, WORDS_FILE)  # A new run writes these before config.json.
@@ -51,7 +50,7 @@ class RunFolder:
 
     def _place(self, path: Path) -> None:
         self.path = path
-        self.checkpoints = Checkpoints(path / "checkpoints", Origin(path))
+        self.checkpoints = Checkpoints(path)
         self._config, self._metrics, self._evaluation = (path / name for name in _SMALL_FILES)
         self._starting = path / ".starting"
         self._array_files = [self.arrays(name).path for name in _ARRAYS]
@@ -70,12 +69,8 @@ class RunFolder:
         return self._config.exists()
 
     def own_files(self) -> list[Path]:
-        return [
-            self._config,
-            self._metrics,
-            *self._array_files,
-            *(self.path / name for name in (*FIRST_FILES, *MODEL_FILES)),
-        ]
+        others = (self.path / name for name in (*FIRST_FILES, *MODEL_FILES))
+        return [self._config, self._metrics, *self._array_files, *others]
 
     def require_unused(self) -> None:
         """Refuses a folder that has no config.json, but has files that a new run would overwrite or adopt."""
@@ -199,6 +194,15 @@ class RunFolder:
     def write_metrics(self, lines: list[dict[str, Any]]) -> None:
         with atomic_write(self._metrics) as file:
             file.writelines(json.dumps(line).encode() + b"\n" for line in lines)
+
+    def write_tensorboard(self, line: Mapping[str, Any]) -> None:
+        """Copies a line of metrics.jsonl for TensorBoard, which is an extra."""
+        from tensorboard.summary import Writer
+
+        writer = Writer(str(self.path / "tensorboard"))
+        for key in line.keys() - {"stage", "step", "time", "targets"}:
+            writer.add_scalar(f"{line['stage']}/{key}", line[key], line["step"], wall_time=line["time"])
+        writer.close()
 
     def read_evaluation(self) -> dict[str, Any] | None:
         """Returns the scores that a sweep stored, or None if they are missing or damaged."""

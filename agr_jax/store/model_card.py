@@ -29,9 +29,8 @@ def _percent(fraction: float | None) -> str:
 
 def _score_table(rows: Mapping[str, Mapping[str, float]]) -> str:
     titles = [*next(iter(rows.values()))]
-    return _table(
-        ["", *titles], ([_text(name), *(_percent(own[x]) for x in titles)] for name, own in rows.items())
-    )
+    cells = ([_text(name), *(_percent(own[title]) for title in titles)] for name, own in rows.items())
+    return _table(["", *titles], cells)
 
 
 def _scores(explainer: Explainer, history: History, test: Mapping[str, Any] | None) -> Iterator[str]:
@@ -48,21 +47,15 @@ def _scores(explainer: Explainer, history: History, test: Mapping[str, Any] | No
 def _classes(explainer: Explainer, history: History, found: Mapping[str, Any]) -> str:
     columns, rows = confusions.by_column(found), []
     for name, classes, counts, _ in history.facts.targets:
-        # In multi-label data, the target itself is the class, and its rows are those of `yes`.
-        column, each = (
-            ("", [(name, counts[1])])
-            if explainer.multi_label
-            else (name, [*zip(classes, counts, strict=True)])
-        )
+        column, each = name, [*zip(classes, counts, strict=True)]
+        if explainer.multi_label:  # The target itself is the class, and its rows are those of `yes`.
+            column, each = "", [(name, counts[1])]
         for label, count in each:
             row = [_text(f"{column}: {label}" if column else label), f"{count:,}"]
             if columns:
                 own = columns.get(column, {}).get("classes", {}).get(label, {})
-                row += (
-                    f"{own.get('examples', 0):,}",
-                    _percent(own.get("precision")),
-                    _percent(own.get("recall")),
-                )
+                row.append(f"{own.get('examples', 0):,}")
+                row += [_percent(own.get(score)) for score in ("precision", "recall")]
             rows.append(row)
     return _table(["Class", "Training rows", *["Texts scored", "Precision", "Recall"] * bool(columns)], rows)
 
@@ -70,9 +63,8 @@ def _classes(explainer: Explainer, history: History, found: Mapping[str, Any]) -
 def _confusions(found: Mapping[str, Any], where: str) -> Iterator[str]:
     for name, own in confusions.by_column(found).items():
         yield f"## Most confused in {_text(name)}" if name else "## Most confused"
-        rows = [
-            [_text(label), _text(chosen), f"{count:,}"] for label, chosen, count in confusions.commonest(own)
-        ]
+        commonest = confusions.commonest(own)
+        rows = [[_text(label), _text(chosen), f"{count:,}"] for label, chosen, count in commonest]
         yield _table(["Label", "Taken for", "Texts"], rows) if rows else f"None of {where} got a wrong label."
 
 
@@ -127,16 +119,11 @@ def model_card(explainer: Explainer, recorded: Mapping[str, Any]) -> str:
     config, by_class = history.config, recorded.get("test") or recorded.get("held_out", {})
     where = "the test texts" if "test" in recorded else "the held-out texts"
     base = config.pretrained_model.partition("@")[0] if config.architecture.get("commit") else ""
-    about = [
-        "library_name: agr-jax",
-        "pipeline_tag: text-classification",
-        *[f"base_model: {base}"] * bool(base),
-    ]
-    reading = (
-        "reads a whole text, and shows the evidence"
-        if explainer.decoder.reads_whole
-        else "selects a few words, and goes by those alone"
-    )
+    about = ["library_name: agr-jax", "pipeline_tag: text-classification"]
+    about += [f"base_model: {base}"] if base else []
+    reading = "selects a few words, and goes by those alone"
+    if explainer.decoder.reads_whole:
+        reading = "reads a whole text, and shows the evidence"
     queries = ', queries=["Its query."]' * explainer.paired
     parts = [
         "\n".join(["---", *about, "---"]),

@@ -56,10 +56,8 @@ def _described(description: Mapping[str, Any]) -> dict[str, Any]:
         name: _file_name(x) if os.path.isabs(str(x)) else x for name, x in found["options"].items()
     }
     facts["sources"] = {_file_name(path): digest for path, digest in facts["sources"].items()}
-    return found | {
-        "format_version": upgrade.FORMAT_VERSION,
-        "data": facts | {"vectors_hash": _without_folders(facts["vectors_hash"])},
-    }
+    facts["vectors_hash"] = _without_folders(facts["vectors_hash"])
+    return found | {"format_version": upgrade.FORMAT_VERSION, "data": facts}
 
 
 def _contents(snapshot: Mapping[str, Any]) -> tuple[dict[str, bytes], dict[str, str]]:
@@ -102,9 +100,8 @@ def save(snapshot: Mapping[str, Any], card: str, folder: str | os.PathLike[str])
         "notes": {key: snapshot["notes"][key] for key in _NOTES if key in snapshot["notes"]},
         "lines": [{key: x for key, x in line.items() if key != "time"} for line in snapshot["lines"]],
     }
-    files[CONFIG_FILE] = json.dumps(
-        _described(snapshot["description"]) | {PACKING: packing}, indent=2
-    ).encode()
+    described = _described(snapshot["description"]) | {PACKING: packing}
+    files[CONFIG_FILE] = json.dumps(described, indent=2).encode()
     replace_folder(folder, files, _require_ours)
 
 

@@ -1,13 +1,16 @@
 """A trained model as plain data: what training leaves, a folder stores and a pickle holds."""
 
 import json
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 
 from agr_jax.config import Config
 from agr_jax.core.arrays import Params
@@ -25,9 +28,9 @@ from agr_jax.models.default.model import DefaultParts
 from agr_jax.models.players.tfidf import TfidfScorer
 from agr_jax.models.players.trained import FixedParts, with_dev_arrays
 from agr_jax.store import model_folder, upgrade
+from agr_jax.store.checkpoints import foreign_file
 from agr_jax.store.description import CONFIG_FILE, Description
 from agr_jax.store.folder import RunFolder
-from agr_jax.store.origin import foreign_file
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,57 +88,31 @@ class Snapshot:
         return History(Path(self.path), config, facts, step, self.lines, neglected, scores, files, references)
 
 
-def default_arrays(
-    arrays: Mapping[str, Any], dev: Mapping[str, Any], notes: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Returns the contents of agent.npz. The whole default model is that one file, so it is never partial."""
-    return {**arrays, "dev": dev, "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
+def write_default_model(folder: RunFolder, model: Snapshot) -> None:
+    """Finishes a run of the default model. The whole model is one file, agent.npz, so it is never partial."""
+    notes = np.frombuffer(json.dumps(model.notes).encode(), np.uint8)
+    with folder.writing():
+        folder.remove_unfinished()
+        folder.write_metrics(model.lines)
+        folder.arrays("agent").write({**model.arrays, "dev": model.dev, "notes": notes})
+        folder.arrays(upgrade.TUNING_ARRAYS).path.unlink(missing_ok=True)
+        shutil.rmtree(folder.checkpoints.directory, ignore_errors=True)
 
 
-def _check_classes(described: Description, arrays: Mapping[str, Any]) -> None:
-    facts, sizes = described.facts, np.shape(arrays.get("head", {}).get("bias", ()))
-    if not facts.classes_fit_sizes() or sizes[1:] != (columns_of(facts.targets).max() + 1,):
-        raise AgrError(f"The classes in {described.folder / CONFIG_FILE} do not fit the weights. Restore it.")
-
-
-def _of_model_folder(folder: RunFolder, method: Method) -> Snapshot:
-    described = folder.description()
-    found = Snapshot(str(folder.path), described.as_json(), **model_folder.read(folder))
-    if method is default_model.METHOD:
-        _check_classes(described, found.arrays)
-    else:
-        described.check_weights(found.weights, method)
-    return found
-
-
-def _of_default_model(folder: RunFolder) -> Snapshot:
-    described, file = folder.description(), folder.arrays("agent")
-    if not file.exists():
+def _of_default_model(folder: RunFolder) -> dict[str, Any]:
+    if not (file := folder.arrays("agent")).exists():
         raise AgrError(f"{folder.path} has not finished fitting. Resume it with `agr train`.")
-    arrays, facts = file.read(), described.facts
+    arrays = file.read()
     notes = json.loads(arrays.pop("notes").tobytes()) if "notes" in arrays else {}
-    if notes.get("fingerprint") != facts.fingerprint:
+    if notes.get("fingerprint") != folder.description().facts.fingerprint:
         raise foreign_file(file.path)
-    _check_classes(described, arrays)
-    dev = arrays.pop("dev")
-    return Snapshot(str(folder.path), described.as_json(), folder.read_metrics(), notes, {}, {}, dev, arrays)
+    parts = {"vocabulary": {}, "weights": {}, "dev": arrays.pop("dev"), "arrays": arrays}
+    return {"lines": folder.read_metrics(), "notes": notes, **parts}
 
 
-def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | None = None) -> Snapshot:
-    """Reads a run's or a model's folder whole, so that the model never needs the disk again."""
-    if checkpoint not in ("last", "best"):
-        raise AgrError(f"Unknown checkpoint {checkpoint!r}. Choose from: last, best.")
-    folder.fetch()
-    described = folder.description()
-    config, facts, method = described.config, described.facts, described.method(own)
-    if own is None and described.method_source:
-        changed = f"{folder.path} was trained with a changed {method.name}"
-        log.warning("%s. Without method=, the built-in one is used.", changed)
-    if described.packing is not None:
-        return _of_model_folder(folder, method)
-    if method is default_model.METHOD:
-        return _of_default_model(folder)
-    vocabulary, latest = folder.read_vocabulary(), folder.checkpoints.latest(model_only=True)
+def _of_players(folder: RunFolder, checkpoint: str) -> dict[str, Any]:
+    described, vocabulary = folder.description(), folder.read_vocabulary().arguments()
+    config, facts, latest = described.config, described.facts, folder.checkpoints.latest(model_only=True)
     if latest is None or not upgrade.dev_arrays(latest[1].nested(), len(facts.targets)):
         raise AgrError(f"{folder.path} has no trained generator yet. Resume it with `agr train`.")
     name, saved = latest
@@ -143,7 +120,6 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
         log.warning("%s is unfinished: step %d of %d.", folder.path, saved.notes["step"], config.steps)
     if checkpoint == "best" and saved.notes["best"] not in (name, None):
         saved = folder.checkpoints.load(saved.notes["best"], model_only=True)
-    described.check_weights(saved.weights(), method)
     needed = {
         "encoder": config.pretrained_model,
         "ngrams": config.decode == "sufficient",
@@ -153,10 +129,53 @@ def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | Non
     lines, damage = [], ""
     try:  # A model can explain without these files, so their damage is only raised when it is scored.
         lines = folder.read_metrics()
-        to_score = {"judge": True, "baseline": not described.is_bare, "query_baseline": facts.sizes.paired}
-        arrays |= {name: folder.arrays(name).read() for name in to_score if to_score[name]}
+        to_score = "judge", *upgrade.baselines(described.version, facts.sizes.paired)
+        arrays |= {name: folder.arrays(name).read() for name in to_score}
     except AgrError as error:
         damage = str(error)
-    dev = upgrade.dev_arrays(saved.nested(), len(facts.targets)) or {}
-    trained = saved.notes, vocabulary.arguments(), saved.weights(), dev, arrays
-    return Snapshot(str(folder.path), described.as_json(), lines, *trained, damage)
+    dev = upgrade.dev_arrays(saved.nested(), len(facts.targets))
+    parts = {"vocabulary": vocabulary, "weights": saved.weights(), "dev": dev, "arrays": arrays}
+    return {"lines": lines, "notes": saved.notes, "damage": damage, **parts}
+
+
+def _check_weights(model: Snapshot, described: Description, method: Method) -> None:
+    """Refuses weights whose names, shapes or classes differ from those that config.json implies."""
+    facts, classes_fit = described.facts, described.facts.classes_fit_sizes()
+    if method is default_model.METHOD:
+        shape = np.shape(model.arrays.get("head", {}).get("bias", ()))
+        classes_fit = classes_fit and shape[1:] == (columns_of(facts.targets).max() + 1,)
+    else:
+        config = described.config.for_method(method)
+        wanted = jax.eval_shape(lambda: method.initial_params(config, facts.sizes))
+        made = flatten_dict(jax.tree.map(np.shape, wanted), sep=".")
+        saved = flatten_dict(jax.tree.map(np.shape, model.weights), sep=".")
+        for name in sorted(made | saved):
+            if made.get(name) != saved.get(name):
+                raise AgrError(
+                    f"The weights in {model.path} do not fit its config.json: {name} is "
+                    f"{saved.get(name, 'absent')}, and the settings make it {made.get(name, 'absent')}. "
+                    "Restore the method, hidden_size and other settings that the run was trained with."
+                )
+    if not classes_fit:
+        raise AgrError(f"The classes in {described.folder / CONFIG_FILE} do not fit the weights. Restore it.")
+
+
+def read_snapshot(folder: RunFolder, checkpoint: str = "last", own: Method | None = None) -> Snapshot:
+    """Reads a run's or a model's folder whole, so that the model never needs the disk again."""
+    if checkpoint not in ("last", "best"):
+        raise AgrError(f"Unknown checkpoint {checkpoint!r}. Choose from: last, best.")
+    folder.fetch()
+    described = folder.description()
+    method = described.method(own)
+    if own is None and described.method_source:
+        changed = f"{folder.path} was trained with a changed {method.name}"
+        log.warning("%s. Without method=, the built-in one is used.", changed)
+    if described.packing is not None:
+        fields = model_folder.read(folder)
+    elif method is default_model.METHOD:
+        fields = _of_default_model(folder)
+    else:
+        fields = _of_players(folder, checkpoint)
+    model = Snapshot(str(folder.path), described.as_json(), **fields)
+    _check_weights(model, described, method)
+    return model

@@ -16,9 +16,8 @@ def member_folders(workdir: Path) -> list[Path]:
         return sorted(path.parent for path in workdir.glob("*/config.json"))
     with reaching(address) as store:
         names = [name.rpartition("/")[2] for name in store.ls(address)] if store.isdir(address) else []
-    return [
-        workdir / name for name in sorted(names) if name.strip(".") and RunFolder(workdir / name).exists()
-    ]
+    folders = [workdir / name for name in sorted(names) if name.strip(".")]
+    return [folder for folder in folders if RunFolder(folder).exists()]
 
 
 def by_cell(members: Iterable[Path]) -> list[tuple[str, list[Path]]]:

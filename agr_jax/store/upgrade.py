@@ -1,15 +1,16 @@
 """Everything that opens what an earlier release stored. docs/runs.md lists the formats.
 
 A folder is never rewritten just for being opened, and one that trains on may still hold older checkpoints.
-So each function goes by what it finds, and leaves today's form as it is. A pickled Method opens before any
-of this is imported, so core/importing.py has the modules that moved.
+So each function goes by what it finds, and leaves today's form as it is.
 """
 
+import importlib
 import io
+import pickle
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,21 @@ from agr_jax.core.facts import labels_of
 from agr_jax.core.log import log
 from agr_jax.core.redaction import digests_of
 from agr_jax.core.settings.groups import NO_QUERY
+from agr_jax.core.text.vocabulary import VECTORS_FILE, WORDS_FILE, Vocabulary
 from agr_jax.inference.calibration import FOLDS, Calibration, folds_of
 from agr_jax.inference.history import History
 from agr_jax.methods import METHODS
 from agr_jax.models.players.tfidf import Tfidf
 
 FORMAT_VERSION = 4  # the format that this release writes
+TUNING_ARRAYS = "tuning"  # Format 3 kept a stopped fine-tuning in this .npz file, and not in a checkpoint.
+_MOVED = {  # the modules that a Method of format 3 or earlier may name, and where they are now
+    "config.flat": "config",
+    "encoders": "nn",
+    "methods.framework.kumaraswamy": "methods.hardkuma",
+    "settings": "core.settings",
+    "text": "core.text",
+}
 _OF_TUNING = {  # from the keys of today's training state to those of format 3's tuning.npz
     r"^(params|average)\.": "weights.",
     r".*\.mu\.": "means.",
@@ -36,20 +46,46 @@ _OF_TUNING = {  # from the keys of today's training state to those of format 3's
 }
 
 
+def require_readable(recorded: Any, folder: Path) -> None:
+    """Refuses the config.json of a later release, or of another library. Damage is reported elsewhere."""
+    known = recorded if isinstance(recorded, Mapping) else {}
+    version = known.get("format_version")
+    if version is None and "model_type" in known:
+        raise AgrError(
+            f"{folder} is a transformers model ({known['model_type']!r:.40}), and not one of agr_jax. "
+            "Explain it with --model=hf: or agr_jax.explain, or fit on it with --encoder=hf:."
+        )
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise AgrError(f"{folder} has format {version}, newer than this agr_jax reads. Upgrade agr_jax.")
+
+
 def settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
     """Upgrades config.json. A setting that the folder predates gets the value that it had in effect."""
     found = {"query_column": NO_QUERY, "balanced_epochs": False, "adjust": False, "redact": False, **recorded}
     found["ignore"] = digests_of(found.get("ignore", ()))  # Format 3 has the words, and not hashes.
     # Before format 4, a split kept only exact copies together.
-    found["data"] = {"groups_copies": False, **found["data"]}
+    data = {"groups_copies": False, "class_masses": [], "targets": [], "corrected": [], **found["data"]}
+    found["data"] = data | {"targets": [{"masses": [], **each} for each in data["targets"]]}
     if found.get("preset") and not found.get("method_source") and found["method"] in METHODS:
         found["options"] = {**METHODS[found["method"]].options, **found.get("options", {})}
     return found
 
 
-def is_bare(version: int) -> bool:
-    """Whether a folder lacks a baseline, its files' hashes, and the method's name in its checkpoints."""
-    return version == 1
+def baselines(version: int, paired: bool) -> tuple[str, ...]:
+    """The names of the TF-IDF baselines that a folder of trained players has. Format 1 has none."""
+    if version == 1:
+        return ()
+    return ("baseline", "query_baseline") if paired else ("baseline",)
+
+
+def foreign_words(version: int, stored: Vocabulary, vectors: str, build: Callable[[str], Vocabulary]) -> str:
+    """Names the vocabulary's file that is not the run's own, or "". Format 1 has no hashes to tell that."""
+    if version > 1 or vectors.startswith("hf:"):  # A model's vectors might round otherwise this time.
+        return ""
+    rebuilt = build(vectors)
+    if stored.words != rebuilt.words:
+        return WORDS_FILE
+    return "" if stored.fingerprint == rebuilt.fingerprint else VECTORS_FILE
 
 
 def state_key(key: str, stored: Mapping[str, Any]) -> str:
@@ -68,15 +104,15 @@ def tuning_notes(stored: Mapping[str, Any], lines: Sequence[Mapping[str, Any]]) 
     return {"stage_index": 0, "sums": {}, "summed_steps": 0, "metrics_lines": int(count)}
 
 
-def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any] | None:
-    """Returns what a checkpoint has fitted on the dev texts, or None if its last stage has not begun.
+def dev_arrays(checkpoint: Mapping[str, Any], targets: int) -> dict[str, Any]:
+    """Returns what a checkpoint has fitted on the dev texts, or nothing if its last stage has not begun.
 
     Formats 1 and 2 have no folds, so their values are copied to every fold. Format 1 has no table for
     sentences, so that for tokens serves. A label's shift was part of its probability, and now moves only its
     threshold. Under --decode=sufficient, the temperature that was fitted on rationales is dropped.
     """
     if not checkpoint.keys() & {"calibration", "targets"}:
-        return checkpoint.get("dev")
+        return checkpoint.get("dev", {})
     columns = checkpoint.get("targets", {"0": checkpoint})
     fitted = [columns[str(place)].get("fitted", {}) for place in range(len(columns))]
 
@@ -138,6 +174,22 @@ def baseline(history: History) -> Tfidf | None:
         log.debug("%s", error)
     log.info("There is no TF-IDF baseline: this folder has none, and its training data is not at hand.")
     return None
+
+
+def _moved(module: str) -> str:
+    return re.sub(rf"^agr_jax\.({'|'.join(_MOVED)})\b", lambda found: f"agr_jax.{_MOVED[found[1]]}", module)
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name == "subimport":  # This is how cloudpickle stores a module that a function uses.
+            return lambda named: importlib.import_module(_moved(named))
+        return super().find_class(_moved(module), name)
+
+
+def unpickled(pickled: bytes) -> Any:
+    """`pickle.loads` for the fields of a Method, which also finds what has moved since."""
+    return _Unpickler(io.BytesIO(pickled)).load()
 
 
 @contextmanager

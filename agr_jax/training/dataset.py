@@ -22,8 +22,7 @@ from agr_jax.data.corpus import Corpus
 from agr_jax.data.corpus_facts import facts_of
 from agr_jax.methods.framework.method import Stage
 from agr_jax.nn.base import Start
-from agr_jax.training.draws import TargetDraws
-from agr_jax.training.sampler import Sampler
+from agr_jax.training.sampler import Sampler, text_weights
 
 # Under --supervise, marked texts are drawn at no less than these odds against the others.
 _MARKED_ODDS = 1 / 15
@@ -53,18 +52,17 @@ class Dataset:
     @property
     def constants(self) -> tuple[Any, Any]:
         vectors = self.vocabulary.vectors
-        return None if vectors is None else vectors[
-            : self.vocabulary.trained
-        ], self.start and self.start.weights
+        trained = None if vectors is None else vectors[: self.vocabulary.trained]
+        return trained, self.start and self.start.weights
 
     def batches(self, config: Config, stage: Stage, is_last: bool, devices: int) -> Callable[[int], Batch]:
         weights = self.sampling_weights(supervised=bool(config.supervise) and is_last)
-        drawing = config.seed, name_code(stage.name), devices, TargetDraws(self.facts.targets)
+        drawing = config.seed, name_code(stage.name), devices, self.facts.targets
         return Sampler(self.train, weights, config.batch_size, *drawing).batch
 
     def sampling_weights(self, supervised: bool) -> np.ndarray:
         """How often each training text is drawn. Where few are marked, they come often enough to teach."""
-        weights = TargetDraws(self.facts.targets).text_weights(self.train.labels)
+        weights = text_weights(self.facts.targets, self.train.labels)
         weights = weights * [example.weight for example in self.train_examples]
         if not supervised or self.train.marks is None:
             return weights

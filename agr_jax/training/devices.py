@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -24,10 +24,6 @@ _MEMBER_AXIS = "member"
 
 def is_writer() -> bool:
     return jax.process_index() == 0
-
-
-def writer_only(context: AbstractContextManager[None]) -> AbstractContextManager[None]:
-    return context if is_writer() else nullcontext()
 
 
 def on_any_host(flag: bool) -> bool:
@@ -150,9 +146,8 @@ class Placement:
     ) -> Any:
         """`batches` has a global batch for each member, for each of up to STEPS_A_CALL steps."""
         by_step = NamedSharding(self.mesh, PartitionSpec(None, *self.mesh.axis_names))
-        placed = _put(
-            _stacked([*map(self._joined, batches)], STEPS_A_CALL), by_step
-        )  # Each host keeps its slice.
+        stacked = _stacked([*map(self._joined, batches)], STEPS_A_CALL)
+        placed = _put(stacked, by_step)  # Each host keeps its slice.
         with jax.set_mesh(self.mesh):
             call = compiled_steps(method, sizes, index, self.mesh)
             return call(state, configs, placed, self.shared(len(batches)), *shared)

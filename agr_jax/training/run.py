@@ -44,7 +44,7 @@ class Run:
     """The state of a run, which `loop.train_together` advances. Its config is fully resolved."""
 
     def __init__(self, config: Config, method: Method, data: TrainingData) -> None:
-        self.config, self.method, self.data = config, method, data
+        self.config, self.method, self.data, self.facts = config, method, data, data.facts
         self.stages = stages_of(method, config)
         self.fixed_config = config.fixed()
         self.state: TrainState | None = None  # on the host, as last recorded
@@ -77,14 +77,14 @@ class Run:
             return self.stage_index, self.step
         return self.stage_index + 1, 0
 
-    def weights(self) -> Params | None:
+    def weights(self) -> Params:
         """The weights to evaluate: the frozen ones, and the moving average of those that train."""
-        return self.state.frozen | self.state.average if self.state else self.first_weights
+        return self.state.frozen | self.state.average if self.state else self.first_weights or {}
 
     def state_for(self, index: int) -> TrainState:
         """The last state if that is in this stage, else the stage's first."""
         if self.state is None or self.stage_index != index:
-            begin = compiled_begin(self.method, self.data.facts.sizes, index)
+            begin = compiled_begin(self.method, self.facts.sizes, index)
             self.state, self.stage_index = jax.device_get(begin(self.fixed_config, self.weights())), index
         return self.state
 

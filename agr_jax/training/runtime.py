@@ -18,9 +18,9 @@ _MOST_CPU_DEVICES = 8  # With more devices, each one's share of a batch is too s
 
 
 def cores() -> list[int]:
-    return (
-        sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [*range(os.cpu_count() or 1)]
-    )
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return [*range(os.cpu_count() or 1)]
 
 
 def configure() -> None:

@@ -11,10 +11,11 @@ from agr_jax.config import Config
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.sampling import name_code
 from agr_jax.methods.framework.method import Method, Phase
-from agr_jax.methods.framework.objective import Objective
+from agr_jax.methods.framework.objective import objective
 from agr_jax.methods.framework.skew import stages_of
 from agr_jax.nn import Encoder
-from agr_jax.training.optimizers import optimizer_for, with_moments
+
+_CLIP_NORM = 5.0  # A network's gradient is scaled down to this length, so that one odd batch does no harm.
 
 
 class TrainState(NamedTuple):
@@ -24,6 +25,45 @@ class TrainState(NamedTuple):
     frozen: Params  # the other groups
     optimizers: tuple[Any, ...]  # one for each phase, so that momentum moves no player out of turn
     carried: dict[str, Any]  # the method's own state
+
+
+def _optimizer_for(phase: Phase, config: Config) -> Any:
+    """Ours gives each network's direction, and the step applies the rates. A user's gives whole updates."""
+    if config.optimizer:
+        return _with_plain_keys(optax.with_extra_args_support(config.optimizer))
+    chain = optax.chain(optax.clip_by_global_norm(_CLIP_NORM), optax.scale_by_adam())
+    return optax.partition(dict.fromkeys(phase.updates, chain), {group: group for group in phase.updates})
+
+
+def _with_moments(own: Any, other: Any, phase: Phase) -> Any:
+    """One state of our optimizer, with another's averages for the networks of that phase."""
+    taken = {
+        group: jax.tree.unflatten(jax.tree.structure(own.inner_states[group]), jax.tree.leaves(moments))
+        for group, moments in other.inner_states.items()
+        if group in phase.updates
+    }
+    return own._replace(inner_states=own.inner_states | taken)
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+
+
+def _with_plain_keys(optimizer: Any) -> Any:
+    """Keeps the state's random keys as integers, since a checkpoint holds NumPy arrays."""
+
+    def plain(state: Any) -> Any:
+        return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, state)
+
+    def typed(leaf: Any, like: Any) -> Any:
+        return jax.random.wrap_key_data(leaf) if _is_key(like) else leaf
+
+    def update(gradients: Any, state: Any, params: Any, **extra: Any) -> tuple[Any, Any]:
+        state = jax.tree.map(typed, state, jax.eval_shape(optimizer.init, params))
+        updates, state = optimizer.update(gradients, state, params, **extra)
+        return updates, plain(state)
+
+    return optax.GradientTransformationExtraArgs(lambda params: plain(optimizer.init(params)), update)
 
 
 def _moved(
@@ -48,11 +88,10 @@ def begin_stage(
     params = method.initial_params(config, sizes) | (params or {})
     if stage.begin:
         params = dict(stage.begin(params))
-    optimizers = tuple(optimizer_for(phase, config).init(_only(params, phase)) for phase in stage.phases)
+    optimizers = tuple(_optimizer_for(phase, config).init(_only(params, phase)) for phase in stage.phases)
     carried = {name: jnp.float32(value) for name, value in method.state.items()}
-    trained = {
-        group: params.pop(group) for group in sorted({g for phase in stage.phases for g in phase.updates})
-    }
+    groups = sorted({group for phase in stage.phases for group in phase.updates})
+    trained = {group: params.pop(group) for group in groups}
     return TrainState(jnp.int32(0), trained, trained, params, optimizers, carried)
 
 
@@ -76,8 +115,8 @@ def train_step(
     progress = jnp.minimum(state.step / stage.schedule_steps, 1.0)
 
     def total_loss(learning: Params, others: Params, phase: Phase, carried: Any, key: Array) -> Any:
-        objective = Objective(method, config, sizes, phase, is_joint)
-        return objective(others | learning, batch, key, state=carried, progress=progress)
+        loss = partial(objective, method, config, sizes, phase, is_joint)
+        return loss(others | learning, batch, key, state=carried, progress=progress)
 
     params, carried, logged = state.params, state.carried, {"loss": jnp.float32(0)}
     optimizers: list[Any] = []
@@ -89,12 +128,12 @@ def train_step(
         with config.chosen_precision():
             (total, (outcome, common)), gradients = jax.value_and_grad(loss_of, has_aux=True)(learning)
         shares_adam = phase.shares_adam and not config.optimizer
-        moments = with_moments(moments, optimizers[-1], phase) if shares_adam else moments
+        moments = _with_moments(moments, optimizers[-1], phase) if shares_adam else moments
         # An optimizer with a line search, such as L-BFGS, asks for the loss and for its function.
         extra = {"value": total, "grad": gradients, "value_fn": lambda own, loss_of=loss_of: loss_of(own)[0]}
-        directions, moments = optimizer_for(phase, config).update(gradients, moments, learning, **extra)
+        directions, moments = _optimizer_for(phase, config).update(gradients, moments, learning, **extra)
         if shares_adam:
-            optimizers[-1] = with_moments(optimizers[-1], moments, phase)
+            optimizers[-1] = _with_moments(optimizers[-1], moments, phase)
         params = params | {
             group: _moved(
                 networks.get(group), params[group], way, rate, outcome.rates.get(group, 1), config, progress

@@ -1,6 +1,6 @@
 import numpy as np
 
-from agr_jax.methods.framework import common_losses
+from agr_jax.methods.framework.objective import common_terms
 
 
 def test_a_text_that_is_marked_whole_weighs_as_little_as_an_unmarked_one(specimen):
@@ -12,6 +12,6 @@ def test_a_text_that_is_marked_whole_weighs_as_little_as_an_unmarked_one(specime
         marks = np.zeros(real.shape, np.float32)
         marks[:, 0], marks[longest] = 1, row
         batch = subject.batch._replace(marks=np.where(real, marks, -1))
-        return common_losses.terms(subject.method, subject.model(batch))["supervision_loss"]
+        return common_terms(subject.method, subject.model(batch))["supervision_loss"]
 
     assert loss(1) == loss(-1) != loss(np.arange(real.shape[1]) % 2)

@@ -7,10 +7,9 @@ import pytest
 
 from agr_jax.config import Config
 from agr_jax.methods import METHODS, agent
-from agr_jax.methods.framework import common_losses
 from agr_jax.methods.framework.model import Model
+from agr_jax.methods.framework.objective import common_terms
 from agr_jax.store.checkpoints import Checkpoint, Checkpoints, checkpoint_name, flattened
-from agr_jax.store.origin import Origin
 from agr_jax.training.step import begin_stage, train_step
 
 pytestmark = pytest.mark.parametrize("name", METHODS)
@@ -97,7 +96,7 @@ def test_reading_uses_neither_label_nor_environment(specimen, name):
 
 
 def test_training_goes_on_from_a_checkpoint_as_if_unbroken(specimen, name, tmp_path):
-    subject, checkpoints = specimen(name), Checkpoints(tmp_path, Origin(tmp_path))
+    subject, checkpoints = specimen(name), Checkpoints(tmp_path)
     checkpoints.save(checkpoint_name(1, "joint", 1), Checkpoint(flattened(subject.after(1)[0]), {}))
     restored = checkpoints.latest()[1].shaped_like(subject.start)
     assert same(subject.step(jax.device_put(restored)), subject.after(2))
@@ -158,7 +157,7 @@ def test_the_common_losses_reach_the_generator_and_the_predictor(specimen, name)
 
     def moved(term):
         def loss(params):
-            return common_losses.terms(subject.method, subject.model(params=params))[term]
+            return common_terms(subject.method, subject.model(params=params))[term]
 
         gradients = jax.grad(loss)(subject.weights)
         return {group for group, each in gradients.items() if any(map(np.any, jax.tree.leaves(each)))}

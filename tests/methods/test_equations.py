@@ -25,8 +25,8 @@ from agr_jax.methods import (
     mrd,
     n2r,
 )
-from agr_jax.methods.framework.kumaraswamy import Gates
 from agr_jax.methods.framework.task import Task
+from agr_jax.methods.hardkuma import Gates
 
 
 def sigmoid(x):

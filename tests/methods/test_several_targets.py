@@ -7,7 +7,6 @@ import pytest
 from agr_jax.core.arrays import BatchTargets
 from agr_jax.core.errors import AgrError
 from agr_jax.methods import METHODS, agent, agr, backbone
-from agr_jax.training.for_targets import require_several_targets
 from tests.methods.specimens import Specimen
 
 TARGET = np.int32([0, 0, 1, 1, 1, 0])
@@ -30,7 +29,7 @@ def several(name, **settings):
 @pytest.mark.parametrize("name", sorted(METHODS.keys() - REFUSING))
 def test_a_row_trains_the_heads_of_its_own_target(name):
     specimen = several(name)
-    require_several_targets(specimen.method, specimen.config, specimen.sizes)
+    specimen.method.require_suited(specimen.config, specimen.sizes)
     state, logged = specimen.after(1)
     assert np.isfinite(logged["loss"])
     for group in ("head", "selector_1" if name == "mgr" else "selector"):
@@ -44,7 +43,7 @@ def test_a_row_trains_the_heads_of_its_own_target(name):
 @pytest.mark.parametrize("name", sorted(REFUSING))
 def test_the_others_say_why_not(name):
     with pytest.raises(AgrError, match=f"{name} cannot train on several targets, since it"):
-        require_several_targets(METHODS[name], Specimen(name).config, Several.sizes)
+        METHODS[name].require_suited(Specimen(name).config, Several.sizes)
 
 
 @pytest.mark.parametrize("omega", ["batch", "text"])

@@ -17,10 +17,15 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 TEXTS = ["The head is golden. I was charged twice!", "My parcel never arrived", ""]
 
 
+@pytest.fixture(scope="module")
+def saved_once(agent_run, tmp_path_factory):
+    agr_jax.load(agent_run).save(folder := tmp_path_factory.mktemp("saved"))
+    return folder
+
+
 @pytest.fixture
-def saved(agent_run, tmp_path):
-    agr_jax.load(agent_run).save(tmp_path / "model")
-    return tmp_path / "model"
+def saved(saved_once, tmp_path):
+    return shutil.copytree(saved_once, tmp_path / "model")
 
 
 def contents(folder):

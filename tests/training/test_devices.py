@@ -57,7 +57,8 @@ def _hosts(stack, *flags_of_each):
 
 @on_cpu
 @pytest.mark.slow
-def test_two_hosts_stop_together_resume_and_match_one(tiny, short_run, tmp_path):
+def test_two_hosts_stop_together_resume_and_match_one(tiny, short_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))
     flags = [f"--workdir={tmp_path}", *tiny(**SHORT)]
     with ExitStack() as stack:
         hosts = _hosts(stack, flags, flags)
@@ -68,19 +69,9 @@ def test_two_hosts_stop_together_resume_and_match_one(tiny, short_run, tmp_path)
         first, second = map(runs.ended, _hosts(stack, flags, flags))
     assert "resumes at" in first
     assert "joint step 5: loss" in first and "joint step 5: loss" not in second
+    # With a compilation cache, only the first host would find a program, and the others wait for it.
+    assert not any(tmp_path.glob("compiled/*-cache"))
     runs.assert_same_to_rounding(tmp_path, short_run)
-
-
-@on_cpu
-@pytest.mark.slow
-def test_hosts_neither_read_nor_write_a_compilation_cache(tiny, tmp_path, monkeypatch):
-    """Or only the first would find a program in it, and the others wait for that one to compile."""
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))
-    flags = [f"--workdir={tmp_path / 'run'}", "--method=rnp", *tiny(steps=1, agent_steps=1, max_length=8)]
-    with ExitStack() as stack:
-        for host in _hosts(stack, flags, flags):
-            runs.ended(host)
-    assert runs.names(tmp_path / "run") and not any(tmp_path.glob("compiled/*-cache"))
 
 
 @on_cpu

@@ -5,13 +5,12 @@ import pytest
 from agr_jax.core.facts import Target
 from agr_jax.core.strata import Strata
 from agr_jax.core.text.texts import EncodedTexts
-from agr_jax.training.draws import TargetDraws
-from agr_jax.training.sampler import Sampler
+from agr_jax.training.sampler import Sampler, text_weights
 
 
 def weights(texts):
     counts = np.bincount(texts.labels[:, 0]).tolist()
-    return TargetDraws([Target("", ["a", "b"], counts)]).text_weights(texts.labels)
+    return text_weights([Target("", ["a", "b"], counts)], texts.labels)
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +84,20 @@ def test_lanes_hold_each_token_once_on_its_own_device_with_little_padding(texts,
     counts = np.bincount(batch.lanes[batch.lanes >= 0], minlength=batch.valid.size)
     assert counts.max() == 1 and counts[batch.valid.ravel() > 0].all()
     assert batch.valid.sum() / batch.lanes.size > 0.85 > 0.55 > batch.valid.mean()
+
+
+def test_every_class_of_every_target_is_drawn_equally_often(texts):
+    random = np.random.default_rng(0)
+    labels = np.stack(
+        [random.choice(2, 500, p=[0.9, 0.1]), random.choice(4, 500, p=[0.5, 0.3, 0.1, 0.1]) - 1], 1
+    )
+    counts = [np.bincount(each[each >= 0]).tolist() for each in labels.T]
+    targets = [Target("name", range(len(each)), each) for each in counts]
+    chances = text_weights(targets, labels)
+    rows = random.choice(500, 60_000, p=chances / chances.sum())
+    drawn = Sampler(texts, weights(texts), 32, 0, 0, targets=targets).drawn_targets(labels[rows], 0)
+    classes = drawn.labels[np.arange(len(rows)), drawn.chosen]
+    assert np.bincount(2 * drawn.chosen + classes) / len(rows) == pytest.approx(
+        [1 / 4] * 2 + [1 / 6] * 3, abs=0.01
+    )
+    assert drawn.chances.mean(axis=0) == pytest.approx([0.5, 0.5], abs=0.01)

@@ -1,5 +1,6 @@
 """What a method is: networks, functions for inference, and stages of training."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,7 +9,6 @@ import jax
 
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.errors import AgrError
-from agr_jax.core.importing import loaded_from_any_release
 from agr_jax.core.sampling import name_code
 from agr_jax.core.settings.fields import KINDS, Setting
 from agr_jax.core.settings.groups import Settings
@@ -157,6 +157,22 @@ class Method:
             for group, module in self.networks(config, sizes).items()
         }
 
+    def require_suited(self, config: Settings, sizes: Sizes) -> None:
+        """Refuses data that it cannot train on. Only the backbone's heads can serve several targets."""
+        if sizes.targets:
+            networks = self.networks_for(config, sizes).values()
+            heads = [each for each in networks if getattr(each, "targets", 0)]
+            if self.one_target or {head.selects for head in heads} != {True, False}:
+                usual = "its selector and its head are not `backbone.selector` and `backbone.head`"
+                raise AgrError(
+                    f"{self.name} cannot train on several targets, since {self.one_target or usual}. "
+                    "Choose another --method, or train a run for each target."
+                )
+        if self.needs_environments and sizes.environments < 2:
+            raise AgrError(
+                f"{self.name} needs two or more environments. Name them with --environment_column."
+            )
+
     def initial_params(self, config: Settings, sizes: Sizes, key: Array | None = None) -> Params:
         """A group's weights depend on the seed and its name alone, so methods share their starting points."""
         key = jax.random.key(config.seed) if key is None else key
@@ -173,4 +189,6 @@ class Method:
 
 def _unpickled(fields: bytes) -> Method:
     """Stored pickles call it by this name."""
-    return Method(**loaded_from_any_release(fields))
+    # This is the one call to a higher layer. Old pickles fix this function's place, and may need upgrading.
+    upgrade = importlib.import_module("agr_jax.store.upgrade")
+    return Method(**upgrade.unpickled(fields))

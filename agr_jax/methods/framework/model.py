@@ -7,16 +7,17 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from agr_jax.core import spans
 from agr_jax.core.arrays import PRETRAINED, Array, Batch, Params, Sizes
 from agr_jax.core.settings.groups import Settings
-from agr_jax.methods.framework import targets
 from agr_jax.methods.framework.task import Task
 
 _SECTIONS_GAIN = 0.5  # Under --competition, the sections' log-odds join the selection logits at this weight.
 _OVERLAP_GAIN = 10.0  # For pairs, a sentence's overlap with the query joins them at this weight.
 _EVEN_OVERLAP = 0.75  # A sentence with this share of the best overlap gets no push either way.
+_IMPOSSIBLE = -1e4  # This logit rules a class out. It is finite, so that a divergence has no 0 · inf.
 
 
 @dataclass
@@ -72,16 +73,21 @@ class Model:
         return jnp.where(own > 0, own, self.config.sparsity)
 
     def apply(self, group: str, *inputs: Any) -> Any:
-        """Calls the linen module of that name."""
+        """Calls the linen module of that name. A head of several targets gives each row its own target's."""
         outputs = self.for_all_targets(group, *inputs)
-        return targets.own(outputs, self.batch) if getattr(self.networks[group], "targets", 0) else outputs
+        if not getattr(self.networks[group], "targets", 0):
+            return outputs
+        assert self.batch.targets
+        return jax.vmap(lambda row, target: row[..., target, :])(outputs, self.batch.targets.chosen)
 
     def for_all_targets(self, group: str, *inputs: Any) -> Any:
         """`apply`, but a head gives [..., A, outputs] where there are several targets."""
         network = self.networks[group]
         outputs = network.apply({"params": self.params[group]}, *inputs)
-        classifies = getattr(network, "targets", 0) and not network.selects
-        return targets.within_classes(outputs, self.sizes) if classifies else outputs
+        if not getattr(network, "targets", 0) or network.selects:
+            return outputs
+        has_class = np.arange(self.sizes.classes) < np.array(self.sizes.targets)[:, None]
+        return jnp.where(has_class, outputs, _IMPOSSIBLE)
 
     def head(self, group: str, features: Array) -> Array:
         """[..., outputs] from a head of the backbone, with dropout if this phase trains it."""
@@ -137,9 +143,8 @@ class Model:
             return self._full_text[group, how]
         mask = self.batch.valid if mask is None else mask
         chex.assert_shape(mask, ({1, len(self.batch.valid)}, self.batch.valid.shape[1]))
-        weights = (
-            {**self.params[group], PRETRAINED: self.pretrained} if self.pretrained else self.params[group]
-        )
+        weights = self.params[group]
+        weights = {**weights, PRETRAINED: self.pretrained} if self.pretrained else weights
         if tag is None and group not in self._prepared:
             self._prepared[group] = encoder.prepare(weights, self.batch, None)
         prepared = self._prepared[group] if tag is None else encoder.prepare(weights, self.batch, tag)

@@ -1,13 +1,10 @@
 """What AGR's rivals have in common: defaults that suit a short run, and the family's published settings."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from agr_jax.core.arrays import Params
-from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.agent import joint_method
-from agr_jax.methods.framework.method import Method, Networks, Phase, Stage
+from agr_jax.methods.framework.method import Method, Networks, Phase
 
 # This rescales a published λ2, which is on a mean over 255 padded positions, to Beer's real tokens.
 PER_REAL_TOKEN = 0.57
@@ -26,28 +23,12 @@ def rival_method(
     passes: float,
     paper: Mapping[str, Any],
     defaults: Mapping[str, Any] = {},
-    also_warm: Callable[[Params], Params] = lambda params: {},
     **fields: Any,
 ) -> Method:
     """`joint_method`, with a default length of training that costs all methods about the same.
 
     `passes` counts a step's encoder passes, forward and back; one that only goes forward is a third.
-    `also_warm` gives the groups that a warm start fills besides the encoders and the predictor's head.
     """
-    method = joint_method(
-        name,
-        networks,
-        phases,
-        defaults={**_SHORT_RUN, **defaults},
-        paper={**_PUBLISHED, **paper},
-        token_budget=round(_TOKEN_PASSES / max(passes, 3)),
-        **fields,
-    )
-
-    def stages(config: Settings) -> tuple[Stage, ...]:
-        *before, joint = method.stages(config)
-        if begin := joint.begin:
-            joint = joint._replace(begin=lambda params: begin(params) | also_warm(params))
-        return (*before, joint)
-
-    return replace(method, stages=stages)
+    defaults, paper = {**_SHORT_RUN, **defaults}, {**_PUBLISHED, **paper}
+    budget = round(_TOKEN_PASSES / max(passes, 3))
+    return joint_method(name, networks, phases, defaults=defaults, paper=paper, token_budget=budget, **fields)

@@ -29,10 +29,8 @@ class GraphTexts(NamedTuple):
 
 class EncoderGraph:
     def __init__(self, encoder: SentenceEncoder) -> None:
-        self._shape, self._splitter = (
-            Architecture(**encoder.settings.architecture),
-            encoder.tokenizer.splitter,
-        )
+        self._shape = Architecture(**encoder.settings.architecture)
+        self._splitter = encoder.tokenizer.splitter
         self._window, layers = encoder.settings.window, encoder.weights["layers"]
         each = [jax.tree.map(itemgetter(n), layers) for n in range(self._shape.layers)]
         self._embeddings, self._layers = jax.tree.map(constant, (encoder.weights["embeddings"], each))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,13 +53,10 @@ def _obstacle(explainer: Explainer, arrays: Any) -> str:
 
 def _require_ours(path: Path) -> None:
     names = {file.name for file in path.iterdir()}
-    try:
-        if not names or (
-            names - {_CLASSES} == {_GRAPH, _TOKENIZER} and onnx.load(path / _GRAPH).producer_name == _PRODUCER
-        ):
+    has_our_names = names - {_CLASSES} == {_GRAPH, _TOKENIZER}
+    with suppress(DecodeError):
+        if not names or (has_our_names and onnx.load(path / _GRAPH).producer_name == _PRODUCER):
             return
-    except DecodeError:
-        pass
     raise AgrError(f"{path} has files that are not of an ONNX export of ours. Choose another folder.")
 
 
@@ -96,10 +94,8 @@ def save(explainer: Explainer, arrays: Any, folder: str | os.PathLike[str]) -> N
         about["thresholds"] = explainer.thresholds[0, explainer.read_targets].tolist()
     onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in about.items()})
     padding = {"strategy": "BatchLongest", "direction": "Right", "pad_id": 0, "pad_type_id": 0}
-    settings |= {
-        "truncation": None,
-        "padding": padding | {"pad_token": pieces[0], "pad_to_multiple_of": None},
-    }
+    padding |= {"pad_token": pieces[0], "pad_to_multiple_of": None}
+    settings |= {"truncation": None, "padding": padding}
     if explainer.history and explainer.history.config.redact:
         settings["normalizer"] = _redacting(settings.get("normalizer"))
     files = {

@@ -37,16 +37,12 @@ class Value:
     __matmul__, __and__ = partialmethod(_left, "MatMul"), partialmethod(_left, "And")
     __lt__, __le__ = partialmethod(_left, "Less"), partialmethod(_left, "LessOrEqual")
     __gt__, __ge__ = partialmethod(_left, "Greater"), partialmethod(_left, "GreaterOrEqual")
-    equals, at_least, at_most = (
-        partialmethod(_left, "Equal"),
-        partialmethod(_left, "Max"),
-        partialmethod(_left, "Min"),
-    )
-    sum, mean, max = (
-        partialmethod(_reduced, "ReduceSum"),
-        partialmethod(_reduced, "ReduceMean"),
-        partialmethod(_reduced, "ReduceMax"),
-    )
+    equals = partialmethod(_left, "Equal")
+    at_least = partialmethod(_left, "Max")
+    at_most = partialmethod(_left, "Min")
+    sum = partialmethod(_reduced, "ReduceSum")
+    mean = partialmethod(_reduced, "ReduceMean")
+    max = partialmethod(_reduced, "ReduceMax")
 
     def __invert__(self) -> "Value":
         return op("Not", self)
@@ -141,10 +137,9 @@ def graph_of(outputs: Mapping[str, tuple[Value, Sequence[str | int]]]) -> GraphP
             reached[id(value.source)] = value
             waiting += value.needs
     sources = [value.source for value in sorted(reached.values(), key=lambda value: value.order)]
-    nodes, inputs, constants = (
-        [each for each in sources if isinstance(each, kind)]
-        for kind in (NodeProto, ValueInfoProto, TensorProto)
-    )
+    nodes = [each for each in sources if isinstance(each, NodeProto)]
+    inputs = [each for each in sources if isinstance(each, ValueInfoProto)]
+    constants = [each for each in sources if isinstance(each, TensorProto)]
     nodes += [helper.make_node("Identity", [value.name], [name]) for name, (value, _) in outputs.items()]
     ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, own[1]) for name, own in outputs.items()]
     return helper.make_graph(nodes, "agr_jax", inputs, ends, constants)

@@ -13,8 +13,7 @@ from agr_jax.inference.words import MIX, SHORT_TEXT
 from agr_jax.models.default.head import OF_LEAD, OF_WORD, UNSHARED
 from agr_jax.store.onnx.encoder import EncoderGraph, GraphTexts
 from agr_jax.store.onnx.graph import Value, arange, constant, copies, given, graph_of, op, several, where
-from agr_jax.store.onnx.parts import HeadGraph, NgramGraph, unit
-from agr_jax.store.onnx.words import GraphWords
+from agr_jax.store.onnx.parts import GraphWords, HeadGraph, NgramGraph, unit
 
 _NEVER = -1e9  # This logit rules a class out.
 
@@ -84,9 +83,8 @@ class ModelGraph:
         places = [((strongest + 1) * ranks.equals(n + 1).ints()).sum(keep=True) - 1 for n in range(CHECKED)]
         kept = op("Concat", *(words.is_piece & ~words.owners.equals(each) for each in places), axis=0)
         logits = self._read(GraphTexts.of(op("Tile", words.texts.ids, [CHECKED, 1]), kept)).logits
-        falls = lead - case.log_odds(
-            op("Transpose", logits.reshaped(CHECKED, found.size(0), -1), perm=[1, 0, 2])
-        )
+        by_text = op("Transpose", logits.reshaped(CHECKED, found.size(0), -1), perm=[1, 0, 2])
+        falls = lead - case.log_odds(by_text)
         for n, place in enumerate(places):
             found = where(positions.equals(place), falls[:, n : n + 1], found)
         return found
@@ -95,10 +93,8 @@ class ModelGraph:
         """[N, T]: the evidence of each word."""
         lead = case.log_odds(whole.logits[:, None])
         directions = case.chosen.floats() - op("Softmax", where(case.rivals, whole.logits, _NEVER))
-        of_head, is_short = (
-            directions * self._weights["head"],
-            words.is_word.ints().sum(keep=True) <= SHORT_TEXT,
-        )
+        of_head = directions * self._weights["head"]
+        is_short = words.is_word.ints().sum(keep=True) <= SHORT_TEXT
         distinct, places = words.distinct(words.is_word & is_short)
         alone, empty = self._read(distinct), places[:, :1] * 0
 
@@ -107,16 +103,14 @@ class ModelGraph:
 
         nearness = beyond_empty(unit(alone.sums), unit(whole.sums)).at_least(0.0)
         shares = nearness * nearness / ((nearness * nearness).sum(keep=True) + UNSHARED)
-        keywords = OF_LEAD * (whole.of_head * of_head).sum(keep=True) + OF_WORD * beyond_empty(
-            alone.of_head, of_head
-        )
+        keywords = OF_LEAD * (whole.of_head * of_head).sum(keep=True)
+        keywords += OF_WORD * beyond_empty(alone.of_head, of_head)
         found = words.summed(whole.slopes(of_head)) + shares * keywords
         found += self._ngrams.evidence(words, directions * self._weights["ngrams"])
         found = self._with_removals(found, words, case, lead)
         said, unsaid = (case.log_odds(alone.logits[each]) for each in (places, empty))
-        return where(
-            is_short, MIX[0] * found + MIX[1] * (said - unsaid) + MIX[2] * shares * (lead - unsaid), found
-        )
+        mixed = MIX[0] * found + MIX[1] * (said - unsaid) + MIX[2] * shares * (lead - unsaid)
+        return where(is_short, mixed, found)
 
     def graph(self, openers: np.ndarray) -> GraphProto:
         """The whole graph. `openers` says by piece id whether a piece begins a word."""
@@ -130,17 +124,12 @@ class ModelGraph:
         readable = np.arange(len(openers))
         readable[[*self._splitter.special]] = self._splitter.unknown
         # The margin leaves room for the strongest words of any text, and for an edge after it.
-        texts = GraphTexts.of(
-            constant(readable)[ids].padded(0, 2 * CHECKED), is_text.ints().padded(0, 2 * CHECKED)
-        )
+        margin = 2 * CHECKED
+        texts = GraphTexts.of(constant(readable)[ids].padded(0, margin), is_text.ints().padded(0, margin))
         whole, words = self._read(texts), GraphWords(texts, openers)
         probabilities, case = self._verdicts(whole.logits, texts.lengths)
         evidence = words.shared_out(self._evidence(words, whole, case)).take(places.at_least(0))
         evidence = op("Gather", (evidence * is_text.floats())[rows], width, axis=1)
         count = len(self._prior) // (2 if self._explainer.only_target is None else 1)
-        return graph_of(
-            {
-                "probabilities": (probabilities[rows], ("batch", count)),
-                "evidence": (evidence, ("batch", "pieces")),
-            }
-        )
+        outputs = {"probabilities": (probabilities[rows], ("batch", count))}
+        return graph_of({**outputs, "evidence": (evidence, ("batch", "pieces"))})

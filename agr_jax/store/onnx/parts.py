@@ -1,4 +1,4 @@
-"""The default model's head.py and ngrams.py as graphs, for K of their columns."""
+"""The default model's head.py and ngrams.py as graphs, for K of their columns, and a text's words."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,7 @@ import numpy as np
 
 from agr_jax.models.default import head, ngrams
 from agr_jax.store.onnx.encoder import GraphTexts
-from agr_jax.store.onnx.graph import Value, arange, constant, copies, op, where
-from agr_jax.store.onnx.words import GraphWords
+from agr_jax.store.onnx.graph import Value, arange, constant, copies, op, several, where
 
 
 def length(vectors: Value) -> Value:
@@ -34,10 +33,8 @@ class HeadGraph:
     def __call__(self, sums: Value) -> tuple[Value, Callable[[Value, Value], Value]]:
         """The logits, and `_pulled_back` as a function of the directions and the numbers of pieces."""
         centred = unit(sums) - self._centre
-        scores, projected = (
-            unit(centred) @ self._straight + self._bias,
-            unit(centred) @ self._mixing @ self._signs,
-        )
+        scores = unit(centred) @ self._straight + self._bias
+        projected = unit(centred) @ self._mixing @ self._signs
         scores = scores if self._is_linear else scores + op("Abs", projected) @ self._of_sizes
         gain, bent = head.UNBENT / np.arcsinh(self._bend * head.UNBENT), scores * self._bend
         logits = op("Asinh", bent) * gain
@@ -47,15 +44,47 @@ class HeadGraph:
             gradient = op("Gemm", of_scores, self._straight, transB=1)
             if not self._is_linear:
                 of_projected = op("Gemm", of_scores, self._of_sizes, transB=1) * op("Sign", projected)
-                gradient += op(
-                    "Gemm", op("Gemm", of_projected, self._signs, transB=1), self._mixing, transB=1
-                )
+                of_mixed = op("Gemm", of_projected, self._signs, transB=1)
+                gradient += op("Gemm", of_mixed, self._mixing, transB=1)
             fading = head.OF_BLUR * head.BLURRED_PIECES / pieces.at_least(head.BLURRED_PIECES).floats()
             lengths = (centred * centred).sum(keep=True) * length(sums) + 1e-6
             blur = fading[:, None] * (logits * directions).sum(keep=True) / lengths
             return head.OF_GRADIENT * _before_unit(sums, _before_unit(centred, gradient)) + blur * centred
 
         return logits, pulled_back
+
+
+class GraphWords:
+    """A batch's words, in arrays as wide as those by piece. `openers` says by id which pieces begin one."""
+
+    def __init__(self, texts: GraphTexts, openers: np.ndarray) -> None:
+        self.texts, positions = texts, arange(texts.ids.size(1))
+        self.is_piece = positions < texts.lengths[:, None]
+        self.begins = ~(~constant(openers)[texts.ids] & (positions > 0)) & self.is_piece
+        self.owners = (op("CumSum", self.begins.ints(), 1) - 1).at_least(0)
+        self.sizes = self.summed(self.is_piece.ints())
+        self.starts, self.is_word = op("CumSum", self.sizes, 1, exclusive=1), self.sizes > 0
+        within = positions - self.starts.take(self.owners)
+        mixed = (texts.ids * 256 + within + 1) * ngrams.MIXER % ngrams.PRIME
+        for _ in range(2):
+            mixed = (mixed * mixed + ngrams.MIXER) % ngrams.PRIME
+        self.keys = self.summed(mixed * self.is_piece.ints())  # equal for equal words, and 0 on padding
+
+    def summed(self, of_pieces: Value) -> Value:
+        return op("CastLike", self.owners * 0, of_pieces).add_at(self.owners, of_pieces)
+
+    def shared_out(self, of_words: Value) -> Value:
+        """Shares each word's value equally among its pieces."""
+        return (of_words / self.sizes.at_least(1).floats()).take(self.owners) * self.is_piece.floats()
+
+    def distinct(self, wanted: Value) -> tuple[GraphTexts, Value]:
+        """The empty text and then each wanted word once; and the place of every word among those."""
+        ids, sizes = self.texts.ids, self.sizes * wanted.ints()
+        _, firsts, places = several(3, "Unique", where(wanted, self.keys, 0).reshaped(-1))
+        starts = (self.starts + arange(ids.size(0))[:, None] * ids.size(1)).reshaped(-1)[firsts]
+        sizes = sizes.reshaped(-1)[firsts]
+        within = (starts[:, None] + arange(sizes.max() + 1)).at_most(op("Size", ids) - 1)
+        return GraphTexts(ids.reshaped(-1)[within], sizes), places.reshaped(ids.size(0), -1)
 
 
 def _bucket_of(*ids: Value) -> Value:

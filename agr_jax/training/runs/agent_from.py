@@ -42,6 +42,12 @@ def _source(config: Config) -> RunFolder:
     return source
 
 
+def _class_counts(facts: DataFacts) -> dict[tuple[str, str], int]:
+    """The training rows of each class, by the names of its target and itself."""
+    names = [(target.name, name) for target in facts.targets for name in target.classes]
+    return dict(zip(names, (count for target in facts.targets for count in target.counts), strict=True))
+
+
 def source_of_default(config: Config, facts: DataFacts) -> tuple[Config, Snapshot, KernelHead | None]:
     """The settings with the source's encoder; the source; and its head, if it was tuned for this task."""
     folder = _source(config)
@@ -51,14 +57,7 @@ def source_of_default(config: Config, facts: DataFacts) -> tuple[Config, Snapsho
             f"{folder.path} has --encoder={theirs.encoder}, which the run takes. Leave --encoder out."
         )
     config = config.replace(encoder=theirs.encoder, architecture=theirs.architecture)
-    known, ours = (
-        {
-            (each.name, name): n
-            for each in own.targets
-            for name, n in zip(each.classes, each.counts, strict=True)
-        }
-        for own in (learned, facts)
-    )
+    known, ours = _class_counts(learned), _class_counts(facts)
     is_alike = 2 * sum(ours[name] for name in ours.keys() & known) > sum(ours.values())
     if not (source.notes["step"] and is_alike and sum(ours.values()) <= _MOST_GROWTH * sum(known.values())):
         return config, source, None
@@ -86,7 +85,7 @@ def _are_equal(one: Any, other: Any) -> bool:
 
 def _agent_of_another_run(run: SavedRun) -> Params:
     """All of the agent if the data is the same, and else its encoder alone."""
-    source, ours = _source(run.config), run.data.facts
+    source, ours = _source(run.config), run.facts
     fingerprint = source.description().facts.fingerprint
     require_same_data(fingerprint, ours.vectors_hash, source, _LIKE_THIS)
     weights, words, encoder = _players(source)
@@ -116,15 +115,15 @@ def _agent_of_another_run(run: SavedRun) -> Params:
         raise AgrError(f"The networks of {source.path} have other sizes. {_LIKE_THIS}") from None
 
 
-def take_agent(run: SavedRun, source_before: str) -> None:
+def take_agent(run: SavedRun) -> None:
     """Starts a new run from the source's agent, or checks that a resumed run already has that agent."""
     model = run.weights()
-    if model is None:
+    if not model:
         run.first_weights = _agent_of_another_run(run)
         run.stage_index = int(run.first_weights.keys() == {*agent.GROUPS})
         if not run.stage_index:
             log.info("%s has other data, so the agent is trained from its encoder.", run.config.agent_from)
-    elif run.config.agent_from != source_before:
+    elif run.config.agent_from != run.folder.description().config.agent_from:
         theirs = _agent_of_another_run(run)
         if not _are_equal(theirs, {group: model[group] for group in theirs}):
             raise AgrError(

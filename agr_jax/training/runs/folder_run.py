@@ -10,7 +10,7 @@ from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.methods.framework.method import Method
-from agr_jax.store import tensorboard, upgrade
+from agr_jax.store import upgrade
 from agr_jax.store.checkpoints import Checkpoint, checkpoint_name, flattened
 from agr_jax.store.folder import RunFolder
 from agr_jax.training import devices
@@ -36,11 +36,9 @@ class FolderRun(Run):
             self._restore(latest[1])
             if devices.is_writer():
                 folder.checkpoints.set_aside_after(latest[0])
-        elif (file := folder.arrays("tuning")).exists():
+        elif (file := folder.arrays(upgrade.TUNING_ARRAYS)).exists():
             stored = flattened(file.read())
-            self._restore(
-                Checkpoint(stored, self._notes | upgrade.tuning_notes(stored, folder.read_metrics()))
-            )
+            self._restore(Checkpoint(stored, upgrade.tuning_notes(stored, folder.read_metrics())))
         if devices.is_writer():
             folder.remove_unfinished()
             folder.write_metrics(self.lines)
@@ -49,17 +47,18 @@ class FolderRun(Run):
         return str(self.folder.path)
 
     def _restore(self, saved: Checkpoint) -> None:
-        notes = self._notes = saved.notes
+        notes = self._notes = self._notes | saved.notes
         self.stage_index = notes["stage_index"]
         self.sums, self.summed_steps = notes["sums"], notes["summed_steps"]
         self.lines = self.folder.read_metrics()[: notes["metrics_lines"]]
-        self._dev_arrays = upgrade.dev_arrays(saved.nested(), len(self.data.facts.targets)) or {}
-        begin = compiled_begin(self.method, self.data.facts.sizes, self.stage_index)
+        self._dev_arrays = upgrade.dev_arrays(saved.nested(), len(self.facts.targets))
+        begin = compiled_begin(self.method, self.facts.sizes, self.stage_index)
         try:
             self.state = saved.shaped_like(begin.eval_shape(self.fixed_config, self.first_weights))
-            if self.config.optimizer and saved.optimizer_arrays != len(
-                jax.tree.leaves(self.state.optimizers)
-            ):
+            if unknown := saved.weights().keys() - self.weights().keys():
+                raise LookupError(f"the checkpoint also has {min(unknown)}")
+            stored = sum(key.startswith("optimizers.") for key in saved.arrays)
+            if self.config.optimizer and stored != len(jax.tree.leaves(self.state.optimizers)):
                 raise LookupError("the checkpoint has more optimizer state")
         except LookupError as error:
             optimizer = "another optimizer, or " if self.config.optimizer else ""
@@ -107,4 +106,4 @@ def announce(
     figures = ", ".join(f"{key} {line[key]:.3f}" for key in keys if key in line)
     log.info("%s step %d: %s", f"{label} {line['stage']}".lstrip(), line["step"], figures)
     if config.tensorboard:
-        tensorboard.write(folder.path, line)
+        folder.write_tensorboard(line)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -14,7 +13,6 @@ from agr_jax.core import progress
 from agr_jax.core.addresses import path_of
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.extras import require_extra
-from agr_jax.core.facts import DataFacts
 from agr_jax.core.log import log
 from agr_jax.core.redaction import digests_of
 from agr_jax.core.settings.groups import DEFAULT_METHOD
@@ -30,15 +28,13 @@ from agr_jax.store.description import Description
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.snapshot import Snapshot
 from agr_jax.training import devices, runtime
-from agr_jax.training.for_targets import require_several_targets, with_sparsities
+from agr_jax.training.for_data import settled_for_players
 from agr_jax.training.loop import train_together
 from agr_jax.training.runs.agent_from import settings_of_source, take_agent
 from agr_jax.training.runs.default_run import DefaultRun
-from agr_jax.training.runs.default_start import ready_default_run
 from agr_jax.training.runs.fixed_parts import complete
 from agr_jax.training.runs.loader import Loader
 from agr_jax.training.runs.saved_run import SavedRun
-from agr_jax.training.settling import settled
 
 
 def _with_digests(asked: Config, source: Config | None) -> Config:
@@ -51,11 +47,9 @@ def with_method(asked: Config, own: Method | None, from_lists: bool = False) -> 
     """What the user asked for, resolved for its method: `own`, or else the one that the config names."""
     source = settings_of_source(asked)
     asked = _with_digests(asked, source)
-    usual = (
-        usual_method(asked.given, from_lists, source.method if source else "")
-        if jax.process_count() == 1
-        else "agr"
-    )
+    usual = usual_method(asked.given, from_lists, source.method if source else "")
+    if jax.process_count() > 1:  # The default model is fitted on one host.
+        usual = "agr"
     named = asked.given.get("method", own.name if own else usual)
     method = methods.find(named, own) if own else methods.asked_for(named)
     is_default = method is default_model.METHOD
@@ -98,19 +92,19 @@ def _resumed(asked: Config, own: Method | None, described: Description) -> tuple
     method = described.method(method)
     asked = _with_digests(asked, settings_of_source(asked)) if asked.ignore else asked
     asked, stored = asked.for_method(method), stored.for_method(method)
+    is_default = method is default_model.METHOD
     for name in asked.given:
         was, value = getattr(stored, name), getattr(asked, name)
         was, value = (bool(was), bool(value)) if name == "optimizer" else (was, value)
         fixed = not SETTINGS[name].may_change or (name == "train_file" and stored.dataset)
         if fixed and name != "options" and str(value).lower() != str(was).lower():
             raise _differs(folder, name, was, value)
+        if is_default and name in ("epochs", "agent_from") and value != was:  # It cannot train on.
+            raise _differs(folder, name, was, value)
     for name, value in asked.given.get("options", {}).items():
         if value != stored.options[name]:
             raise _differs(folder, f"option={name}", stored.options[name], value)
-    if method is default_model.METHOD:  # Its length is in `epochs` alone, and cannot be raised.
-        for name in ("epochs", "agent_from"):
-            if name in asked.given and getattr(asked, name) != getattr(stored, name):
-                raise _differs(folder, name, getattr(stored, name), getattr(asked, name))
+    if is_default:
         return stored.replace(**asked.given), method
     length = {"steps": None, "epochs": None} if "epochs" in asked.given else {"epochs": None}
     return stored.replace(**length | asked.given | {"options": stored.options}).for_method(method), method
@@ -129,13 +123,9 @@ def _differs(folder: Path, flag: str, was: object, value: object) -> AgrError:
 
 
 def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader) -> SavedRun:
-    config = settled(config, method, loader.corpus(config, folder))
+    config = settled_for_players(config, method, loader.corpus(config, folder))
     data = loader.load(config, folder)
-    data = replace(data, facts=replace(data.facts, sizes=with_sparsities(config, data.facts)))
-    if data.facts.sizes.targets:
-        require_several_targets(method, config, data.facts.sizes)
-    if method.needs_environments and data.facts.sizes.environments < 2:
-        raise AgrError(f"{method.name} needs two or more environments. Name them with --environment_column.")
+    method.require_suited(config, data.facts.sizes)
     if (fitting := devices.fitting_batch_size(config.batch_size)) != config.batch_size:
         raise AgrError(
             f"A batch of {config.batch_size} cannot be split over the {jax.device_count()} devices of all "
@@ -146,14 +136,10 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
     except AgrError:
         loader.forget()  # The folder's vocabulary may be the fault, and must not reach the next run.
         raise
-    # Format 1's checkpoints name no method, and one with fewer networks would resume from them.
-    unnamed = folder.exists() and folder.description().is_bare and run.in_last_stage
-    if unnamed and (latest := folder.checkpoints.latest()):
-        folder.description().check_weights(latest[1].weights(), method)
     if run.step > run.stages[run.stage_index].steps:
         raise AgrError(f"{folder.path} is already at step {run.step}. --steps can be raised, not lowered.")
     if config.agent_from and run.stages[0].name == "agent":
-        take_agent(run, folder.description().config.agent_from if folder.exists() else "")
+        take_agent(run)
     if run.step and not run.finished:
         log.info("%s resumes at %s step %d.", folder.path, run.stages[run.stage_index].name, run.step)
     if config.warm_start and not run.step and (cold := left_cold(method, config, data.facts.sizes)):
@@ -165,15 +151,15 @@ def _ready_run(folder: RunFolder, config: Config, method: Method, loader: Loader
     return run
 
 
-def _describe(run: SavedRun | DefaultRun, facts: DataFacts) -> None:
+def _describe(run: SavedRun | DefaultRun) -> None:
     """Writes config.json, unless the run is finished and unchanged, so that it keeps its format."""
     folder, named = run.folder, run.config.given["method"]
     stored = folder.description() if run.finished else None
-    if stored and (stored.config, stored.facts) == (Config(**run.config.as_dict()), facts):
+    if stored and (stored.config, stored.facts) == (Config(**run.config.as_dict()), run.facts):
         return
     built_in = run.method is methods.BUILT_IN.get(run.method.name)
     source = named if ":" in named else "" if built_in else "python"
-    folder.write_description(Description(folder.path, run.config, facts, source))
+    folder.write_description(Description(folder.path, run.config, run.facts, source))
 
 
 def _stored(folder: RunFolder) -> Description | None:
@@ -193,28 +179,27 @@ def opened(
         with folder.writing(), ExitStack() as starting:
             with devices.all_hosts_or_none():
                 # These checks precede the lock, so that a mistake leaves no folder behind.
-                stored = _stored(folder)
-                from_lists = loader.given is not None
+                stored, from_lists = _stored(folder), loader.given is not None
                 config, method = (
                     _resumed(asked, own, stored) if stored else with_method(asked, own, from_lists)
                 )
                 config = checked(config, from_lists)
                 log.info("Method: %s.", method.name)
-                lock.enter_context(devices.writer_only(folder.locked()))
+                if devices.is_writer():
+                    lock.enter_context(folder.locked())
                 folder.fetch()
                 if _stored(folder) != stored:
                     raise AgrError(
                         f"Another process has just trained in {folder.path}. Run the command again."
                     )
-                starting.enter_context(devices.writer_only(folder.starting()))
+                if devices.is_writer():
+                    starting.enter_context(folder.starting())
                 run: SavedRun | DefaultRun
-                place: tuple[int, ...]
                 if method is default_model.METHOD:
-                    run = ready_default_run(folder, config, loader.corpus(config, folder))
-                    facts, place = run.facts, ()
+                    run = DefaultRun(folder, config, loader.corpus(config, folder))
                 else:
                     run = _ready_run(folder, config, method, loader)
-                    facts, place = run.data.facts, (*run.position, len(run.data.train))
+            place = (*run.position, len(run.data.train)) if isinstance(run, SavedRun) else ()
             if not devices.same_on_all_hosts(*place, run.config.seed):
                 raise AgrError(
                     f"The hosts see different runs in {folder.path}. Give all of them the same flags, "
@@ -222,7 +207,7 @@ def opened(
                 )
             with devices.all_hosts_or_none():
                 if devices.is_writer():
-                    _describe(run, facts)
+                    _describe(run)
             starting.close()
             if isinstance(run, SavedRun):
                 complete(run, loader.shares_judge)
@@ -233,7 +218,7 @@ def train_alike(runs: Sequence[SavedRun | DefaultRun]) -> None:
     """Trains runs that share data and static settings. Runs of players go in one vmapped program."""
     if unfinished := [run for run in runs if not run.finished]:
         runtime.announce(unfinished[0].config, len(unfinished))
-    for run in runs:
+    for run in unfinished:
         if isinstance(run, DefaultRun):
             run.train()
     train_together([run for run in runs if isinstance(run, SavedRun)])
@@ -247,17 +232,12 @@ def train_run(
 ) -> Snapshot:
     """Trains to the end, and returns what it trained."""
     with opened(workdir, config, method, loader or Loader()) as run:
-        if run.finished and isinstance(run, DefaultRun):
-            log.warning(
-                "%s is finished, so nothing was trained. To start anew, choose another --workdir.", run
-            )
-        elif isinstance(run, SavedRun) and run.finished:
-            log.warning(
-                "%s is finished, at step %d, so nothing was trained. To train on, raise --steps. To start "
-                "anew, as after editing a method, choose another --workdir.",
-                run,
-                run.step,
-            )
+        if run.finished:
+            state, remedy = "finished", "To start anew"
+            if isinstance(run, SavedRun):
+                state = f"finished, at step {run.step}"
+                remedy = "To train on, raise --steps. To start anew, as after editing a method"
+            log.warning("%s is %s, so nothing was trained. %s, choose another --workdir.", run, state, remedy)
         train_alike([run])
         if run.error:
             raise run.error

@@ -3,6 +3,7 @@
 import filecmp
 import os
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from agr_jax.config import Config
 from agr_jax.core.addresses import path_of
 from agr_jax.core.cache import sha256
 from agr_jax.core.errors import AgrError, as_typed
+from agr_jax.core.facts import DataFacts
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.text.hub import ModelFiles
@@ -27,16 +29,26 @@ from agr_jax.data.vocabularies import build_vocabulary
 from agr_jax.nn import encoder_class
 from agr_jax.nn.base import Start
 from agr_jax.store import upgrade
+from agr_jax.store.checkpoints import ENCODER_FILE, foreign_file
 from agr_jax.store.folder import FIRST_FILES, RunFolder
-from agr_jax.store.origin import ENCODER_FILE, foreign_file
 from agr_jax.training import dataset, devices
+from agr_jax.training.for_data import with_sparsities
+
+_RESTORE = "Restore them, or choose another --workdir."
 
 
-def require_same_data(fingerprint: str, vectors_hash: str, folder: RunFolder, remedy: str) -> None:
+def require_same_data(fingerprint: str, vectors_hash: str, folder: RunFolder, remedy: str = _RESTORE) -> None:
+    if not folder.exists():
+        return
     stored = folder.description().facts
     if fingerprint != stored.fingerprint or not upgrade.same_vectors(vectors_hash, stored.vectors_hash):
         what = "word vectors" if fingerprint == stored.fingerprint else "training or dev data"
         raise AgrError(f"The {what} differ from those that {folder.path} was trained on. {remedy}")
+
+
+def require_same_marks(facts: DataFacts, folder: RunFolder) -> None:
+    if folder.exists() and facts.marks_hash != folder.description().facts.marks_hash:
+        raise AgrError(f"The training rationales differ from those that supervised {folder.path}. {_RESTORE}")
 
 
 @dataclass
@@ -53,9 +65,7 @@ class Loader:
     def load(self, config: Config, folder: RunFolder) -> dataset.Dataset:
         """The encoded data. A new folder also gets its vocabulary, as hard links if another folder has it."""
         corpus, vectors_hash = self.corpus(config, folder), self._vectors_hash(config.vectors, folder)
-        if folder.exists():
-            remedy = "Restore them, or choose another --workdir."
-            require_same_data(corpus.fingerprint, vectors_hash, folder, remedy)
+        require_same_data(corpus.fingerprint, vectors_hash, folder)
         sizes = config.max_length, config.dev_examples, config.embedding_size, config.encoder, config.window
         marks = config.supervise and (DataSpec.of(config), config.keep_overlap)
         key = corpus.fingerprint, corpus.groups_copies, vectors_hash, sizes, config.architecture, marks
@@ -71,11 +81,9 @@ class Loader:
             self._dataset = {key: (data, folder.path)}
         elif not folder.exists() and devices.is_writer():
             _link_or_save(data, home, folder)
-        if folder.exists() and data.facts.marks_hash != folder.description().facts.marks_hash:
-            raise AgrError(
-                f"The training rationales differ from those that supervised {folder.path}. {remedy}"
-            )
-        return replace(data, facts=replace(data.facts, name=corpus.name, sources=corpus.sources))
+        require_same_marks(data.facts, folder)
+        facts = replace(data.facts, name=corpus.name, sources=corpus.sources)
+        return replace(data, facts=with_sparsities(config, facts))
 
     def forget(self) -> None:
         self._dataset.clear()
@@ -83,17 +91,11 @@ class Loader:
     def corpus(self, config: Config, folder: RunFolder) -> Corpus:
         recorded = folder.description().facts if folder.exists() else None
         groups_copies = recorded.groups_copies if recorded else True
-        key = (
-            DataSpec.of(config),
-            config.keep_overlap,
-            groups_copies,
-            config.ignore,
-            config.redact,
-            config.corrections_file,
-        )
+        reading = DataSpec.of(config), config.keep_overlap, groups_copies
+        key = reading, config.ignore, config.redact, config.corrections_file
         if key not in self._corpus:
             self._corpus.clear()  # first, so that two corpora are never in memory
-            corpus = self.given.divided(groups_copies) if self.given else load_corpus(*key[:3])
+            corpus = self.given.divided(groups_copies) if self.given else load_corpus(*reading)
             corpus = redacted(self._corrected(corpus, config), Redaction.of(config))
             require_consistent([each for each in corpus.train if each.is_correction], config.corrections_file)
             self._corpus[key] = corpus
@@ -138,11 +140,9 @@ def _identity(vectors: str) -> str:
 def _own_vocabulary(folder: RunFolder, corpus: Corpus, vectors: str) -> Vocabulary:
     """The folder's vocabulary, or a new one, which overwrites any that a killed start left behind."""
     if folder.exists():
-        stored = folder.read_vocabulary()
-        # Format 1 has no hashes, so its vocabulary is rebuilt and compared. Hub vectors might round.
-        unhashed = folder.description().is_bare and not vectors.startswith("hf:")
-        if unhashed and stored.fingerprint != (made := build_vocabulary(corpus, vectors)).fingerprint:
-            raise foreign_file(folder.path / (VECTORS_FILE if stored.words == made.words else WORDS_FILE))
+        stored, version = folder.read_vocabulary(), folder.description().version
+        if name := upgrade.foreign_words(version, stored, vectors, partial(build_vocabulary, corpus)):
+            raise foreign_file(folder.path / name)
         return stored
     vocabulary = build_vocabulary(corpus, vectors)
     if devices.is_writer():

@@ -35,13 +35,13 @@ class SavedRun(FolderRun):
         if not devices.is_writer():  # This host has fitted nothing, so it reads the folder.
             return read_snapshot(self.folder, own=self.method)
         vocabulary, arrays = self.data.vocabulary.arguments(), dict(self.parts.arrays)
-        trained = vocabulary, self.weights() or {}, self._dev_arrays, arrays
+        trained = vocabulary, self.weights(), self._dev_arrays, arrays
         return Snapshot(str(self), self.folder.description().as_json(), self.lines, self._notes, *trained)
 
     @working("Evaluating on the dev texts", announced=False)
     def _evaluated(self, with_scores: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """The dev scores and class notes. In the last stage it also calibrates on the dev texts."""
-        weights = self.weights() or {}
+        weights = self.weights()
         if self.in_last_stage and "judge" in self.parts.arrays:
             found = fitted(self.parts.explainer(weights), self.dev)
             self._dev_arrays = dev_arrays(found.explainer)
@@ -58,7 +58,7 @@ class SavedRun(FolderRun):
 
     @cached_property
     def _references(self) -> list[dict[str, float]]:
-        given = self.dev, self.parts.targets, self.data.facts.multi_label
+        given = self.dev, self.parts.targets, self.facts.multi_label
         return validation.of_references(self._judge, self.parts.baseline(), *given)
 
     def _announce(self, line: Mapping[str, Any]) -> None:

@@ -12,6 +12,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.settings.fields import Setting
 from agr_jax.methods import Method
 
+Failures = dict[str, str]  # the cause of each failure, by the member's name
 _PLAIN = re.compile(r"[a-z0-9_.+-]{0,40}")  # Lower case only, since some disks take Aa for aa.
 
 
@@ -67,9 +68,8 @@ def members_of(
 ) -> list[Member]:
     """Lists a sweep's members. Seeds and traced settings vary fastest, so neighbours can share a program."""
     if "seed" in grid:
-        raise AgrError(
-            f"The seeds are not part of the grid. Give --seeds={','.join(map(str, grid['seed']))}."
-        )
+        listed = ",".join(map(str, grid["seed"]))
+        raise AgrError(f"The seeds are not part of the grid. Give --seeds={listed}.")
     if both := sorted(grid.keys() & {*base.given, *base.given.get("options", ())}):
         raise AgrError(f"{both[0]} is given both as --{both[0]} and in --grid. Give only one of them.")
     axes = {"method": _axis(SETTINGS["method"], grid["method"])} if "method" in grid else {}

@@ -20,10 +20,8 @@ _HEADLINE = ("accuracy", "sparsity", "precision", "recall", "f1")
 
 
 def _of_targets(scores: dict[str, Any]) -> dict[str, Any]:
-    each = scores.get("targets", {})
-    return {
-        f"target.{name}.{key}": own.get(key) for name, own in each.items() for key in (*_HEADLINE, "label_f1")
-    }
+    each, keys = scores.get("targets", {}), (*_HEADLINE, "label_f1")
+    return {f"target.{name}.{key}": own.get(key) for name, own in each.items() for key in keys}
 
 
 def _row(flags: dict[str, Any], scores: Sequence[dict[str, Any]]) -> Row:
@@ -48,9 +46,8 @@ def _as_csv(rows: Sequence[Row]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(
-        {name: shown(v) if isinstance(v, bool) else v for name, v in row.items()} for row in rows
-    )
+    for row in rows:
+        writer.writerow({name: shown(value) for name, value in row.items() if value is not None})
     return text.getvalue().encode()
 
 

@@ -13,12 +13,12 @@ from typing import Any
 import loky
 
 from agr_jax.training.signals import Interrupted, raising_on_signals, stop_requests
-from agr_jax.training.sweep.members import Member
-from agr_jax.training.sweep.stacks import Failures, Trainer
+from agr_jax.training.sweep.members import Failures, Member
 
 _SECONDS_BETWEEN_LOOKS = 0.2  # how often the sweep and its workers check for a request to stop
 
-_trainer: Trainer  # Each worker has one, which keeps the loaded data from one member to the next.
+Train = Callable[[Sequence[Member]], Failures]
+_own_train: Train  # Each worker has one, which keeps the loaded data from one member to the next.
 
 
 def shared_out(cores: Sequence[int], workers: int) -> list[Sequence[int]]:
@@ -26,7 +26,7 @@ def shared_out(cores: Sequence[int], workers: int) -> list[Sequence[int]]:
 
 
 def train_in_workers(
-    trainer: Trainer, members: Sequence[Member], shares: Sequence[Sequence[int]], set_up: Callable[[], None]
+    train: Train, members: Sequence[Member], shares: Sequence[Sequence[int]], set_up: Callable[[], None]
 ) -> Failures:
     """A worker for each share of the cores takes one member after another. It calls `set_up` first.
 
@@ -37,7 +37,7 @@ def train_in_workers(
     running: dict[Future[Failures], tuple[int, Member]] = {}
 
     def new_pool() -> Any:
-        return loky.ProcessPoolExecutor(1, initializer=_begin, initargs=(trainer, set_up, stop, os.getpid()))
+        return loky.ProcessPoolExecutor(1, initializer=_begin, initargs=(train, set_up, stop, os.getpid()))
 
     pools, idle = [new_pool() for _ in shares], [*range(len(shares))]
     with stop_requests() as signals:
@@ -84,15 +84,15 @@ def _pinned(cores: Sequence[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def _begin(trainer: Trainer, set_up: Callable[[], None], stop: Any, sweep: int) -> None:
+def _begin(train: Train, set_up: Callable[[], None], stop: Any, sweep: int) -> None:
     def watch() -> None:
         while not stop.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
             if os.getppid() != sweep:  # The sweep has died. Exiting frees the member's lock for the next one.
                 os._exit(1)
         os.kill(os.getpid(), signal.SIGTERM)  # A member that is training saves before it stops.
 
-    global _trainer
-    _trainer = trainer
+    global _own_train
+    _own_train = train
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep handles Ctrl-C, and stops workers by `stop`.
     threading.Thread(target=watch, daemon=True).start()
     set_up()
@@ -100,5 +100,5 @@ def _begin(trainer: Trainer, set_up: Callable[[], None], stop: Any, sweep: int) 
 
 def _train(member: Member) -> Failures:
     with suppress(Interrupted), raising_on_signals():
-        return _trainer.train([member])
+        return _own_train([member])
     return {member.name: "Its worker was stopped by a signal."}

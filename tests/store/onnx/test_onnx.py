@@ -59,9 +59,19 @@ def fitted(encoder, labels=list, **settings):
     return estimator.fit(texts, labels(things)).model_
 
 
-@pytest.mark.parametrize("finetune", ["no", pytest.param("yes", marks=pytest.mark.slow)])
-def test_at_any_length_and_batch_size(tiny_model, tmp_path, finetune):
-    model = fitted(tiny_model, finetune=finetune)
+@pytest.fixture(scope="module")
+def frozen(tiny_model):
+    return fitted(tiny_model, finetune="no")
+
+
+@pytest.mark.slow
+def test_after_fine_tuning(tiny_model, tmp_path):
+    model = fitted(tiny_model, finetune="yes")
+    assert assert_agrees(model, tmp_path) == {"classes": [*model.classes]}
+
+
+def test_at_any_length_and_batch_size(frozen, tmp_path):
+    model = frozen
     assert assert_agrees(model, tmp_path) == {"classes": [*model.classes]}
     (tmp_path / "classes.json").unlink()  # as the last release wrote it
     model.save(tmp_path, "onnx")
@@ -89,8 +99,8 @@ def test_with_the_published_encoder(tmp_path):
     assert_agrees(fitted("hf:sentence-transformers/all-MiniLM-L6-v2"), tmp_path)
 
 
-def test_the_tokenizer_hides_secrets_as_the_library_does(tiny_model, tmp_path):
-    model, texts = fitted(tiny_model), [f"my parcel {each}, error 5012" for each in (*SECRETS, *NO_SECRETS)]
+def test_the_tokenizer_hides_secrets_as_the_library_does(frozen, tmp_path):
+    model, texts = frozen, [f"my parcel {each}, error 5012" for each in (*SECRETS, *NO_SECRETS)]
     model.save(tmp_path, "onnx")
     np.testing.assert_allclose(answers(tmp_path, texts)[0], model.predict_proba(texts), atol=1e-4)
 

@@ -23,11 +23,9 @@ SHORT = {"steps": 5, "agent_steps": 5, "eval_every": 2, "max_length": 16, "dev_e
 
 
 @pytest.fixture(scope="session")
-def short_run(agr, tiny, tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("short") / "run"
-    finished = agr("train", f"--workdir={workdir}", *tiny(**SHORT))
-    assert finished.code == 0, finished.err
-    return workdir
+def short_run(shared_run, tiny):
+    """Each file that imports this fixture has its own, so they share the run through its folder."""
+    return shared_run("short", lambda folder: tiny(**SHORT))
 
 
 def lines(workdir):

@@ -5,11 +5,13 @@ import json
 import os
 import shutil
 import signal
+from dataclasses import replace
 
 import jax
 import pytest
 
 import agr_jax
+from agr_jax.methods import METHODS
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.upgrade import FORMAT_VERSION
 from tests.training.runs import helpers as runs
@@ -235,6 +237,11 @@ def test_another_agent_is_refused_on_resuming(agr, tiny, train, copy, demo_run, 
         agr("train", f"--workdir={tmp_path / 'other'}", *tiny(seed=1))
     assert "differs from the one in" in train(2, agent_from=tmp_path / "other")
     assert "is finished" in train(agent_from=demo_run)
+
+
+def test_a_method_that_has_lost_a_network_does_not_resume(copy):
+    with pytest.raises(agr_jax.AgrError, match="also has policy"):
+        agr_jax.train(agr_jax.Config(), workdir=copy, method=replace(METHODS["fr"], name="agr"))
 
 
 def test_files_without_a_config_are_neither_adopted_nor_overwritten(train, copy):

@@ -11,7 +11,7 @@ import pytest
 from agr_jax import AgrError, Config
 from agr_jax.store.folder import RunFolder
 from agr_jax.training import devices
-from agr_jax.training.sweep import stacks, summary
+from agr_jax.training.sweep import launch, summary
 from agr_jax.training.sweep.members import members_of, parse_grid, shard_of
 from agr_jax.training.sweep.workers import shared_out
 from tests.training.runs import helpers as runs
@@ -96,7 +96,7 @@ def test_shards_add_up_and_finished_members_are_not_redone(sweep, short_run, tmp
 
     before = runs.contents(workdir)
     with monkeypatch.context() as patch:
-        patch.setattr(stacks.scores, "read", None)
+        patch.setattr(launch.scores, "read", None)
         sweep(*flags)
     assert runs.contents(workdir) == before
     sweep(*flags, "--calibrate=input")
@@ -152,9 +152,9 @@ class Trainer:
 
 if __name__ == "__main__":
     cores = [max(os.sched_getaffinity(0))]
-    found = train_in_workers(Trainer(), members_of(Config(), [0, 1], {}), [cores], int)
+    found = train_in_workers(Trainer().train, members_of(Config(), [0, 1], {}), [cores], int)
     assert "ended with status -9" in found["seed=0"] and found["seed=1"] == cores, found
-    train_in_workers(Trainer(), members_of(Config(), [2], {}), [cores], int)
+    train_in_workers(Trainer().train, members_of(Config(), [2], {}), [cores], int)
 """
 
 
@@ -214,8 +214,8 @@ def test_shards_and_stacks_cover_every_member_once():
     for count in (1, 5, 13):
         assert [m for index in range(count) for m in shard_of(members, f"{index}/{count}")] == members
     assert {member.config.method for member in shard_of(members, "0/2")} == {"fr"}
-    assert list(stacks.stacks_of(members, 16)) == [members[:6], members[6:]]
-    assert [len(stack) for stack in stacks.stacks_of(members, 5)] == [3, 3, 3, 3]
+    assert list(launch.stacks_of(members, 16)) == [members[:6], members[6:]]
+    assert [len(stack) for stack in launch.stacks_of(members, 5)] == [3, 3, 3, 3]
     assert shared_out([4, 5, 6, 7], 2) == [[4, 6], [5, 7]]
     assert shared_out([4], 2) == [[4], [4]]
 
