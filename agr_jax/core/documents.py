@@ -168,9 +168,9 @@ def within_limit(tokens: tuple[str, ...]) -> tuple[str, ...]:
     return tokens
 
 
-def joined_offsets(tokens: Sequence[str]) -> Spans:
-    """Where each token stands in `" ".join(tokens)`."""
-    starts = accumulate((len(token) + 1 for token in tokens), initial=0)
+def joined_offsets(tokens: Sequence[str], between: str = " ") -> Spans:
+    """Where each token stands in `between.join(tokens)`."""
+    starts = accumulate((len(token) + len(between) for token in tokens), initial=0)
     return tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False))
 
 
@@ -181,6 +181,16 @@ def offsets_in(text: str, tokens: Sequence[str]) -> Spans:
         start = text.index(token, end)
         offsets.append((start, end := start + len(token)))
     return tuple(offsets)
+
+
+def placed(offsets: Spans, mask: Any) -> list[tuple[int, int]]:
+    """Where each run of a mask stands in the text whose parts have these offsets."""
+    return [(offsets[start][0], offsets[end - 1][1]) for start, end in spans_of(mask)]
+
+
+def quoted(text: str, places: Iterable[tuple[int, int]]) -> list[dict[str, Any]]:
+    """Some places in a text, as a record lists its spans."""
+    return [{"start": start, "end": end, "text": text[start:end]} for start, end in places]
 
 
 def shortened(text: str, offsets: Spans, mask: Any) -> str:

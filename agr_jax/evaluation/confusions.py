@@ -60,18 +60,20 @@ def rows_of_each(
     return {(names[label], names[chosen]): found[label, chosen] for label, chosen in order}
 
 
-def _listed(rows: Mapping[Confusion, Sequence[int]]) -> list[Scores]:
-    return [{"label": label, "predicted": chosen, "count": len(own)} for (label, chosen), own in rows.items()]
-
-
-def _of_class(right: int, predicted: int, examples: int) -> Scores:
-    return {
-        "examples": examples,
-        "predicted": predicted,
-        "precision": right / predicted if predicted else None,
-        "recall": right / examples if examples else None,
-        "f1": 2 * right / max(predicted + examples, 1),
+def _of_classes(names: Sequence[str], counts: np.ndarray, rows: Mapping[Confusion, Sequence[int]]) -> Scores:
+    """`classes` from their [3, C] `class_counts`, and `confusions` from the rows of each."""
+    classes = {
+        name: {
+            "examples": examples,
+            "predicted": predicted,
+            "precision": right / predicted if predicted else None,
+            "recall": right / examples if examples else None,
+            "f1": 2 * right / max(predicted + examples, 1),
+        }
+        for name, (right, predicted, examples) in zip(names, counts.T.tolist(), strict=True)
     }
+    listed = [{"label": label, "predicted": other, "count": len(own)} for (label, other), own in rows.items()]
+    return {"classes": classes, "confusions": listed}
 
 
 def of_target(explainer: Explainer, target: int, choices: np.ndarray, labels: np.ndarray) -> Scores:
@@ -86,8 +88,7 @@ def of_target(explainer: Explainer, target: int, choices: np.ndarray, labels: np
         **label_scores.scores(chosen, given, explainer.multi_label),
         "commonest_class": classes[int(np.bincount(given).argmax())],
         "commonest_accuracy": label_scores.of_guessing(given)["commonest_accuracy"],
-        "classes": {name: _of_class(*own) for name, own in zip(classes, counts.T.tolist(), strict=True)},
-        "confusions": _listed(rows_of_each(explainer, target, choices, labels)),
+        **_of_classes(classes, counts, rows_of_each(explainer, target, choices, labels)),
     }
 
 
@@ -96,11 +97,8 @@ def across_labels(explainer: Explainer, choices: np.ndarray, labels: np.ndarray)
     if not (explainer.multi_label and (labels >= 0).any()):
         return {}
     given, chosen = labels == 1, (choices == 1) & (labels >= 0)
-    counts = np.stack([given & chosen, chosen, given]).sum(axis=1).T.tolist()
-    return {
-        "classes": {name: _of_class(*own) for name, own in zip(explainer.target_names, counts, strict=True)},
-        "confusions": _listed(rows_of_each(explainer, None, choices, labels)),
-    }
+    counts = np.stack([given & chosen, chosen, given]).sum(axis=1)
+    return _of_classes(explainer.target_names, counts, rows_of_each(explainer, None, choices, labels))
 
 
 def to_record(explainer: Explainer, choices: np.ndarray, labels: np.ndarray) -> Scores:

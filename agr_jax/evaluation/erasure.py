@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax.inference.protocol import Documents, Masks
+from agr_jax.inference.protocol import Documents, Masks, batches
 from agr_jax.inference.results import Result, TargetResult
 
 PERCENTS = (1, 5, 10, 20, 50)  # ERASER's curves take these shares of a text's best tokens.
@@ -43,17 +43,9 @@ def _size(result: Result) -> int:
     return len(_targets(result)) * (len(result.document.tokens) + len(result.document.query_tokens))
 
 
-def _batches(results: Iterable[Result]) -> Iterator[list[Result]]:
-    batch, tokens = [], 0
-    for result in results:
-        batch.append(result)
-        tokens += _size(result)
-        # Under a Budget nothing more is read, so a record that was paid for need not wait.
-        if len(batch) >= _BATCH_TEXTS or tokens >= _BATCH_TOKENS or result.explainer.budget:
-            yield batch
-            batch, tokens = [], 0
-    if batch:
-        yield batch
+def _load(result: Result) -> float:
+    """Under a Budget nothing more is read, so a record that was paid for need not wait for others."""
+    return np.inf if result.explainer.budget else _size(result)
 
 
 def _erasures(asked: Sequence[tuple[Result, int]]) -> Iterator[Erasure]:
@@ -81,7 +73,7 @@ def _erasures(asked: Sequence[tuple[Result, int]]) -> Iterator[Erasure]:
 
 def of_each(results: Iterable[Result]) -> Iterator[dict[str, Erasure]]:
     """For each result in order, the targets that its record shows, by name."""
-    for batch in _batches(results):
+    for batch in batches(results, _load, _BATCH_TEXTS, _BATCH_TOKENS):
         found = _erasures([(result, target) for result in batch for target in _targets(result).values()])
         yield from ({name: next(found) for name in _targets(result)} for result in batch)
 
@@ -95,16 +87,15 @@ def _sample(results: Sequence[Result]) -> Sequence[Result]:
     return shuffled[: min(last + 1, _MOST_SAMPLE_TEXTS)]
 
 
-def for_target(results: Sequence[Result], target: int) -> list[Result]:
-    """The results with that target's rationale alone."""
-    return [x._replace(rationales={target: x.rationales[target]}) for x in results if target in x.rationales]
-
-
-def scores(results: Sequence[Result]) -> dict[str, Any]:
+def scores(results: Sequence[Result], target: int | None = None) -> dict[str, Any]:
     """The means that ERASER's scorer gives, over a random sample. The same results give the same one.
 
-    They are falls in a probability, so a model that gives none has no scores.
+    They are falls in a probability, so a model that gives none has no scores. `target` is the only one that
+    counts, if it is given.
     """
+    if target is not None:
+        explained = (each for each in results if target in each.rationales)
+        results = [each._replace(rationales={target: each.rationales[target]}) for each in explained]
     if not (shown := [*filter(_targets, results)]) or not shown[0].explainer.has_probabilities:
         return {}
     falls = [

@@ -35,24 +35,20 @@ def scores(masks: Masks, choices: np.ndarray) -> dict[str, float]:
         return {}
     # These take a second to import, so they are imported only when needed.
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from threadpoolctl import threadpool_limits
 
     inputs, choices = np.array([_shape(masks[row]) for row in rows]), choices[rows]
-    folds, rounds = dealt_by_class(choices, _FOLDS), int(np.clip(_TREES // len(probed), 3, 20))
+    folds = PredefinedSplit(dealt_by_class(choices, _FOLDS))
+    rounds = int(np.clip(_TREES // len(probed), 3, 20))
     trees = HistGradientBoostingClassifier(
         learning_rate=0.2, max_iter=rounds, max_depth=3, l2_regularization=1, early_stopping=False
     )
-
-    counts = np.bincount(choices)
-    weights = (
-        len(choices) / len(probed) / counts[choices] if counts.max() > _LOPSIDED * len(choices) else None
-    )
+    counts = np.bincount(choices)[choices]
+    weights = len(choices) / len(probed) / counts if counts.max() > _LOPSIDED * len(choices) else None
 
     def accuracy(known: np.ndarray) -> float:
-        guesses = np.zeros_like(choices)
-        for seen in (folds != fold for fold in range(_FOLDS)):
-            trees.fit(known[seen], choices[seen], None if weights is None else weights[seen])
-            guesses[~seen] = trees.predict(known[~seen])
+        guesses = cross_val_predict(trees, known, choices, cv=folds, params={"sample_weight": weights})
         return float(np.average(guesses == choices, weights=weights))
 
     with threadpool_limits(1):  # so small a fit is slower on several threads

@@ -81,9 +81,8 @@ def ranking_scores(scores: Sequence[np.ndarray], gold: Masks) -> dict[str, float
     """
     from sklearn.metrics import auc, precision_recall_curve  # It takes a second to import.
 
-    curves = [
-        precision_recall_curve(g, values)[:2] for values, g in zip(scores, gold, strict=True) if g.any()
-    ]
+    texts = zip(gold, scores, strict=True)
+    curves = [precision_recall_curve(marks, values)[:2] for marks, values in texts if marks.any()]
     return {
         "auprc": _mean([auc(recall, precision) for precision, recall in curves]),
         "average_precision": _mean([-np.diff(recall) @ precision[:-1] for precision, recall in curves]),

@@ -5,8 +5,8 @@ An evaluation is `read` and then `summary`. To score some rows, filter the resul
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.facts import labels_of
 from agr_jax.evaluation import (
-    abstention,
     confusions,
     degeneration,
     erasure,
@@ -29,11 +28,13 @@ from agr_jax.evaluation import (
 )
 from agr_jax.inference.calibration import in_folds
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.familiarity import least_to_answer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 from agr_jax.inference.results import Result, TargetResult
 
 Scores = dict[str, Any]
 
+_COVERAGES = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5)  # The accuracy is given at each of these.
 _AVERAGED = (
     *("label_f1", "baseline_label_f1", "accuracy", "baseline_accuracy", "full_text_accuracy"),
     *("balanced_accuracy", "calibration_error", "sparsity", "precision", "recall", "f1"),
@@ -77,22 +78,28 @@ def predicted(explainer: Explainer, examples: Sequence[Document]) -> list[Result
     return [*explainer.predicted(_in_their_folds(explainer, examples))]
 
 
-@dataclass(frozen=True, eq=False)
+def _abstention(results: Sequence[Result], is_right: np.ndarray) -> Scores:
+    """The accuracy on the texts that are answered, at the coverage in use and at others."""
+    has_word, explainer = np.array([result.has_word for result in results]), results[0].explainer
+
+    def at(coverage: float) -> Scores:
+        bars = least_to_answer(explainer.calibration.bars, coverage)
+        answered = has_word & [result.passes(*bars) for result in results]
+        accuracy = float(is_right[answered].mean()) if answered.any() else None
+        return {"asked": coverage, "coverage": float(answered.mean()), "accuracy": accuracy}
+
+    in_use = at(explainer.coverage)
+    return {"answered_accuracy": in_use["accuracy"], "accuracy_by_coverage": [*map(at, _COVERAGES)]}
+
+
 class _Scoring:
-    explainer: Explainer
-    results: Sequence[Result]
+    """The scores of each target. They share what other classifiers make of the texts."""
 
-    @cached_property
-    def documents(self) -> Documents:
-        return Documents([result.document for result in self.results])
-
-    @cached_property
-    def labels(self) -> np.ndarray:
-        return labels_of(self.documents, self.explainer.targets)
-
-    @cached_property
-    def choices(self) -> np.ndarray:
-        return np.array([result.choices for result in self.results])
+    def __init__(self, explainer: Explainer, results: Sequence[Result]) -> None:
+        self.explainer, self.results = explainer, results
+        self.documents = Documents([result.document for result in results])
+        self.choices, self.labels = confusions.verdicts_of(explainer, results)
+        self.probabilities = np.array([result.probabilities for result in results])
 
     @cached_property
     def references(self) -> Mapping[str, Scorer]:
@@ -103,76 +110,76 @@ class _Scoring:
     @cached_property
     def of_texts(self) -> dict[str, np.ndarray]:
         """Each reference's [N, A, C] probabilities for the whole texts."""
-        logits = partial(self.explainer.logits, self.documents)
-        others = {name: each for name, each in self.references.items() if not self._is_read_already(name)}
-        own = np.array([result.probabilities for result in self.results])
-        return {"judge": own} | {name: np.exp(logits(by=each)) for name, each in others.items()}
+        found = {"judge": self.probabilities}
+        for name, scorer in self.references.items():
+            if not self._is_read_already(name):
+                found[name] = np.exp(self.explainer.logits(self.documents, by=scorer))
+        return found
 
     def _is_read_already(self, name: str) -> bool:
         """Whether the results have what this reference makes of the texts, their rationales and the rest."""
-        return self.references[name] is self.explainer.scorer and self.explainer.decoder.reads_whole
+        return self.references[name] is self.explainer.scorer and self.explainer.reads_whole
 
-    def _probabilities(self, name: str, rows: np.ndarray, target: int, masks: Masks) -> np.ndarray:
+    def _read(self, name: str, rows: np.ndarray, target: int, masks: Masks) -> np.ndarray:
+        """A reference's [rows, C] probabilities from what the masks show."""
         logits = self.explainer.logits(self.documents.take(rows), masks, self.references[name])
         return np.exp(logits[:, target])
 
     def of_target(self, target: int) -> Scores:
-        rows = np.array([row for row, result in enumerate(self.results) if target in result.rationales], int)
-        predictions = [self.results[row].of(target) for row in rows]
-        scored = np.arange(len(self.results)) if self.explainer.finds_labels_first else rows
-        cut = sum(document.is_cut for document in self.documents.take(scored))
-        found: Scores = {"examples": len(scored), "cut": cut}
-        masks, judged = [each.mask for each in predictions], None
-        if predictions:
-            if self._is_read_already("judge"):
-                findings = [each.findings for each in predictions if each.findings]
-                judged, rest = np.array([(each.alone, each.without) for each in findings]).swapaxes(0, 1)
-            else:
-                judged = self._probabilities("judge", rows, target, masks)
-                rest = self._probabilities("judge", rows, target, [~mask for mask in masks])
-            found |= rationale_scores.of(predictions)
-            falls = metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
-            found |= falls if self.explainer.has_probabilities else dict.fromkeys(falls)
-            if not self.explainer.finds_labels_first:
-                probed = [each for each in predictions if not each.no_evidence]
-                found |= mask_probe.scores(
-                    [x.mask for x in probed], np.array([x.choice for x in probed], int)
-                )
-        found |= self._of_labels(target, scored[self.labels[scored, target] >= 0], predictions)
-        if "labelled" in found and judged is not None and not self.explainer.finds_labels_first:
-            found |= {} if self.explainer.decoder.reads_whole else self._with_gaps_closed(target, rows, masks)
+        explainer = self.explainer
+        rows = np.flatnonzero([target in result.rationales for result in self.results])
+        scored = np.arange(len(self.results)) if explainer.finds_labels_first else rows
+        found: Scores = {"examples": len(scored), "cut": sum(x.is_cut for x in self.documents.take(scored))}
+        predictions = [self.results[row].of(target) for row in rows.tolist()]
+        of_labels = self._of_labels(target, scored[self.labels[scored, target] >= 0], predictions)
+        if not predictions:
+            return found | of_labels
+        masks = [each.mask for each in predictions]
+        if self._is_read_already("judge"):
+            findings = [each.findings for each in predictions if each.findings]
+            judged, rest = np.array([(each.alone, each.without) for each in findings]).swapaxes(0, 1)
+        else:
+            judged = self._read("judge", rows, target, masks)
+            rest = self._read("judge", rows, target, [~mask for mask in masks])
+        falls = metrics.faithfulness(self.of_texts["judge"][rows, target], judged, rest)
+        found |= rationale_scores.of(predictions)
+        found |= falls if explainer.has_probabilities else dict.fromkeys(falls)
+        if explainer.finds_labels_first:  # Only the texts that got the label have a rationale for it.
+            return found | of_labels
+        probed = [each for each in predictions if not each.no_evidence]
+        found |= mask_probe.scores([x.mask for x in probed], np.array([x.choice for x in probed], int))
+        found |= of_labels
+        if "labelled" in found:
+            found |= {} if explainer.reads_whole else self._with_gaps_closed(target, rows, masks)
             found["readers"] = self._of_readers(target, rows, masks, judged)
         return found
 
     def _of_labels(self, target: int, rows: np.ndarray, predictions: Sequence[TargetResult]) -> Scores:
         if not len(rows):
             return dict.fromkeys(["accuracy", "baseline_accuracy", "calibration_error"])
-        explainer, labels = self.explainer, self.labels[rows, target]
-        classes, multi_label = explainer.targets[target].classes, explainer.multi_label
-        choices = self.choices[rows, target]
+        explainer, labels, choices = self.explainer, self.labels[rows, target], self.choices[rows, target]
         theirs = {name: each[rows, target].argmax(axis=1) for name, each in self.of_texts.items()}
         theirs |= {"judge": choices} if self._is_read_already("judge") else {}
+        scored = {name: label_scores.scores(x, labels, explainer.multi_label) for name, x in theirs.items()}
         found = confusions.of_target(explainer, target, self.choices, self.labels)
-        each, of_judge = found["classes"], label_scores.scores(theirs["judge"], labels, multi_label)
-        found |= {f"full_text_{key}": value for key, value in of_judge.items()}
-        by_class = label_scores.class_f1(theirs["judge"], labels, len(classes))
-        for name, f1 in zip(classes, by_class.tolist(), strict=True):
-            each[name]["full_text_f1"] = f1
-        # A model that gives only labels may answer with none of the classes, and that counts as wrong.
-        found |= {"unlisted": int(np.sum(choices >= len(classes)))} if explainer.gives == "labels" else {}
+        found |= {f"full_text_{key}": value for key, value in scored["judge"].items()}
+        classes = found["classes"]
+        of_judge = label_scores.class_f1(theirs["judge"], labels, len(classes))
+        for name, f1 in zip(classes, of_judge.tolist(), strict=True):
+            classes[name]["full_text_f1"] = f1
         for name, f1 in rationale_scores.f1_by_class(predictions).items():
-            each[name]["rationale_f1"] = f1
-        probabilities = np.array([self.results[row].probabilities[target] for row in rows])
-        error = label_scores.calibration_error(probabilities, labels)
+            classes[name]["rationale_f1"] = f1
+        if explainer.gives == "labels":  # It may answer with none of the classes, and that counts as wrong.
+            found["unlisted"] = int(np.sum(choices >= len(classes)))
+        error = label_scores.calibration_error(self.probabilities[rows, target], labels)
         found["calibration_error"] = error if explainer.has_probabilities else None
-        found |= abstention.scores([self.results[row] for row in rows], choices == labels)
-        found["baseline_accuracy"] = None
-        if "baseline" in theirs:
-            baseline = label_scores.scores(theirs["baseline"], labels, multi_label)
-            found["baseline_accuracy"] = baseline["accuracy"]
-            found |= {"baseline_label_f1": baseline["label_f1"]} if explainer.target_names else {}
-        if "query_baseline" in theirs:
-            found["query_only_accuracy"] = float(np.mean(theirs["query_baseline"] == labels))
+        if self.results[0].familiarity is not None:
+            found |= _abstention([self.results[row] for row in rows], choices == labels)
+        found["baseline_accuracy"] = scored.get("baseline", {}).get("accuracy")
+        if "baseline" in scored and explainer.target_names:
+            found["baseline_label_f1"] = scored["baseline"]["label_f1"]
+        if "query_baseline" in scored:
+            found["query_only_accuracy"] = scored["query_baseline"]["accuracy"]
         return found
 
     def _with_gaps_closed(self, target: int, rows: np.ndarray, masks: Masks) -> Scores:
@@ -192,13 +199,11 @@ class _Scoring:
         for name in (name for name in ("judge", "baseline") if name in self.references):
             views = {
                 "text": self.of_texts[name][rows, target],
-                "rationale": judged if name == "judge" else self._probabilities(name, rows, target, masks),
-                "random": self._probabilities(name, rows, target, shuffled),
+                "rationale": judged if name == "judge" else self._read(name, rows, target, masks),
+                "random": self._read(name, rows, target, shuffled),
             }
-            found[name] = {
-                view: float(np.mean(p.argmax(axis=1) == labels, where=labels >= 0))
-                for view, p in views.items()
-            }
+            is_right = {view: own.argmax(axis=1) == labels for view, own in views.items()}
+            found[name] = {view: float(own[labels >= 0].mean()) for view, own in is_right.items()}
         return found
 
 
@@ -212,7 +217,7 @@ def _about(explainer: Explainer, target: int | None, test_file: str) -> Scores:
         found["step"] = history.step
     if target is not None and explainer.target_names:
         found["target"] = explainer.target_names[target]
-    return found | {"decode": explainer.decode, "unit": explainer.decoder.unit}
+    return found | {"decode": explainer.decode, "unit": explainer.unit}
 
 
 def summary(explainer: Explainer, results: Sequence[Result], test_file: str = "") -> Scores:
@@ -222,16 +227,15 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
     overall: Scores = {"examples": len(results), "cut": sum(result.document.is_cut for result in results)}
     if cross_fitted := sum(result.document.fold > 0 for result in results):
         overall["cross_fitted"] = cross_fitted
-    if explainer.decoder.reads_whole:
-        overall["coverage"] = abstention.coverage(results)
-    if explainer.multi_label and (
-        erased := erasure.scores(results)
-    ):  # A sample for each label would be slow.
+    if explainer.reads_whole:
+        overall["coverage"] = float(np.mean([not result.abstains for result in results]))
+    # All labels share one sample, since a sample for each would be slow.
+    if explainer.multi_label and (erased := erasure.scores(results)):
         overall["eraser"] = erased
     for target in explainer.read_targets:
         own = _about(explainer, target, test_file) | scoring.of_target(target)
         own |= degeneration.health(explainer, target)
-        if not explainer.multi_label and (erased := erasure.scores(erasure.for_target(results, target))):
+        if not explainer.multi_label and (erased := erasure.scores(results, target)):
             own["eraser"] = erased
         own["warnings"] = shortfalls.of_scores(explainer, target, own)
         each[explainer.targets[target].name] = own
@@ -241,7 +245,7 @@ def summary(explainer: Explainer, results: Sequence[Result], test_file: str = ""
     for key in _AVERAGED:
         if values := [own[key] for own in each.values() if own.get(key) is not None]:
             found[key] = statistics.fmean(values)
-    if explainer.decoder.reads_whole:
+    if explainer.reads_whole:
         found["no_evidence"] = sum(own.get("no_evidence", 0) for own in each.values())
     if of_columns := [own["eraser"] for own in each.values() if "eraser" in own]:
         found["eraser"] = erasure.pooled(of_columns)

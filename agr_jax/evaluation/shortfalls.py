@@ -1,6 +1,6 @@
 """Warnings for the user: a class that is never found, a simpler classifier that wins, a weak judge."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agr_jax.core.facts import Target
@@ -21,13 +21,14 @@ _RARE = 0.1  # A class is rare with at most this share of the commonest class's 
 _MOST_NAMED = 20  # A warning names at most this many classes.
 
 
-def neglected(target: Target, given: Iterable[int], predicted: Iterable[int]) -> list[tuple[str, int, int]]:
-    """The classes that are never or hardly ever predicted, with the times that each was and occurs."""
-    rare = [count <= _RARE * max(target.counts) for count in target.counts] or [False] * len(target.classes)
+def neglected(target: Target, classes: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, int, int]]:
+    """The `classes` of some scores that are hardly ever predicted, with the times each was and occurs."""
+    trained = zip(target.classes, target.counts, strict=False)
+    rare = {name for name, count in trained if count <= _RARE * max(target.counts)}
     return [
-        (name, int(chosen), int(count))
-        for name, chosen, count, is_rare in zip(target.classes, predicted, given, rare, strict=True)
-        if chosen < _HARDLY * count and (count >= _ENOUGH_ROWS or is_rare)
+        (name, own["predicted"], own["examples"])
+        for name, own in classes.items()
+        if own["predicted"] < _HARDLY * own["examples"] and (own["examples"] >= _ENOUGH_ROWS or name in rare)
     ]
 
 
@@ -108,17 +109,11 @@ def of_scores(explainer: Explainer, target: int | None, scores: Mapping[str, Any
     targets, history = explainer.targets, explainer.history
     each = {a: scores.get("targets", {}).get(own.name, {}) for a, own in enumerate(targets)}
     if target is None and not explainer.multi_label:
-        return [
-            f"{targets[a].name}: {warning}"
-            for a, own in each.items()
-            for warning in of_scores(explainer, a, own)
-        ]
-    found = {}
+        return [f"{targets[a].name}: {said}" for a in each for said in of_scores(explainer, a, each[a])]
+    found, on_dev = {}, history.neglected if history else {}
     for a, own in (each if target is None else {target: scores}).items():
-        classes = own.get("classes", {}).values()
-        counts = ([count[key] for count in classes] for key in ("examples", "predicted"))
-        on_dev = history.neglected.get(targets[a].name, ()) if history else ()
-        found[targets[a].name] = neglected(targets[a], *counts) if "classes" in own else on_dev
+        name = targets[a].name
+        found[name] = neglected(targets[a], own["classes"]) if "classes" in own else on_dev.get(name, ())
     warnings = of_classes(explainer, found)
     if history and target is not None and not explainer.multi_label:
         line = history.last_scores

@@ -29,11 +29,14 @@ def _means(each: Sequence[Mapping[str, float]]) -> Scores:
 
 def _scores(logits: np.ndarray, choices: np.ndarray, labels: np.ndarray, multi_label: bool = False) -> Scores:
     """`logits` weigh the classes equally, as training does."""
-    found = label_scores.scores(choices, labels, multi_label)
-    keys = "accuracy", "balanced_accuracy", *["label_f1"] * multi_label
-    loss = label_scores.balanced_loss(logits, labels)
-    guessing = {f"dev_{key}": value for key, value in label_scores.of_guessing(labels).items()}
-    return {"dev_loss": loss} | {f"dev_{key}": found[key] for key in keys} | guessing
+    found = {"loss": label_scores.balanced_loss(logits, labels)}
+    found |= label_scores.scores(choices, labels, multi_label) | label_scores.of_guessing(labels)
+    return {f"dev_{key}": value for key, value in found.items() if multi_label or key != "label_f1"}
+
+
+def _by_name(explainer: Explainer, each: Sequence[Scores]) -> Scores:
+    names = explainer.target_names
+    return {"targets": dict(zip(names, each, strict=True))} if names else {}
 
 
 def of_classifier(network: Scorer, dev: Dev, targets: Sequence[Target]) -> Scores:
@@ -89,21 +92,18 @@ def of_explainer(fitted: Fitted, judge: Scorer, dev: Dev, references: Sequence[S
     if explainer.multi_label:
         return _means(each) | signs[0] | _means(references)
     each = [own | more | theirs for own, more, theirs in zip(each, signs, references, strict=True)]
-    names = explainer.target_names
-    return _means(each) | ({"targets": dict(zip(names, each, strict=True))} if names else {})
+    return _means(each) | _by_name(explainer, each)
 
 
 def notes(fitted: Fitted, dev: Dev) -> dict[str, Any]:
     """What a folder keeps of each class on the dev texts: its scores, and `shortfalls.neglected` if any."""
-    choices, _ = fitted.explainer.verdicts(dev.documents, fitted.logits)
-    found = {}
-    for target, *given in _known(dev, fitted.explainer.targets, choices):
-        counts = (np.bincount(each, minlength=len(target.classes)) for each in given)
-        found[target.name] = shortfalls.neglected(target, *counts)
-    return {
-        "neglected": {name: classes for name, classes in found.items() if classes},
-        "scores": {"held_out": confusions.to_record(fitted.explainer, choices, dev.labels)},
-    }
+    explainer, logits, _ = fitted
+    record = confusions.to_record(explainer, explainer.verdicts(dev.documents, logits)[0], dev.labels)
+    each, found = record.get("targets", {"": record}), {}
+    for target in explainer.targets:
+        if classes := shortfalls.neglected(target, each.get(target.name, {}).get("classes", {})):
+            found[target.name] = classes
+    return {"neglected": found, "scores": {"held_out": record}}
 
 
 def of_default_model(fitted: Fitted, held_out: Dev, baseline: np.ndarray) -> Scores:
@@ -111,17 +111,9 @@ def of_default_model(fitted: Fitted, held_out: Dev, baseline: np.ndarray) -> Sco
     explainer, logits, _ = fitted
     each, arrays = [], (logits, *explainer.verdicts(held_out.documents, logits), baseline)
     for target, labels, own, chosen, probabilities, linear in _known(held_out, explainer.targets, *arrays):
-        ours, theirs = (
-            label_scores.scores(x, labels, explainer.multi_label) for x in (chosen, linear.argmax(1))
-        )
-        each.append(
-            _scores(own - np.log(target.frequencies), chosen, labels)
-            | {
-                "dev_label_f1": ours["label_f1"],
-                "dev_calibration_error": label_scores.calibration_error(probabilities, labels),
-            }
-            | {"dev_baseline_accuracy": theirs["accuracy"], "dev_baseline_label_f1": theirs["label_f1"]}
-        )
-    names = explainer.target_names
-    by_name = {"targets": dict(zip(names, each, strict=True))} if names else {}
-    return _means(each) | {"dev_examples": len(logits)} | by_name
+        found = _scores(own - np.log(target.frequencies), chosen, labels)
+        found["dev_label_f1"] = label_scores.scores(chosen, labels, explainer.multi_label)["label_f1"]
+        found["dev_calibration_error"] = label_scores.calibration_error(probabilities, labels)
+        theirs = label_scores.scores(linear.argmax(axis=1), labels, explainer.multi_label)
+        each.append(found | {f"dev_baseline_{key}": theirs[key] for key in ("accuracy", "label_f1")})
+    return _means(each) | {"dev_examples": len(logits)} | _by_name(explainer, each)

@@ -55,8 +55,8 @@ class Calibration(NamedTuple):
 
     @classmethod
     def neutral(cls, targets: int) -> "Calibration":
-        zeros = np.zeros((1 + FOLDS, targets))
-        return cls(1 + zeros, zeros, zeros, np.zeros(0, np.uint64))
+        shape = 1 + FOLDS, targets
+        return cls(np.ones(shape), np.zeros(shape), np.zeros(shape), np.zeros(0, np.uint64))
 
     def shifts_for(self, folds: Any, targets: Any, classes: int) -> np.ndarray:
         """[..., C], to add to the logits before taking the highest."""

@@ -12,17 +12,19 @@ from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.facts import Target
 from agr_jax.core.levels import from_levels
 from agr_jax.core.overlapping import overlapped
-from agr_jax.core.redaction import Redaction
+from agr_jax.core.redaction import Redaction, on_own_tokens
 from agr_jax.core.settings.groups import DEFAULT_METHOD, DecoderSettings, FileSettings, MethodSettings
 from agr_jax.core.wording import listing, matching
+from agr_jax.inference import sufficient
 from agr_jax.inference.calibration import Calibration
-from agr_jax.inference.decoders import Decoder, Share, Sufficient
+from agr_jax.inference.decoders import Selections, Share, Sufficient, in_units
 from agr_jax.inference.familiarity import familiarity, typicality_of
 from agr_jax.inference.findings import findings_of
 from agr_jax.inference.history import History
-from agr_jax.inference.protocol import Documents, Scorer
+from agr_jax.inference.inquiry import Inquiry
+from agr_jax.inference.protocol import Documents, Ranking, Scorer, batches
 from agr_jax.inference.reader import Reader
-from agr_jax.inference.results import Rationale, Result, whole_rationales
+from agr_jax.inference.results import Rationale, Result
 from agr_jax.inference.shares import ShareTable
 from agr_jax.inference.spans import by_evidence
 
@@ -36,18 +38,9 @@ _SEARCHED_TEXTS = 32  # A chunk has this many texts if the evidence is searched 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Explainer(Reader):
-    """A Reader with the decoders, which say how many of the ranked tokens to take.
+    """A Reader that takes a user's options, and finds rationales and results."""
 
-    Attributes:
-        share, sufficient: its two decoders.
-        decode: the name of the one in use.
-        paired: whether each text needs a query.
-    """
-
-    share: Share
-    sufficient: Sufficient
-    decode: str = "sufficient"
-    paired: bool = False
+    paired: bool = False  # whether each text needs a query
     history: History | None = None
     # A model without a history, such as an outside one, has these two instead.
     name: str = ""
@@ -75,25 +68,9 @@ class Explainer(Reader):
         return self.history is not None and self.history.config.method != DEFAULT_METHOD
 
     @property
-    def decoder(self) -> Decoder:
-        return self.share if self.decode == "share" else self.sufficient
-
-    @property
-    def unit(self) -> str:
-        return self.decoder.unit
-
-    @property
-    def reads_whole(self) -> bool:
-        return self.decoder.reads_whole
-
-    @property
-    def read_targets(self) -> Sequence[int]:
-        return range(len(self.targets)) if self.only_target is None else [self.only_target]
-
-    @property
     def finds_labels_first(self) -> bool:
         """Whether one reading tells which labels are present, so that only those need a rationale."""
-        return self.multi_label and self.only_target is None and self.reads_whole
+        return self.lists_labels and self.reads_whole
 
     @property
     def calibrates_on_input(self) -> bool:
@@ -127,44 +104,38 @@ class Explainer(Reader):
             if decode == "share":
                 raise AgrError("--label and --versus go with --decode=sufficient, and no --sparsity.")
             decode = "sufficient"
-        if label is not None and self.multi_label and target is None and self.only_target is None:
+        if label is not None and self.lists_labels and target is None:
             target, label = label, YES
+        only_target = self.only_target if target is None else self._place_of(target)
         changed = replace(
             self,
             coverage=self.coverage if coverage is None else declared["coverage"].checked(coverage),
             share=replace(share, unit=unit, tables={} if calibrate == "input" else share.tables),
             sufficient=replace(self.sufficient, unit=unit),
             decode=decode or self.decode,
-            only_target=self.only_target if target is None else self._place_of(target),
+            only_target=only_target,
+            label=self.label if label is None else self._class_of(only_target, "label", label),
+            versus=self.versus if versus is None else self._class_of(only_target, "versus", versus),
         )
-        asked = {"label": label, "versus": versus}
-        classes: Any = {
-            flag: changed._class_of(flag, name) for flag, name in asked.items() if name is not None
-        }
-        if len({*classes.values()}) < len(classes):
+        if label is not None and versus is not None and changed.label == changed.versus:
             raise AgrError("--label and --versus name the same class. Give two different ones.")
-        return replace(changed, **classes)
+        return changed
 
-    def _class_of(self, flag: str, name: object) -> int:
-        if self.only_target is None:
+    def _class_of(self, target: int | None, flag: str, name: object) -> int:
+        if target is None:
             raise AgrError(
                 f"{self} has several targets, and --{flag} is a class of one. Name it with --target."
             )
-        classes = self.targets[self.only_target].classes
-        if found := matching(classes, str(name)):
-            return classes.index(found[0])
-        raise AgrError(f"--{flag}={name!s:.40} is not a class. Choose from {listing(classes, 50)}.")
+        return place_among(self.targets[target].classes, name, f"--{flag}={name!s:.40} is not a class.")
+
+    def _place_of(self, name: str) -> int:
+        if not self.target_names:
+            raise AgrError(f"{self} has no target {name!r:.40}. It has one label: leave --target out.")
+        return place_among(self.target_names, name, f"{self} has no target {name!r:.40}.")
 
     def with_tables(self, tables: Mapping[str, Sequence[ShareTable]]) -> "Explainer":
         share, start = replace(self.share, tables=tables), self.sufficient.start
         return replace(self, share=share, sufficient=replace(self.sufficient, start=start and share))
-
-    def _place_of(self, name: str) -> int:
-        if found := matching(self.target_names, str(name)):
-            return self.target_names.index(found[0])
-        names = listing(self.target_names, 50)
-        remedy = f"Choose from {names}." if names else "It has one label: leave --target out."
-        raise AgrError(f"{self} has no target {name!r:.40}. {remedy}")
 
     def require_pairs(self, given: str) -> None:
         """Raises an error if the user gave a query to a model that would silently ignore it."""
@@ -180,41 +151,65 @@ class Explainer(Reader):
             )
         return Documents(documents)
 
-    def results(self, documents: Documents, wanted: np.ndarray) -> list[Result]:
-        """Each text's Result, with a rationale where [N, A] `wanted` is true and for each present label."""
+    @property
+    def _plain(self) -> "Explainer":
+        """A copy for texts from which what must be hidden is gone already."""
+        return replace(self, redaction=Redaction())
+
+    def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
+        """Ranks the tokens for decoding by share: by the generator, or else by the verdict's evidence."""
         if self.redaction:
-            seen, places = self._hiding(documents)
-            plain = zip(
-                replace(self, redaction=Redaction()).results(seen, wanted), documents, places, strict=True
-            )
-            return [
-                x._replace(explainer=self, document=whole, rationales=whole_rationales(x, own))
-                for x, whole, own in plain
-            ]
-        reads_whole, shape = self.reads_whole, (len(documents), *self._has_class.shape)
-        logits = self.logits(documents) if reads_whole else np.zeros(shape)
+            seen, places = self.seen(documents)
+            each = zip(self._plain.rankings(seen, targets), places, strict=True)
+            return [Ranking(on_own_tokens(x.levels, own), on_own_tokens(x.best, own)) for x, own in each]
+        if self.selects_first:
+            return self.ranker(documents, targets, None)
+        whole = self.logits_for(documents, targets, documents.whole())
+        inquiry = Inquiry(self, documents, targets, whole, 1 if self.multi_label else None)
+        return self.ranker(documents, targets, inquiry.evidence)
+
+    def by_share(
+        self, documents: Documents, targets: np.ndarray, ranked: Sequence[Ranking] = ()
+    ) -> Selections:
+        """The rationales that the `share` decoder takes. `ranked` are the `rankings`, if they are known."""
+        ranked = in_units(self.share.unit, documents, ranked or self.rankings(documents, targets))
+        masks = self.share.masks(ranked, targets)
+        return Selections([each.levels for each in ranked], masks, self.logits_for(documents, targets, masks))
+
+    def results(self, documents: Documents, wanted: np.ndarray | None) -> list[Result]:
+        """Each text's Result, with a rationale where [N, A] `wanted` is true and for each present label.
+
+        With None there are no rationales at all, which needs a decoder that reads whole texts.
+        """
+        if self.redaction:
+            seen, places = self.seen(documents)
+            plain = zip(self._plain.results(seen, wanted), documents, places, strict=True)
+            return [result.on_own_tokens(self, document, own) for result, document, own in plain]
+        shape = len(documents), *self._has_class.shape
+        logits = self.logits(documents) if self.reads_whole else np.zeros(shape)
         classes, probabilities = self.verdicts(documents, logits)
-        rows, targets = np.nonzero(wanted | (classes == 1) if self.finds_labels_first else wanted)
+        if wanted is not None and self.finds_labels_first:
+            wanted = wanted | (classes == 1)
         rationales: list[dict[int, Rationale]] = [{} for _ in documents]
-        if len(rows):
-            asked, whole = documents.take(rows), logits[rows, targets]
-            found = self.decoder.select(self, asked, targets, whole)
-            findings = findings_of(self, asked, targets, whole, found) if reads_whole else [None] * len(rows)
-            for row, target, mask, levels, own in zip(
-                rows, targets, found.masks, found.levels, findings, strict=True
-            ):
-                rationales[row][int(target)] = Rationale(mask, from_levels(levels), own)
-            if not reads_whole:
-                logits[rows, targets] = found.logits
+        if wanted is not None and wanted.any():
+            rows, targets = np.nonzero(wanted)
+            asked = documents.take(rows)
+            if self.reads_whole:
+                inquiry = Inquiry(self, asked, targets, logits[rows, targets], self.label)
+                found = sufficient.selected(inquiry)
+                findings: Sequence[Any] = findings_of(inquiry, found)
+            else:
+                found = self.by_share(asked, targets)
+                findings, logits[rows, targets] = [None] * len(rows), found.logits
                 classes, probabilities = self.verdicts(documents, logits)
-        familiar = self._familiarity(documents, logits)
+            made = map(Rationale, found.masks, map(from_levels, found.levels), findings)
+            for row, target, rationale in zip(rows, targets.tolist(), made, strict=True):
+                rationales[row][target] = rationale
+        familiar: Any = [None] * len(documents)
+        if self.reads_whole and len(reference := self.calibration.typicalities):
+            familiar = familiarity(typicality_of(self.scorer, documents, logits), reference).tolist()
         each = zip(documents, classes, probabilities, rationales, familiar, strict=True)
         return [Result(self, *own) for own in each]
-
-    def _familiarity(self, documents: Documents, logits: np.ndarray) -> list[Any]:
-        if not (self.reads_whole and len(reference := self.calibration.typicalities)):
-            return [None] * len(documents)
-        return familiarity(typicality_of(self.scorer, self._seen(documents), logits), reference).tolist()  # type: ignore[no-any-return]
 
     def stream(
         self,
@@ -240,46 +235,49 @@ class Explainer(Reader):
         self, read: Callable[[], Iterable[Document]], wanted: np.ndarray | None, overlap: bool, explains: bool
     ) -> Generator[tuple[Documents, list[Result]], None, None]:
         """`stream` by chunks, each of which still holds what the model computed for it."""
-
-        def chunks() -> Iterator[tuple[Documents, np.ndarray]]:
-            usual, done = np.zeros(len(self.targets), bool), 0
-            usual[self.read_targets] = not self.finds_labels_first
-            for chunk in self._chunks(read(), _FIRST_SHARE if overlap else 1):
-                start, done = done, done + len(chunk)
-                yield chunk, np.tile(usual, (len(chunk), 1)) if wanted is None else wanted[start:done]
-
-        ready = self
-        if self.calibrates_on_input:
-            asked = ((chunk, np.nonzero(where)) for chunk, where in chunks() if where.any())
-            parts = ((self._seen(c).take(r), a) for c, (r, a) in asked)
-            ready = replace(self, share=self.share.fitted_on(replace(self, redaction=Redaction()), parts))
+        ready = self._fitted_on(self._chunks(read(), wanted, overlap)) if self.calibrates_on_input else self
 
         def answered(each: tuple[Documents, np.ndarray]) -> tuple[Documents, list[Result]]:
-            return each[0], ready.results(*each) if explains or not self.reads_whole else self._bare(each[0])
+            chunk, where = each
+            return chunk, ready.results(chunk, where if explains or not self.reads_whole else None)
 
-        yield from (overlapped if overlap else map)(answered, chunks())
+        yield from (overlapped if overlap else map)(answered, self._chunks(read(), wanted, overlap))
 
     def predicted(self, documents: Sequence[Document]) -> Iterator[Result]:
         """Results for their verdicts alone. They have rationales only if the verdicts depend on those."""
         return self.stream(lambda: documents, explains=False)
 
-    def _bare(self, chunk: Documents) -> list[Result]:
-        logits = self.logits(chunk)
-        each = zip(chunk, *self.verdicts(chunk, logits), self._familiarity(chunk, logits), strict=True)
-        return [Result(self, text, choices, chances, {}, own) for text, choices, chances, own in each]
-
-    def _chunks(self, documents: Iterable[Document], share: float = 1) -> Iterator[Documents]:
-        """Groups the documents into chunks, which double in size from `share` of a full one."""
-        chunk, tokens = [], 0
+    def _chunks(
+        self, documents: Iterable[Document], wanted: np.ndarray | None, starts_small: bool
+    ) -> Iterator[tuple[Documents, np.ndarray]]:
+        """The documents in chunks, each with its rows of `wanted`."""
+        usual, done = np.zeros(len(self.targets), bool), 0
+        usual[self.read_targets] = not self.finds_labels_first
         most = _SEARCHED_TEXTS if self.budget else min(_CHUNK_TEXTS, _CHUNK_LOGITS // self._has_class.size)
-        for document in documents:
-            chunk.append(document)
-            tokens += len(document.tokens)
-            if tokens >= share * _CHUNK_TOKENS or len(chunk) >= share * most:
-                yield self.checked(chunk)
-                chunk, tokens, share = [], 0, min(1, 2 * share)
-        if chunk:
-            yield self.checked(chunk)
+        share = _FIRST_SHARE if starts_small else 1
+        for chunk in batches(documents, lambda each: len(each.tokens), most, _CHUNK_TOKENS, share):
+            where = np.tile(usual, (len(chunk), 1)) if wanted is None else wanted[done : done + len(chunk)]
+            done += len(chunk)
+            yield self.checked(chunk), where
+
+    def _fitted_on(self, chunks: Iterable[tuple[Documents, np.ndarray]]) -> "Explainer":
+        """A copy whose share's thresholds are found on these texts."""
+        tables = [ShareTable.empty()] * len(self.share.sparsities)
+        for chunk, where in (each for each in chunks if each[1].any()):
+            rows, targets = np.nonzero(where)
+            asked = self.seen(chunk)[0].take(rows)
+            rankings = in_units(self.unit, asked, self._plain.rankings(asked, targets))
+            for target in np.unique(targets):
+                own = (rankings[row].priorities() for row in np.flatnonzero(targets == target).tolist())
+                tables[target] = tables[target].with_more(own)
+        return replace(self, share=replace(self.share, tables={self.unit: tables}))
+
+
+def place_among(names: Sequence[str], wanted: object, mistake: str) -> int:
+    """The place of the name that a user typed. If there is none, the error begins with `mistake`."""
+    if found := matching(names, str(wanted)):
+        return names.index(found[0])
+    raise AgrError(f"{mistake} Choose from {listing(names, 50)}.")
 
 
 def check_calibrate(calibrate: str) -> None:

@@ -1,18 +1,20 @@
 """What a record says beside its rationale, where the label comes from the whole text."""
 
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from agr_jax.inference.decoders import Selections
-from agr_jax.inference.evidence import log_odds
-from agr_jax.inference.protocol import Documents
-from agr_jax.inference.reader import Reader
-from agr_jax.inference.removals import Removal, flips, tried
-from agr_jax.inference.spans import main_against, shapes_of
+from agr_jax.inference.inquiry import MOST_REMOVED, Inquiry, Removal
+from agr_jax.inference.protocol import Masks
+from agr_jax.inference.spans import main_against
 from agr_jax.inference.sufficient import margins
 
+_FEW = 3  # A flip may remove this many tokens even from a short text.
+_SHARE = 0.3  # Between that and MOST_REMOVED, a flip may remove this share of its text.
+_HOPELESS = 1 / 2  # No flip is tried unless the removable evidence reaches this share of the verdict's lead.
+_AMPLY = 1.25  # A try removes tokens until their evidence is this many times the verdict's lead.
 _LEAD_OF_A_LABEL = 0.75  # The evidence for a label alone sums to 1, and a flip may have to remove nearly all.
 
 
@@ -31,80 +33,72 @@ class Findings(NamedTuple):
     flip: LabelChange | None
 
 
-def _against(
-    reader: Reader,
-    documents: Documents,
-    targets: np.ndarray,
-    whole: np.ndarray,
-    found: Selections,
-    classes: np.ndarray,
-    is_wanted: np.ndarray,
-) -> list[np.ndarray]:
-    """The mask of each text's spans against its class. A span counts only if the class gains without it."""
-    shapes, masks = documents.prepared(shapes_of), [np.zeros_like(mask) for mask in found.masks]
+def _most_removed(length: int) -> int:
+    return min(max(_FEW, int(_SHARE * length)), MOST_REMOVED, length - 1)
+
+
+def _smallest_flip(inquiry: Inquiry, row: int, removals: Sequence[Removal]) -> LabelChange | None:
+    for mask, logits in sorted(removals, key=lambda each: np.count_nonzero(each.mask)):
+        choice = int(np.argmax(logits + inquiry.shifts[row]))
+        if choice != inquiry.verdicts[row] and mask.sum() <= _most_removed(len(mask)):
+            return LabelChange(mask, choice)
+    return None
+
+
+def _flips(inquiry: Inquiry, masks: Masks, rest: np.ndarray) -> list[LabelChange | None]:
+    """For each text, the smallest removal seen to change its verdict. It tries one new removal at most."""
+    leads = inquiry.scales[:, 0] * margins(inquiry.whole + inquiry.shifts, inquiry.verdicts)
+    if inquiry.reader.gives == "labels":
+        leads[:] = _LEAD_OF_A_LABEL
+    found, asked = [], []
+    for row, evidence in enumerate(inquiry.evidence):
+        seen = [*inquiry.removals[row], Removal(masks[row], rest[row])]
+        known = _smallest_flip(inquiry, row, seen)
+        found.append(known)
+        # If another class is explained, the evidence against it is what supports the verdict.
+        support = evidence if inquiry.classes[row] == inquiry.verdicts[row] else -evidence
+        order = np.argsort(-support, kind="stable")
+        most = min(known.mask.sum() - 1 if known else _most_removed(len(order)), np.sum(support > 0))
+        least = 1 + any(each.mask.sum() == 1 and each.mask[order[0]] for each in seen)
+        held = support[order[:most]].cumsum()
+        if inquiry.calls.is_enough[row] and most >= least and held[-1] >= _HOPELESS * leads[row]:
+            size = np.clip(1 + np.searchsorted(held, _AMPLY * leads[row]), least, most)
+            asked.append((row, np.bincount(order[:size], minlength=len(order)) > 0))
+    for (row, mask), logits in zip(asked, inquiry.without(asked), strict=True):
+        found[row] = _smallest_flip(inquiry, row, [Removal(mask, logits)]) or found[row]
+    return found
+
+
+def _against(inquiry: Inquiry, masks: Masks, rows: Sequence[int]) -> list[np.ndarray]:
+    """The mask of those rows' spans against their class. A span counts only if the class gains without it."""
     spans = [
         (row, span)
-        for row in np.flatnonzero(is_wanted).tolist()
-        for span in main_against(found.evidence[row], found.masks[row], shapes[documents.rows[row]])
+        for row in rows
+        for span in main_against(inquiry.evidence[row], masks[row], inquiry.shapes[row])
     ]
-    known = {
-        (row, each.mask.tobytes()): each.logits for row, own in enumerate(found.removals) for each in own
-    }
+    known = {(row, mask.tobytes()): logits for row in rows for mask, logits in inquiry.removals[row]}
     # Under a Budget no calls are left, and the evidence is already measured, so nothing new is checked.
-    new = [] if reader.budget else [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
-    for row, own in enumerate(tried(partial(reader.logits_for, documents, targets), len(masks), new)):
-        known |= {(row, each.mask.tobytes()): each.logits for each in own}
+    if not inquiry.reader.budget:
+        new = [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
+        for (row, span), own in zip(new, inquiry.without(new), strict=True):
+            known[row, span.tobytes()] = own
+    found, leads = [np.zeros_like(mask) for mask in masks], inquiry.leads(inquiry.rows, inquiry.whole)
+    is_bare = inquiry.reader.gives == "labels"  # A label alone cannot show that the text's own class gains.
     for row, span in spans:
-        # A label alone cannot show a gain for the class that the text already has.
-        if (logits := known.get((row, span.tobytes()))) is not None and reader.gives != "labels":
-            scale = reader.calibration.scales[documents.folds[row], targets[row]]
-            before, after = log_odds(
-                scale * np.stack([whole[row], logits]), classes[[row, row]], reader.versus
-            )
-            if after <= before:
-                continue
-        masks[row] |= span
-    return masks
+        logits = known.get((row, span.tobytes()))
+        if logits is None or is_bare or inquiry.leads(np.array([row]), logits[None])[0] > leads[row]:
+            found[row] |= span
+    return found
 
 
-def findings_of(
-    reader: Reader, documents: Documents, targets: np.ndarray, whole: np.ndarray, found: Selections
-) -> list[Findings]:
-    """`whole` are the [N, C] logits of the whole texts."""
-    calibration, at = reader.calibration, (documents.folds, targets)
-    logits_of = partial(reader.logits_for, documents, targets)
-    shifts = calibration.shifts_for(*at, whole.shape[-1])
-    rest = logits_of(np.arange(len(targets)), [~mask for mask in found.masks])
-
-    verdicts = (whole + shifts).argmax(axis=1)
-
-    def choice(row: int, removal: Removal) -> int:
-        return int(np.argmax(removal.logits + shifts[row]))
-
-    changing: list[Removal | None] = [None] * len(targets)
-    if reader.finds_flips:
-        leads = calibration.scales[at] * margins(whole + shifts, verdicts)
-        if reader.gives == "labels":
-            leads = np.full(len(leads), _LEAD_OF_A_LABEL)
-        if reader.budget:  # No evidence reaches an endless lead, so no flip is tried without a call for it.
-            leads[~reader.budget.shares(documents).is_enough] = np.inf
-        # If another class is explained, the evidence against it is what supports the verdict.
-        signs = np.where(reader.explained_classes(verdicts) == verdicts, 1, -1)
-        support = [sign * own for sign, own in zip(signs, found.evidence, strict=True)]
-        seen = [
-            [*own, last] for own, last in zip(found.removals, map(Removal, found.masks, rest), strict=True)
-        ]
-        changing = flips(
-            logits_of, lambda row, each: choice(row, each) != verdicts[row], leads, support, seen
-        )
+def findings_of(inquiry: Inquiry, found: Selections) -> list[Findings]:
+    reader, masks = inquiry.reader, found.masks
+    rest = inquiry.logits(inquiry.rows, [~mask for mask in masks])
     # A verdict with an empty rationale shows no flip and no evidence against either.
-    has_reasons = (reader.explained_classes(verdicts) != verdicts) | [mask.any() for mask in found.masks]
-    flipped = [
-        LabelChange(each.mask, choice(row, each)) if each and has_reasons[row] else None
-        for row, each in enumerate(changing)
-    ]
-    against = _against(
-        reader, documents, targets, whole, found, reader.explained_classes(verdicts), has_reasons
-    )
-    alone, without = (calibration.probabilities(each, *at) for each in (found.logits, rest))
-    return [*map(Findings, found.evidence, against, alone, without, flipped)]
+    has_reasons = (inquiry.classes != inquiry.verdicts) | [mask.any() for mask in masks]
+    flips = _flips(inquiry, masks, rest) if reader.finds_flips else [None] * len(masks)
+    shown = [flip if is_shown else None for flip, is_shown in zip(flips, has_reasons, strict=True)]
+    against = _against(inquiry, masks, np.flatnonzero(has_reasons).tolist())
+    at = inquiry.documents.folds, inquiry.targets
+    alone, without = (reader.calibration.probabilities(each, *at) for each in (found.logits, rest))
+    return [*map(Findings, inquiry.evidence, against, alone, without, shown)]

@@ -10,12 +10,13 @@ import numpy as np
 from agr_jax.core.copies import split_keys
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import Target, labels_of
-from agr_jax.inference import estimates
+from agr_jax.inference import estimates, sufficient
 from agr_jax.inference.blend import Blend
 from agr_jax.inference.calibration import FOLDS, Calibration, as_numbers, folds_of, text_keys
 from agr_jax.inference.decoders import UNITS, Selections, in_units
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.familiarity import bars_of, confidence, familiarity, reference_of, typicality_of
+from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.shares import ShareTable
 
@@ -85,9 +86,8 @@ class Dev:
         for target, column in enumerate(self.labels.T):
             count = min(most, max(np.sum(column == 1), 1))
             for value in (0, 1):
-                found += [
-                    (row, target) for row in random.permutation(np.flatnonzero(column == value))[:count]
-                ]
+                drawn = random.permutation(np.flatnonzero(column == value))[:count]
+                found += [(row, target) for row in drawn]
         rows, targets = np.transpose(found)
         return rows, targets
 
@@ -117,39 +117,36 @@ def fitted(explainer: Explainer, dev: Dev) -> Fitted:
     documents, blend = dev.documents, explainer.scorer
     asked = [dev.some_of_each_label] if explainer.multi_label else [*map(dev.known, _groups(explainer))]
     explainer, rankings = with_tables(explainer, [(documents.take(rows), targets) for rows, targets in asked])
-    if not explainer.decoder.reads_whole:
+    if not explainer.reads_whole:
         samples = [
-            Sample(rows, targets, explainer.share.above(explainer, documents.take(rows), targets, own))
+            Sample(rows, targets, explainer.by_share(documents.take(rows), targets, own))
             for (rows, targets), own in zip(asked, rankings, strict=True)
         ]
-        return Fitted(*_on_rationales(explainer, dev, samples), samples)
+        return _on_rationales(explainer, dev, samples)
     if isinstance(blend, Blend):
         parts = {name: part(documents, documents.whole()) for name, part in blend.parts.items()}
         explainer, logits = with_blend(explainer, dev, parts)
     else:
         logits = explainer.logits(documents)
-        explainer = replace(explainer, calibration=_calibration(explainer, logits, dev))
-    explainer = with_typicalities(explainer, typicality_of(explainer.scorer, documents, logits))
-    select = explainer.sufficient.select
-    samples = [
-        Sample(rows, targets, select(explainer, documents.take(rows), targets, logits[rows, targets]))
-        for rows, targets in asked
-    ]
+        explainer = _calibrated(explainer, logits, dev)
+    explainer, samples = with_typicalities(explainer, typicality_of(explainer.scorer, documents, logits)), []
+    for rows, targets in asked:
+        inquiry = Inquiry(explainer, documents.take(rows), targets, logits[rows, targets], label=None)
+        samples.append(Sample(rows, targets, sufficient.selected(inquiry)))
     return Fitted(explainer, logits, samples)
 
 
-def _on_rationales(explainer: Explainer, dev: Dev, samples: Sequence[Sample]) -> tuple[Explainer, np.ndarray]:
+def _on_rationales(explainer: Explainer, dev: Dev, samples: list[Sample]) -> Fitted:
     """Calibrated for decoding by share, where a label is known only once its rationale is."""
     logits = explainer.logits(dev.documents)
     typicalities = typicality_of(explainer.scorer, dev.documents, logits)
-    if explainer.multi_label:
+    if explainer.multi_label:  # Its one sample has only a few rows of each label.
         rows, targets = dev.known(range(len(explainer.targets)))
-        found = explainer.share.select(explainer, dev.documents.take(rows), targets, None)
-        samples = [Sample(rows, targets, found)]
-    for rows, targets, found in samples:
-        logits[rows, targets] = found.logits
-    calibrated = replace(explainer, calibration=_calibration(explainer, logits, dev))
-    return with_typicalities(calibrated, typicalities), logits
+        logits[rows, targets] = explainer.by_share(dev.documents.take(rows), targets).logits
+    else:
+        for rows, targets, found in samples:
+            logits[rows, targets] = found.logits
+    return Fitted(with_typicalities(_calibrated(explainer, logits, dev), typicalities), logits, samples)
 
 
 def with_typicalities(
@@ -176,9 +173,9 @@ def with_blend(
         weights[..., group] = found.T[..., None]
     blend = replace(explainer.scorer, weights=dict(zip(parts, weights, strict=True)))
     logits = explainer.normalised(blend.summed(parts, dev.documents.folds), dev.documents)
+    explainer = replace(explainer, scorer=blend, calibration=dev.neutral_calibration())
     # The blend's weights already act as a temperature, so a single label needs no other.
-    calibration = _of_labels(logits, dev) if explainer.multi_label else dev.neutral_calibration()
-    return replace(explainer, scorer=blend, calibration=calibration), logits
+    return _calibrated(explainer, logits, dev) if explainer.multi_label else explainer, logits
 
 
 def with_tables(
@@ -198,24 +195,17 @@ def _table(unit: str, documents: Documents, rankings: Sequence[Ranking]) -> Shar
     return ShareTable.empty().with_more(priorities).thinned()
 
 
-def _calibration(explainer: Explainer, logits: np.ndarray, dev: Dev) -> Calibration:
-    return _of_labels(logits, dev) if explainer.multi_label else _of_columns(explainer.targets, logits, dev)
-
-
-def _of_columns(targets: Sequence[Target], logits: np.ndarray, dev: Dev) -> Calibration:
-    """Fits a temperature for each label column."""
-    calibration = dev.neutral_calibration()
-    for target, (_, classes, *_) in enumerate(targets):
-        rows, _ = dev.known([target])
-        given = dev.labels[rows, target], dev.counted(rows, target)
-        found = estimates.likeliest_weights(logits[None, rows, target, : len(classes)], *given, np.ones(1))
-        calibration.scales[:, target] = found[:, 0]
-    return calibration
-
-
-def _of_labels(logits: np.ndarray, dev: Dev) -> Calibration:
-    """Fits each label's scale and offset, which calibrate its probability, and its threshold of best F1."""
-    lines = [estimates.likeliest_line(*each) for each in dev.of_each_label(logits)]
-    shifts = [estimates.best_shift(*each) for each in dev.of_each_label(logits)]
-    scales, offsets = np.transpose(lines)
-    return dev.neutral_calibration()._replace(scales=scales, offsets=offsets, shifts=np.transpose(shifts))
+def _calibrated(explainer: Explainer, logits: np.ndarray, dev: Dev) -> Explainer:
+    """Fits a temperature for each label column, or each label's scale, offset and threshold of best F1."""
+    found = dev.neutral_calibration()
+    if explainer.multi_label:
+        for target, given in enumerate(dev.of_each_label(logits)):
+            found.scales[:, target], found.offsets[:, target] = estimates.likeliest_line(*given).T
+            found.shifts[:, target] = estimates.best_shift(*given)
+    else:
+        for target, (_, classes, *_) in enumerate(explainer.targets):
+            rows, _ = dev.known([target])
+            own, labels = logits[None, rows, target, : len(classes)], dev.labels[rows, target]
+            scales = estimates.likeliest_weights(own, labels, dev.counted(rows, target), np.ones(1))
+            found.scales[:, target] = scales[:, 0]
+    return replace(explainer, calibration=found)

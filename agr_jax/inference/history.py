@@ -60,14 +60,8 @@ class History:
         if not (last := self.last_scores):
             return {}
         each = last.get("targets", {})
-        rows = (
-            {**each, "(mean)": last} if target is None else {"All classes": {**last, **each.get(target, {})}}
-        )
-        return {
-            name: {
-                title.format(baseline=self.baseline_name): own[key]
-                for key, title in _HELD_OUT.items()
-                if key in own
-            }
-            for name, own in rows.items()
-        }
+        rows = {**each, "(mean)": last}
+        if target is not None:
+            rows = {"All classes": {**last, **each.get(target, {})}}
+        titles = {key: title.format(baseline=self.baseline_name) for key, title in _HELD_OUT.items()}
+        return {name: {titles[key]: own[key] for key in titles if key in own} for name, own in rows.items()}

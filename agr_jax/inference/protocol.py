@@ -1,6 +1,6 @@
 """All that explaining, scoring and reporting know of a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -11,6 +11,22 @@ from agr_jax.core.levels import LEVELS
 
 Masks = Sequence[np.ndarray]  # for each text, a boolean for each token: whether it is shown
 _Prepared = TypeVar("_Prepared")
+_Item = TypeVar("_Item")
+
+
+def batches(
+    items: Iterable[_Item], size_of: Callable[[_Item], float], most: int, most_size: int, share: float = 1
+) -> Iterator[list[_Item]]:
+    """A batch ends at `most` items or at `most_size` in all. They double from `share` of those limits."""
+    batch, size = [], 0.0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) >= share * most or size >= share * most_size:
+            yield batch
+            batch, size, share = [], 0, min(1, 2 * share)
+    if batch:
+        yield batch
 
 
 class Documents(Sequence[Document]):
@@ -37,6 +53,10 @@ class Documents(Sequence[Document]):
             whole._prepared = self._prepared
             self._prepared[prepare] = prepare(whole)
         return self._prepared[prepare]
+
+    def each(self, prepare: Callable[["Documents"], Sequence[_Prepared]]) -> list[_Prepared]:
+        """These documents' items of what is `prepared`, where that has one for each of the whole list."""
+        return [*map(self.prepared(prepare).__getitem__, self.rows.tolist())]
 
     @cached_property
     def folds(self) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""What a model says of texts: logits, verdicts, evidence and rankings. Decoders make rationales of these."""
+"""What a model is made of, and what it says of texts: logits and verdicts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import is_
+from typing import Literal
 
 import numpy as np
 
@@ -13,24 +13,24 @@ from agr_jax.core.redaction import Redaction, seen_mask
 from agr_jax.core.settings.groups import DecoderSettings
 from agr_jax.inference.budget import Budget
 from agr_jax.inference.calibration import Calibration, log_softmax
-from agr_jax.inference.evidence import evidence_of, log_odds, log_odds_directions
+from agr_jax.inference.decoders import Share, Sufficient
 from agr_jax.inference.familiarity import least_to_answer
-from agr_jax.inference.hiding import Hiding, whole_ranking
-from agr_jax.inference.protocol import Documents, Masks, Ranker, Ranking, Scorer
-from agr_jax.inference.removals import Removal, of_strongest
-from agr_jax.inference.words import with_words
+from agr_jax.inference.protocol import Documents, Masks, Ranker, Scorer
 
 _IMPOSSIBLE = -1e9  # This logit rules a class out. It is finite, so that differences of logits are never NaN.
 
 # What a model returns. The logits of the last two only order the classes, and stand for no probability.
 Gives = Literal["probabilities", "scores", "labels"]
+Places = np.ndarray | None  # where a text's tokens are in what a model sees, as `Redaction.mapped` has it
 
 
 @dataclass(frozen=True, eq=False)
-class Reader(ABC):
+class Reader:
     """A scorer that gives the verdicts and a ranker that orders the tokens, with how a user asked to read.
 
     Attributes:
+        share, sufficient: its two decoders, which say how many of the ranked tokens to take.
+        decode: the name of the one in use.
         only_target: the one target that is read, whose records then have no axis of targets; or None for all.
         selects_first: whether the ranker is a generator, which needs no evidence.
         coverage: the share of ordinary texts on which it does not abstain.
@@ -46,6 +46,9 @@ class Reader(ABC):
     targets: tuple[Target, ...]
     ranker: Ranker
     calibration: Calibration
+    share: Share
+    sufficient: Sufficient
+    decode: str = "sufficient"
     multi_label: bool = False
     only_target: int | None = None
     selects_first: bool = False
@@ -59,14 +62,27 @@ class Reader(ABC):
     gives: Gives = "probabilities"
 
     @property
-    @abstractmethod
-    def unit(self) -> str:
-        """What a rationale is made of: "token" or "sentence"."""
+    def decoder(self) -> Share | Sufficient:
+        return self.share if self.decode == "share" else self.sufficient
 
     @property
-    @abstractmethod
+    def unit(self) -> str:
+        """What a rationale is made of: "token" or "sentence"."""
+        return self.decoder.unit
+
+    @property
     def reads_whole(self) -> bool:
         """Whether the label comes from the whole text, and not from the rationale."""
+        return self.decoder.reads_whole
+
+    @property
+    def read_targets(self) -> Sequence[int]:
+        return range(len(self.targets)) if self.only_target is None else [self.only_target]
+
+    @property
+    def lists_labels(self) -> bool:
+        """Whether an answer is the labels that are present."""
+        return self.multi_label and self.only_target is None
 
     @property
     def has_probabilities(self) -> bool:
@@ -86,12 +102,18 @@ class Reader(ABC):
         """The least familiarity and confidence at which it answers."""
         return least_to_answer(self.calibration.bars, self.coverage)
 
-    @cached_property
-    def _hiding(self) -> Hiding:
-        return Hiding(self.redaction)
+    def _all_seen(self, documents: Documents) -> tuple[Documents, list[Places]]:
+        each = [*map(self.redaction.mapped, documents)]
+        seen = [own for own, _ in each]
+        # If nothing is hidden, the same Documents are returned, so that their cache is reused.
+        return documents if all(map(is_, seen, documents)) else Documents(seen), [own for _, own in each]
 
-    def _seen(self, documents: Documents) -> Documents:
-        return self._hiding(documents)[0] if self.redaction else documents
+    def seen(self, documents: Documents) -> tuple[Documents, list[Places]]:
+        """What the model sees of the documents, and where each one's tokens are in that."""
+        if not self.redaction:
+            return documents, [None] * len(documents)
+        seen, places = documents.prepared(self._all_seen)
+        return seen.take(documents.rows), [places[row] for row in documents.rows]
 
     @cached_property
     def _has_class(self) -> np.ndarray:
@@ -108,7 +130,7 @@ class Reader(ABC):
         if not len(documents):
             return np.zeros((0, *self._has_class.shape))
         if self.redaction:
-            documents, places = self._hiding(documents)
+            documents, places = self.seen(documents)
             masks = masks and [*map(seen_mask, masks, places)]
         return self.normalised((by or self.scorer)(documents, masks or documents.whole()), documents)
 
@@ -125,57 +147,6 @@ class Reader(ABC):
         shifted = logits + self.calibration.shifts_for(*at, logits.shape[-1])
         return shifted.argmax(axis=-1), self.calibration.probabilities(logits, *at)
 
-    def logits_for(
-        self, documents: Documents, targets: np.ndarray, rows: np.ndarray, masks: Masks
-    ) -> np.ndarray:
-        """[rows, C]: `logits` of some of the documents, each for its target."""
-        return self.logits(documents.take(rows), masks)[np.arange(len(rows)), targets[rows]]
-
-    def explained_classes(self, verdicts: np.ndarray) -> np.ndarray:
-        return verdicts if self.label is None else np.full_like(verdicts, self.label)
-
-    def leads(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """[N]: the log-odds of each row's class. With labels alone, gaining the label counts as 1."""
-        found = log_odds(logits, classes, self.versus)
-        return np.sign(found) / 2 if self.gives == "labels" else found
-
-    def evidence(
-        self, documents: Documents, targets: np.ndarray, whole: np.ndarray, classes: np.ndarray
-    ) -> tuple[list[np.ndarray], list[list[Removal]]]:
-        """What each token adds to the calibrated log-odds of its text's class. `whole` are [N, C] logits.
-
-        The removals that were tried for it are given too.
-        """
-        scales, logits_of = (
-            self.calibration.scales[documents.folds, targets, None],
-            partial(self.logits_for, documents, targets),
-        )
-
-        def leads(rows: Any, logits: Any) -> np.ndarray:
-            return self.leads(scales[rows] * logits, classes[rows])
-
-        if self.budget:
-            return self.budget.evidence(logits_of, leads, documents, self.unit)
-        directions = scales * log_odds_directions(scales * whole, classes, self.versus)
-        found = [own.astype(float) for own in evidence_of(self.scorer, documents, targets, directions)]
-        tried = of_strongest(logits_of, documents, found)
-        if flat := [(row, *each) for row, own in enumerate(tried) for each in own]:
-            rows, masks, logits = map(list, zip(*flat, strict=True))
-            for row, mask, fall in zip(
-                rows, masks, leads(rows, whole[rows]) - leads(rows, logits), strict=True
-            ):
-                found[row][mask] = fall
-        if self.keywords:
-            found = with_words(found, documents, self.keywords(documents), self.logits, leads, targets, whole)
-        return found, tried
-
-    def rankings(self, documents: Documents, targets: np.ndarray) -> list[Ranking]:
-        """Ranks the tokens for decoding by share: by the generator, or else by the verdict's evidence."""
-        if self.redaction:
-            seen, places = self._hiding(documents)
-            return [*map(whole_ranking, replace(self, redaction=Redaction()).rankings(seen, targets), places)]
-        if self.selects_first:
-            return self.ranker(documents, targets, None)
-        logits, own = self.logits(documents), (np.arange(len(targets)), targets)
-        classes = np.ones_like(targets) if self.multi_label else self.verdicts(documents, logits)[0][own]
-        return self.ranker(documents, targets, self.evidence(documents, targets, logits[own], classes)[0])
+    def logits_for(self, documents: Documents, targets: np.ndarray, masks: Masks) -> np.ndarray:
+        """[N, C]: each document's `logits` for its one of the [N] `targets`."""
+        return self.logits(documents, masks)[np.arange(len(targets)), targets]

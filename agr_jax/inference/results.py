@@ -5,22 +5,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax.core.documents import Document
+from agr_jax.core.documents import Document, placed, quoted
 from agr_jax.core.levels import from_levels
-from agr_jax.core.masks import mask_of, spans_of
+from agr_jax.core.masks import mask_of
 from agr_jax.core.redaction import on_own_tokens
 from agr_jax.core.tokenizer import is_word
 from agr_jax.inference.explanation import Explanation
 from agr_jax.inference.familiarity import confidence
 from agr_jax.inference.findings import Findings
-from agr_jax.inference.hiding import Places
-from agr_jax.inference.reader import Gives, Reader
+from agr_jax.inference.reader import Gives, Places, Reader
 
 
 class Rationale(NamedTuple):
     mask: np.ndarray  # [T] bool
     scores: np.ndarray  # [T]
     findings: Findings | None  # None unless the label comes from the whole text
+
+    def on_own_tokens(self, places: Places) -> "Rationale":
+        """On the user's tokens. Ignored ones rank last, and a secret's tokens share its evidence."""
+        if places is None:
+            return self
+        if own := self.findings:
+            own = own._replace(
+                evidence=on_own_tokens(own.evidence, places) / np.bincount(places + 1)[places + 1],
+                against=on_own_tokens(own.against, places),
+                flip=own.flip and own.flip._replace(mask=on_own_tokens(own.flip.mask, places)),
+            )
+        lowest = from_levels(np.zeros(1, int))[0]
+        return Rationale(on_own_tokens(self.mask, places), on_own_tokens(self.scores, places, lowest), own)
 
 
 class TargetResult(NamedTuple):
@@ -73,13 +85,11 @@ class TargetResult(NamedTuple):
 
     def places(self, mask: np.ndarray | None = None) -> list[tuple[int, int]]:
         """The spans of the rationale, or of another mask, as character offsets."""
-        spans = spans_of(self.mask if mask is None else mask)
-        offsets = self.document.offsets if spans else ()
-        return [(offsets[start][0], offsets[end - 1][1]) for start, end in spans]
+        mask = self.mask if mask is None else mask
+        return placed(self.document.offsets, mask) if np.count_nonzero(mask) else []
 
     def _spans(self, mask: np.ndarray) -> list[dict[str, Any]]:
-        text = self.document.text
-        return [{"start": start, "end": end, "text": text[start:end]} for start, end in self.places(mask)]
+        return quoted(self.document.text, self.places(mask))
 
     def verdict(self) -> dict[str, Any]:
         threshold = {} if self.threshold is None else {"threshold": self._reported(self.threshold)}
@@ -150,8 +160,7 @@ class Result(NamedTuple):
 
     @property
     def lists_labels(self) -> bool:
-        """Whether its answer is the labels that are present."""
-        return self.explainer.multi_label and self.explainer.only_target is None
+        return self.explainer.lists_labels
 
     def shown_targets(self) -> dict[str, int]:
         """The place of each target in `shown`."""
@@ -193,19 +202,7 @@ class Result(NamedTuple):
             each[name] = own.verdict() | own.runner_up_field()
         return self._record({}, each)
 
-
-def whole_rationales(result: Result, places: Places) -> dict[int, Rationale]:
-    """The rationales on the user's tokens. Ignored ones rank last, and a secret's tokens share evidence."""
-    if places is None:
-        return dict(result.rationales)
-    found, sizes = {}, np.bincount(places + 1)[places + 1]
-    for target, (mask, scores, own) in result.rationales.items():
-        if own:
-            own = own._replace(
-                evidence=on_own_tokens(own.evidence, places) / sizes,
-                against=on_own_tokens(own.against, places),
-                flip=own.flip and own.flip._replace(mask=on_own_tokens(own.flip.mask, places)),
-            )
-        lowest = from_levels(np.zeros(1, int))[0]
-        found[target] = Rationale(on_own_tokens(mask, places), on_own_tokens(scores, places, lowest), own)
-    return found
+    def on_own_tokens(self, explainer: Reader, document: Document, places: Places) -> "Result":
+        """For the user's document, of which the model saw this result's."""
+        rationales = {target: own.on_own_tokens(places) for target, own in self.rationales.items()}
+        return self._replace(explainer=explainer, document=document, rationales=rationales)

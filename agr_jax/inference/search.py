@@ -36,8 +36,7 @@ _OF_SIZE = 0.3  # A span's priority for halving grows with this power of its len
 
 class Found(NamedTuple):
     evidence: np.ndarray  # for each part
-    asked: list[np.ndarray]  # the masks. The first shows everything
-    values: list[float]
+    whole: float  # the model's value with every part shown
 
 
 class _Span(NamedTuple):
@@ -141,8 +140,7 @@ class _Search:
             weights = [_FIRST_WEIGHT] + [1] * (len(passes) - 1)
             for _ in range(_TURNS):
                 self._evidence = np.average([each.of_parts(self._evidence) for each in passes], 0, weights)
-        asked = [np.frombuffer(key, bool) for key in self._known]
-        return Found(self._evidence, asked, [*self._known.values()])
+        return Found(self._evidence, whole)
 
 
 def _with(mask: np.ndarray, parts: np.ndarray) -> np.ndarray:

@@ -74,8 +74,7 @@ def by_evidence(
 ) -> list[Ranking]:
     """The ranker of a model that has no generator."""
     assert evidence is not None
-    shapes = map(documents.prepared(shapes_of).__getitem__, documents.rows)
-    each = zip(evidence, shapes, strict=True)
+    each = zip(evidence, documents.each(shapes_of), strict=True)
     return [ranking_of(spread(standardised(own), shape), shape) for own, shape in each]
 
 

@@ -1,15 +1,24 @@
-"""A rationale that holds a good part of the evidence, and is then grown until it gives the label alone."""
+"""A rationale that holds a good part of the evidence, and is then grown until it gives the label alone.
+
+A class such as `neutral` or `other` is what a model says when nothing points elsewhere. Its best words are
+then arbitrary, and showing them as reasons would mislead. So such a verdict gets an empty rationale.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from agr_jax.core import causal
+from agr_jax.core.facts import log_frequencies
 from agr_jax.inference.calibration import log_softmax
-from agr_jax.inference.protocol import Masks
-from agr_jax.inference.removals import LogitsOf
-from agr_jax.inference.spans import Shape, spread
+from agr_jax.inference.decoders import Selections, in_units
+from agr_jax.inference.evidence import log_odds
+from agr_jax.inference.inquiry import Inquiry
+from agr_jax.inference.protocol import Masks, Ranking
+from agr_jax.inference.spans import Shape, ranking_of, spread, standardised
 
 _SPANS_TRIED = 3  # This many spans compete in each round of growth.
 _FIRST_STEP = 0.25  # In the first round, a span has this share of the rationale's tokens.
@@ -77,32 +86,21 @@ class Order(NamedTuple):
         return found
 
 
-class Begun(NamedTuple):
-    """The rationales that growth starts from."""
-
-    masks: Masks
-    logits: np.ndarray  # [N, C], from each alone
-    rows: np.ndarray  # Only the rationales of these rows may grow.
-    reads: np.ndarray  # [N] Each text may try this many more masks.
-
-
 def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The log-odds of each row's class against the likeliest other, from [..., N, C] logits."""
     own = np.arange(logits.shape[-1]) == classes[:, None]
     return logits[..., own] - np.where(own, -np.inf, logits).max(axis=-1)
 
 
-def confirmed(
-    logits_of: LogitsOf, whole: np.ndarray, classes: np.ndarray, orders: Sequence[Order], best: Masks
-) -> list[Order]:
+def confirmed(inquiry: Inquiry, orders: Sequence[Order], best: Masks) -> list[Order]:
     """The orders, in which a best sentence that was passed over comes first if its class falls without it.
 
     A sure model hardly misses any one token, so the sum of a sentence's evidence can have the wrong sign.
     """
     found = [*orders]
     rows = np.flatnonzero([(mask & ~order.may_show).any() for mask, order in zip(best, orders, strict=True)])
-    without = logits_of(rows, [~best[row] for row in rows.tolist()])
-    for row in rows[margins(without, classes[rows]) < margins(whole[rows], classes[rows])]:
+    without, classes = inquiry.logits(rows, [~best[row] for row in rows.tolist()]), inquiry.classes[rows]
+    for row in rows[margins(without, classes) < margins(inquiry.whole[rows], classes)]:
         ranks, may_show = found[row]
         found[row] = Order(np.where(best[row], len(ranks), ranks), may_show | best[row])
     return found
@@ -113,51 +111,124 @@ def _rewards(whole: np.ndarray, before: np.ndarray, after: np.ndarray, classes: 
     return causal.reward(causal.attribution(*of_class), after.argmax(axis=1) == classes)  # type: ignore[no-any-return]
 
 
-def grown(
-    logits_of: LogitsOf,
-    whole: np.ndarray,
-    classes: np.ndarray,
-    corrections: np.ndarray,
-    orders: Sequence[Order],
-    begun: Begun,
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each text's rationale, and the [N, C] logits from it alone.
+class Draft:
+    """An inquiry's rationales while they change: their `masks`, and the [N, C] `logits` from each alone."""
 
-    While a rationale does not get its class, a few spans are tried and the one of the highest reward (Eq. 7)
-    joins it. The whole text is always enough.
+    def __init__(self, inquiry: Inquiry, orders: Sequence[Order], masks: Masks) -> None:
+        self._inquiry, self._orders = inquiry, [*orders]
+        self.masks, self.logits = [*masks], inquiry.logits(inquiry.rows, masks)
+        self._may_grow = inquiry.classes == inquiry.verdicts
+        self._reads = inquiry.calls.growth.astype(float)  # Each text may try this many more masks.
 
-    Args:
-        whole: [N, C] logits of the whole texts.
-        corrections: [L, N, C], each added to the logits in turn. The first decides the verdict. While it has
-            tokens left that may be shown, a rationale must also get its class under every other one that
-            leaves the whole text that class.
-        orders: in which each text's spans are tried.
-    """
-    holds = margins(whole + corrections, classes) >= 0
-    masks, logits, rows = [*begun.masks], begun.logits.copy(), begun.rows
-    left, step = begun.reads.astype(float), _FIRST_STEP
-    while len(rows):
-        lacking = (margins(logits[rows] + corrections[:, rows], classes[rows]) <= 0) & holds[:, rows]
-        lacking[1:] &= np.array([(orders[row].may_show & ~masks[row]).any() for row in rows], bool)
-        rows = rows[lacking.any(axis=0) & holds[0, rows] & [not masks[row].all() for row in rows]]
-        if not len(rows):
-            break
-        tried = [orders[row].next_masks(masks[row], step, left[row]) for row in rows]
-        left[rows] -= [*map(len, tried)]
-        owners, candidates = np.repeat(rows, [*map(len, tried)]), [mask for each in tried for mask in each]
-        found, shift = logits_of(owners, candidates), corrections[0, owners]
-        rewards = _rewards(whole[owners] + shift, logits[owners] + shift, found + shift, classes[owners])
-        # A row's best candidate is written last, and so stays.
-        for index in np.argsort(rewards, kind="stable"):
-            masks[owners[index]], logits[owners[index]] = candidates[index], found[index]
-        step *= _FASTER
-    return masks, logits
+    def grow(self) -> None:
+        """While a rationale lacks its class, a few spans are tried and the best by reward (Eq. 7) joins it.
+
+        The whole text is always enough. A model that has learned how common a class is gives that class to
+        almost any word. So while a rationale has tokens left that may be shown, it must also get its class
+        once that knowledge is taken away, if the whole text does.
+        """
+        inquiry, masks, logits = self._inquiry, self.masks, self.logits
+        whole, classes, shifts, reader = inquiry.whole, inquiry.classes, inquiry.shifts, inquiry.reader
+        common = 0 if reader.gives == "labels" else log_frequencies(reader.targets)[inquiry.targets]
+        corrections = np.stack([shifts, shifts - common])
+        holds = margins(whole + corrections, classes) >= 0
+        rows, step = np.flatnonzero(self._may_grow), _FIRST_STEP
+        while len(rows):
+            lacking = (margins(logits[rows] + corrections[:, rows], classes[rows]) <= 0) & holds[:, rows]
+            lacking[1] &= [(self._orders[row].may_show & ~masks[row]).any() for row in rows]
+            rows = rows[lacking.any(axis=0) & ~np.array([masks[row].all() for row in rows])]
+            tried = [self._orders[row].next_masks(masks[row], step, self._reads[row]) for row in rows]
+            counts, candidates = np.array([*map(len, tried)], int), [mask for each in tried for mask in each]
+            self._reads[rows] -= counts
+            owners = np.repeat(rows, counts)
+            found, shift = inquiry.logits(owners, candidates), shifts[owners]
+            rewards = _rewards(whole[owners] + shift, logits[owners] + shift, found + shift, classes[owners])
+            # A row's best candidate is written last, and so stays.
+            for index in np.argsort(rewards, kind="stable"):
+                masks[owners[index]], logits[owners[index]] = candidates[index], found[index]
+            step *= _FASTER
+
+    @cached_property
+    def _of_nothing(self) -> np.ndarray:
+        """[N, C] logits with every token hidden."""
+        return self._inquiry.logits(self._inquiry.rows, [np.zeros_like(mask) for mask in self.masks])
+
+    def _empty(self, rows: np.ndarray) -> None:
+        for row in rows:
+            self.masks[row], self.logits[row] = np.zeros_like(self.masks[row]), self._of_nothing[row]
+        self._may_grow[rows] = False
+
+    def empty_if_needless(self) -> None:
+        """Empties each rationale whose words add little, if its verdict also holds without those words.
+
+        They add little if the empty text has over half of the log-odds that they or the whole text get. With
+        `versus` the user asked what tells two classes apart, so even a little is shown.
+        """
+        inquiry = self._inquiry
+        of_whole, of_best, of_nothing = (
+            log_odds(each + inquiry.shifts, inquiry.verdicts, None)
+            for each in (inquiry.whole, self.logits, self._of_nothing)
+        )
+        adds_little = (of_nothing > 0) & (np.maximum(of_whole, of_best) < 2 * of_nothing)
+        is_doubtful = (adds_little & (inquiry.reader.versus is None)) | [not x.any() for x in self.masks]
+        rows = np.flatnonzero(self._may_grow & is_doubtful & inquiry.gets_verdict(self._of_nothing))
+        self._reads[rows] = np.maximum(self._reads[rows] - 1, 0)
+        rest = inquiry.logits(rows, [~self.masks[row] for row in rows])
+        self._empty(rows[inquiry.gets_verdict(rest, rows)])
+
+    def empty_if_run_out(self) -> None:
+        """Empties each rationale that ran out of supporting words, if the empty text gets its verdict."""
+        each = zip(self.masks, self._orders, strict=True)
+        has_run_out = [(mask & ~order.may_show).any() for mask, order in each]
+        self._empty(np.flatnonzero(self._inquiry.gets_verdict(self._of_nothing) & has_run_out))
 
 
-def parted(levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _parted(levels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The levels, with those outside the mask lowered so that a threshold gives the mask."""
     if mask.all() or not mask.any():
         return levels
     levels = levels.clip(1)
     overlap = max(0, 1 + levels[~mask].max() - levels[mask].min())
     return np.where(mask, levels, (levels - overlap).clip(0))
+
+
+def _unspread(evidence: np.ndarray, shape: Shape) -> Ranking:
+    return ranking_of(spread(standardised(evidence), shape, decay=0), shape)
+
+
+def _first_draft(inquiry: Inquiry, rankings: Sequence[Ranking]) -> Draft:
+    decoder, evidence, shapes = inquiry.reader.sufficient, inquiry.evidence, inquiry.shapes
+    priorities, by_sentence = map(Ranking.priorities, rankings), decoder.unit == "sentence"
+    orders = [Order.of(*each, by_sentence) for each in zip(priorities, evidence, shapes, strict=True)]
+    if decoder.starts_with_best and by_sentence:
+        orders = confirmed(inquiry, orders, [each.best for each in rankings])
+        masks = [each.best & order.may_show for each, order in zip(rankings, orders, strict=True)]
+    elif inquiry.reader.gives == "labels":
+        masks = [*map(Order.deciding_mask, orders, evidence, shapes)]
+    else:
+        masks = [*map(Order.first_mask, orders)]
+    if decoder.start:
+        marks = replace(decoder.start, unit=decoder.unit).masks(rankings, inquiry.targets)
+        masks = [mask | marked for mask, marked in zip(masks, marks, strict=True)]
+    masks = [mask | ~is_enough for mask, is_enough in zip(masks, inquiry.calls.is_enough, strict=True)]
+    return Draft(inquiry, orders, masks)
+
+
+def selected(inquiry: Inquiry) -> Selections:
+    """The rationales that the reader's `Sufficient` decoder asks for."""
+    reader = inquiry.reader
+    # A label alone changes at few tokens, and says nothing of their neighbours. So those gain nothing.
+    if reader.gives == "labels":
+        ranked = [*map(_unspread, inquiry.evidence, inquiry.shapes)]
+    else:
+        ranked = reader.ranker(inquiry.documents, inquiry.targets, inquiry.evidence)
+    rankings = in_units(reader.unit, inquiry.documents, ranked)
+    draft = _first_draft(inquiry, rankings)
+    if reader.sufficient.start:  # People mark words for every class, so no rationale is emptied here.
+        draft.grow()
+    else:
+        draft.empty_if_needless()
+        draft.grow()
+        draft.empty_if_run_out()
+    levels = [_parted(each.levels, mask) for each, mask in zip(rankings, draft.masks, strict=True)]
+    return Selections(levels, draft.masks, draft.logits)

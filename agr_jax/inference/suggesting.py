@@ -72,9 +72,8 @@ def covering(vectors: np.ndarray, count: int, known: int = 0) -> list[int]:
     own, picked = np.split(_unit(vectors - vectors.mean(axis=0)), [len(vectors) - known])
     parts, found = -(-len(own) // _AT_ONCE), np.zeros(count, int)
     for part in range(parts):
-        found[part::parts] = [
-            part + parts * row for row in _greedy(own[part::parts], picked, len(found[part::parts]))
-        ]
+        rows = _greedy(own[part::parts], picked, len(found[part::parts]))
+        found[part::parts] = [part + parts * row for row in rows]
     return found.tolist()  # type: ignore[no-any-return]
 
 
@@ -89,9 +88,8 @@ def typical(
     places = _sample(len(documents), max(_SAMPLE, _FOR_EACH_PICK * count))
     known = [labelled[place] for place in _sample(len(labelled), _SAMPLE)]
     vectors = vectors_of(Documents([*(documents[place] for place in places), *known]))
-    return [
-        Suggestion(places[row], documents[places[row]], None) for row in covering(vectors, count, len(known))
-    ]
+    picks = (places[row] for row in covering(vectors, count, len(known)))
+    return [Suggestion(place, documents[place], None) for place in picks]
 
 
 def margins(explainer: Explainer, results: Sequence[Result]) -> np.ndarray:
@@ -107,15 +105,12 @@ def margins(explainer: Explainer, results: Sequence[Result]) -> np.ndarray:
 def _word_vectors(documents: Sequence[Document]) -> np.ndarray:
     """[N, F]: each text's words, hashed. A word that few of the texts have counts for more."""
     words = [sorted({*map(fold, (*each.query_tokens, *each.tokens))}) for each in documents]
-    counts, found = (
-        Counter(word for own in words for word in own),
-        np.zeros((len(words), _BUCKETS), np.float32),
-    )
+    counts = Counter(word for own in words for word in own)
+    found = np.zeros((len(words), _BUCKETS), np.float32)
     for vector, own in zip(found, words, strict=True):
         for word in own:
-            vector[zlib.crc32(word.encode(errors="surrogatepass")) % _BUCKETS] += np.log(
-                len(words) / counts[word]
-            )
+            bucket = zlib.crc32(word.encode(errors="surrogatepass")) % _BUCKETS
+            vector[bucket] += np.log(len(words) / counts[word])
     return found
 
 
@@ -133,7 +128,7 @@ def doubtful(
         with closing(explainer.by_chunk(lambda: documents, None, overlap, False)) as chunks:
             for chunk, results in chunks:
                 # Each vector is copied, so that a candidate does not keep its whole chunk's in memory.
-                vectors = map(np.copy, vectors_of(explainer._seen(chunk))) if vectors_of else repeat(None)
+                vectors = map(np.copy, vectors_of(explainer.seen(chunk)[0])) if vectors_of else repeat(None)
                 yield from zip(margins(explainer, results).tolist(), results, vectors, strict=False)
 
     most = min(_FOR_EACH_PICK * count, count + int(_DOUBTED * (len(documents) - count)))

@@ -3,7 +3,6 @@
 Hiding a word changes little if another word says the same. Reading it alone still shows what it contributes.
 """
 
-from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from agr_jax.core.documents import Document
 from agr_jax.inference.protocol import Documents
 
 SHORT_TEXT = 48  # In a text of more tokens, one word alone says little, and reading each costs too much.
-# These weigh the three terms of `with_words`. They were chosen on dev queries and tweets.
+# These weigh hiding a word, reading it alone, and its share. They were chosen on dev queries and tweets.
 MIX = np.array([0.84, 0.12, 0.2])
 
 
@@ -38,25 +37,3 @@ def words_of(documents: Documents) -> Words:
     """The Words of these documents. A word that several texts have is listed once."""
     words, places = documents.prepared(_all_words)
     return Words(words, [places[row] for row in documents.rows])
-
-
-def with_words(
-    removals: Sequence[np.ndarray],
-    documents: Documents,
-    shares: Iterable[np.ndarray],
-    logits_of: Callable[[Documents], np.ndarray],
-    log_odds: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    targets: np.ndarray,
-    whole: np.ndarray,
-) -> list[np.ndarray]:
-    """Mixes three kinds of evidence: hiding a word, reading it alone, and its share of the whole text's.
-
-    `log_odds` takes some rows and their logits. `whole` are the [N, C] logits of the whole texts.
-    """
-    (words, places), found = words_of(documents), [*removals]
-    alone, leads = logits_of(words), log_odds(np.arange(len(whole)), whole)
-    for row, (own, share) in enumerate(zip(places, shares, strict=True)):
-        if own is not None:
-            *said, empty = log_odds(np.full(len(own), row), alone[own, targets[row]])
-            found[row] = MIX @ [removals[row], np.subtract(said, empty), share * (leads[row] - empty)]
-    return found

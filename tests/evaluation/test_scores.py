@@ -27,6 +27,11 @@ def scores(run):
     return Rationalizer(run).evaluate()
 
 
+@pytest.fixture(scope="module")
+def results(run):
+    return evaluation.read(run, test_sets.load_examples(run))
+
+
 @pytest.fixture
 def evaluated(agr, demo_run, tmp_path):
     """`agr evaluate` on a file of these rows."""
@@ -89,11 +94,9 @@ def test_each_class_stands_beside_the_full_text_classifier(run):
     assert scores["classes"]["positive"] == pytest.approx(expected)
 
 
-def test_each_class_has_the_token_f1_of_its_own_rows(run):
-    results = evaluation.read(run, test_sets.load_examples(run))
+def test_each_class_has_the_token_f1_of_its_own_rows(run, results, scores):
     alone = evaluation.summary(run, [r for r in results if r.document.label == "negative"])
-    together = evaluation.summary(run, results)
-    assert together["classes"]["negative"]["rationale_f1"] == alone["f1"] != together["f1"]
+    assert scores["classes"]["negative"]["rationale_f1"] == alone["f1"] != scores["f1"]
 
 
 @pytest.mark.parametrize("sparsity", [0.1, 0.4])
@@ -102,11 +105,11 @@ def test_calibrating_on_the_input_meets_the_sparsity(run, sparsity):
     assert found["sparsity"] == pytest.approx(sparsity, abs=0.002)
 
 
-def test_a_subset_scores_the_same_however_it_is_taken(run):
+def test_a_subset_scores_the_same_however_it_is_taken(run, results):
     examples = test_sets.load_examples(run)
     before = evaluation.read(run, [example for example in examples if int(example.id) > 450])
-    after = [result for result in evaluation.read(run, examples) if int(result.document.id) > 450]
-    first, second = (evaluation.summary(run, results) for results in (before, after))
+    after = [result for result in results if int(result.document.id) > 450]
+    first, second = (evaluation.summary(run, own) for own in (before, after))
     assert (first["examples"], first["f1"]) == (50, second["f1"])
 
 

@@ -61,7 +61,8 @@ def test_a_judge_near_chance_is_named_and_not_asked():
     ],
 )
 def test_a_class_is_neglected_if_chance_does_not_explain_it(counts, given, predicted, named):
-    assert shortfalls.neglected(Target("", ["a", "b"], counts), given, predicted) == named
+    classes = {name: {"examples": given[n], "predicted": predicted[n]} for n, name in enumerate("ab")}
+    assert shortfalls.neglected(Target("", ["a", "b"], counts), classes) == named
 
 
 @pytest.mark.slow

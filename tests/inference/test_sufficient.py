@@ -5,11 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy.special import log_softmax
 
 import agr_jax
+from agr_jax.core.documents import Document
 from agr_jax.inference import sufficient
+from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.inquiry import Inquiry
+from agr_jax.inference.protocol import Documents
 from agr_jax.store.folder import RunFolder
+from tests.inference.stand_ins import POLARITY
 
 TEXTS = [
     "Hello there. The parcel never arrived. Any news?",
@@ -20,22 +24,28 @@ TEXTS = [
 ]
 
 
-def grown(evidence, counts=(1, 1), asked=None):
+def inquiry_of(evidence, counts=(1, 1), asked=None):
+    """Each token is a number, which it adds to the log-odds of the second class."""
+
+    def scorer(documents, masks):
+        totals = [np.array(x.tokens, float)[mask].sum() for x, mask in zip(documents, masks, strict=True)]
+        return (np.outer(totals, [0, 1]) + np.log(counts))[:, None]
+
+    explainer = Explainer.of(scorer, [POLARITY._replace(counts=counts)])
+    documents = Documents([Document.of(map(str, each)) for each in evidence])
+    return Inquiry(
+        explainer, documents, np.zeros(len(evidence), int), explainer.logits(documents)[:, 0], asked
+    )
+
+
+def grown(evidence, **how):
     """The tokens of each rationale. It starts from the first, and they are tried from left to right."""
-
-    def logits(rows, masks):
-        totals = [np.array(evidence[row], float)[mask].sum() for row, mask in zip(rows, masks, strict=True)]
-        return log_softmax(np.outer(totals, [0, 1]) + np.log(counts), axis=1)
-
-    rows, priorities = np.arange(len(evidence)), [-np.arange(len(each)) for each in evidence]
-    whole = logits(rows, [np.ones(len(each), bool) for each in evidence])
-    classes = whole.argmax(axis=1) if asked is None else np.full(len(rows), asked)
-    leanings = np.multiply.outer([0, -1], np.tile(np.log(counts), (len(rows), 1)))
+    inquiry, priorities = inquiry_of(evidence, **how), [-np.arange(len(each)) for each in evidence]
     firsts, orders = [own == 0 for own in priorities], [sufficient.Order(own, own <= 0) for own in priorities]
-    begun = sufficient.Begun(firsts, logits(rows, firsts), rows, np.full(len(rows), np.inf))
-    masks, found = sufficient.grown(logits, whole, classes, leanings, orders, begun)
-    assert found == pytest.approx(logits(rows, masks))
-    return [np.flatnonzero(mask).tolist() for mask in masks]
+    draft = sufficient.Draft(inquiry, orders, firsts)
+    draft.grow()
+    assert draft.logits == pytest.approx(inquiry.logits(inquiry.rows, draft.masks))
+    return [np.flatnonzero(mask).tolist() for mask in draft.masks]
 
 
 @pytest.mark.parametrize("copies", [1, 100])
@@ -144,13 +154,7 @@ def test_the_ngrams_of_another_run_are_refused(ticket_run, tmp_path):
 
 def test_a_best_sentence_that_was_passed_over_is_shown_only_if_its_class_needs_it():
     best, order = np.array([True, False]), sufficient.Order(np.array([0, 1]), np.array([False, True]))
-    without = np.array([[0.0, 1.0], [0.0, 3.0]])  # The first text's class falls without it, from 2 to 1.
-    needed, harmful = sufficient.confirmed(
-        lambda rows, masks: without[rows],
-        np.array([[0.0, 2.0]] * 2),
-        np.ones(2, int),
-        [order] * 2,
-        [best] * 2,
-    )
+    # Without it, the first text's class falls from 2 to 1, and the second's rises to 3.
+    needed, harmful = sufficient.confirmed(inquiry_of([[1, 1], [-1, 3]]), [order] * 2, [best] * 2)
     assert needed.may_show.all() and needed.ranks.argmax() == 0
     assert harmful is order

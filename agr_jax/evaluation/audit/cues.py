@@ -1,7 +1,7 @@
 """The phrases that decide each class, each tested by adding it to other texts and taking it from its own."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import cycle, islice
 from typing import Any, NamedTuple
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agr_jax.core.documents import Document
+from agr_jax.core.facts import labels_of
 from agr_jax.core.wording import as_words
-from agr_jax.evaluation.audit.meaning import Meaning
+from agr_jax.evaluation.audit.meaning import Encoding, Meaning, vectors_of
 from agr_jax.evaluation.audit.phrases import Index, Phrase
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
@@ -40,7 +41,7 @@ class Class(NamedTuple):
     rest: np.ndarray  # the mask of the other classes' rows
 
 
-def classes_of(explainer: Explainer, labels: np.ndarray) -> Iterator[Class]:
+def _classes_of(explainer: Explainer, labels: np.ndarray) -> Iterator[Class]:
     for target in explainer.read_targets:
         (name, classes, *_), column = explainer.targets[target], labels[:, target]
         for label in range(explainer.multi_label, len(classes)):
@@ -55,6 +56,11 @@ class _Trial(NamedTuple):
     rows: np.ndarray  # the rows, of any class, that have the cue
     added: Callable[[Document], Document]
     removed: Callable[[int], Document]
+
+    @property
+    def own(self) -> np.ndarray:
+        """The rows of its class that have the cue."""
+        return self.rows[self.about.own[self.rows]]
 
 
 def _is_own_name(phrase: str, about: Class) -> bool:
@@ -73,15 +79,27 @@ def _of_length(length: int, document: Document) -> Document:
     return Document((*islice(cycle(document.tokens), length),), query=document.query, fold=document.fold)
 
 
-@dataclass(frozen=True, eq=False)
-class Tester:
-    """Tests cues on a model. `meaning` is called only for a decisive phrase, and is None with no encoder."""
+def _turned(is_so: np.ndarray) -> float:
+    """Of the texts for which something was not so in the first of two rows, the share where it then is."""
+    before, after = is_so
+    return float(np.sum(after & ~before) / max(np.sum(~before), 1))
 
-    explainer: Explainer
-    documents: Sequence[Document]  # in random order
-    classes: Sequence[Class]
-    index: Index
-    meaning: Callable[[Sequence[str]], Meaning | None]
+
+class Tester:
+    """Finds cues in some texts, which are in random order, and tests them on a model.
+
+    `encoded` gives an encoder, some of the rows and their vectors; or None if there is no encoder. It is
+    called only for a decisive phrase.
+    """
+
+    def __init__(
+        self, explainer: Explainer, documents: Sequence[Document], encoded: Callable[[], Encoding | None]
+    ) -> None:
+        self.explainer, self.documents, self._encoded = explainer, documents, encoded
+        self.classes = [*_classes_of(explainer, labels_of(documents, explainer.targets))]
+        self.index, self._lengths = Index(documents), np.array([len(each.tokens) for each in documents])
+        own, rest = np.transpose([(each.own, each.rest) for each in self.classes], (1, 2, 0))
+        self.pairs = dict(self.index.pairs(own, own | rest))  # by the place of their class
 
     def _without(self, phrase: Phrase, row: int) -> Document:
         return _rewritten(self.documents[row], self.documents[row].shown(~phrase.mask(self.index.forms[row])))
@@ -111,13 +129,10 @@ class Tester:
             rows = known[np.argsort(sign * lengths[known], kind="stable")[: about.own.sum()]]
             is_telling = about.own[rows].mean() >= usual + _TELLING * (1 - usual)
             if is_telling and min(len(rows), about.rest.sum()) >= 4 * _FEWEST_ROWS:
-                yield _Trial(
-                    about, None, name, rows, added, lambda row: _of_length(theirs, self.documents[row])
-                )
+                yield _Trial(about, None, name, rows, added, partial(self._resized, theirs))
 
-    @cached_property
-    def _lengths(self) -> np.ndarray:
-        return np.array([len(each.tokens) for each in self.documents])
+    def _resized(self, length: int, row: int) -> Document:
+        return _of_length(length, self.documents[row])
 
     def _verdicts(self, documents: Sequence[Document]) -> np.ndarray:
         """[N, A], from the whole texts."""
@@ -126,32 +141,30 @@ class Tester:
 
     def _effects(self, trials: Sequence[_Trial], tokens: float) -> Iterator[tuple[float, float]]:
         """For each trial: the share of verdicts that adding the cue changes, and that removing it does."""
-        count = int(np.clip(tokens / len(trials) / 2 / (self._lengths.mean() + 4), *_ADDED))
-        asked = []
+        count = int(np.clip(tokens / max(len(trials), 1) / 2 / (self._lengths.mean() + 4), *_ADDED))
+        asked, changed = [], []
         for trial in trials:
-            others = np.setdiff1d(np.flatnonzero(trial.about.rest), trial.rows)[:count]
-            asked += [(others, True), (trial.rows[trial.about.own[trial.rows]][: count // 2], False)]
-        each = [*zip(np.repeat(np.arange(len(trials)), 2).tolist(), asked, strict=True)]
-        changed = [
-            trials[n].added(self.documents[row]) if adds else trials[n].removed(row)
-            for n, (rows, adds) in each
-            for row in rows.tolist()
-        ]
-        read, places = np.unique(np.concatenate([rows for rows, _ in asked]), return_inverse=True)
-        both = self._verdicts([self.documents[row] for row in read])[places], self._verdicts(changed)
-        parts, shares = np.split(np.stack(both), np.cumsum([len(rows) for rows, _ in asked])[:-1], axis=1), []
-        for (n, (_, adds)), part in zip(each, parts, strict=True):
-            before, after = (part[..., trials[n].about.target] == trials[n].about.label) == adds
-            shares.append(float(np.sum(after & ~before) / max(np.sum(~before), 1)))
-        return zip(shares[::2], shares[1::2], strict=True)
+            others = np.setdiff1d(np.flatnonzero(trial.about.rest), trial.rows)[:count].tolist()
+            own = trial.own[: count // 2].tolist()
+            changed += [trial.added(self.documents[row]) for row in others] + [*map(trial.removed, own)]
+            asked.append((others, own))
+        rows = [row for others, own in asked for row in others + own]
+        read, places = np.unique(np.array(rows, int), return_inverse=True)
+        before = self._verdicts([self.documents[row] for row in read])[places]
+        both = np.stack([before, self._verdicts(changed)])
+        for trial, (others, own) in zip(trials, asked, strict=True):
+            added, removed, both = np.split(both, [len(others), len(others) + len(own)], axis=1)
+            target, label = trial.about.target, trial.about.label
+            yield _turned(added[..., target] == label), _turned(removed[..., target] != label)
 
     @cached_property
     def _meaning(self) -> Meaning | None:
-        return self.meaning(self.index.spelled(self.index.common_words(_ORDINARY_WORDS)))
+        encoded = self._encoded()
+        return encoded and Meaning(encoded, self.index.spelled(self.index.common_words(_ORDINARY_WORDS)))
 
     def _is_suspect(self, trial: _Trial, effect: float) -> bool | None:
         """Whether the cue looks like a shortcut. It is None if there is no encoder to tell."""
-        (about, phrase, shown, rows, *_), own = trial, trial.rows[trial.about.own[trial.rows]]
+        (about, phrase, shown, rows, *_), own = trial, trial.own
         if phrase is None:
             return True
         if effect < _DECISIVE or len(own) < max(_FEWEST_ROWS, _LEAST_SHARE * about.own.sum()):
@@ -161,33 +174,26 @@ class Tester:
         if self._meaning is None:
             return None
         lacking = ~np.isin(np.arange(len(self.documents)), rows)
-        (vector,) = self._meaning.of([Document.of(shown.replace(f" {phrase.gap} ", " "))])
+        (vector,) = vectors_of(self._meaning.encoder, [Document.of(shown.replace(f" {phrase.gap} ", " "))])
         masks = about.own & lacking, about.rest & lacking
         bearing = self._meaning.bearing(vector, *masks, lambda: [*map(trial.removed, own[:20].tolist())])
         is_dominant = len(own) >= max(_DOMINANT * about.own.sum(), _PURE * len(rows))
         return bearing < _EXPLAINED * (1 if is_dominant else (effect - _DECISIVE) / (1 - _DECISIVE))
 
-    def cues(self, pairs: Sequence[tuple[int, Phrase]], tokens: float) -> dict[str, list[Cue]]:
-        """Each class's cues. `pairs` are (class index, phrase), and the model reads about `tokens`."""
+    def cues(self, tokens: float) -> dict[str, list[Cue]]:
+        """Each class's cues, the strongest first. The model reads about `tokens`."""
         count, trials = _OF_FEW_CLASSES if len(self.classes) < _MANY else _OF_MANY, []
         for place, about in enumerate(self.classes):
             if about.own.any() and about.rest.any():
-                phrases = self.index.phrases(about.own, about.rest, count) + [
-                    x for n, x in pairs if n == place
-                ]
+                phrases = self.index.phrases(about.own, about.rest, count)
+                phrases += [self.pairs[place]] if place in self.pairs else []
                 trials += [*map(partial(self._of_phrase, about), phrases), *self._of_length(about)]
         found: dict[str, list[Cue]] = {about.name: [] for about in self.classes}
-        for trial, (effect, removal) in zip(
-            trials, self._effects(trials, tokens) if trials else (), strict=True
-        ):
-            cue = {
-                "phrase": trial.shown,
-                "rows": int(trial.about.own[trial.rows].sum()),
-                "effect": round(effect, 3),
-            }
-            cue |= {"removal": round(removal, 3), "suspect": self._is_suspect(trial, effect)}
-            found[trial.about.name] += [cue] if effect or removal or cue["suspect"] else []
-        return {
-            name: sorted(own, key=lambda cue: (-cue["effect"], -cue["removal"]))
-            for name, own in found.items()
-        }
+        for trial, (effect, removal) in zip(trials, self._effects(trials, tokens), strict=True):
+            suspect = self._is_suspect(trial, effect)
+            if effect or removal or suspect:
+                cue = {"phrase": trial.shown, "rows": len(trial.own), "effect": round(effect, 3)}
+                found[trial.about.name].append(cue | {"removal": round(removal, 3), "suspect": suspect})
+        for own in found.values():
+            own.sort(key=lambda cue: (-cue["effect"], -cue["removal"]))
+        return found

@@ -1,5 +1,6 @@
 """An audit, as the dictionary that docs/audit.md describes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from agr_jax.config import Config
 from agr_jax.core.copies import copies_of
-from agr_jax.core.documents import Document
-from agr_jax.core.masks import spans_of
+from agr_jax.core.documents import Document, placed, quoted
 from agr_jax.core.progress import working
 from agr_jax.core.redaction import Redaction, on_own_tokens
 from agr_jax.data.corpus import Corpus
@@ -60,21 +60,16 @@ def _label_issues(
     masks = _evidence(found, rows, targets, doubts.suggested[rows, targets])
     for row, target, mask in zip(rows.tolist(), targets.tolist(), masks, strict=True):
         (number, document), (name, classes, *_) = examples[row], found.explainer.targets[target]
-        whole, text, offsets = (
-            on_own_tokens(mask, redaction.mapped(document)[1]),
-            document.text,
-            document.offsets,
-        )
-        places = [(offsets[start][0], offsets[end - 1][1]) for start, end in spans_of(whole)]
+        places = placed(document.offsets, on_own_tokens(mask, redaction.mapped(document)[1]))
         yield {
             "row": number,
             "line": document.line or None,
-            "text": text,
+            "text": document.text,
             **({"target": name} if name else {}),
             "label": classes[found.labels[row, target]],
             "suggested": classes[doubts.suggested[row, target]],
             "score": round(float(doubts.scores[row, target]), 6),
-            "spans": [{"start": start, "end": end, "text": text[start:end]} for start, end in places],
+            "spans": quoted(document.text, places),
         }
 
 
@@ -82,11 +77,8 @@ def _confused(found: HeldOut, doubts: wrong_labels.Doubts) -> Iterator[Found]:
     for target, (name, classes, *_) in enumerate(found.explainer.targets):
         given = found.labels[:, target], doubts.predicted[:, target], len(classes)
         for *two, one, other in wrong_labels.confused_pairs(*given) if len(classes) > 2 else ():
-            yield {
-                **({"target": name} if name else {}),
-                "classes": [classes[n] for n in two],
-                "rows": [one, other],
-            }
+            about = {"target": name} if name else {}
+            yield {**about, "classes": [classes[n] for n in two], "rows": [one, other]}
 
 
 def _differ(documents: Sequence[Document]) -> bool:
@@ -96,31 +88,22 @@ def _differ(documents: Sequence[Document]) -> bool:
     return any(len({each.label_of(name) for each in labelled} - {None}) > 1 for name in names)
 
 
-def _duplicates(
-    examples: Sequence[Document], others: Sequence[Document], splits: Sequence[str]
-) -> list[Found]:
-    every, found = [*examples, *others], []
-    groups: dict[int, list[int]] = {}
+def _member(document: Document, split: str) -> Found:
+    label = document.label if document.labels is None else dict(document.classes)
+    return {"split": split, "line": document.line or None, "text": document.text, "label": label}
+
+
+def _duplicates(every: Sequence[Document], splits: Sequence[str], count: int) -> list[Found]:
+    """The groups of copies that have one of the first `count` documents."""
+    found, groups = [], defaultdict[int, list[int]](list)
     for place, number in enumerate(copies_of(every).tolist()):
-        groups.setdefault(number, []).extend([place] if every[place].tokens else [])
-    for places in (places for places in groups.values() if len(places) > 1):
-        if rows := [place for place in places if place < len(examples)]:
-            members = [
-                {
-                    "split": splits[n],
-                    "line": every[n].line or None,
-                    "text": every[n].text,
-                    "label": _label(every[n]),
-                }
-                for n in places
-            ]
+        groups[number] += [place] if every[place].tokens else []
+    for places in groups.values():
+        if len(places) > 1 and (rows := [place for place in places if place < count]):
+            members = [_member(every[place], splits[place]) for place in places]
             group: Found = {"rows": rows, "labels_differ": _differ([every[n] for n in places])}
             found.append(group | {"across_splits": len({splits[n] for n in places}) > 1, "members": members})
     return sorted(found, key=lambda group: (not group["labels_differ"], not group["across_splits"]))
-
-
-def _label(document: Document) -> Any:
-    return document.label if document.labels is None else dict(document.classes)
 
 
 def audited(
@@ -137,6 +120,6 @@ def audited(
         doubts = wrong_labels.doubts(found)
         issues = [*_label_issues(found, doubts, [(row, examples[row]) for row in seen], redaction)]
     with working("Trying the phrases, and looking for copies"):
-        cues, copies = shortcuts.of_data(found), _duplicates(examples, others, splits)
+        cues, copies = shortcuts.of_data(found), _duplicates([*examples, *others], splits, len(examples))
     about = {"examples": len(examples), "estimated_wrong": round(doubts.scores.sum()), "label_issues": issues}
     return about | {"confused": [*_confused(found, doubts)], "cues": cues, "duplicates": copies}

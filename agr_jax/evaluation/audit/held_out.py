@@ -112,9 +112,8 @@ def held_out(config: Config, corpus: Corpus) -> HeldOut:
 
         def blended(*names: str) -> Explainer:
             plain = replace(unfitted, scorer=Blend({name: parts[name] for name in names}))
-            return fitting.with_blend(
-                plain, rows.held_out(some), {name: logits[name][some] for name in names}
-            )[0]
+            own = {name: logits[name][some] for name in names}
+            return fitting.with_blend(plain, rows.held_out(some), own)[0]
 
     chances = log_softmax(linear + logits["frequencies"] / 2)
     given = np.take_along_axis(chances, rows.labels.clip(0)[..., None], 2)[..., 0]

@@ -1,8 +1,6 @@
 """Whether what a phrase means has to do with a class, by an encoder that has never seen these labels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,22 +10,19 @@ from agr_jax.models.default.head import unit
 
 _FEWEST_ROWS = 10  # With fewer rows of a class that lack a phrase, rows with the phrase removed are used too.
 
+Encoding = tuple[SentenceEncoder, np.ndarray, np.ndarray]  # an encoder, some rows, and their [N, F] vectors
 
-@dataclass(frozen=True, eq=False)
+
+def vectors_of(encoder: SentenceEncoder, documents: Sequence[Document]) -> np.ndarray:
+    return unit(encoder.sums(encoder.tokenizer(documents)))  # type: ignore[no-any-return]
+
+
 class Meaning:
-    """`rows` are some of the texts, with their `vectors`. `words` are ordinary ones, to compare with."""
+    """`words` are ordinary ones, to compare with."""
 
-    encoder: SentenceEncoder
-    rows: np.ndarray
-    vectors: np.ndarray
-    words: Sequence[str]
-
-    def of(self, documents: Sequence[Document]) -> np.ndarray:
-        return unit(self.encoder.sums(self.encoder.tokenizer(documents)))  # type: ignore[no-any-return]
-
-    @cached_property
-    def _of_words(self) -> np.ndarray:
-        return self.of([*map(Document.of, self.words)])
+    def __init__(self, encoding: Encoding, words: Sequence[str]) -> None:
+        self.encoder, self.rows, self.vectors = encoding
+        self._of_words = vectors_of(self.encoder, [*map(Document.of, words)])
 
     def bearing(
         self,
@@ -42,7 +37,8 @@ class Meaning:
         those rows with the phrase removed.
         """
         inside, outside = (self.vectors[mask[self.rows]] for mask in (own, rest))
-        inside = inside if len(inside) >= _FEWEST_ROWS else np.concatenate([inside, self.of(stripped())])
+        if len(inside) < _FEWEST_ROWS:
+            inside = np.concatenate([inside, vectors_of(self.encoder, stripped())])
         direction = inside.mean(axis=0) - (outside if len(outside) else self.vectors).mean(axis=0)
         usual = self._of_words @ direction
         deviation = 1.48 * np.median(np.abs(usual - np.median(usual)))

@@ -55,13 +55,11 @@ class Index:
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.forms = [(*map(form_of, each.tokens),) for each in documents]
-        self._numbers: dict[str, int] = {}
-        each = ([self._numbers.setdefault(form, len(self._numbers)) for form in own] for own in self.forms)
-        self._ids = np.array([number for own in each for number in own], np.int64)
-        self._words, self._rows = (
-            [*self._numbers],
-            np.repeat(np.arange(len(documents)), [*map(len, self.forms)]),
-        )
+        forms = [form for own in self.forms for form in own]
+        self._words = [*dict.fromkeys(forms)]
+        self._numbers = {word: number for number, word in enumerate(self._words)}
+        self._ids = np.array([self._numbers[form] for form in forms], np.int64)
+        self._rows = np.repeat(np.arange(len(documents)), [*map(len, self.forms)])
         self._runs = [*map(self._presence, range(1, _LONGEST_COUNTED + 1))]
 
     def _presence(self, size: int) -> tuple[Any, np.ndarray]:
@@ -110,9 +108,8 @@ class Index:
             worth = np.sqrt(inside) * np.log(lift.clip(1)) * inside / (inside + outside + 2)
             worth *= (inside >= _FEWEST_ROWS) & (lift >= _LEAST_LIFT)
             best = np.argsort(-worth, kind="stable")[: 4 * count]
-            ranked += [
-                (-worth[n], size, self.spelled(self._ids[places[n] :][:size])) for n in best if worth[n]
-            ]
+            for run in best[worth[best] > 0]:
+                ranked.append((-worth[run], size, self.spelled(self._ids[places[run] :][:size])))
         found: dict[Phrase, np.ndarray] = {}
         for *_, words in sorted(ranked):
             rows = self.rows_with(Phrase(words))
@@ -124,19 +121,26 @@ class Index:
                 break
         return [*found]
 
-    def pairs(self, members: np.ndarray, known: np.ndarray) -> Iterator[tuple[int, Phrase]]:
-        """For each of the [N, K] classes, its two words that say far more together than either does alone."""
-        words, count = self.common_words(_COMMON_WORDS), min(len(self.forms), _OF_PAIRS)
+    def _first_places(self, words: np.ndarray, count: int) -> np.ndarray:
+        """[count, words]: where each word first is in each of the first texts, from 1. It is 0 if absent."""
         columns = np.full(len(self._words), -1)
         columns[words] = np.arange(len(words))
         tokens = np.flatnonzero((columns[self._ids] >= 0) & (self._rows < count))[::-1]
-        places = np.zeros((count, len(words)), np.int32)  # each word's first place in each text; 0 if absent
+        places = np.zeros((count, len(words)), np.int32)
         places[self._rows[tokens], columns[self._ids[tokens]]] = tokens + 1
-        both = np.hstack([members, known])[:count].astype(np.float32)
+        return places
+
+    def pairs(self, members: np.ndarray, known: np.ndarray) -> Iterator[tuple[int, Phrase]]:
+        """For each of the [N, K] classes, its two words that say far more together than either does alone."""
+        words, classes = self.common_words(_COMMON_WORDS), members.shape[1]
+        places = self._first_places(words, min(len(self.forms), _OF_PAIRS))
+        both = np.hstack([members, known])[: len(places)].astype(np.float32)
+        # For each first word and later word, this counts the rows of each class and then its labelled rows.
         ordered = np.stack([(places[own > 0] > own[own > 0, None]).T @ both[own > 0] for own in places.T])
-        alone = np.divide(*np.split((places > 0).T @ both + np.repeat([0.5, 1], members.shape[1]), 2, axis=1))
-        for column, shares in enumerate(alone.T):
-            counts, usual = ordered[..., column :: len(alone.T)], np.maximum.outer(shares, shares)
+        with_word = (places > 0).T @ both + np.repeat([0.5, 1], classes)
+        for column, shares in enumerate((with_word[:, :classes] / with_word[:, classes:]).T):
+            counts, usual = ordered[..., column::classes], np.maximum.outer(shares, shares)
+            # These are [2, words, words]: in this order, and in either.
             inside, rows = np.stack([counts, counts + counts.swapaxes(0, 1)]).transpose(3, 0, 1, 2)
             purity = inside / rows.clip(1)
             ratios = xlogy(inside, purity / usual) + xlogy(rows - inside, (1 - purity) / (1 - usual))

@@ -14,18 +14,16 @@ from scipy.special import expit
 from agr_jax.config import Config
 from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
-from agr_jax.core.facts import labels_of
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.text.hub import EXAMPLE
-from agr_jax.evaluation.audit.cues import Class, Cue, Tester, classes_of
+from agr_jax.evaluation.audit.cues import Class, Cue, Tester
 from agr_jax.evaluation.audit.held_out import HeldOut
-from agr_jax.evaluation.audit.meaning import Meaning
-from agr_jax.evaluation.audit.phrases import SURPRISING, Index, Phrase, form_of
+from agr_jax.evaluation.audit.meaning import Encoding, vectors_of
+from agr_jax.evaluation.audit.phrases import SURPRISING, Phrase, form_of
 from agr_jax.inference.evidence import log_odds
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 from agr_jax.models.default.encoder import SentenceEncoder
-from agr_jax.models.default.head import unit
 from agr_jax.models.default.pieces import Tokenizer
 from agr_jax.nn.transformer import defaults
 from agr_jax.nn.transformer.encoder import Transformer
@@ -68,27 +66,19 @@ def _some(documents: Sequence[Document], rows: np.ndarray, tokens: float) -> np.
     return rows[: 1 + np.searchsorted(np.cumsum([len(documents[row].tokens) for row in rows]), tokens)]
 
 
-def _pairs(index: Index, classes: Sequence[Class]) -> list[tuple[int, Phrase]]:
-    own, rest = (np.transpose([getattr(each, name) for each in classes]) for name in ("own", "rest"))
-    return [*index.pairs(own, own | rest)]
-
-
 def of_data(found: HeldOut) -> dict[str, list[Cue]]:
     rows = _some(found.documents, found.sampled, _COUNTED)
-    explainer, documents = found.explainer, [*found.documents.take(rows)]
-    index, classes = Index(documents), [*classes_of(explainer, found.labels[rows])]
+    explainer, documents = found.explainer, found.documents.take(rows)
+    encoding = found.encoder, np.arange(len(rows)), found.vectors[rows]
+    tester = Tester(explainer, [*documents], lambda: encoding)
     blend: Any = explainer.scorer
-    summed = blend.summed({name: own[rows] for name, own in found.parts.items()}, found.documents.folds[rows])
-    pairs, logits = _pairs(index, classes), explainer.normalised(summed, found.documents.take(rows))
-    weighed = [(classes[n], pair, _weight(classes[n], index.rows_with(pair), logits)) for n, pair in pairs]
-    explainer = replace(explainer, scorer=_WithPairs(blend, [each for each in weighed if each[2]]))
-
-    def meaning(words: Sequence[str]) -> Meaning:
-        return Meaning(found.encoder, np.arange(len(rows)), found.vectors[rows], words)
-
-    return Tester(explainer, documents, classes, index, meaning).cues(
-        pairs, np.clip(found.budget / 2, *_OF_AUDIT)
-    )
+    summed = blend.summed({name: own[rows] for name, own in found.parts.items()}, documents.folds)
+    logits, weighed = explainer.normalised(summed, documents), []
+    for place, pair in tester.pairs.items():
+        if weight := _weight(tester.classes[place], tester.index.rows_with(pair), logits):
+            weighed.append((tester.classes[place], pair, weight))
+    tester.explainer = replace(explainer, scorer=_WithPairs(blend, weighed))
+    return tester.cues(np.clip(found.budget / 2, *_OF_AUDIT))
 
 
 @cache
@@ -116,16 +106,11 @@ def of_run(explainer: Explainer, examples: Sequence[Document]) -> dict[str, list
     distinct = {(each.tokens, each.query): each for each in examples if each.is_labelled}.values()
     seen = [each for each in map(explainer.redaction.seen, distinct) if each.tokens]
     documents = [seen[row] for row in _some(seen, np.arange(len(seen)), _COUNTED // 3)]
-    if not documents:
-        return {}
-    index, classes = Index(documents), [*classes_of(explainer, labels_of(documents, explainer.targets))]
 
-    def meaning(words: Sequence[str]) -> Meaning | None:
+    def encoded() -> Encoding | None:
         if (encoder := _encoder_of(explainer)) is None:
             return None
         rows = _some(documents, np.arange(len(documents)), _OF_A_RUN)
-        return Meaning(
-            encoder, rows, unit(encoder.sums(encoder.tokenizer([documents[n] for n in rows]))), words
-        )
+        return encoder, rows, vectors_of(encoder, [documents[row] for row in rows])
 
-    return Tester(explainer, documents, classes, index, meaning).cues(_pairs(index, classes), _OF_A_RUN)
+    return Tester(explainer, documents, encoded).cues(_OF_A_RUN) if documents else {}

@@ -41,18 +41,15 @@ class Doubts(NamedTuple):
 def _bags(found: HeldOut) -> np.ndarray:
     """[N, F]: the mean embedding of each text's pieces, which keeps more of its tone than its vector does."""
     table, encoded = found.encoder.weights["embeddings"]["pieces"], found.encoder.tokenizer(found.documents)
-    places = (
-        np.repeat(np.arange(len(encoded)), encoded.lengths),
-        np.concatenate(encoded.texts).clip(max=len(table)),
-    )
-    present = sparse.csr_matrix((np.ones(len(places[0]), bool), places), (len(encoded), len(table) + 1))
+    rows = np.repeat(np.arange(len(encoded)), encoded.lengths)
+    pieces = np.concatenate(encoded.texts).clip(max=len(table))
+    present = sparse.csr_matrix((np.ones(len(rows), bool), (rows, pieces)), (len(encoded), len(table) + 1))
     return unit(present[:, :-1].astype(np.float32) @ unit(table - table.mean(axis=0)))  # type: ignore[no-any-return]
 
 
 def _means(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    members = sparse.csr_matrix(
-        (np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))), (classes, len(labels))
-    )
+    places = labels, np.arange(len(labels))
+    members = sparse.csr_matrix((np.ones(len(labels), np.float32), places), (classes, len(labels)))
     return members @ vectors / np.bincount(labels, minlength=classes).clip(1)[:, None]  # type: ignore[no-any-return]
 
 
@@ -91,9 +88,8 @@ def _ways(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
     means, same = unit(_means(vectors, labels, classes)), np.eye(classes)
     alike = (1 + np.argsort(np.argsort(2 * same - means @ means.T))) ** -4.0 * (1 - same)
     # A very rare class is seldom given by mistake, or all of its rows would be in doubt.
-    drawn = np.minimum(
-        np.bincount(labels, minlength=classes) / len(labels), 1 if classes == 2 else 0.25 / classes
-    )
+    shares = np.bincount(labels, minlength=classes) / len(labels)
+    drawn = shares if classes == 2 else np.minimum(shares, 0.25 / classes)
     return np.stack([same, drawn / drawn.sum() + 0 * same, alike / alike.sum(axis=1, keepdims=True)])
 
 
@@ -117,9 +113,8 @@ def _fitted(opinions: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.n
 
     bounds = [(0, 30)] * count + [(-10, 10)] * 3
     starts = (np.r_[np.full(count, weight), np.log(shares)] for weight, shares in _STARTS)
-    best = min(
-        (minimize(cost, x, jac=True, bounds=bounds, tol=1e-7) for x in starts), key=attrgetter("fun")
-    ).x
+    fits = [minimize(cost, start, jac=True, bounds=bounds, tol=1e-7) for start in starts]
+    best = min(fits, key=attrgetter("fun")).x
     weights, shares = best[:count], np.exp(log_softmax(best[count:]))
     return weights, shares if shares[2] > _MOSTLY * shares[1] else np.array([shares[0], shares[1:].sum(), 0])
 

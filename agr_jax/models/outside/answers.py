@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from agr_jax.core.errors import AgrError
+
 _TEXTS_A_CALL = 1024  # the most texts that the function is given at once
 _CHARACTERS_A_CALL = 2**21  # It is called sooner if the waiting texts reach this length in all.
 _REMEMBERED_BYTES = 2**25  # the size to which the cache of answers is cut back
 _BYTES_AN_ANSWER = 250  # what an entry of that cache is taken to cost, beside its numbers
 
 Asked = str | tuple[str, str]  # a text, or a text and its query
+Check = Callable[[list[str], Any], np.ndarray]  # from texts and a model's answer to a row for each text
 
 
 def _key(asked: Asked) -> bytes:
@@ -24,13 +27,12 @@ def _key(asked: Asked) -> bytes:
 
 
 class Answers:
-    """A user's function with a cache. `check` turns the texts and its output into a row for each."""
+    """A user's function with a cache."""
 
-    def __init__(
-        self, function: Callable[[list[Any]], Any], check: Callable[[list[str], Any], np.ndarray]
-    ) -> None:
+    def __init__(self, function: Callable[[list[Any]], Any], check: Check) -> None:
         self._function, self._check = function, check
         self._known: dict[bytes, np.ndarray] = {}  # by `_key`, least recently used first
+        self._shape: tuple[int, ...] = ()  # of the first answer's row
         self._bar: Any = None
 
     def __call__(self, texts: Iterable[Asked]) -> np.ndarray:
@@ -58,6 +60,12 @@ class Answers:
     def remember(self, asked: list[Asked], answer: Any) -> np.ndarray:
         """Checks and keeps what the function returned, and gives its rows."""
         rows = self._check([each if isinstance(each, str) else each[0] for each in asked], answer)
+        self._shape = self._shape or rows.shape[1:]
+        if rows.shape[1:] != self._shape:
+            raise AgrError(
+                f"The model's number of classes changed from {self._shape[0]} to {rows.shape[1]}. "
+                "It must return a column for every class, in the same order each time."
+            )
         self._known.update(zip(map(_key, asked), map(np.array, rows), strict=True))
         return rows
 

@@ -13,7 +13,6 @@ from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.core.text import hub
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.pieces import Encoded, Tokenizer
-from agr_jax.models.outside.windows import mean_by_text
 from agr_jax.nn.transformer.architecture import read_architecture
 from agr_jax.nn.transformer.families import unreadable_settings
 from agr_jax.nn.transformer.network import ACTIVATED
@@ -79,11 +78,10 @@ def can_read(config: dict[str, Any]) -> bool:
     return bool(is_known) and not unreadable_settings(config) and "auto_map" not in config
 
 
-def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., np.ndarray]:
-    """Returns a function from texts, and any queries, to logits. A long text gets its windows' mean."""
-    pooling, steps = HEADS[config["architectures"][0].removesuffix("ForSequenceClassification")](
-        files, config
-    )
+def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., Any]:
+    """Returns a function from texts, and any queries, to their windows' logits and each window's text."""
+    family = config["architectures"][0].removesuffix("ForSequenceClassification")
+    pooling, steps = HEADS[family](files, config)
     reading = SentenceModel(pooling=pooling)  # The head needs this, whatever pooling the folder names.
     shape = read_architecture(str(files), reading)
     start = read_pretrained(str(files), shape, reading)
@@ -94,7 +92,7 @@ def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., n
     encoder = SentenceEncoder(start.weights, Tokenizer(start.splitter, False), EncoderSettings(**given))
     of_pairs = cache(lambda: replace(encoder, tokenizer=Tokenizer(start.splitter, True)))
 
-    def logits(texts: list[str], queries: list[str] | None = None) -> np.ndarray:
+    def logits(texts: list[str], queries: list[str] | None = None) -> tuple[np.ndarray, list[int]]:
         encoded = Encoded(start.splitter.encode_all(texts), None)
         if queries is None:
             windows = encoder.passages(encoded)
@@ -106,6 +104,6 @@ def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., n
             states /= [[each.size] for each in windows]
         for step in steps:
             states = step(states)
-        return mean_by_text(states, [each.row for each in windows])
+        return states, [each.row for each in windows]
 
     return logits

@@ -47,67 +47,21 @@ def _logs(probabilities: np.ndarray) -> np.ndarray:
     return logs.clip(_LEAST_LOG) - np.log1p((_LEAST_LOG - logs).clip(0))  # type: ignore[no-any-return]
 
 
-class _Columns:
-    """A check of a table, which must have as many columns each time."""
-
-    _count = 0
-
-    def _table(self, texts: list[str], answer: Any, axes: Sequence[int], remedy: str) -> np.ndarray:
-        found = _numbers(texts, answer, axes, remedy).reshape(len(texts), -1)
-        self._count = self._count or found.shape[1]
-        if found.shape[1] != self._count:
-            raise AgrError(
-                f"The model's number of classes changed from {self._count} to {found.shape[1]}. "
-                "It must return a column for every class, in the same order each time."
-            )
-        return found
-
-
-class Probabilities(_Columns):
+def probabilities(texts: list[str], answer: Any) -> np.ndarray:
     """The check for a classifier's probabilities. It returns their [N, C] logarithms."""
-
-    def __call__(self, texts: list[str], answer: Any) -> np.ndarray:
-        remedy = (
-            "It must return [N, C] probabilities, with a column for each of two or more classes, or else "
-            "N labels. For one probability p, return [1 - p, p]. For scores, name it decision_function."
-        )
-        found = self._table(texts, answer, [2], remedy)
-        _refuse(texts, found, np.full(len(found), found.shape[1] < 2), remedy)
-        _require_probabilities(texts, found, "softmax")
-        cause = (
-            "Those probabilities do not sum to 1. If they are logits, apply a softmax. "
-            "If a text can have several labels, give multi_label=True or --multi_label."
-        )
-        _refuse(texts, found, np.abs(found.sum(axis=1) - 1) > _ROUNDING, cause)
-        return _logs(found)
-
-
-class LabelProbabilities(_Columns):
-    """The check for each label's own probability. It returns the [N, A, 2] logarithms for `no` and `yes`.
-
-    `outputs` are the classes of each label, as scikit-learn's models of several outputs list them.
-    """
-
-    def __init__(self, outputs: Sequence[Sequence[Any]] = ()) -> None:
-        self._outputs = outputs
-
-    def _of_yes(self, place: int, table: np.ndarray) -> np.ndarray:
-        if table.shape[1] == 1 and self._outputs:  # The label was the same in every training row.
-            return table[:, 0] * (self._outputs[place][0] == 1)  # type: ignore[no-any-return]
-        if table.shape[1] != 2:
-            raise AgrError(
-                f"The model's output {place} has {counted(table.shape[1], 'class', 'classes')}, and a label "
-                "has two. Give a function that returns the probabilities of one output."
-            )
-        return table[:, 1]
-
-    def __call__(self, texts: list[str], answer: Any) -> np.ndarray:
-        if has_table_a_label(answer):
-            answer = np.transpose([self._of_yes(*each) for each in enumerate(answer)])
-        remedy = "It must return [N, A] probabilities, with a column for each label."
-        found = self._table(texts, answer, [2], remedy)
-        _require_probabilities(texts, found, "sigmoid")
-        return _logs(np.stack([1 - found, found], axis=-1))
+    remedy = (
+        "It must return [N, C] probabilities, with a column for each of two or more classes, or else "
+        "N labels. For one probability p, return [1 - p, p]. For scores, name it decision_function."
+    )
+    found = _numbers(texts, answer, [2], remedy)
+    _refuse(texts, found, np.full(len(found), found.shape[1] < 2), remedy)
+    _require_probabilities(texts, found, "softmax")
+    cause = (
+        "Those probabilities do not sum to 1. If they are logits, apply a softmax. "
+        "If a text can have several labels, give multi_label=True or --multi_label."
+    )
+    _refuse(texts, found, np.abs(found.sum(axis=1) - 1) > _ROUNDING, cause)
+    return _logs(found)
 
 
 def has_table_a_label(answer: Any) -> bool:
@@ -115,19 +69,37 @@ def has_table_a_label(answer: Any) -> bool:
     return isinstance(answer, list) and {getattr(each, "ndim", 0) for each in answer} == {2}
 
 
-class Margins(_Columns):
+def _of_yes(place: int, table: np.ndarray, outputs: Sequence[Sequence[Any]]) -> np.ndarray:
+    if table.shape[1] == 1 and outputs:  # The label was the same in every training row.
+        return table[:, 0] * (outputs[place][0] == 1)  # type: ignore[no-any-return]
+    if table.shape[1] != 2:
+        raise AgrError(
+            f"The model's output {place} has {counted(table.shape[1], 'class', 'classes')}, and a label "
+            "has two. Give a function that returns the probabilities of one output."
+        )
+    return table[:, 1]
+
+
+def label_probabilities(texts: list[str], answer: Any, outputs: Sequence[Sequence[Any]] = ()) -> np.ndarray:
+    """The check for each label's own probability. It returns the [N, A, 2] logarithms for `no` and `yes`.
+
+    `outputs` are the classes of each label, as scikit-learn's models of several outputs list them.
+    """
+    if has_table_a_label(answer):
+        answer = np.transpose([_of_yes(place, table, outputs) for place, table in enumerate(answer)])
+    found = _numbers(texts, answer, [2], "It must return [N, A] probabilities, with a column for each label.")
+    _require_probabilities(texts, found, "sigmoid")
+    return _logs(np.stack([1 - found, found], axis=-1))
+
+
+def margins(texts: list[str], answer: Any, multi_label: bool) -> np.ndarray:
     """The check for a `decision_function`. Its scores serve as logits, [N, C] or multi-label [N, A, 2]."""
-
-    def __init__(self, multi_label: bool) -> None:
-        self._multi_label = multi_label
-
-    def __call__(self, texts: list[str], answer: Any) -> np.ndarray:
-        remedy = "decision_function must return [N] scores for two classes, or else [N, C]."
-        found = self._table(texts, answer, [1, 2], remedy)
-        _refuse(texts, found, np.isinf(found), "A score must be finite. Clip it.")
-        if self._multi_label:
-            return found[..., None] * [0, 1]
-        return found * [0, 1] if found.shape[1] == 1 else found
+    remedy = "decision_function must return [N] scores for two classes, or else [N, C]."
+    found = _numbers(texts, answer, [1, 2], remedy).reshape(len(texts), -1)
+    _refuse(texts, found, np.isinf(found), "A score must be finite. Clip it.")
+    if multi_label:
+        return found[..., None] * [0, 1]
+    return found * [0, 1] if found.shape[1] == 1 else found
 
 
 def log_probabilities(texts: list[str], answer: Any) -> np.ndarray:

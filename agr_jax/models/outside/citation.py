@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from agr_jax.core.documents import Document, Spans, shortened
+from agr_jax.core.documents import Document, Spans, joined_offsets, placed, quoted, shortened
 from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import as_list
-from agr_jax.core.masks import spans_of
 from agr_jax.core.sentences import ends_and_words
 from agr_jax.core.text.overlap import sentence_numbers
 from agr_jax.core.wording import printable
@@ -52,10 +51,7 @@ def parts_of(context: Any) -> tuple[str, Spans]:
     for place, part in enumerate(parts):
         if not isinstance(part, str):
             raise AgrError(f"context[{place}] is {part!r:.60}. Give a string for each part.")
-    ends = np.cumsum([len(part) + len(_BETWEEN_PARTS) for part in parts], dtype=int) - len(_BETWEEN_PARTS)
-    return _BETWEEN_PARTS.join(parts), tuple(
-        (end - len(part), end) for part, end in zip(parts, ends.tolist(), strict=True)
-    )
+    return _BETWEEN_PARTS.join(parts), joined_offsets(parts, _BETWEEN_PARTS)
 
 
 def _opened(
@@ -77,9 +73,8 @@ def citation(model: Any, context: Any, question: str | None, answer: str | None,
     calls, (text, offsets) = checked_calls(calls, _FEWEST_CALLS), parts_of(context)
     if not (offsets and text.strip()):
         raise AgrError("The context is empty, so there is nothing to cite.")
-    if not isinstance(question, str | None) or not (
-        answer is None or (isinstance(answer, str) and answer.strip())
-    ):
+    is_answer = answer is None or (isinstance(answer, str) and answer.strip())
+    if not (isinstance(question, str | None) and is_answer):
         raise AgrError(
             "The question and the answer are each a string, or left out. An answer cannot be empty."
         )
@@ -92,14 +87,13 @@ def citation(model: Any, context: Any, question: str | None, answer: str | None,
     with answers.showing_progress(calls):
         (found,) = searched(values_of, [np.ones(len(offsets))], [calls])
     mask = found.evidence >= max(_CITED * found.evidence.max(), _LEAST_CITED)
-    places = [(offsets[start][0], offsets[end - 1][1]) for start, end in spans_of(mask)]
     return Citation(
         question=question,
         answer=answer,
-        log_probability=round(found.values[0], 4),
+        log_probability=round(found.whole, 4),
         context=text,
         parts=[text[start:end] for start, end in offsets],
         evidence=(found.evidence.round(4) + 0.0).tolist(),
         mask=mask.astype(int).tolist(),
-        spans=[{"start": start, "end": end, "text": text[start:end]} for start, end in places],
+        spans=quoted(text, placed(offsets, mask)),
     )

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from agr_jax.core.facts import Target
 from agr_jax.core.lists import as_list
 from agr_jax.core.wording import counted, listing, matching
 from agr_jax.inference.budget import FEWEST_CALLS, Budget, checked_calls
-from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.explainer import Explainer, place_among
 from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.inference.reader import Gives
 from agr_jax.models.outside import checks, labels
-from agr_jax.models.outside.answers import Answers, Asked
+from agr_jax.models.outside.answers import Answers, Asked, Check
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,11 @@ class AskingScorer:
         return [(each.text, each.offsets) for each in documents]
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
-        texts = documents.prepared(self._begun)
+        texts = documents.each(self._begun)
 
         def shown() -> Iterator[Asked]:
-            for row, document, mask in zip(documents.rows, documents, masks, strict=True):
-                text = texts[row][0] if mask.all() else shortened(*texts[row], mask)
+            for (whole, offsets), document, mask in zip(texts, documents, masks, strict=True):
+                text = whole if mask.all() else shortened(whole, offsets, mask)
                 yield (text, document.query or "") if self.paired else text
 
         found = self.answers(shown())
@@ -72,9 +73,9 @@ def _function_of(classifier: Any) -> tuple[Callable[..., Any], str]:
     """The function that tells the most about a text, and its name."""
     # An SVC may score each pair of classes. With three classes that would pass for a score of each.
     has_pairs = getattr(_last_step(classifier), "decision_function_shape", "") == "ovo"
-    names = ["predict_proba"] + ["decision_function"] * (not has_pairs)
-    for name in [*names, "__call__", "predict"] if not isinstance(classifier, type) else ():
-        if hasattr(classifier, name):
+    for name in ("predict_proba", "decision_function", "__call__", "predict"):
+        is_usable = not (isinstance(classifier, type) or (has_pairs and name == "decision_function"))
+        if is_usable and hasattr(classifier, name):
             if name == "__call__":
                 return classifier, getattr(classifier, "__name__", "")
             return getattr(classifier, name), name
@@ -167,18 +168,18 @@ def _renamed(listed: list[Any], own: list[Any] | None) -> dict[Any, Any]:
     return dict(enumerate(listed)) if are_words else {each: each for each in listed}
 
 
-def _check_of(opened: _Opened, first: Any, multi_label: bool, given: list[Any] | None) -> tuple[Any, Gives]:
+def _check_of(opened: _Opened, first: Any, multi_label: bool, given: list[Any] | None) -> tuple[Check, Gives]:
     """The check for a model that has columns, chosen by its first answer, and what the columns hold."""
     if opened.method == "decision_function":
-        return checks.Margins(multi_label), "scores"
+        return partial(checks.margins, multi_label=multi_label), "scores"
     if not multi_label:
-        return checks.Probabilities(), "probabilities"
+        return checks.probabilities, "probabilities"
     if not labels.are_label_sets(first):
-        check = checks.LabelProbabilities(opened.outputs)
+        check = partial(checks.label_probabilities, outputs=opened.outputs)
         return check, "labels" if labels.are_marks(first) else "probabilities"
     if not given:
         raise AgrError("The model returns a list of labels. List all that count, with classes= or --classes.")
-    return labels.LabelSets([*map(str, given)]), "labels"
+    return partial(labels.label_sets, classes=[*map(str, given)]), "labels"
 
 
 def explainer_of(
@@ -208,25 +209,20 @@ def explainer_of(
         multi_label = opened.multi_label or checks.has_table_a_label(first)
     check, gives = _check_of(opened, first, multi_label, given)
     fields: dict[str, Any] = {"budget": budget, "name": name, "paired": paired}
-    if isinstance(check, checks.Probabilities) and labels.are_labels(first):
+    values: dict[str, Any] = {}
+    if check is checks.probabilities and labels.are_labels(first):
         listed = _named(None, given, own)
-        answers = Answers(ask, check := labels.LabelNames(_renamed(listed, own)))
+        answers = Answers(ask, partial(labels.label_names, renamed=_renamed(listed, own), values=values))
         answers.remember(empty, first)
-        check.values |= {str(each): each for each in listed}
-        scorer, target = AskingScorer(answers, check.values, paired), Target("", [*map(str, listed)])
+        values |= {str(each): each for each in listed}
+        scorer, target = AskingScorer(answers, values, paired), Target("", [*map(str, listed)])
         return labels.LabelExplainer.of(scorer, [target], gives="labels", is_open=not listed, **fields)
     answers = Answers(ask, check)
     listed, place = _named(answers.remember(empty, first).shape[1], given, own), None
     if multi_label and label is not None:
-        place = _place_of(label, [*map(str, listed)])
+        place = place_among([*map(str, listed)], label, f"--label={label!s:.40} is not one of the labels.")
         listed, multi_label = [f"not {listed[place]}", listed[place]], False
     values = {str(each): each for each in listed}
     targets = [Target(each, (NO, YES)) for each in values] if multi_label else [Target("", [*values])]
     scorer = AskingScorer(answers, values, paired, place)
     return Explainer.of(scorer, targets, gives=gives, multi_label=multi_label, **fields)
-
-
-def _place_of(label: Any, names: list[str]) -> int:
-    if found := matching(names, str(label)):
-        return names.index(found[0])
-    raise AgrError(f"--label={label!s:.40} is not one of the labels. Choose from {listing(names, 50)}.")

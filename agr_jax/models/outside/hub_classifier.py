@@ -33,11 +33,14 @@ def hub_classifier(
     is_ours &= not (paired and through_transformers.entails(config))  # Our encoder reads the query first.
     read = (bert.classifier if is_ours else through_transformers.classifier)(files, config)
     names = config.get("id2label") or {}
-    count = read([""], [""] if paired else None).shape[1]
+    count = read([""], [""] if paired else None)[0].shape[1]
     classes = [str(names.get(str(place), f"LABEL_{place}")) for place in range(count)]
 
     def probabilities(texts: list[str], queries: list[str] | None = None) -> np.ndarray:
-        logits = read(texts, queries)
+        of_windows, rows = read(texts, queries)
+        logits = np.zeros((len(texts), count))
+        np.add.at(logits, rows, of_windows)
+        logits /= np.bincount(rows)[:, None]  # A long text gets its windows' mean.
         if multi_label:
             return np.exp(-np.logaddexp(0, -logits))  # type: ignore[no-any-return]
         return np.exp(log_softmax(logits * [0, 1] if count == 1 else logits))

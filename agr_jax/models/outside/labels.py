@@ -1,7 +1,7 @@
 """Models that return only labels, such as a prompted language model. They may answer with any words."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -17,7 +17,7 @@ from agr_jax.data.labels import plain
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.inference.results import Result
-from agr_jax.models.outside.checks import LabelProbabilities, refusal
+from agr_jax.models.outside.checks import label_probabilities, refusal
 
 _SURE = 30.0  # The answer's logit is this far above the others, which outweighs any number of them.
 _WRAPPING = " \t\r\n\"'`*“”‘’"  # A language model may put these around its answer.
@@ -29,15 +29,11 @@ def _bare(name: str) -> str:
     return plain(plain(name).strip(_WRAPPING)).removesuffix(".0") or name
 
 
-class ClassFinder:
-    """Finds an answer among the classes: by its exact name, or else by its bare form."""
-
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._exact = {name: place for place, name in enumerate(classes)}
-        self._loose = {_bare(name): place for name, place in self._exact.items()}
-
-    def __call__(self, name: str) -> int | None:
-        return self._exact.get(name, self._loose.get(_bare(name)))
+def _finder(classes: Sequence[str]) -> Callable[[str], int | None]:
+    """Finds an answer's place among the classes: by its exact name, or else by its bare form."""
+    exact = {name: place for place, name in enumerate(classes)}
+    loose = {_bare(name): place for name, place in exact.items()}
+    return lambda name: exact.get(name, loose.get(_bare(name)))
 
 
 def _listed(answer: Any) -> list[Any]:
@@ -84,44 +80,33 @@ def are_marks(answer: Any) -> bool:
     return bool(each) and all(isinstance(own, list) and {*map(type, own)} == {bool} for own in each)
 
 
-class LabelNames:
+def label_names(
+    texts: list[str], answer: Any, renamed: Mapping[Any, Any], values: dict[str, Any]
+) -> np.ndarray:
     """The check for a label a text. It returns their names as [N, 1] objects.
 
-    Attributes:
-        renamed: from an answer to the class that the user gave for it.
-        values: from the name of each answer that was no string to that answer.
+    `renamed` gives the user's class for an answer. Each one that is no string is put in `values`, by name.
     """
-
-    def __init__(self, renamed: Mapping[Any, Any]) -> None:
-        self.renamed = renamed
-        self.values: dict[str, Any] = {}
-
-    def __call__(self, texts: list[str], answer: Any) -> np.ndarray:
-        names = []
-        for text, own in _for_each(texts, answer, "a label"):
-            if not (_is_label(own) or (isinstance(own, float) and own.is_integer())):
-                raise refusal(text, own, "It gave labels at first. Give a label always, or [N, C] floats.")
-            value = self.renamed.get(own, own)
-            names.append([str(value).strip()])
-            if type(value) is not str:
-                self.values[names[-1][0]] = value
-        return np.array(names, object)
+    names = []
+    for text, own in _for_each(texts, answer, "a label"):
+        if not (_is_label(own) or (isinstance(own, float) and own.is_integer())):
+            raise refusal(text, own, "It gave labels at first. Give a label always, or [N, C] floats.")
+        value = renamed.get(own, own)
+        names.append(str(value).strip())
+        if type(value) is not str:
+            values[names[-1]] = value
+    return np.array(names, object)[:, None]
 
 
-class LabelSets:
+def label_sets(texts: list[str], answer: Any, classes: Sequence[str]) -> np.ndarray:
     """The check for a list of labels a text. It returns [N, A, 2] logits, and passes over other names."""
-
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._count, self._place_of = len(classes), ClassFinder(classes)
-
-    def __call__(self, texts: list[str], answer: Any) -> np.ndarray:
-        marks = []
-        for text, own in _for_each(texts, answer, "a list of labels"):
-            if not isinstance(own, list | set | frozenset):
-                raise refusal(text, own, "It must return a list of labels for each text, or [] for none.")
-            places = {self._place_of(str(name)) for name in own}
-            marks.append([place in places for place in range(self._count)])
-        return LabelProbabilities()(texts, marks)
+    marks, place_of = [], _finder(classes)
+    for text, own in _for_each(texts, answer, "a list of labels"):
+        if not isinstance(own, list | set | frozenset):
+            raise refusal(text, own, "It must return a list of labels for each text, or [] for none.")
+        places = {place_of(str(name)) for name in own}
+        marks.append([place in places for place in range(len(classes))])
+    return label_probabilities(texts, marks)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -149,7 +134,7 @@ class LabelExplainer(Explainer):
         """A copy that has these classes too, if the user listed none."""
         classes = [*self._classes]
         for name in (str(name) for name in names if name is not None and self.is_open):
-            classes += [name] * (ClassFinder(classes)(name) is None)
+            classes += [name] * (_finder(classes)(name) is None)
         return replace(self, targets=(Target("", classes),))
 
     def with_options(self, *args: Any, **options: Any) -> Explainer:
@@ -163,7 +148,7 @@ class LabelExplainer(Explainer):
 
     def normalised(self, logits: np.ndarray, documents: Documents) -> np.ndarray:
         """Takes the scorer's names in place of logits."""
-        names, place_of = logits.ravel().tolist(), ClassFinder(self._classes)
+        names, place_of = logits.ravel().tolist(), _finder(self._classes)
         places: list[Any] = [*map(place_of, names)]
         unlisted = np.flatnonzero([place is None for place in places])
         asked = documents.take(unlisted)
@@ -172,20 +157,14 @@ class LabelExplainer(Explainer):
         is_answer = np.arange(self._has_class.size) == np.reshape(places, (-1, 1, 1))
         return np.where(is_answer, 0.0, -_SURE)
 
-    def _named(self, result: Result, twice: Documents) -> Result:
-        """The result, with the model's own words for the two last columns. `twice` has its text twice.
-
-        This costs no call, since the model's answers are remembered.
-        """
-        findings = result.rationales[0].findings if result.rationales else None
-        whole = twice.whole()[0]
-        names = self._names(twice, [whole, ~findings.flip.mask if findings and findings.flip else whole])
-        return result._replace(explainer=replace(self, targets=(Target("", [*self._classes, *names]),)))
-
-    def results(self, documents: Documents, wanted: np.ndarray) -> list[Result]:
-        each = enumerate(super().results(documents, wanted))
-        return [self._named(result, documents.take(np.array([row, row]))) for row, result in each]
-
-    def _bare(self, chunk: Documents) -> list[Result]:
-        each = enumerate(super()._bare(chunk))
-        return [self._named(result, chunk.take(np.array([row, row]))) for row, result in each]
+    def results(self, documents: Documents, wanted: np.ndarray | None) -> list[Result]:
+        """Each has the model's own words for the two last columns. They are remembered, so cost no call."""
+        found = []
+        for row, result in enumerate(super().results(documents, wanted)):
+            findings = result.rationales[0].findings if result.rationales else None
+            whole = np.ones(len(result.document.tokens), bool)
+            flipped = ~findings.flip.mask if findings and findings.flip else whole
+            names = self._names(documents.take(np.array([row, row])), [whole, flipped])
+            named = replace(self, targets=(Target("", [*self._classes, *names]),))
+            found.append(result._replace(explainer=named))
+        return found

@@ -11,7 +11,6 @@ import numpy as np
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
 from agr_jax.core.text import hub
-from agr_jax.models.outside.windows import mean_by_text
 
 _NO_LIMIT = 10**9  # the window of a model that states no limit
 _PIECES_AT_ONCE = 4096  # the most pieces in one batch of windows
@@ -105,8 +104,8 @@ def entails(config: dict[str, Any]) -> bool:
     return any("entail" in str(name).lower() for name in (config.get("id2label") or {}).values())
 
 
-def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., np.ndarray]:
-    """Returns a function from texts, and any queries, to logits. A long text gets its windows' mean."""
+def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., Any]:
+    """Returns a function from texts, and any queries, to their windows' logits and each window's text."""
     model, tokenizer = loaded(files, config, "SequenceClassification")
     window = window_of(model, tokenizer)
     takes_types = "token_type_ids" in inspect.signature(model.forward).parameters
@@ -123,17 +122,18 @@ def classifier(files: hub.ModelFiles, config: dict[str, Any]) -> Callable[..., n
                 ids = torch.tensor([windows[row] for row in batch], device=model.device)
                 inputs = {"attention_mask": torch.ones_like(ids)}
                 if takes_types and "token_type_ids" in read:  # They tell the two sides of a pair apart.
-                    inputs["token_type_ids"] = ids.new_tensor(
-                        [read["token_type_ids"][x] or [0] for x in batch]
-                    )
+                    types = [read["token_type_ids"][row] or [0] for row in batch]
+                    inputs["token_type_ids"] = ids.new_tensor(types)
                 with torch.inference_mode():
                     found.update(zip(batch, model(ids, **inputs).logits.tolist(), strict=True))
         return np.array([found[place] for place in places])
 
-    def logits(texts: list[str], queries: list[str] | None = None) -> np.ndarray:
+    def logits(texts: list[str], queries: list[str] | None = None) -> tuple[np.ndarray, list[int]]:
         if queries is not None:
-            return of_windows(*_pair_windows(tokenizer, window, texts, queries, entails(config)))
-        rows = (read := _windows(tokenizer, window, texts))["overflow_to_sample_mapping"]
-        return mean_by_text(of_windows(read, range(len(rows))), rows)
+            read, places = _pair_windows(tokenizer, window, texts, queries, entails(config))
+        else:
+            read = _windows(tokenizer, window, texts)
+            places = [*range(len(read["input_ids"]))]
+        return of_windows(read, places), [read["overflow_to_sample_mapping"][place] for place in places]
 
     return logits

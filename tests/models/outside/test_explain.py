@@ -100,7 +100,7 @@ def test_texts_share_batches_and_answers_and_do_not_change_each_other():
 
 def test_old_answers_are_forgotten(monkeypatch):
     monkeypatch.setattr(answers, "_REMEMBERED_BYTES", 1000)
-    known = answers.Answers(watched := Watched(summing), checks.Probabilities())
+    known = answers.Answers(watched := Watched(summing), checks.probabilities)
     known("abcdefb")
     known("a")
     known.forget_oldest()
