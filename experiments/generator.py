@@ -23,8 +23,10 @@ from agr_jax.core.redaction import Redaction
 from agr_jax.data.corpus import load_test
 from agr_jax.data.spec import DataSpec, data_folder
 from agr_jax.evaluation import bootstrap, comparison, mask_probe, metrics, rationale_scores
+from agr_jax.inference import sufficient
 from agr_jax.inference.decoders import Sufficient
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import by_evidence
 from agr_jax.models.default.fitting import rankers
@@ -61,12 +63,12 @@ def _of_marks(explainer: Explainer, examples: Sequence[Document]) -> dict[str, A
         explainer.logits(documents)[:, 0],
         [mask_of(x.rationale or (), len(x.tokens)) for x in examples],
     )
-    evidence = explainer.evidence(documents, targets, logits, logits.argmax(axis=1))
+    inquiry = Inquiry(explainer, documents, targets, logits, label=None)
     found, is_ranked = {}, np.array([each.label != "neutral" for each in examples])
     before = replace(explainer, ranker=by_evidence, sufficient=Sufficient())
-    for name, own in (("without", before), ("with", replace(explainer))):
-        vars(own)["evidence"] = lambda *_: evidence  # Both have the same, and it takes most of the time.
-        levels, masks, *_ = own.sufficient.select(own, documents, targets, logits)
+    for name, own in (("without", before), ("with", explainer)):
+        inquiry.reader = own  # Both share the inquiry's evidence, which takes most of the time.
+        levels, masks, _ = sufficient.selected(inquiry)
         is_shown = np.array([*map(np.any, masks)])
         for rows, counted in (("all", np.ones_like(is_shown)), ("shown", is_shown)):
             marks = [each & is_counted for each, is_counted in zip(gold, counted, strict=True)]

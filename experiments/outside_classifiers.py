@@ -14,7 +14,7 @@ import numpy as np
 import agr_jax
 from agr_jax.core.documents import Document, shortened
 from agr_jax.models.outside.answers import Answers
-from agr_jax.models.outside.checks import Probabilities
+from agr_jax.models.outside.checks import probabilities
 from agr_jax.models.outside.hub_classifier import hub_classifier
 from experiments import outside_tables
 from experiments.areas import Reader, area, by_lime
@@ -29,7 +29,7 @@ Classifier = Callable[[Sequence[str]], np.ndarray]
 
 def remembering(model: str = MODEL) -> Classifier:
     """Every method gets the same answers, and what two of them ask is computed once."""
-    answers = Answers(hub_classifier(model)[0], Probabilities())
+    answers = Answers(hub_classifier(model)[0], probabilities)
     return lambda texts: np.exp(answers(map(str, texts)))
 
 

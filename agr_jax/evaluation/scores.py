@@ -26,9 +26,8 @@ from agr_jax.evaluation import (
     rationale_scores,
     shortfalls,
 )
-from agr_jax.inference.calibration import in_folds
+from agr_jax.inference.calibration import in_folds, least_to_answer
 from agr_jax.inference.explainer import Explainer
-from agr_jax.inference.familiarity import least_to_answer
 from agr_jax.inference.protocol import Documents, Masks, Scorer
 from agr_jax.inference.results import Result, TargetResult
 

@@ -16,7 +16,7 @@ class Blend:
 
     parts: Mapping[str, Scorer]
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
-    typicality: Callable[[Documents], np.ndarray] | None = None  # as `familiarity.typicality_of` takes it
+    typicality: Callable[[Documents], np.ndarray] | None = None  # as `calibration.typicality_of` takes it
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         return self.summed(

@@ -16,9 +16,8 @@ from agr_jax.core.redaction import Redaction, on_own_tokens
 from agr_jax.core.settings.groups import DEFAULT_METHOD, DecoderSettings, FileSettings, MethodSettings
 from agr_jax.core.wording import listing, matching
 from agr_jax.inference import sufficient
-from agr_jax.inference.calibration import Calibration
+from agr_jax.inference.calibration import Calibration, familiarity, typicality_of
 from agr_jax.inference.decoders import Selections, Share, Sufficient, in_units
-from agr_jax.inference.familiarity import familiarity, typicality_of
 from agr_jax.inference.findings import findings_of
 from agr_jax.inference.history import History
 from agr_jax.inference.inquiry import Inquiry

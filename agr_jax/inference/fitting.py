@@ -12,10 +12,20 @@ from agr_jax.core.documents import Document
 from agr_jax.core.facts import Target, labels_of
 from agr_jax.inference import estimates, sufficient
 from agr_jax.inference.blend import Blend
-from agr_jax.inference.calibration import FOLDS, Calibration, as_numbers, folds_of, text_keys
+from agr_jax.inference.calibration import (
+    FOLDS,
+    Calibration,
+    as_numbers,
+    bars_of,
+    confidence,
+    familiarity,
+    folds_of,
+    reference_of,
+    text_keys,
+    typicality_of,
+)
 from agr_jax.inference.decoders import UNITS, Selections, in_units
 from agr_jax.inference.explainer import Explainer
-from agr_jax.inference.familiarity import bars_of, confidence, familiarity, reference_of, typicality_of
 from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.shares import ShareTable

@@ -12,9 +12,8 @@ from agr_jax.core.facts import Target
 from agr_jax.core.redaction import Redaction, seen_mask
 from agr_jax.core.settings.groups import DecoderSettings
 from agr_jax.inference.budget import Budget
-from agr_jax.inference.calibration import Calibration, log_softmax
+from agr_jax.inference.calibration import Calibration, least_to_answer, log_softmax
 from agr_jax.inference.decoders import Share, Sufficient
-from agr_jax.inference.familiarity import least_to_answer
 from agr_jax.inference.protocol import Documents, Masks, Ranker, Scorer
 
 _IMPOSSIBLE = -1e9  # This logit rules a class out. It is finite, so that differences of logits are never NaN.

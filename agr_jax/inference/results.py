@@ -10,8 +10,8 @@ from agr_jax.core.levels import from_levels
 from agr_jax.core.masks import mask_of
 from agr_jax.core.redaction import on_own_tokens
 from agr_jax.core.tokenizer import is_word
+from agr_jax.inference.calibration import confidence
 from agr_jax.inference.explanation import Explanation
-from agr_jax.inference.familiarity import confidence
 from agr_jax.inference.findings import Findings
 from agr_jax.inference.reader import Gives, Places, Reader
 

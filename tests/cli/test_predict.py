@@ -18,7 +18,6 @@ from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import Source, read_inputs
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference import explainer
-from agr_jax.inference.decoders import Sufficient
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TEXTS = ["the lacing is handsome and quite lasting .", "+1 murky and muddy head", "?!"]
@@ -68,7 +67,7 @@ def test_it_gives_the_verdicts_of_explain_in_json_and_in_a_table(agr, run):
 @pytest.mark.parametrize("kind", ["text", "eraser", "doccano", "label_studio"])
 def test_the_other_formats_have_the_label_and_search_for_no_rationale(agr, kind, monkeypatch):
     label = json.loads(printed(agr, "predict", on("format_4_agent"), GIVEN[0], "--format=jsonl"))["label"]
-    monkeypatch.delattr(Sufficient, "select")
+    monkeypatch.delattr("agr_jax.inference.sufficient.selected")
     out = printed(agr, "predict", on("format_4_agent"), GIVEN[0], f"--format={kind}")
     assert label in out and "[[" not in out and "start" not in out
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from agr_jax.inference.calibration import Calibration
-from agr_jax.inference.familiarity import bars_of, least_to_answer
+from agr_jax.inference.calibration import Calibration, bars_of, least_to_answer
 
 RANDOM = np.random.default_rng(0)
 FAMILIARITIES, CONFIDENCES = RANDOM.random(4000), RANDOM.uniform(0.4, 1, 4000)

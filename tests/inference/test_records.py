@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from agr_jax.api.model import Rationalizer
 from agr_jax.evaluation import mask_probe
+from agr_jax.inference.calibration import familiarity, reference_of
 from agr_jax.inference.explainer import Explainer
-from agr_jax.inference.familiarity import familiarity, reference_of
 from agr_jax.inference.fitting import with_typicalities
 from tests.inference.stand_ins import POLARITY, word_scorer
 

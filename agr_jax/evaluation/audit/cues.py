@@ -11,10 +11,11 @@ import numpy as np
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import labels_of
 from agr_jax.core.wording import as_words
-from agr_jax.evaluation.audit.meaning import Encoding, Meaning, vectors_of
 from agr_jax.evaluation.audit.phrases import Index, Phrase
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
+from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.models.default.head import unit
 
 _OF_FEW_CLASSES = 7  # This many phrases are tried for each class, where classes are few.
 _OF_MANY = 3  # This many are tried for each class, where they are many.
@@ -29,8 +30,10 @@ _PURE = 0.9  # At least this share of the rows with a dominant phrase are of its
 _FEWEST_ROWS = 5  # A suspect phrase is in at least this many rows of its class.
 _LEAST_SHARE = 0.03  # It is also in at least this share of them.
 _ORDINARY_WORDS = 400  # A phrase's bearing is compared with that of this many of the commonest words.
+_FEWEST_LACKING = 10  # With fewer rows of a class that lack a phrase, rows with it removed are used too.
 
 Cue = dict[str, Any]
+Encoding = tuple[SentenceEncoder, np.ndarray, np.ndarray]  # an encoder, some rows, and their [N, F] vectors
 
 
 class Class(NamedTuple):
@@ -47,6 +50,41 @@ def _classes_of(explainer: Explainer, labels: np.ndarray) -> Iterator[Class]:
         for label in range(explainer.multi_label, len(classes)):
             shown = name if explainer.multi_label else f"{name}: {classes[label]}" if name else classes[label]
             yield Class(shown, target, label, column == label, (column >= 0) & (column != label))
+
+
+def vectors_of(encoder: SentenceEncoder, documents: Sequence[Document]) -> np.ndarray:
+    return unit(encoder.sums(encoder.tokenizer(documents)))  # type: ignore[no-any-return]
+
+
+class Meaning:
+    """Whether what a phrase means has to do with a class, by an encoder that has never seen these labels.
+
+    `words` are ordinary ones, to compare with.
+    """
+
+    def __init__(self, encoding: Encoding, words: Sequence[str]) -> None:
+        self.encoder, self.rows, self.vectors = encoding
+        self._of_words = vectors_of(self.encoder, [*map(Document.of, words)])
+
+    def bearing(
+        self,
+        vector: np.ndarray,
+        own: np.ndarray,
+        rest: np.ndarray,
+        stripped: Callable[[], Sequence[Document]],
+    ) -> float:
+        """How much nearer a phrase is to the `own` rows than to the `rest`, in deviations of ordinary words.
+
+        Both masks leave out the rows that have the phrase. If too few `own` rows remain, `stripped` gives
+        those rows with the phrase removed.
+        """
+        inside, outside = (self.vectors[mask[self.rows]] for mask in (own, rest))
+        if len(inside) < _FEWEST_LACKING:
+            inside = np.concatenate([inside, vectors_of(self.encoder, stripped())])
+        direction = inside.mean(axis=0) - (outside if len(outside) else self.vectors).mean(axis=0)
+        usual = self._of_words @ direction
+        deviation = 1.48 * np.median(np.abs(usual - np.median(usual)))
+        return float((vector @ direction - np.median(usual)) / (deviation + 1e-9))
 
 
 class _Trial(NamedTuple):

@@ -16,9 +16,8 @@ from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.text.hub import EXAMPLE
-from agr_jax.evaluation.audit.cues import Class, Cue, Tester
+from agr_jax.evaluation.audit.cues import Class, Cue, Encoding, Tester, vectors_of
 from agr_jax.evaluation.audit.held_out import HeldOut
-from agr_jax.evaluation.audit.meaning import Encoding, vectors_of
 from agr_jax.evaluation.audit.phrases import SURPRISING, Phrase, form_of
 from agr_jax.inference.evidence import log_odds
 from agr_jax.inference.explainer import Explainer

@@ -1,4 +1,4 @@
-"""The default model's probabilities and evidence as one graph, which mirrors `Reader.evidence`."""
+"""The default model's probabilities and evidence as one graph, which mirrors `Inquiry.evidence`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from onnx import GraphProto
 
 from agr_jax.core.facts import columns_of
 from agr_jax.inference.explainer import Explainer
-from agr_jax.inference.removals import CHECKED
+from agr_jax.inference.inquiry import CHECKED
 from agr_jax.inference.words import MIX, SHORT_TEXT
 from agr_jax.models.default.head import OF_LEAD, OF_WORD, UNSHARED
 from agr_jax.store.onnx.encoder import EncoderGraph, GraphTexts
@@ -77,7 +77,7 @@ class ModelGraph:
         return probabilities, _Case(chosen, self._targets.equals(self._targets[best]) & ~chosen)
 
     def _with_removals(self, found: Value, words: GraphWords, case: _Case, lead: Value) -> Value:
-        """Replaces the strongest words' estimates by real removals, as `removals.of_strongest` does."""
+        """Replaces the strongest words' estimates by real removals, as `Inquiry.evidence` does."""
         _, strongest = several(2, "TopK", where(words.is_word, op("Abs", found), -1.0), [2 * CHECKED])
         is_single = (words.is_word & copies(words.keys).equals(1)).ints().take(strongest)
         ranks, positions = op("CumSum", is_single, 1) * is_single, arange(found.size(1))

@@ -36,7 +36,7 @@ def _lifts(fit: Fit, documents: Documents, labels: np.ndarray, target: int) -> t
     of_head, of_ngrams = (explainer.scorer.weights[name][0, target] for name in ("head", "ngrams"))
     masks, count = documents.whole(), len(labels)
     if not explainer.reads_whole:
-        masks = explainer.share.select(explainer, documents, np.full(len(documents), target), None).masks
+        masks = explainer.by_share(documents, np.full(len(documents), target)).masks
     encoded, columns = head.encoder.tokenizer(documents, masks), np.unique(head.columns[target])
     features = np.hstack(head_features(head.head.centre, head.head.projections(), head.encoder.sums(encoded)))
     runs = known(presence(encoded, int(ngrams.model.longest)), ngrams.model)[:, :-1]

@@ -7,6 +7,7 @@ import numpy as np
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference import fitting
+from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default.fitting.guidance import guided
@@ -92,7 +93,7 @@ def _marker(recipe: Recipe, fit: Fit, marks: Marks) -> Marker:
     places, targets = keys[: 1 + np.searchsorted(recipe.costs[keys[:, 0]].cumsum(), _OF_MARKS)].T
     documents = Documents(rows.listed(places))
     logits = explainer.logits(documents)[np.arange(len(places)), targets]
-    evidence, _ = explainer.evidence(documents, targets, logits, rows.labels[places, targets])
+    evidence = Inquiry(explainer, documents, targets, logits, rows.labels[places, targets]).evidence
     masks = [marks[key] for key in zip(places, targets, strict=True)]
     return Marker.fit(fit.parts.encoder, documents, evidence, masks)
 
