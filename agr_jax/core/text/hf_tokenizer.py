@@ -56,9 +56,8 @@ def read_settings(files: hub.ModelFiles, arguments: Settings | None = None) -> S
         config = (hub.read_json(stated) if stated else {}) | (arguments or {})
         # Where the two files disagree, transformers goes by the config for BERT's tokenizers.
         normalizer = settings.get("normalizer") or {}
-        if normalizer.get("type") == "BertNormalizer" and not _other_class(
-            files, config, _WORD_PIECE_CLASSES
-        ):
+        is_bert = normalizer.get("type") == "BertNormalizer"
+        if is_bert and not _other_class(files, config, _WORD_PIECE_CLASSES):
             normalizer |= _of_normalizer(config)
         return settings  # type: ignore[no-any-return]
     config = files.settings("special_tokens_map.json") | files.settings("tokenizer_config.json")

@@ -45,11 +45,10 @@ class ModelFiles:
                 return cls(name, path.parent.name)  # the cache keeps a folder for each commit
         from huggingface_hub import constants
 
+        offline = f" {_GO_ONLINE}" if constants.HF_HUB_OFFLINE else ""
         raise Unreachable(
             f"Cannot get config.json of hf:{model}: it is no folder, and no such model was found. "
-            f"Check the name{' and the revision' * bool(revision)}, as in hf:{EXAMPLE}."
-            + f" {_GO_ONLINE}"
-            * constants.HF_HUB_OFFLINE
+            f"Check the name{' and the revision' * bool(revision)}, as in hf:{EXAMPLE}.{offline}"
         )
 
     def __str__(self) -> str:

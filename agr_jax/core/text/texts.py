@@ -82,14 +82,12 @@ class EncodedTexts:
     def with_queries(self, examples: Sequence[Document], vocabulary: Vocabulary) -> "EncodedTexts":
         """Adds the queries of `examples`, which are the documents that were encoded."""
         queries = [example.query_tokens for example in examples]
-        each = map(overlap, self._cut(examples), self.each(self.breaks), queries)
+        cut = (example.tokens[:n] for example, n in zip(examples, self.lengths, strict=True))
+        each = map(overlap, cut, self.each(self.breaks), queries)
         none = self.words[:0], np.zeros(0, np.float32)
         shared, shares = map(np.concatenate, zip(none, *each, strict=True))
         encoded = EncodedTexts.encode([*map(Document, queries)], vocabulary, self.labels)
         return replace(self, queries=encoded, shared=shared, overlap=shares)
-
-    def _cut(self, examples: Sequence[Document]) -> list[Sequence[str]]:
-        return [example.tokens[:n] for example, n in zip(examples, self.lengths, strict=True)]
 
     @property
     def extents(self) -> np.ndarray:

@@ -152,7 +152,7 @@ class HeadScorer:
         if all(map(np.all, masks)):
             return self.of_whole(documents)[1][:, self.columns]
         sums = self.encoder.sums(self.encoder.tokenizer.of(documents, masks))
-        return self._map(_logits, documents, sums)[:, self.columns]
+        return self.of_sums(documents, sums)[:, self.columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
         """Each token's evidence, from the gradient by its weight in the attention and the pooling."""

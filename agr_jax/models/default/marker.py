@@ -9,6 +9,7 @@ from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standardised
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.head import unit
+from agr_jax.models.ngrams import length_factor
 
 _DECAYS = (0.0, 0.5, 0.9)  # The evidence is smoothed over neighbours at each of these decays, as features.
 _OF_RESULT = 0.3  # The Marker's own scores are smoothed at this decay.
@@ -29,13 +30,8 @@ def _features(
         np.add.at(sentences, shape.sentences, words)
         strength, places = standardised(own), np.arange(len(own))
         around = [spread(part, shape, decay) for part in (strength, np.abs(strength)) for decay in _DECAYS]
-        layout = (
-            places == 0,
-            places == len(own) - 1,
-            shape.words,
-            (places * 0 + len(own) + 1) ** -0.5,
-            places >= 0,
-        )
+        of_length = np.full(len(own), length_factor(len(own)))
+        layout = places == 0, places == len(own) - 1, shape.words, of_length, np.ones(len(own))
         yield np.column_stack([*around, *layout, unit(words), unit(sentences)[shape.sentences]]), shape
 
 

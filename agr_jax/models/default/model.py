@@ -34,9 +34,12 @@ class DefaultParts:
     config: Config
     facts: DataFacts
     arrays: Mapping[str, Any]
+    ready: SentenceEncoder | None = None  # A fit has its encoder already, and need not build it again.
 
     @cached_property
     def encoder(self) -> SentenceEncoder:
+        if self.ready:
+            return self.ready
         start = Pretrained(**self.arrays["encoder"])
         return SentenceEncoder(start.weights, Tokenizer(start.splitter, self.facts.sizes.paired), self.config)
 
@@ -56,15 +59,13 @@ class DefaultParts:
         generator = WordGenerator.of(self.encoder, self.arrays, config) if has_generator else None
         weights, reader = KernelHead(**self._widened("head")), generator.reader if generator else None
         head = HeadScorer(self.encoder, weights, columns_of(targets), reader)
-        share = Share(
-            [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)], config.unit
-        )
+        sparsities = [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)]
+        share = Share(sparsities, config.unit)
         marker = Marker(self.encoder, self.arrays["marker"]) if "marker" in self.arrays else None
         parts: dict[str, Scorer] = {"head": head, "ngrams": self._ngrams, "frequencies": Frequencies(targets)}
+        typicality = Typicality(head, self._ngrams, self.arrays.get("limits", np.zeros((0, 3))))
         return Explainer.of(
-            Blend(
-                parts, typicality=Typicality(head, self._ngrams, self.arrays.get("limits", np.zeros((0, 3))))
-            ),
+            Blend(parts, typicality=typicality),
             targets,
             ranker=marker or generator or by_evidence,
             selects_first=has_generator,

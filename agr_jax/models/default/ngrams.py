@@ -1,6 +1,6 @@
 """The default model's linear part: a weight for each piece, and for each run (n-gram) of pieces."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,27 +10,13 @@ from scipy import sparse
 from agr_jax.inference.protocol import Documents, Masks
 from agr_jax.models.default.head import fit_of, side_by_side
 from agr_jax.models.default.pieces import Encoded, Tokenizer, of_tokens
+from agr_jax.models.ngrams import Runs, length_factor, places_in, presence, shared_out
 
 # N-grams are hashed. Hundreds share a bucket, yet a phrase that several texts have can still be read back.
 BUCKETS = 2**22
 PRIME = 2**31 - 1  # The hash of an n-gram is taken modulo this prime.
 MIXER = 1_000_003  # The hash is multiplied by this after each piece.
 EDGE = -1  # This id stands before and after each text.
-
-
-class Ngrams(NamedTuple):
-    """The weights of G hashed n-grams. They have a first axis of fits, as a KernelHead's do."""
-
-    buckets: np.ndarray  # [G + 1] rising; the last is above all others, and has no weight
-    weights: np.ndarray  # [fits, G + 1, K]
-    bias: np.ndarray  # [fits, K]
-    longest: Any  # the most pieces in an n-gram
-
-    def places(self, buckets: Any) -> Any:
-        """The row of the weights for each bucket, or the last if it has none. NumPy or JAX arrays."""
-        arrays = buckets.__array_namespace__()
-        found = arrays.searchsorted(self.buckets, buckets)
-        return arrays.where(self.buckets[found] == buckets, found, len(self.buckets) - 1)
 
 
 def _reduced(values: Any) -> Any:
@@ -54,60 +40,64 @@ def bucket_of(side: int, *ids: Any) -> Any:
     return (_mixed(mixed) % BUCKETS).astype(np.int32)
 
 
-def length_factor(pieces: Any) -> Any:
-    """The factor by which an n-gram counts less in a text of more pieces."""
-    return (pieces + 1) ** -0.5
-
-
-class Runs(NamedTuple):
-    """Every run of one length in some texts, which lie end to end with an edge between them."""
-
-    rows: np.ndarray
-    starts: np.ndarray
-    buckets: np.ndarray
-
-
 def joined(texts: Sequence[np.ndarray]) -> np.ndarray:
     edge = np.array([EDGE], np.int32)
     return np.concatenate([edge, *(part for text in texts for part in (text, edge))])
 
 
-def runs_of(ids: np.ndarray, longest: int, side: int = 0) -> list[Runs]:
-    """The n-grams of `joined` ids, for each length from 1. An n-gram may begin or end at an edge."""
-    is_edge, found = ids == EDGE, []
-    rows = np.cumsum(is_edge, dtype=np.int32) - 1
+def candidates(ids: Any, longest: int, side: int = 0) -> Iterator[tuple[Any, Any, Any]]:
+    """By length from 1, for each start in `joined` ids: its text, whether an n-gram fits, and its bucket.
+
+    An n-gram may begin or end at an edge. The shapes do not depend on the values, so JAX can trace this.
+    """
+    is_edge = ids == EDGE
+    rows = is_edge.cumsum(dtype=np.int32) - 1
     for size in range(1, longest + 1):
-        starts = np.arange(max(len(ids) - size + 1, 0), dtype=np.int32)
-        starts = starts[~is_edge if size == 1 else rows[starts] == rows[starts + size - 2]]
-        found.append(Runs(rows[starts], starts, bucket_of(side, *(ids[starts + n] for n in range(size)))))
-    return found
+        count = max(len(ids) - size + 1, 0)
+        is_run = ~is_edge if size == 1 else rows[:count] == rows[size - 2 :][:count]
+        yield rows[:count], is_run, bucket_of(side, *(ids[step:][:count] for step in range(size)))
 
 
-def presence(encoded: Encoded, longest: int) -> Any:
-    """[N, BUCKETS]: a run counts once in a text, and less in a longer one."""
-    total = None
-    for side, texts in enumerate((encoded.texts, encoded.queries)):
-        if texts is not None:
-            rows, _, buckets = map(np.concatenate, zip(*runs_of(joined(texts), longest, side), strict=True))
-            found = sparse.csr_matrix((np.ones(len(rows), bool), (rows, buckets)), (len(texts), BUCKETS))
-            scales = np.repeat(length_factor(np.array([*map(len, texts)], np.float32)), np.diff(found.indptr))
-            found = sparse.csr_matrix((scales, found.indices, found.indptr), found.shape)
-            total = found if total is None else total + found
-    return total
+def runs_of(ids: np.ndarray, longest: int, side: int = 0) -> list[Runs]:
+    each = candidates(ids, longest, side)
+    return [Runs(rows[is_run], np.flatnonzero(is_run), buckets[is_run]) for rows, is_run, buckets in each]
 
 
-def known(inputs: Any, model: Ngrams) -> Any:
-    """[N, G + 1]: the columns of a `presence` matrix, mapped to the model's own buckets."""
-    shape = inputs.shape[0], len(model.buckets)
-    return sparse.csr_matrix((inputs.data, model.places(inputs.indices), inputs.indptr), shape)
+def in_buckets(texts: Sequence[np.ndarray], longest: int, side: int) -> Any:
+    """The [N, BUCKETS] `presence` of the n-grams of texts, or of queries."""
+    return presence(runs_of(joined(texts), longest, side), np.array([*map(len, texts)], np.float32), BUCKETS)
 
 
-def ngram_logits(model: Ngrams, encoded: Encoded, fits: np.ndarray) -> np.ndarray:
-    """[N, K], each text's from its own one of the model's fits."""
-    inputs, logits = known(presence(encoded, int(model.longest)), model), model.bias[fits]
-    for fit in np.unique(fits):
-        logits[fits == fit] += inputs[fits == fit] @ model.weights[fit]
-    return logits  # type: ignore[no-any-return]
+def of_both_sides(encoded: Encoded, longest: int) -> Any:
+    found = in_buckets(encoded.texts, longest, 0)
+    return found if encoded.queries is None else found + in_buckets(encoded.queries, longest, 1)
+
+
+class Ngrams(NamedTuple):
+    """The weights of G hashed n-grams. They have a first axis of fits, as a KernelHead's do."""
+
+    buckets: np.ndarray  # [G + 1] rising, with the sentinel
+    weights: np.ndarray  # [fits, G + 1, K]
+    bias: np.ndarray  # [fits, K]
+    longest: Any  # the most pieces in an n-gram
+
+    def places(self, buckets: Any) -> Any:
+        return places_in(self.buckets, buckets)
+
+    def known(self, inputs: Any) -> Any:
+        """[N, G + 1]: the columns of [N, BUCKETS] inputs, mapped to the model's own buckets."""
+        shape = inputs.shape[0], len(self.buckets)
+        return sparse.csr_matrix((inputs.data, self.places(inputs.indices), inputs.indptr), shape)
+
+    def inputs(self, encoded: Encoded) -> Any:
+        return self.known(of_both_sides(encoded, int(self.longest)))
+
+    def logits(self, encoded: Encoded, fits: np.ndarray) -> np.ndarray:
+        """[N, K], each text's from its own one of the fits."""
+        inputs, logits = self.inputs(encoded), self.bias[fits]
+        for fit in np.unique(fits):
+            logits[fits == fit] += inputs[fits == fit] @ self.weights[fit]
+        return logits  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,13 +108,10 @@ class NgramScorer:
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         fits = fit_of(documents, len(self.model.bias))
-        return ngram_logits(self.model, self.tokenizer.of(documents, masks), fits)[:, self.columns]
+        return self.model.logits(self.tokenizer.of(documents, masks), fits)[:, self.columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
-        """The weights of a token's n-grams, less that of the pair which its neighbours form without it.
-
-        An n-gram that occurs several times in a text shares its weight among those places.
-        """
+        """The weights of a token's n-grams, less that of the pair which its neighbours form without it."""
         model, encoded, owners = self.model, self.tokenizer.of(documents), self.tokenizer.owners_of(documents)
         ids, tokens, fits = joined(encoded.texts), joined(owners), fit_of(documents, len(model.bias))
         directions = side_by_side(self.columns, targets, directions)
@@ -134,13 +121,8 @@ class NgramScorer:
             return np.einsum("nk,nk->n", weights, directions[rows])
 
         begins = np.r_[True, tokens[1:] != tokens[:-1]]
-        found, totals, runs = np.zeros(len(ids)), np.zeros(len(encoded)), runs_of(ids, int(model.longest))
-        for size, (rows, starts, buckets) in enumerate(runs, 1):
-            _, same, counts = np.unique(rows * np.int64(BUCKETS) + buckets, False, True, True)
-            shares = worth(rows, buckets) / counts[same]
-            totals += np.bincount(rows, shares, len(totals))
-            for step in range(size):  # once for each token that the run touches
-                found[starts + step] += shares * (begins[starts + step] | (step == 0))
+        runs = runs_of(ids, int(model.longest))
+        found, totals = shared_out(runs, worth, begins, len(encoded))
         rows, places, _ = runs[0]
         # In a shorter text the other n-grams count more.
         found[places] -= totals[rows] / (2 * encoded.lengths[rows] + 2)

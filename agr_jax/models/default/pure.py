@@ -12,9 +12,9 @@ from agr_jax.core.text.texts import width_for
 from agr_jax.inference.blend import Blend
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default.head import HeadScorer, head_logits
-from agr_jax.models.default.ngrams import EDGE, Ngrams, NgramScorer, bucket_of, known, length_factor, presence
+from agr_jax.models.default.ngrams import EDGE, Ngrams, NgramScorer, candidates, in_buckets
 from agr_jax.models.default.passages import Passage
-from agr_jax.models.default.pieces import Encoded
+from agr_jax.models.ngrams import length_factor
 from agr_jax.nn.precision import reading_precision
 from agr_jax.nn.shards import varying_alike
 from agr_jax.nn.transformer import passages
@@ -37,15 +37,14 @@ class DefaultBatch(NamedTuple):
 def _ngram_logits(model: Ngrams, pieces: Array, shown: Array) -> Array:
     """[K] logits from one text's pieces and how much of each is shown. Hidden pieces leave no gap."""
     order, count = jnp.argsort(shown <= 0, stable=True), jnp.count_nonzero(shown > 0)
-    is_shown, longest = jnp.arange(len(pieces)) < count, int(model.longest)
-    ids = jnp.pad(jnp.where(is_shown, pieces[order], EDGE), (1, longest), constant_values=EDGE)
-    weights = jnp.pad(jnp.where(is_shown, shown[order], 1), (1, longest), constant_values=1)
-    starts, places, shares = jnp.arange(len(pieces) + 1), [], []
-    for size in range(1, longest + 1):
-        steps = [starts + step for step in range(size)]
-        is_run = (starts > 0) & (starts <= count) if size == 1 else starts + size <= count + 2
-        places.append(model.places(bucket_of(0, *(ids[each] for each in steps))))
-        shares.append(is_run * jnp.prod(weights[jnp.stack(steps)], axis=0))
+    is_shown = jnp.arange(len(pieces)) < count
+    ids = jnp.pad(jnp.where(is_shown, pieces[order], EDGE), 1, constant_values=EDGE)
+    weights = jnp.pad(jnp.where(is_shown, shown[order], 1), 1, constant_values=1)
+    places, shares = [], []
+    for size, (rows, is_run, buckets) in enumerate(candidates(ids, int(model.longest)), 1):
+        of_pieces = jnp.stack([weights[step:][: len(rows)] for step in range(size)])
+        places.append(model.places(buckets))
+        shares.append((is_run & (rows == 0)) * of_pieces.prod(axis=0))  # Later rows are padding.
     place, share = jnp.concatenate(places), jnp.concatenate(shares)
     # A run counts once, however often the text has it.
     present = jnp.sort(jnp.where(share > 0, place, -1))
@@ -111,9 +110,7 @@ class PureDefault:
         kinds = np.full(count, splitter.second_kind * encoder.tokenizer.paired, np.int32)
         of_queries = np.zeros((count, model.bias.shape[1]), np.float32)
         if encoded.queries:
-            none = [ids[:0] for ids in encoded.texts]
-            both = (presence(Encoded(none, each), int(model.longest)) for each in (encoded.queries, None))
-            of_queries = known(next(both) - next(both), model) @ model.weights[0]
+            of_queries = model.known(in_buckets(encoded.queries, int(model.longest), 1)) @ model.weights[0]
         return DefaultBatch(
             tokens=tokens,
             valid=np.float32(np.arange(width) < lengths[:, None]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default.head import HeadScorer, KernelHead, fit_of, unit
-from agr_jax.models.default.ngrams import Ngrams, NgramScorer, known, presence
+from agr_jax.models.default.ngrams import Ngrams, NgramScorer
 from agr_jax.models.default.pieces import Encoded
 
 # Among few classes, a strange text can score well for one, so nearness to the mean text counts for more.
@@ -20,12 +20,14 @@ _GARBLED = 2.0  # Gibberish has unknown n-grams and many pieces a word, by this 
 _OF_GARBLED = 4.0  # That has this weight, which outweighs whatever the head makes of it.
 
 
-def wording(documents: Documents, encoded: Encoded, model: Ngrams, has_weight: np.ndarray) -> np.ndarray:
-    """[fits, N, 3]: each text's share of n-grams that are `weighed`, its tokens for each piece, and 1."""
-    runs = known(presence(encoded, int(model.longest)), model)
-    shares = (runs @ has_weight / np.asarray(runs.sum(axis=1))).T
+def wording(
+    documents: Documents, encoded: Encoded, model: Ngrams, has_weight: np.ndarray, fits: np.ndarray
+) -> np.ndarray:
+    """[N, 3]: each text's share of n-grams that are `weighed` in its fit, its tokens a piece, and 1."""
+    runs = model.inputs(encoded)
+    shares = (runs @ has_weight / np.asarray(runs.sum(axis=1)))[np.arange(len(fits)), fits]
     tokens = np.array([len(each.tokens) for each in documents]) / encoded.lengths.clip(1)
-    return np.stack(np.broadcast_arrays(shares, tokens.clip(max=1), 1.0), axis=-1)
+    return np.column_stack([shares, tokens.clip(max=1), np.ones(len(fits))])
 
 
 def weighed(model: Ngrams) -> np.ndarray:
@@ -81,6 +83,6 @@ class Typicality:
 
     def __call__(self, documents: Documents) -> np.ndarray:
         (sums, logits), model = self.head.of_whole(documents), self.ngrams.model
-        words = wording(documents, self.ngrams.tokenizer.of(documents), model, self._has_weight)
-        words = words[fit_of(documents, len(words)), np.arange(len(documents))]
+        encoded, fits = self.ngrams.tokenizer.of(documents), fit_of(documents, len(model.bias))
+        words = wording(documents, encoded, model, self._has_weight, fits)
         return typicality(self.head.head, self.limits, sums, logits[:, self.head.columns], words)

@@ -4,9 +4,8 @@ A few thousand texts are too few for a network to learn every telling word, and 
 only twice. It reads the words that a mask shows, and of the others only how many there are.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,8 @@ from agr_jax.core.facts import columns_of
 from agr_jax.core.text.texts import EncodedTexts, some_rows
 from agr_jax.core.tokenizer import fold, hashed
 from agr_jax.inference.protocol import Documents, Masks
-from agr_jax.models.players.features import Features
-from agr_jax.models.players.linear_machine import fit_machine
+from agr_jax.models import ngrams
+from agr_jax.models.players.runner import Features
 
 _LETTERS = (3, 4, 5)  # the lengths of the runs of letters that are features
 _LONGEST_WORD = 40  # Runs are taken from only this many of a word's first letters.
@@ -60,21 +59,22 @@ def _units(texts: EncodedTexts) -> _Units:
     return _Units(words, pairs, owners, keys, np.arange(len(owners)) >= count, count)
 
 
-def _present(texts: EncodedTexts, units: _Units, rows: np.ndarray, masks: Sequence[np.ndarray] | None) -> Any:
-    """Returns [rows, units]: 1 / √(length + 1) where a unit is shown in a text, however often, and else 0."""
+def _runs(texts: EncodedTexts, units: _Units, rows: np.ndarray, masks: Masks | None) -> list[ngrams.Runs]:
+    """Returns the shown words of those rows, and the pairs that are shown whole. Their keys are units."""
     shown = [np.arange(n) for n in texts.lengths[rows]] if masks is None else [*map(np.flatnonzero, masks)]
     lines = np.repeat(np.arange(len(rows)), [*map(len, shown)] or 0)
     tokens = np.concatenate([np.zeros(0, int), *shown]) + texts.starts[rows][lines]
     paired = np.flatnonzero((np.diff(tokens) == 1) & (np.diff(lines) == 0))
-    at = np.r_[lines, lines[paired]], np.r_[units.words[tokens], units.pairs[tokens[paired]]]
-    found = sparse.csr_matrix((np.ones(len(at[0]), bool), at), (len(rows), units.size))
-    return sparse.diags((texts.lengths[rows] + 1.0) ** -0.5) @ found
+    return [
+        ngrams.Runs(lines, np.arange(len(lines)), units.words[tokens]),
+        ngrams.Runs(lines[paired], paired, units.pairs[tokens[paired]]),
+    ]
 
 
 class WordNgrams(NamedTuple):
     """The fitted linear model. Features are stored as hashes, so a run folder holds no training phrase."""
 
-    keys: np.ndarray  # the sorted hashes, ending in a sentinel that is above all others and has no weight
+    keys: np.ndarray  # the sorted hashes, and a sentinel
     weights: np.ndarray  # [keys, C]
     bias: np.ndarray  # [C]
 
@@ -84,15 +84,13 @@ class WordNgrams(NamedTuple):
         units, rows = _units(texts), some_rows(texts.lengths, texts.labels, _MOST_TOKENS)
         keys, first, columns = np.unique(units.keys, True, True)
         parts = sparse.csr_matrix((np.ones(len(columns)), (units.owners, columns)), (units.size, len(keys)))
-        inputs, labels = _present(texts, units, rows, None) @ parts, texts.labels[rows]
+        inputs = ngrams.presence(_runs(texts, units, rows, None), texts.lengths[rows], units.size) @ parts
         seen = inputs.getnnz(axis=0)
-        common = np.argsort(-seen, kind="stable")[: min(np.sum(seen > 1), _MOST_WEIGHTS // classes)]
-        kept = np.sort(common)
+        kept = ngrams.commonest(seen, np.flatnonzero(seen > 1), _MOST_WEIGHTS // classes)
         weights, bias = np.zeros((len(kept) + 1, classes), np.float32), np.zeros(classes, np.float32)
         if len(kept):
-            inputs, letters = inputs[:, kept], units.letters[first[kept]]
-            each = map(partial(fit_machine, inputs, kinds=letters), labels.T, row_weights[rows].T)
-            weights[:-1], bias[:] = (np.concatenate(part, axis=-1) for part in zip(*each, strict=True))
+            inputs, labels, letters = inputs[:, kept], texts.labels[rows], units.letters[first[kept]]
+            weights[:-1], bias[:] = ngrams.fit_machines(inputs, labels, row_weights[rows], letters)
         return cls(np.append(keys[kept], ~np.uint64(0)), weights, bias)
 
 
@@ -109,30 +107,23 @@ class WordNgramScorer:
         """Returns the encoded texts, their units, and each unit's [units, C] weight for each class."""
         texts, keys = documents.prepared(self.features), self.model.keys
         units = _units(texts)
-        places = np.searchsorted(keys, units.keys)
-        known = keys[places] == units.keys
-        at = units.owners[known], places[known]
-        parts = sparse.csr_matrix((np.ones(len(at[0]), np.float32), at), (units.size, len(keys)))
+        at = units.owners, ngrams.places_in(keys, units.keys)
+        parts = sparse.csr_matrix((np.ones(len(units.keys), np.float32), at), (units.size, len(keys)))
         return texts, units, parts @ self.model.weights
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         texts, units, weights = documents.prepared(self._prepare)
-        return (_present(texts, units, documents.rows, masks) @ weights + self.model.bias)[:, self._columns]
+        runs, lengths = _runs(texts, units, documents.rows, masks), texts.lengths[documents.rows]
+        return (ngrams.presence(runs, lengths, units.size) @ weights + self.model.bias)[:, self._columns]
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
-        """Returns each token's evidence. A word or a pair counts once in a text, so its repeats split it."""
         texts, units, weights = documents.prepared(self._prepare)
-        found = []
-        for row, target, direction in zip(documents.rows, targets, directions, strict=True):
-            own = slice(texts.starts[row], texts.starts[row] + texts.lengths[row])
-            each = units.words[own], units.pairs[own][:-1]
-            word, pair = (_shared(weights, present, self._columns[target], direction) for present in each)
-            word[1:] += pair
-            word[:-1] += pair
-            found.append(word / np.sqrt(len(word) + 1))
-        return found
+        runs, lengths = _runs(texts, units, documents.rows, None), texts.lengths[documents.rows]
 
+        def worth(rows: np.ndarray, keys: np.ndarray) -> Any:
+            # Taken class by class, the memory does not grow with the classes.
+            each = zip(self._columns[targets].T, directions.T, strict=True)
+            return sum(weights[keys, column[rows]] * direction[rows] for column, direction in each)
 
-def _shared(weights: np.ndarray, units: np.ndarray, columns: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    distinct, places, counts = np.unique(units, return_inverse=True, return_counts=True)
-    return (weights[distinct[:, None], columns] @ direction / counts)[places]
+        found, _ = ngrams.shared_out(runs, worth, np.ones(lengths.sum(), bool), len(lengths))
+        return [own * ngrams.length_factor(len(own)) for own in np.split(found, lengths.cumsum()[:-1])]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,12 +13,17 @@ import numpy as np
 from agr_jax.config import Config
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Batch, Params, Sizes
+from agr_jax.core.documents import Document
+from agr_jax.core.facts import DataFacts, labels_of
 from agr_jax.core.packing import GAP, batch_size_for, packed, token_slots
+from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.core.text.texts import EncodedTexts, width_for
+from agr_jax.core.text.vocabulary import Vocabulary
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.framework.method import Method
-from agr_jax.models.players.features import Features
+from agr_jax.models.players.sections import Sections
 from agr_jax.nn import devices_for
+from agr_jax.nn.base import Start
 from agr_jax.nn.precision import reading_precision
 
 Job = Callable[..., Any]  # It takes a Method, a Model, [B, T] values, and optionally a value for each text.
@@ -29,6 +34,25 @@ _TEXTS_A_LANE = 3  # at most. A batch has this many rows for each lane, and even
 _LANES_ON_A_CPU = 32  # This is enough for fast products, and few enough to stay in the cache.
 _MOST_TOKENS = 65536  # the most lanes × width in one batch
 _FEWER_LANES = 8  # A call with few texts gets a batch that is this many times smaller.
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Turns documents into the arrays that a run's networks read."""
+
+    facts: DataFacts
+    vocabulary: Vocabulary
+    start: Start | None = None  # a pretrained encoder's tokenizer and first weights
+    settings: EncoderSettings = field(default_factory=EncoderSettings)
+    sections: Sections | None = None
+
+    def __call__(self, documents: Sequence[Document]) -> EncodedTexts:
+        texts = EncodedTexts.encode(documents, self.vocabulary, labels_of(documents, self.facts.targets))
+        if self.facts.sizes.paired:
+            texts = texts.with_queries(documents, self.vocabulary)
+        if self.start:
+            texts = replace(texts, inputs=self.start.inputs(documents, texts, self.settings))
+        return self.sections.with_log_odds(texts) if self.sections else texts
 
 
 def _empty_rows(batch: Batch, first: int) -> None:
@@ -93,7 +117,7 @@ class Runner:
 
     def texts(self, documents: Documents, targets: np.ndarray | None) -> EncodedTexts:
         """Encodes the documents. `targets` gives each row's target, and is ignored for a single label."""
-        texts = self.features.of(documents)
+        texts = documents.prepared(self.features).take(documents.rows)
         if targets is None or not self.sizes.targets:
             return texts
         return replace(texts, targets=targets.astype(np.int32))

@@ -15,6 +15,7 @@ from agr_jax.core.log import log
 from agr_jax.core.text.texts import EncodedTexts, some_rows
 from agr_jax.core.text.vocabulary import Vocabulary
 from agr_jax.core.tokenizer import fold, hashed
+from agr_jax.models.ngrams import commonest
 from agr_jax.models.players import section_chain, section_cues
 
 _FEWEST_USES = 5  # A word needs this many uses to get weights of its own.
@@ -74,14 +75,13 @@ class Sections(NamedTuple):
     ) -> "Sections":
         keys, forms, of_form = np.unique(_word_keys(texts.forms), return_index=True, return_inverse=True)
         uses, counts = np.bincount(of_form[texts.form_ids]), [len(each.classes) for each in targets]
-        most = min(
-            int(np.sum(uses >= _FEWEST_USES)), _MOST_WORDS, _MOST_WEIGHTS // (len(counts) * max(counts))
-        )
-        kept = np.sort(np.argsort(-uses, kind="stable")[:most])
+        most = min(_MOST_WORDS, _MOST_WEIGHTS // (len(counts) * max(counts)))
+        kept = commonest(uses, np.flatnonzero(uses >= _FEWEST_USES), most)
         model = cls(keys[kept], {}, len(counts))
         texts = model._reading(texts)
         if len(targets) == 1:  # Cues need other labels to set a label's words apart from.
-            return model._replace(weights=section_chain.fit(texts, counts[0], np.zeros((most + 1, 1)), steps))
+            anchors = np.zeros((len(kept) + 1, 1))
+            return model._replace(weights=section_chain.fit(texts, counts[0], anchors, steps))
         words = ["", *(fold(texts.forms[form]) for form in forms[kept])]
         named = section_cues.like_names(words, [each.name for each in targets], vocabulary)
         many, few = (

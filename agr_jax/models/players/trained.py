@@ -17,10 +17,9 @@ from agr_jax.inference.protocol import Scorer
 from agr_jax.inference.shares import ShareTable
 from agr_jax.methods import agent
 from agr_jax.methods.framework.method import Method
-from agr_jax.models.players.features import Features
 from agr_jax.models.players.networks import Generator, NetworkScorer, of_agent
 from agr_jax.models.players.ngrams import WordNgrams, WordNgramScorer
-from agr_jax.models.players.runner import Runner
+from agr_jax.models.players.runner import Features, Runner
 from agr_jax.models.players.sections import Sections
 from agr_jax.models.players.tfidf import Tfidf, TfidfScorer
 from agr_jax.nn import encoder_class

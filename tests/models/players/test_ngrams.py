@@ -6,8 +6,8 @@ from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, Target
 from agr_jax.core.text.vocabulary import Vocabulary
 from agr_jax.inference.protocol import Documents
-from agr_jax.models.players.features import Features
 from agr_jax.models.players.ngrams import WordNgrams, WordNgramScorer
+from agr_jax.models.players.runner import Features
 
 
 def listed(lines):

@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from agr_jax.core.facts import columns_of
 from agr_jax.core.log import log
 from agr_jax.inference.evidence import log_odds, log_odds_directions
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default.fitting.recipe import Fit, Recipe
 from agr_jax.models.default.head import bent, head_features
-from agr_jax.models.default.ngrams import known, presence
 
 # A higher lead takes more neighbours along, and moves more other texts. So many corrections get less each.
 _LEAD = 6.5  # A correction is lifted to these log-odds, over the root of the number of corrections.
@@ -39,7 +37,7 @@ def _lifts(fit: Fit, documents: Documents, labels: np.ndarray, target: int) -> t
         masks = explainer.share.select(explainer, documents, np.full(len(documents), target), None).masks
     encoded, columns = head.encoder.tokenizer(documents, masks), np.unique(head.columns[target])
     features = np.hstack(head_features(head.head.centre, head.head.projections(), head.encoder.sums(encoded)))
-    runs = known(presence(encoded, int(ngrams.model.longest)), ngrams.model)[:, :-1]
+    runs = ngrams.model.inputs(encoded)[:, :-1]
     dense, sparse = of_head * (features @ features.T), of_ngrams * (runs @ runs.T).toarray()
     scale = (of_head**2 + of_ngrams**2) / 2
     ridges = scale * np.where(np.arange(len(documents)) < count, _EXACT, _GIVE)
@@ -68,14 +66,12 @@ def corrected(recipe: Recipe, fit: Fit) -> Fit:
     weights = {name: fit.parts.arrays[name]["weights"].astype(np.float32) for name in ("head", "ngrams")}
     with recipe.working("Making the corrections hold"):
         every = Documents([replace(each, fold=0) for each in rows.listed(np.r_[places, others])])
-        for target, (labels, columns) in enumerate(
-            zip(rows.labels[places].T, map(np.unique, columns_of(rows.targets)), strict=True)
-        ):
+        for target, labels in enumerate(rows.labels[places].T):
             if (given := labels >= 0).any():
                 asked = every.take(np.flatnonzero(np.r_[given, others >= 0]))
                 lifts = _lifts(fit, asked, labels[given], target)
                 for own, lift in zip(weights.values(), lifts, strict=True):
-                    own[:, : len(lift), columns] += lift
+                    own[:, : len(lift), rows.columns[target]] += lift
         arrays = fit.parts.arrays
         fit = fit.with_arrays(**{n: arrays[n] | {"weights": np.float16(own)} for n, own in weights.items()})
         results = zip(fit.explainer.predicted(rows.listed(places)), rows.labels[places], strict=True)

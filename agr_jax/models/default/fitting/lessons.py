@@ -32,9 +32,9 @@ class Lessons(NamedTuple):
     worth: Sequence[np.ndarray]  # how much each token matters
 
 
-def _in_turns(rows: Rows, is_multi_label: bool, seed: int) -> np.ndarray:
+def _in_turns(rows: Rows, is_multi_label: bool, random: np.random.Generator) -> np.ndarray:
     """[n, 2] training rows with a target, at random. The targets take turns, so that none is left out."""
-    order = np.random.default_rng(seed).permutation(rows.train[rows.lengths[rows.train] > 0])
+    order = random.permutation(rows.train[rows.lengths[rows.train] > 0])
     # Only a text that has a label shows which words speak for it.
     known = rows.labels[order] >= int(is_multi_label)
     each = ([(row, target) for row in order[own]] for target, own in enumerate(known.T))
@@ -49,11 +49,8 @@ def lessons_of(
     The evidence's sign is dropped. A generator that learned it would first judge the whole text, and then
     select only the words that agree.
     """
-    asked = (
-        np.random.default_rng(seed).permutation([*marks])
-        if marks
-        else _in_turns(rows, agent.multi_label, seed)
-    )
+    random = np.random.default_rng(seed)
+    asked = random.permutation([*marks]) if marks else _in_turns(rows, agent.multi_label, random)
     places, targets = asked[: 1 + np.searchsorted(costs[asked[:, 0]].clip(max=_LONGEST).cumsum(), budget)].T
     distinct, repeats = np.unique(places, return_inverse=True)
     documents = Documents([each.cut(_LONGEST) for each in rows.listed(distinct)]).take(repeats)
@@ -67,9 +64,8 @@ def lessons_of(
     if marks:
         worth = [marks[key][:_LONGEST] * 1.0 for key in zip(places, targets, strict=True)]
     else:
-        worth = [
-            *map(np.abs, scorer.evidence(documents, targets, log_odds_directions(logits, classes, None)))
-        ]
+        directions = log_odds_directions(logits, classes, None)
+        worth = [np.abs(own) for own in scorer.evidence(documents, targets, directions)]
     return Lessons(documents, targets, logits, classes, [*reader(documents)], worth)
 
 

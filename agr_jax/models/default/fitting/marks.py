@@ -7,6 +7,7 @@ hidden. The n-grams also learn from the marks through lexicon.py.
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -96,20 +97,22 @@ def _parts(mask: np.ndarray, label: int, classes: int, turn: int) -> Iterator[tu
 def _with_parts(rows: Rows) -> Rows:
     every, marks = all_marks(rows), partial_marks(rows)
     of_rest = [_classes_of_rest(rows, target, every) for target in range(len(rows.targets))]
-    documents: list[Document] = []
-    found: list[tuple[int, np.ndarray, np.ndarray]] = []
+    documents, labels, weights = [*rows.documents], [rows.labels], [rows.weights]
+    wholes: list[int] = []
     tokens = 0
     for turn, (row, target) in enumerate(np.random.default_rng(0).permutation([*marks]).tolist()):
-        if tokens > _MOST_TOKENS or len(found) > _MOST_PARTS:
+        if tokens > _MOST_TOKENS or len(wholes) > _MOST_PARTS:
             break
         tokens += rows.lengths[row]
         whole, own = rows.documents[row], np.arange(len(rows.targets)) == target
-        for mask, label, weight in _parts(
-            marks[row, target], rows.labels[row, target], of_rest[target], turn
-        ):
+        parts = _parts(marks[row, target], rows.labels[row, target], of_rest[target], turn)
+        for mask, label, weight in parts:
             documents.append(Document.of(whole.shown(mask), whole.query))
-            found.append((row, np.where(own, label, -1), own * weight * rows.weights[row, target]))
-    return rows.with_parts(documents, *map(np.array, zip(*found, strict=True))) if found else rows
+            labels.append(np.where(own, label, -1))
+            weights.append(own * weight * rows.weights[row, target])
+            wholes.append(row)
+    more: Any = {"labels": np.vstack(labels), "weights": np.vstack(weights)}
+    return replace(rows, documents=documents, wholes=np.array(wholes, int), **more)
 
 
 def taught_by_marks(rows: Rows) -> Rows:

@@ -1,21 +1,26 @@
 """The last steps of fitting the default model: its agent teaches what will rank the words."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from agr_jax.core.facts import columns_of
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference import fitting
+from agr_jax.inference.decoders import in_units
+from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default.fitting.guidance import guided
 from agr_jax.models.default.fitting.lessons import Lessons, closed_form, lessons_of, trust
 from agr_jax.models.default.fitting.marks import Marks, all_marks, partial_marks
-from agr_jax.models.default.fitting.predictor import for_rationales
-from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial
+from agr_jax.models.default.fitting.recipe import Fit, Recipe, Trial, fold_numbers
 from agr_jax.models.default.generator import GeneratorWeights
+from agr_jax.models.default.head import HeadScorer
 from agr_jax.models.default.marker import Marker
+from agr_jax.models.default.pieces import Encoded
 from agr_jax.models.players.sections import Sections
 
 _OF_LESSONS = 50_000  # The generator learns from this many tokens, times the root of the number of targets.
@@ -24,6 +29,7 @@ _OF_MARKS = 60_000  # Under --supervise, the Marker is fitted on this many token
 _OF_TABLES = 15_000  # A model that reads everything fits its share tables on this many tokens.
 _SHARE_OF_TABLES = 0.05  # With a generator, it takes at most this share of all tokens for them.
 _FEWEST_FOR_TABLES = 16  # They get this many texts in any case, since the share depends on the lengths.
+_TEXTS_FOR_TABLES = 400  # A model that selects first gives them this many, to get the share within a point.
 
 
 def with_ranker(recipe: Recipe, trial: Trial) -> Fit:
@@ -66,14 +72,61 @@ def selecting_first(recipe: Recipe, trial: Trial, agent: Fit, lessons: Lessons) 
         with recipe.working("Finding which parts of the texts speak of which target"):
             arrays["sections"] = _sections(recipe)
     arrays["generator"] = weights._asdict()
-    return for_rationales(recipe, trial, agent.with_arrays(**arrays)).with_arrays(**arrays)
+    return _for_rationales(recipe, trial, agent.with_arrays(**arrays)).with_arrays(**arrays)
+
+
+def _rationales(fit: Fit, texts: Documents, count: int) -> tuple[Explainer, Encoded]:
+    """The explainer with tables from these texts, and each target's rationales for the first `count`."""
+    asked = [(texts, np.full(len(texts), target)) for target in range(len(fit.explainer.targets))]
+    explainer, rankings = fitting.with_tables(fit.explainer, asked)
+    masks = [
+        mask
+        for (_, targets), own in zip(asked, rankings, strict=True)
+        for mask in explainer.share.masks(in_units(explainer.unit, texts, own), targets)[:count]
+    ]
+    return explainer, fit.parts.encoder.tokenizer([*texts][:count] * len(asked), masks)
+
+
+def _for_rationales(recipe: Recipe, trial: Trial, fit: Fit) -> Fit:
+    """Turns the agent into the predictor, which is calibrated on the rationales of the held-out rows.
+
+    A frozen encoder's head is first fitted again, on each text both whole and as its rationale. That gains
+    nothing over a fine-tuned encoder, and several targets would need a row for each.
+    """
+    rows, encoder, count = trial.rows, trial.encoder, len(trial.rows.targets)
+    refits = count == 1 and not trial.is_tuned
+    if not refits:  # Only the head without the dev rows was kept, so only they can be held out.
+        trial = trial.on_dev()
+    every = np.union1d(trial.among, rows.dev) if refits else rows.dev
+    more = np.random.default_rng(0).permutation(np.setdiff1d(rows.train, every))
+    listed = rows.listed(np.r_[every, more[: max(0, _TEXTS_FOR_TABLES - len(every))]])
+    texts = Documents([replace(each, fold=1) for each in listed])  # Fold 1 never saw a dev row.
+    with recipe.working("Reading the rationales"):
+        explainer, shown = _rationales(fit, texts, len(every))
+        sums = encoder.sums(shown)
+    if refits:
+        by_row = np.zeros((len(rows.documents), sums.shape[1]), np.float32)
+        by_row[every] = sums
+        head, (whole, of_head) = recipe.head(rows, trial.among, trial.folds, by_row)
+        trial = trial._replace(head=head, of_head=whole)
+        of_held = shown.take(np.searchsorted(every, trial.held))
+        of_ngrams = trial.ngrams.logits(of_held, fold_numbers(trial.folds))
+    else:
+        # Each class's logit comes from the rationale for its own target.
+        owners = np.repeat(np.arange(count), [*map(len, rows.columns)])
+        own = np.arange(len(every))[:, None] + len(every) * owners, np.arange(rows.size)
+        documents = texts.take(np.tile(np.arange(len(every)), count))
+        of_head = HeadScorer(encoder, trial.head, columns_of(rows.targets)).of_sums(documents, sums)[own]
+        of_ngrams = trial.ngrams.logits(shown, np.zeros(len(shown), int))[own]
+    with recipe.working("Calibrating"):
+        found = recipe.blended(trial, {"head": of_head, "ngrams": of_ngrams})
+    return found._replace(explainer=found.explainer.with_tables(explainer.share.tables))
 
 
 def _sections(recipe: Recipe) -> dict[str, Any]:
     rows, config = recipe.rows, recipe.config
-    texts = EncodedTexts.encode(
-        rows.listed(rows.train), NO_WORDS, rows.labels[rows.train], None, config.max_length
-    )
+    documents, labels = rows.listed(rows.train), rows.labels[rows.train]
+    texts = EncodedTexts.encode(documents, NO_WORDS, labels, max_length=config.max_length)
     found = Sections.fit(texts, rows.targets, NO_WORDS, config.section_steps)
     return {name: value for name, value in found._asdict().items() if value is not None}
 
@@ -82,9 +135,8 @@ def _marks(recipe: Recipe) -> Marks:
     """Under --supervise, the training rows' marks. Texts marked almost whole serve only if all are so."""
     if not recipe.config.supervise:
         return {}
-    return partial_marks(recipe.rows) or {
-        key: mask for key, mask in all_marks(recipe.rows).items() if mask.any()
-    }
+    rows = recipe.rows
+    return partial_marks(rows) or {key: mask for key, mask in all_marks(rows).items() if mask.any()}
 
 
 def _marker(recipe: Recipe, fit: Fit, marks: Marks) -> Marker:

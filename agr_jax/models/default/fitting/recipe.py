@@ -22,15 +22,13 @@ from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default import typicality
 from agr_jax.models.default.encoder import SentenceEncoder
-from agr_jax.models.default.fitting.lexicon import Lexicon
 from agr_jax.models.default.fitting.linear import fit_ngrams
-from agr_jax.models.default.fitting.rare import rare_gains
-from agr_jax.models.default.fitting.ridge import fit_head, loss_of
+from agr_jax.models.default.fitting.ridge import fit_head, loss_of, rare_gains
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.fitting.tuning import LONG, Tuning
 from agr_jax.models.default.head import KernelHead, unit
 from agr_jax.models.default.model import DefaultParts
-from agr_jax.models.default.ngrams import Ngrams, ngram_logits
+from agr_jax.models.default.ngrams import Ngrams
 from agr_jax.models.players.trained import dev_arrays, with_dev_arrays
 
 # These three budgets count the tokens that the encoder reads.
@@ -45,26 +43,33 @@ _HARD = 0.1  # Fine-tuning is tried if a frozen fit makes this share of the erro
 
 
 class Trial(NamedTuple):
-    """A fit, with its parts' [N, K] logits for the rows that were held out."""
+    """A fit of the head and the n-grams, and what they make of the N rows that were held out."""
 
     rows: Rows
     among: np.ndarray  # the training rows that the head was fitted on
     folds: list[np.ndarray]  # the rows that were held out in turn; the dev rows come first
     encoder: SentenceEncoder
     head: KernelHead
-    sums: np.ndarray  # the encoder's sums for the held-out rows
-    logits: dict[str, np.ndarray]
-    ngrams: Ngrams
+    sums: np.ndarray  # [N, F] the encoder's
+    of_head: np.ndarray  # [N, K] logits
+    ngrams: Ngrams  # with a fit for each fold
+    of_ngrams: np.ndarray  # [N, K] logits
+    words: np.ndarray  # [N, 3] as `typicality.wording` gives them
     is_tuned: bool = False
-    words: np.ndarray = np.zeros((0, 3))  # the held-out rows' `typicality.wording`
 
     @property
     def held(self) -> np.ndarray:
         return np.concatenate(self.folds)
 
-    @property
-    def fold_of_held(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.folds)), [*map(len, self.folds)])
+    def on_dev(self) -> "Trial":
+        """The same trial, as if only the dev rows had been held out."""
+        names, count = ("sums", "of_head", "of_ngrams", "words"), len(self.rows.dev)
+        return self._replace(folds=self.folds[:1], **{name: getattr(self, name)[:count] for name in names})
+
+
+def fold_numbers(folds: list[np.ndarray]) -> np.ndarray:
+    """For each held-out row, the fit that left it out."""
+    return np.repeat(np.arange(len(folds)), [*map(len, folds)])
 
 
 class Fit(NamedTuple):
@@ -77,7 +82,6 @@ class Fit(NamedTuple):
     def with_arrays(self, **more: Any) -> "Fit":
         """The same fit, with those arrays added or replaced."""
         parts = replace(self.parts, arrays={**self.parts.arrays, **more})
-        vars(parts)["encoder"] = self.parts.encoder
         explainer = with_dev_arrays(parts.explainer(), dev_arrays(self.explainer))
         return self._replace(parts=parts, explainer=explainer)
 
@@ -97,9 +101,8 @@ class Recipe:
 
     @cached_property
     def encoder(self) -> SentenceEncoder:
-        return replace(
-            DefaultParts(self.config, self.facts, {"encoder": self.start}).encoder, full_batches=True
-        )
+        parts = DefaultParts(self.config, self.facts, {"encoder": self.start})
+        return replace(parts.encoder, full_batches=True)
 
     @cached_property
     def costs(self) -> np.ndarray:
@@ -118,30 +121,24 @@ class Recipe:
                 sums[new] = self.encoder.sums(self.encoder.tokenizer(self.rows.listed(new)))
         return sums  # type: ignore[no-any-return]
 
-    def ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, Ngrams]:
-        if (key := (rows.refits, np.concatenate(folds).tobytes())) not in self._memory:
+    def _ngrams(self, rows: Rows, folds: list[np.ndarray]) -> tuple[Ngrams, np.ndarray, np.ndarray]:
+        """A Trial's `ngrams`, `of_ngrams` and `words`, which trials with the same folds share."""
+        held, fits = np.concatenate(folds), fold_numbers(folds)
+        if (key := (rows.refits, held.tobytes())) not in self._memory:
             with self.working("Fitting the n-grams"):
-                lexicon = Lexicon(rows, self.encoder) if len(rows.parts) else None
-                self._memory[key] = fit_ngrams(rows, folds, self.encoder.tokenizer, lexicon)
+                model, documents = fit_ngrams(rows, folds, self.encoder), Documents(rows.listed(held))
+            encoded = self.encoder.tokenizer(documents)
+            words = typicality.wording(documents, encoded, model, typicality.weighed(model), fits)
+            self._memory[key] = model, model.logits(encoded, fits), words
         return self._memory[key]  # type: ignore[no-any-return]
-
-    def _with_ngrams(self, trial: Trial) -> Trial:
-        _, of_folds = self.ngrams(trial.rows, trial.folds)
-        documents, fits = Documents(trial.rows.listed(trial.held)), trial.fold_of_held
-        encoded = self.encoder.tokenizer(documents)
-        words = typicality.wording(documents, encoded, of_folds, typicality.weighed(of_folds))
-        logits = trial.logits | {"ngrams": ngram_logits(of_folds, encoded, fits)}
-        return trial._replace(logits=logits, words=words[fits, np.arange(len(fits))])
 
     def _names(self, among: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """The sums of the classes' names, if those say what the classes are about. `3` and `B` do not."""
         (name, classes, *_), labels = self.rows.targets[0], self.rows.labels[among, 0]
         if name or self.facts.sizes.paired:
             return sums[:0]
-        words = (as_words(each[:200]) for each in classes)
-        names = self.encoder.sums(
-            self.encoder.tokenizer([*map(Redaction.of(self.config).seen, map(Document.of, words))])
-        )
+        documents = (Document.of(as_words(each[:200])) for each in classes)
+        names = self.encoder.sums(self.encoder.tokenizer([*map(Redaction.of(self.config).seen, documents)]))
         means = np.zeros_like(names)
         np.add.at(means, labels, unit(sums[among]))
         own, theirs = (unit(unit(each) - unit(each).mean(axis=0)) for each in (names, means))
@@ -158,22 +155,20 @@ class Recipe:
 
     def frozen(self, rows: Rows, among: np.ndarray) -> Trial:
         folds, sums = rows.folds(among), self.sums(rows.read(among))
-        (ngrams, _), (head, (logits,)) = self.ngrams(rows, folds), self.head(rows, among, folds)
-        of_held = sums[np.concatenate(folds)], {"head": logits}
-        return self._with_ngrams(Trial(rows, among, folds, self.encoder, head, *of_held, ngrams))
+        linear, (head, (logits,)) = self._ngrams(rows, folds), self.head(rows, among, folds)
+        return Trial(rows, among, folds, self.encoder, head, sums[np.concatenate(folds)], logits, *linear)
 
     def _tuned(self, tune: Callable[[Tuning], Params]) -> Trial:
-        rows = self.rows.without_refit()
+        rows = replace(self.rows, refits=False)
         tuning = Tuning(self.encoder, rows, self.config, self.facts, self.inherited)
         encoder, head = tuning.ended(tune(tuning))
         with self.working("Encoding the dev texts"):
             sums = encoder.sums(encoder.tokenizer(rows.listed(rows.dev)))
-        ngrams, _ = self.ngrams(rows, [rows.dev])
         scores = unit(sums) @ head.weights[0] + head.bias[0]
         gains = rare_gains(scores, head.bend, rows, rows.dev)
         head = head._replace(weights=gains * head.weights, bias=gains * head.bias)
-        of_dev = sums, {"head": gains * scores}
-        return self._with_ngrams(Trial(rows, rows.train, [rows.dev], encoder, head, *of_dev, ngrams, True))
+        logits, linear = gains * scores, self._ngrams(rows, [rows.dev])
+        return Trial(rows, rows.train, [rows.dev], encoder, head, sums, logits, *linear, is_tuned=True)
 
     def _may_pay(self) -> bool:
         """Whether fine-tuning may be worth its time: it needs enough rows, and short enough texts.
@@ -182,41 +177,37 @@ class Recipe:
         many long texts, tuning has time for so few that the n-grams, which read far more, do as well.
         """
         rows, paired = self.rows, self.facts.sizes.paired
-        least = max(
-            _TO_TUNE_PAIRS if paired else _TO_TUNE,
-            _TO_TUNE_A_CLASS * max(len(own.classes) for own in rows.targets),
-        )
+        classes = max(map(len, rows.columns))
+        least = max(_TO_TUNE_PAIRS if paired else _TO_TUNE, _TO_TUNE_A_CLASS * classes)
         costs = self.costs[: len(rows.train) + len(rows.dev)]
         longest = self.config.window if paired or costs.sum() <= _MANY_TOKENS else LONG
         return len(rows.train) >= least and bool(costs.mean() <= min(longest, self.config.window))
 
-    def chosen(self, tune: Callable[[Tuning], Params]) -> Trial:
-        """The frozen or the fine-tuned fit, as --finetune asks.
+    def _tuned_if_better(self, tune: Callable[[Tuning], Params]) -> Trial | None:
+        """Tunes if a frozen fit of a sample errs often, and keeps the result only if the dev loss falls."""
+        rows = self.rows
+        probe = self.frozen(replace(rows, refits=False), rows.sample(rows.train, self.costs, _OF_PROBE))
+        if (errors := self._errors(probe)) < _HARD:
+            return None
+        log.info(
+            "A frozen encoder leaves %.0f%% of the errors of guessing, so it is fine-tuned.", 100 * errors
+        )
+        tuned = self._tuned(tune)
+        if loss_of(tuned.of_head, rows, rows.dev) < loss_of(probe.on_dev().of_head, rows, rows.dev):
+            return tuned
+        log.info("Fine-tuning did not lower the loss on the dev texts, so it is undone.")
+        return None
 
-        `auto` tunes if rows are many and a frozen fit of a sample errs often, and keeps the result only if
-        the dev loss falls. `tune` runs a Tuning's steps and returns the weights.
-        """
+    def chosen(self, tune: Callable[[Tuning], Params]) -> Trial:
+        """The frozen or the fine-tuned fit, as --finetune asks. `tune` gives a Tuning's last weights."""
         rows, asked = self.rows, self.config.finetune
         if asked == "yes" or (asked == "auto" and self.inherited):
             return self._tuned(tune)
-        if asked == "auto" and self._may_pay():
-            probe = self.frozen(rows.without_refit(), rows.sample(rows.train, self.costs, _OF_PROBE))
-            if (errors := self._errors(probe)) >= _HARD:
-                log.info(
-                    "A frozen encoder leaves %.0f%% of the errors of guessing, so it is fine-tuned.",
-                    100 * errors,
-                )
-                tuned = self._tuned(tune)
-                ours, theirs = (
-                    loss_of(each.logits["head"][: len(rows.dev)], rows, rows.dev) for each in (tuned, probe)
-                )
-                if ours < theirs:
-                    return tuned
-                log.info("Fine-tuning did not lower the loss on the dev texts, so it is undone.")
+        if asked == "auto" and self._may_pay() and (tuned := self._tuned_if_better(tune)):
+            return tuned
         if unused := [name for name in ("epochs", "batch_size", "optimizer") if getattr(self.config, name)]:
-            log.info(
-                "The encoder stays frozen, so --%s has no effect. See --finetune.", " or --".join(unused)
-            )
+            flags = " or --".join(unused)
+            log.info("The encoder stays frozen, so --%s has no effect. See --finetune.", flags)
         return self.frozen(rows, rows.sample(rows.train, self.costs, self.budget))
 
     @property
@@ -232,21 +223,20 @@ class Recipe:
         return float(np.sum(weights * (choices != labels)) / max(np.sum(weights * (labels != commonest)), 1))
 
     def parts(self, trial: Trial, **more: np.ndarray) -> DefaultParts:
-        arrays = {"encoder": self.start | {"weights": trial.encoder.weights}}
-        for name, own in (("head", trial.head), ("ngrams", trial.ngrams)):
+        arrays, kept = {"encoder": self.start | {"weights": trial.encoder.weights}}, trial.rows.kept
+        ngrams = trial.ngrams._replace(weights=kept([*trial.ngrams.weights]), bias=kept([*trial.ngrams.bias]))
+        for name, own in (("head", trial.head), ("ngrams", ngrams)):
             # These weights grow with the number of classes, so they are stored in 16 bits.
             arrays[name] = own._asdict() | {"weights": own.weights.astype(np.float16)}
-        parts = DefaultParts(self.config, self.facts, arrays | more)
-        # This saves building its tokenizer and placing its weights again.
-        vars(parts)["encoder"] = trial.encoder
-        return parts
+        return DefaultParts(self.config, self.facts, arrays | more, trial.encoder)
 
     def blended(self, trial: Trial, of_rationales: dict[str, np.ndarray] | None = None) -> Fit:
         """Weighs the parts by their logits for the held-out texts, or else for those texts' rationales."""
         held_out, columns = trial.rows.held_out(trial.held), columns_of(self.rows.targets)
-        logits = {name: own[:, columns] for name, own in (of_rationales or trial.logits).items()}
+        read = of_rationales or {"head": trial.of_head, "ngrams": trial.of_ngrams}
+        logits = {name: own[:, columns] for name, own in read.items()}
         logits["frequencies"] = Frequencies(self.rows.targets)(held_out.documents, [])
-        whole, baseline, more = trial.logits["head"][:, columns], trial.logits["ngrams"][:, columns], {}
+        whole, baseline, more = trial.of_head[:, columns], trial.of_ngrams[:, columns], {}
         head = typicality.with_spreads(trial.head, trial.sums, whole, self.facts.multi_label)
         if self.facts.multi_label:
             more["baseline"] = np.transpose([best_shift(*each) for each in held_out.of_each_label(baseline)])
@@ -259,7 +249,6 @@ class Recipe:
         # The probabilities of a rationale, or of many labels at once, do not tell how sure a whole answer is.
         is_plain = not (of_rationales or self.facts.multi_label)
         chances = explainer.verdicts(held_out.documents, blended)[1] if is_plain else None
-        explainer = fitting.with_typicalities(
-            explainer, typical, chances, len({*trial.rows.copies(trial.held)})
-        )
+        distinct = len({*trial.rows.copies(trial.held)})
+        explainer = fitting.with_typicalities(explainer, typical, chances, distinct)
         return Fit(parts, explainer, held_out, blended, baseline).with_arrays(limits=limits)

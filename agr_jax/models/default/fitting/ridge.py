@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from agr_jax.core.facts import columns_of, log_frequencies
 from agr_jax.inference.calibration import log_softmax
-from agr_jax.models.default.fitting.rare import rare_gains
+from agr_jax.inference.estimates import likeliest_weights
+from agr_jax.inference.evidence import log_odds
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.head import STRAIGHT, KernelHead, bent, unit
 
@@ -20,8 +22,11 @@ _PROJECTIONS = (2048, 16384)  # The number of random projections stays within th
 _FOR_EACH_CLASS = 256  # With many classes, the head takes this many projections for each.
 _MOST_WEIGHTS = 4_000_000  # It takes fewer if projections times classes would exceed this.
 _BLOCK = 11_000  # More rows are fitted in blocks of this size and averaged, so that the time stays linear.
+_FOR_THREADS = 1000  # Fewer rows are solved on one thread, since more would mostly wait for each other.
 _TO_LEAN = 100  # With fewer rows, neither the axes of the vectors nor a bend can be told from chance.
 _AT_ONCE = 4096  # Features are computed this many at a time, to bound the memory.
+_GAINS = np.geomspace(1, 8, 10)  # These gains are tried for each rare class.
+_DOUBT = 0.25  # A gain costs this times its squared logarithm, so that a gain with no effect is not chosen.
 
 
 class HeadInputs:
@@ -46,10 +51,8 @@ class HeadInputs:
         projections = KernelHead(centre, mixing, signs, None, None).projections()
         sizes = np.abs(usual[:: -(-len(usual) // 2000)] @ projections)
         factor = np.float32(_OF_PROJECTIONS / np.sqrt(sizes.var(axis=0).sum() + 1e-6))
-        self.head, self._projections = (
-            KernelHead(centre, factor * mixing, signs, None, None),
-            factor * projections,
-        )
+        self.head = KernelHead(centre, factor * mixing, signs, None, None)
+        self._projections = factor * projections
         self.means = np.r_[np.zeros_like(centre), factor * sizes.mean(axis=0)]
 
     def parts(self, places: np.ndarray) -> Iterator[np.ndarray]:
@@ -68,27 +71,6 @@ class HeadInputs:
         return total
 
 
-def _solved(
-    products: np.ndarray, ridge: float, labels: np.ndarray, weights: np.ndarray, sizes: Sequence[int]
-) -> np.ndarray:
-    """[N, K] dual weights. A row of weight 0 is left out. Targets that weigh rows alike share the work."""
-    found = [np.zeros((len(labels), size), np.float32) for size in sizes]
-    alike: dict[bytes, list[int]] = {}
-    for target, column in enumerate(weights.T):
-        alike.setdefault(column.tobytes(), []).append(target)
-    for targets in alike.values():
-        if not len(used := np.flatnonzero(counted := weights[:, targets[0]])):
-            continue
-        system = products.T[np.ix_(used, used)].T
-        system[np.diag_indices(len(used))] += ridge / counted[used]
-        factor = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
-        for target in targets:
-            wanted = (labels[used, target, None] == np.arange(sizes[target])).astype(np.float32)
-            wanted -= np.average(wanted, axis=0, weights=counted[used])
-            found[target][used] = linalg.cho_solve(factor, wanted, check_finite=False)
-    return _SCALE * np.hstack(found)
-
-
 def loss_of(logits: np.ndarray, rows: Rows, places: np.ndarray) -> float:
     """The cross-entropy of [N, K] logits plus the log class frequencies, at about the best temperature."""
     columns, labels, weights = columns_of(rows.targets), rows.labels[places], rows.weights[places]
@@ -101,16 +83,36 @@ def loss_of(logits: np.ndarray, rows: Rows, places: np.ndarray) -> float:
     )
 
 
+def rare_gains(scores: np.ndarray, bend: Any, rows: Rows, held: np.ndarray) -> np.ndarray:
+    """[K]: a factor on each class's scores, from the [N, K] scores of the held-out rows before the bend.
+
+    The common classes decide how far the head is trusted. Where they are hard to tell apart, that is too
+    little for a rare class ever to outweigh its low frequency, however distinct it is.
+    """
+    gains = np.ones(scores.shape[1], np.float32)
+    for target, columns in enumerate(rows.columns):
+        if not len(rare := np.unique(rows.labels[rows.boosts[:, target] > 1, target])):
+            continue
+        known = rows.labels[held, target] >= 0
+        own, priors = scores[known][:, columns], np.log(rows.targets[target].frequencies)
+        at, logits = (held[known], target), bent(own, bend)
+        labels, weights, boosts = rows.labels[at], rows.weights[at], rows.boosts[at]
+        both = np.stack([logits, priors + 0 * own])
+        ((trust, _),) = likeliest_weights(both, labels, weights[None], np.ones(2))
+        for label in rare:
+            leads = log_odds(trust * logits + priors, np.full(len(own), label), None)
+            leads = leads + trust * (bent(_GAINS[:, None] * own[:, label], bend) - logits[:, label])
+            surprise = np.logaddexp(0, np.where(labels == label, -leads, leads)) @ (weights * boosts)
+            gains[columns[label]] = _GAINS[np.argmin(surprise + _DOUBT * np.log(_GAINS) ** 2)]
+    return gains
+
+
 def _squared_error(scores: np.ndarray, rows: Rows, places: np.ndarray) -> float:
-    total, parts = (
-        0.0,
-        np.split(scores / _SCALE, np.cumsum([len(own.classes) for own in rows.targets])[:-1], axis=1),
-    )
-    for own, target, labels, weights in zip(
-        parts, rows.targets, rows.labels[places].T, rows.weights[places].T, strict=True
-    ):
-        wanted = (labels[:, None] == np.arange(own.shape[1])) - target.frequencies / target.frequencies.sum()
-        total += np.sum((own - wanted) ** 2, axis=1) @ weights
+    total = 0.0
+    for target, columns in enumerate(rows.columns):
+        usual = rows.targets[target].frequencies
+        wanted = (rows.labels[places, target, None] == np.arange(len(columns))) - usual / usual.sum()
+        total += np.sum((scores[:, columns] / _SCALE - wanted) ** 2, axis=1) @ rows.weights[places, target]
     return total
 
 
@@ -124,14 +126,27 @@ class _Block(NamedTuple):
     sizes: Sequence[int]
 
     def duals(self, trial: np.ndarray, ridge: float) -> np.ndarray:
-        counted = self.weights * np.isin(self.places, trial)[:, None]
-        return _solved(self.products, ridge, self.labels, counted, self.sizes)
+        """[N, K] dual weights from the trial's rows. Targets that weigh rows alike share the work."""
+        weights = self.weights * np.isin(self.places, trial)[:, None]
+        found = [np.zeros((len(weights), size), np.float32) for size in self.sizes]
+        alike: dict[bytes, list[int]] = {}
+        for target, column in enumerate(weights.T):
+            alike.setdefault(column.tobytes(), []).append(target)
+        for targets in alike.values():
+            if not len(used := np.flatnonzero(counted := weights[:, targets[0]])):
+                continue
+            system = self.products.T[np.ix_(used, used)].T
+            system[np.diag_indices(len(used))] += ridge / counted[used]
+            factor = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
+            for target in targets:
+                wanted = (self.labels[used, target, None] == np.arange(self.sizes[target])).astype(np.float32)
+                wanted -= np.average(wanted, axis=0, weights=counted[used])
+                found[target][used] = linalg.cho_solve(factor, wanted, check_finite=False)
+        return _SCALE * np.hstack(found)
 
     def scores(self, folds: Sequence[np.ndarray], duals: Sequence[np.ndarray]) -> np.ndarray:
-        each = zip(folds, duals, strict=True)
-        return np.concatenate(
-            [self.products.T[np.searchsorted(self.places, fold)] @ own for fold, own in each]
-        )
+        of_folds = (self.products.T[np.searchsorted(self.places, fold)] for fold in folds)
+        return np.concatenate([*map(np.matmul, of_folds, duals)])
 
 
 def fit_head(
@@ -156,7 +171,7 @@ def fit_head(
     features = HeadInputs(vectors, is_usual, rows.size, seed)
     labels = np.concatenate([rows.labels[viewed], np.indices((len(names), len(rows.targets)))[0]])
     weights = np.concatenate([(rows.weights * rows.boosts)[viewed], np.ones((len(names), len(rows.targets)))])
-    named, sizes = np.arange(len(viewed), len(labels)), [len(target.classes) for target in rows.targets]
+    named, sizes = np.arange(len(viewed), len(labels)), [*map(len, rows.columns)]
 
     def in_all_views(some: np.ndarray) -> np.ndarray:
         return np.add.outer(np.searchsorted(every, some), np.arange(0, len(viewed), len(every))).ravel()
@@ -172,13 +187,14 @@ def fit_head(
         places = np.union1d(own, np.concatenate(apart))
         counted = weights[places] * np.isin(places, own)[:, None]
         block, least = _Block(places, features.products(places), labels[places], counted, sizes), np.inf
-        for ridge in ridges:
-            tried = [block.duals(trial, ridge) for trial in trials[: len(folds)]]
-            if (error := _squared_error(block.scores(apart, tried), rows, held)) >= least:
-                break
-            least, duals, ridges = error, tried, [ridge]  # Later blocks reuse the first block's ridge.
-        scores = scores + block.scores(apart, duals) / count
-        kept = rows.kept(duals + [block.duals(trial, ridges[0]) for trial in trials[len(folds) :]])
+        with threadpool_limits(1 if len(places) < _FOR_THREADS else None, "blas"):
+            for ridge in ridges:
+                tried = [block.duals(trial, ridge) for trial in trials[: len(folds)]]
+                if (error := _squared_error(block.scores(apart, tried), rows, held)) >= least:
+                    break
+                least, duals, ridges = error, tried, [ridge]  # Later blocks reuse the first block's ridge.
+            scores = scores + block.scores(apart, duals) / count
+            kept = rows.kept(duals + [block.duals(trial, ridges[0]) for trial in trials[len(folds) :]])
         fits = fits + np.concatenate([part.T @ kept for part in features.parts(places)], axis=1) / count
     bends = _BENDS if len(held) >= len(sums) * _TO_LEAN else [STRAIGHT]
     bend = np.float32(min(bends, key=lambda bend: loss_of(bent(scores, bend), rows, held)))

@@ -1,7 +1,7 @@
 """The rows that the default model is fitted on, and which of them each trial fit holds out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from agr_jax.core.copies import split_keys
 from agr_jax.core.documents import Document, Present
-from agr_jax.core.facts import Target, labels_of
+from agr_jax.core.facts import Target, columns_of, labels_of
 from agr_jax.core.folds import dealt_by_class
 from agr_jax.inference.calibration import as_numbers, text_keys
 from agr_jax.inference.fitting import Dev, dealt, row_weights
@@ -49,19 +49,10 @@ class Rows:
         refits: bool,
     ) -> Self:
         documents = [*train, *dev]
-        labels, (first, second) = (
-            labels_of(documents, targets),
-            np.split(np.arange(len(documents)), [len(train)]),
-        )
+        labels, every = labels_of(documents, targets), np.arange(len(documents))
         weights = row_weights(documents, labels, balanced)
         weights[[each.is_correction for each in documents]] *= _OF_CORRECTION
-        return cls(documents, targets, labels, weights, first, second, refits)
-
-    def with_parts(
-        self, documents: Sequence[Document], wholes: np.ndarray, labels: np.ndarray, weights: np.ndarray
-    ) -> "Rows":
-        more = {"labels": np.r_[self.labels, labels], "weights": np.r_[self.weights, weights]}
-        return replace(self, documents=[*self.documents, *documents], wholes=wholes, **more)
+        return cls(documents, targets, labels, weights, every[: len(train)], every[len(train) :], refits)
 
     @property
     def parts(self) -> np.ndarray:
@@ -79,6 +70,11 @@ class Rows:
     def size(self) -> int:
         """The number of classes of all targets together, K."""
         return sum(len(target.classes) for target in self.targets)
+
+    @cached_property
+    def columns(self) -> list[np.ndarray]:
+        """For each target, the places of its classes among those K."""
+        return [*map(np.unique, columns_of(self.targets))]
 
     @cached_property
     def boosts(self) -> np.ndarray:
@@ -140,6 +136,3 @@ class Rows:
         """These rows as a Dev. Only the dev rows' keys are kept, since the model is fitted on the rest."""
         placed = Documents(dealt(self.listed(rows)))
         return Dev(placed, self.labels[rows], self.weights[rows], text_keys(self.listed(self.dev)))
-
-    def without_refit(self) -> "Rows":
-        return replace(self, refits=False)
