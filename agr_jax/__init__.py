@@ -6,28 +6,17 @@ from typing import TYPE_CHECKING, Any
 from agr_jax.core.errors import AgrError
 
 if TYPE_CHECKING:
-    from agr_jax.api.audits import audit
-    from agr_jax.api.estimator import RationaleClassifier
-    from agr_jax.api.model import load
-    from agr_jax.api.outside import cite, explain
-    from agr_jax.api.suggestions import suggest
-    from agr_jax.api.sweeps import run_sweep
-    from agr_jax.api.training import train
-    from agr_jax.config import Config
+    from agr_jax.api.audits import audit as audit
+    from agr_jax.api.estimator import RationaleClassifier as RationaleClassifier
+    from agr_jax.api.model import load as load
+    from agr_jax.api.outside import cite as cite
+    from agr_jax.api.outside import explain as explain
+    from agr_jax.api.suggestions import suggest as suggest
+    from agr_jax.api.training import run_sweep as run_sweep
+    from agr_jax.api.training import train as train
+    from agr_jax.config import Config as Config
 
 __version__ = "0.1.0"
-__all__ = [
-    "AgrError",
-    "Config",
-    "RationaleClassifier",
-    "audit",
-    "cite",
-    "explain",
-    "load",
-    "run_sweep",
-    "suggest",
-    "train",
-]
 
 # Imported on first use, so that `from agr_jax import rewards` loads neither flax nor orbax.
 _HOMES = {
@@ -37,10 +26,11 @@ _HOMES = {
     "cite": "api.outside",
     "explain": "api.outside",
     "load": "api.model",
-    "run_sweep": "api.sweeps",
+    "run_sweep": "api.training",
     "suggest": "api.suggestions",
     "train": "api.training",
 }
+__all__ = ["AgrError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,17 +13,16 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from agr_jax.api.label_codec import SeveralLabels, in_order, one_label
-from agr_jax.api.label_types import types_of
+from agr_jax.api.label_codec import SeveralLabels, in_order, names_of, one_label
+from agr_jax.api.label_types import LabelTypes, types_of
 from agr_jax.api.model import Rationalizer, load
-from agr_jax.api.pair_columns import texts_and_queries
 from agr_jax.api.training import trained
 from agr_jax.config import SETTINGS, Config
 from agr_jax.core.errors import AgrError
-from agr_jax.core.lists import as_list
-from agr_jax.core.wording import counted
+from agr_jax.core.lists import as_list, column_names
+from agr_jax.core.wording import counted, listing, matching
 from agr_jax.data.corpus import corpus_from_lists
-from agr_jax.inference.explanation import Explanations, retype
+from agr_jax.inference.explanation import Explanations
 from agr_jax.methods import Method
 from agr_jax.store import upgrade
 from agr_jax.training.runs.loader import Loader
@@ -131,9 +130,15 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         return texts_and_queries(X, self.text_column, self.query_column, bool(paired))
 
     @property
-    def _by_name(self) -> Rationalizer:
-        """The model with its classes as text, from which `y`'s own values are found exactly."""
-        return Rationalizer(self.model_._explainer, typed=False)
+    def _as_given(self) -> Rationalizer:
+        """The model, answering in `y`'s own values. The labels of multi-label data stay text."""
+        values = {}
+        if not self._several:
+            values[""] = dict(zip(self._names, self.classes_.tolist(), strict=True))
+        elif not self._several.multi_label:
+            for target, own in self._several.by_target().items():
+                values[target] = dict(zip(names_of(own), own, strict=True))
+        return Rationalizer(self.model_._explainer, types=LabelTypes(values))
 
     def _arguments(self, X: Any, queries: Any) -> dict[str, Any]:
         """`X` and `queries` as the keyword arguments of the model's methods."""
@@ -150,16 +155,14 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
         arguments = self._arguments(X, queries)
         found = self.model_.predict_proba(**arguments, masks=masks)
         if self._several:
-            return self._several.probabilities(self._by_name, found)
-        return in_order(found, self._by_name.classes, self._names)
+            return self._several.probabilities(self._as_given, found)
+        return in_order(found, self._as_given.classes, self.classes_.tolist())
 
     def predict(self, X: Iterable[Any], *, queries: Iterable[Any] | None = None) -> Any:
         """[N] labels, of the type that `fit` was given. For several targets, an [N, A] array or N lists."""
         arguments = self._arguments(X, queries)
-        answers = self._by_name.predict(**arguments)
-        if self._several:
-            return self._several.predicted(answers)
-        return self.classes_[np.array([*map(self._names.index, answers)], int)]
+        answers = self._as_given.predict(**arguments)
+        return self._several.predicted(answers) if self._several else np.array(answers, self.classes_.dtype)
 
     def score(
         self, X: Iterable[Any], y: Any, sample_weight: Any = None, *, queries: Iterable[Any] | None = None
@@ -181,19 +184,11 @@ class RationaleClassifier(ClassifierMixin, BaseEstimator):
     ) -> Explanations:
         """`model.explain`, with each label of the type that `fit` was given."""
         arguments = self._arguments(X, queries)
-        typed = {} if self._several else dict(zip(self.classes_.tolist(), self._names, strict=True))
-        decoding |= {
-            key: typed.get(decoding[key], decoding[key]) for key in ("label", "versus") if key in decoding
-        }
-        if self._several and self._several.multi_label:
-            return self.model_.explain(**arguments, **decoding)
-        explanations = self._by_name.explain(**arguments, **decoding)
-        for each in explanations:
-            if self._several:
-                self._several.retype(each, decoding.get("target"))
-            else:
-                retype(each, {name: label for label, name in typed.items()})
-        return explanations
+        names = {} if self._several else dict(zip(self.classes_.tolist(), self._names, strict=True))
+        for key in decoding.keys() & {"label", "versus"}:
+            decoding[key] = names.get(decoding[key], decoding[key])
+        model = self.model_ if self._several and self._several.multi_label else self._as_given
+        return model.explain(**arguments, **decoding)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -217,3 +212,32 @@ def _weighed(labels: list[Any], class_weight: Mapping[Any, float], sample_weight
         )
     weights = np.array([class_weight.get(label, 1) for label in labels], float)
     return weights if sample_weight is None else weights * np.asarray(sample_weight, float)
+
+
+def texts_and_queries(
+    X: Any, text_column: str | None, query_column: str | None, paired: bool
+) -> tuple[Any, Any]:
+    """X as it is and None, unless it has two columns. The text's comes first, unless a name says otherwise.
+
+    Rows of two single words are lists of tokens, unless the model is known to be `paired`.
+    """
+    if names := column_names(X):
+        named = [*map(str, names)]
+        for name in filter(None, (text_column, query_column)):
+            if not matching(named, name):
+                raise AgrError(f"X has no column {name!r:.40}. Its columns are {listing(named)}.")
+        text, query = (matching(named, name)[:1] for name in (text_column or "text", query_column or "query"))
+        if len(names) == 2:
+            swapped = query == named[:1] or (not query and text == named[1:])
+            return tuple(X[name] for name in (names[::-1] if swapped else names))
+        if text_column:
+            return X[names[named.index(text[0])]], X[names[named.index(query[0])]] if query_column else None
+        return X, None
+    if isinstance(X, str):
+        return X, None
+    rows = as_list("X", X)
+    has_two = rows and all(isinstance(row, list) and len(row) == 2 for row in rows)
+    is_text = (isinstance(cell, list) or " " in str(cell) for row in rows for cell in row)
+    if has_two and (paired or any(is_text)):
+        return [row[0] for row in rows], [row[1] for row in rows]
+    return X if hasattr(X, "shape") else rows, None

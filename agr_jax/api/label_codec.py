@@ -15,7 +15,6 @@ from agr_jax.core.lists import as_list, by_text
 from agr_jax.core.wording import listing
 from agr_jax.data.labels import clean_label, with_classes
 from agr_jax.data.several_labels import is_several
-from agr_jax.inference.explanation import retype
 
 
 def names_of(labels: Sequence[Any]) -> list[str]:
@@ -30,7 +29,7 @@ def names_of(labels: Sequence[Any]) -> list[str]:
     return names
 
 
-def in_order(probabilities: np.ndarray, found: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+def in_order(probabilities: np.ndarray, found: Sequence[Any], wanted: Sequence[Any]) -> np.ndarray:
     """The columns in the `wanted` order. A class that is not `found`, as its texts were empty, gets 0."""
     columns = dict(zip(found, probabilities.T, strict=True))
     return np.stack([columns.get(name, np.zeros(len(probabilities))) for name in wanted], axis=1)
@@ -71,18 +70,14 @@ class SeveralLabels:
         if not (any(is_several(row) or row == [] for row in rows) or multi_label):
             return None
         is_table = getattr(y, "ndim", 1) == 2 or all(isinstance(row, dict) for row in rows)
-        if not (
-            is_table
-            or all(isinstance(row, list) and len(row) == len(rows[0]) and {*row} <= {0, 1} for row in rows)
-        ):
+        is_flags = (isinstance(row, list) and len(row) == len(rows[0]) and {*row} <= {0, 1} for row in rows)
+        if not (is_table or all(is_flags)):
             rows = [row if row is None or isinstance(row, list | set) else [row] for row in rows]
             classes = MultiLabelBinarizer().fit(filter(None, rows)).classes_
             names = dict(zip(classes.tolist(), names_of(classes.tolist()), strict=True))
             named = [None if row is None else [*map(names.get, row)] for row in rows]
             return cls([*names.values()], classes, True, as_lists=True), named
-        rows = [
-            row if isinstance(row, dict) else {str(n): cell for n, cell in enumerate(row)} for row in rows
-        ]
+        rows = [row if isinstance(row, dict) else {str(n): x for n, x in enumerate(row)} for row in rows]
         values = {name: {row.get(name) for row in rows} - {None} for name in rows[0]}
         if multi_label or (multi_label is None and all(each <= {0, 1} for each in values.values())):
             return cls([*values], np.arange(len(values)), True), rows
@@ -98,9 +93,9 @@ class SeveralLabels:
 
     def by_name(self, row: Any) -> Any:
         """One row of a table like `y`, as a dictionary by target. Any other answer stays as it is."""
-        cells = (
-            [] if self.as_lists or isinstance(row, str | dict) or not np.iterable(row) else as_list("y", row)
-        )
+        if self.as_lists or isinstance(row, str | dict) or not np.iterable(row):
+            return row
+        cells = as_list("y", row)
         is_row = len(cells) == len(self.targets) and not (self.multi_label and {*cells} - {0, 1, None})
         return dict(zip(self.targets, cells, strict=True)) if is_row else row
 
@@ -108,26 +103,18 @@ class SeveralLabels:
         """[N, A] for multi-label data, else an [N, C] array for each column."""
         if self.multi_label:
             return in_order(found, model.targets, self.targets)
-        each = zip(self.targets, self.classes, strict=True)
-        return [in_order(found[name], model.classes[name], names_of(own.tolist())) for name, own in each]
+        return [in_order(found[name], model.classes[name], own) for name, own in self.by_target().items()]
 
     def predicted(self, answers: Sequence[Any]) -> Any:
         """The answers of the model's `predict`, in the form that `y` had."""
         if not self.multi_label:
-            columns = [
-                own[np.array([names.index(answer[target]) for answer in answers], int)]
-                for target, own, names in zip(self.targets, self.classes, self._names, strict=True)
-            ]
+            each = zip(self.targets, self.classes, strict=True)
+            columns = [np.array([answer[target] for answer in answers], own.dtype) for target, own in each]
             alike = len({column.dtype.kind for column in columns}) == 1
             return np.stack(columns, axis=1, dtype=None if alike else object)
         present = np.array([[name in answer for name in self.targets] for answer in answers], bool)
         present = present.reshape(len(answers), len(self.targets))
         return [self.classes[row].tolist() for row in present] if self.as_lists else present.astype(int)
-
-    @property
-    def _names(self) -> list[list[str]]:
-        """For a table of classes: what the run calls those of each column."""
-        return [names_of(own.tolist()) for own in self.classes]
 
     def all_right(self, y: Any, predicted: Any) -> list[bool]:
         """For each text, whether every label that is known is right."""
@@ -142,10 +129,3 @@ class SeveralLabels:
             all(a is None or a == b for a, b in zip(*pair, strict=True))
             for pair in zip(rows, predicted, strict=True)
         ]
-
-    def retype(self, explanation: Any, target: str | None) -> None:
-        """Gives each column's label the type that it had in `y`."""
-        parts = explanation["targets"] if target is None else {target: explanation}
-        for name, own in zip(self.targets, self.classes, strict=True):
-            if name in parts:
-                retype(parts[name], dict(zip(names_of(own.tolist()), own.tolist(), strict=True)))

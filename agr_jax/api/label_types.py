@@ -2,10 +2,10 @@
 
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from agr_jax.core.facts import Target
 from agr_jax.core.lists import by_text
+from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.explanation import Explanation, retype
 
 _READERS: dict[str, Callable[[str], Any]] = {"bool": lambda name: name == "True", "int": int, "float": float}
@@ -37,29 +37,42 @@ def labels_by_target(labels: Any, multi_label: bool) -> dict[str, list[Any]]:
     return {name: own for name, own in columns.items() if not (multi_label and name)}
 
 
-class LabelTypes:
+class LabelTypes(NamedTuple):
     """From what a model answers to the user's own values."""
 
-    def __init__(self, types: Mapping[str, str], targets: Sequence[Target], multi_label: bool) -> None:
-        names = [target.name for target in targets]
-        self.targets = _values(names, types.get("", "") if multi_label else "")
-        self.classes = {own.name: _values(own.classes, types.get(own.name, "")) for own in targets}
+    # For each target, the value of each class's name. Under "" are a single label's, or multi-label data's.
+    values: Mapping[str, Mapping[str, Any]]
 
-    def answer(self, answer: Any, target: str) -> Any:
-        """An answer of `predict` in the user's types. `target` is the one that was read alone, if any."""
+    @classmethod
+    def of(cls, explainer: Explainer) -> Self:
+        """The types that its training recorded."""
+        kinds = explainer.history.config.label_types if explainer.history else {}
+        classes = {target.name: target.classes for target in explainer.targets}
+        names = {"": explainer.target_names} if explainer.multi_label else classes
+        return cls({target: _values(own, kinds.get(target, "")) for target, own in names.items()})
+
+    def value(self, name: str, target: str = "") -> Any:
+        return self.values.get(target, {}).get(name, name)
+
+    def answer(self, answer: Any, explainer: Explainer) -> Any:
+        """An answer of the explainer's `predict`, in the user's types."""
         if isinstance(answer, list):
-            return sorted(self.targets[name] for name in answer)
+            return sorted(map(self.value, answer))
         if isinstance(answer, dict):
-            return {name: self.classes[name][label] for name, label in answer.items()}
-        return self.classes[target][answer]
+            return {target: self.value(label, target) for target, label in answer.items()}
+        return self.value(answer, _read_alone(explainer))
 
-    def record(self, record: Explanation, target: str) -> Explanation:
-        for name, own in record.get("targets", {target: record}).items():
-            retype(own, self.classes[name])
+    def record(self, record: Explanation, explainer: Explainer) -> Explanation:
+        for target, own in record.get("targets", {_read_alone(explainer): record}).items():
+            retype(own, self.values.get(target, {}))
         if "labels" in record:
-            record["labels"] = self.answer(record["labels"], target)
-            record["targets"] = {self.targets[name]: own for name, own in record["targets"].items()}
+            record["labels"] = self.answer(record["labels"], explainer)
+            record["targets"] = {self.value(name): own for name, own in record["targets"].items()}
         return record
+
+
+def _read_alone(explainer: Explainer) -> str:
+    return "" if explainer.only_target is None else explainer.targets[explainer.only_target].name
 
 
 def _values(names: Sequence[str], kind: str) -> dict[str, Any]:

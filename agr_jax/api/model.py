@@ -59,10 +59,6 @@ def _of_one(explainer: Explainer, what: str) -> int:
     return explainer.only_target
 
 
-def _read_alone(explainer: Explainer) -> str:
-    return "" if explainer.only_target is None else explainer.targets[explainer.only_target].name
-
-
 class Rationalizer:
     """A trained model. `agr_jax.load` and `agr_jax.train` return one.
 
@@ -83,14 +79,13 @@ class Rationalizer:
         self,
         explainer: Explainer,
         stored: tuple[Snapshot, Method | str | None] | None = None,
-        typed: bool = True,
+        types: LabelTypes | None = None,
     ) -> None:
-        self._explainer, self._stored = explainer, stored
+        self._explainer, self._stored, self._types = explainer, stored, types or LabelTypes.of(explainer)
         self.config = explainer.history.config if explainer.history else None
-        self._label_types = self.config.label_types if self.config and typed else {}
-        self._types = LabelTypes(self._label_types, explainer.targets, explainer.multi_label)
-        self.targets, self.paired = (*map(self._types.targets.get, explainer.target_names),), explainer.paired
-        classes = {self._types.targets[name]: (*own.values(),) for name, own in self._types.classes.items()}
+        value = self._types.value
+        self.targets, self.paired = tuple(map(value, explainer.target_names)), explainer.paired
+        classes = {value(x.name): tuple(value(each, x.name) for each in x.classes) for x in explainer.targets}
         self.classes: Any = classes.get("", classes)
         thresholds = explainer.thresholds[0].round(6).tolist()
         self.thresholds = dict(zip(self.targets, thresholds, strict=True)) if explainer.multi_label else {}
@@ -139,7 +134,7 @@ class Rationalizer:
             sparsity, calibrate, decode, unit, target, name_of(label), name_of(versus), coverage
         )
         results = explainer.stream(lambda: documents)
-        return Explanations(self._types.record(each.record(), _read_alone(explainer)) for each in results)
+        return Explanations(self._types.record(each.record(), explainer) for each in results)
 
     def _documents(self, texts: Iterable[Any], queries: Iterable[Any] | None) -> list[Document]:
         return documents_from_list("texts", texts, self._checked(queries))
@@ -154,8 +149,7 @@ class Rationalizer:
     ) -> list[Any]:
         """The N labels that `explain` gives: for several columns N dictionaries, for multi-label N lists."""
         explainer, documents = self._explainer.with_options(target=target), self._documents(texts, queries)
-        target = _read_alone(explainer)
-        return [self._types.answer(result.answer(), target) for result in explainer.predicted(documents)]
+        return [self._types.answer(result.answer(), explainer) for result in explainer.predicted(documents)]
 
     def predict_proba(
         self,
@@ -256,28 +250,21 @@ class Rationalizer:
 
         if not isinstance(other := getattr(other, "model_", other), Rationalizer):
             raise AgrError(f"{other!r:.60} is not a model. Give a fitted estimator, or what `load` returns.")
-        models = self, other
         # As in `agr compare`, a model of one label passes over `target` if the other has several.
-        is_needed = [model.targets or not (self.targets or other.targets) for model in models]
-        first, second = (
-            model._explainer.with_options(target=target if needed else None)
-            for model, needed in zip(models, is_needed, strict=True)
-        )
+        first = self._explainer.with_options(target=None if other.targets and not self.targets else target)
+        second = other._explainer.with_options(target=None if self.targets and not other.targets else target)
         changes.require_comparable(first, second)
         # Both models read these, which an iterator would not allow.
         texts, labels, queries = ([*x] if isinstance(x, Iterator) else x for x in (texts, labels, queries))
-        readers = [changes.with_classes_of(each, first.targets + second.targets) for each in (first, second)]
-        found = changes.between(
-            *(
-                scores.predicted(explainer, model._examples(reader, texts, labels, None, queries))
-                for model, explainer, reader in zip(models, (first, second), readers, strict=True)
-            )
-        )
-        of_labels = LabelTypes(other._label_types, readers[1].targets, second.multi_label)
+        results = []
+        for model, explainer in ((self, first), (other, second)):
+            reader = changes.with_classes_of(explainer, first.targets + second.targets)
+            results.append(scores.predicted(explainer, model._examples(reader, texts, labels, None, queries)))
+        found, label_types = changes.between(*results), LabelTypes.of(reader)
         for each in (each for group in changes.GROUPS for each in found[group]):
-            each["first"] = self._types.answer(each["first"], _read_alone(first))
-            each["second"] = other._types.answer(each["second"], _read_alone(second))
-            each["label"] = each["label"] and of_labels.answer(each["label"], _read_alone(second))
+            each["first"] = self._types.answer(each["first"], first)
+            each["second"] = other._types.answer(each["second"], second)
+            each["label"] = each["label"] and label_types.answer(each["label"], second)
         return found
 
     def report(

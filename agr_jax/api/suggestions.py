@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -70,11 +71,8 @@ def _of_run(explainer: Explainer) -> list[Document]:
                 raise AgrError("It is not known to be on this machine.")
             found += labelled_in(path, DataSpec.of(files), explainer.multi_label)
         except AgrError as error:
-            log.warning(
-                "The rows of %s may be suggested again, unless --labelled_file or labelled= names them. %s",
-                path.name,
-                error,
-            )
+            remedy = "unless --labelled_file or labelled= names them"
+            log.warning("The rows of %s may be suggested again, %s. %s", path.name, remedy, error)
     return found
 
 
@@ -100,19 +98,13 @@ def suggestions(
         labelled += _of_run(explainer)
     places = suggesting.open_places(documents, labelled, explainer.redaction if explainer else Redaction())
     if explainer:  # A model knows its dev texts and corrections by their hashes, even without their files.
-        corrected = as_numbers(
-            map(bytes.fromhex, explainer.history.facts.corrected if explainer.history else ())
-        )
+        corrected = explainer.history.facts.corrected if explainer.history else ()
+        known = np.r_[explainer.calibration.dev_keys, as_numbers(map(bytes.fromhex, corrected))]
         keys = text_keys([explainer.redaction.seen(documents[place]) for place in places])
-        places = np.array(places, int)[
-            ~np.isin(keys, np.r_[explainer.calibration.dev_keys, corrected])
-        ].tolist()
+        places = [*compress(places, ~np.isin(keys, known))]
     if len(places) < count:
-        log.warning(
-            "%s asked for, and %s found. Copies, texts with no word and labelled texts are skipped.",
-            counted(count, "row"),
-            f"{len(places):,}",
-        )
+        lack = f"{counted(count, 'row')} asked for, and {len(places):,} found"
+        log.warning("%s. Copies, texts with no word and labelled texts are skipped.", lack)
     if not (count := min(count, len(places))):
         return []
     pool = [documents[place] for place in places]
@@ -124,13 +116,9 @@ def suggestions(
 
 
 def _places(labelled: Any, size: int) -> list[int]:
-    values = (
-        []
-        if labelled is None
-        else [*labelled]
-        if isinstance(labelled, set)
-        else as_list("labelled", labelled)
-    )
+    if labelled is None:
+        return []
+    values = [*labelled] if isinstance(labelled, set) else as_list("labelled", labelled)
     if len(values) == size and all(isinstance(value, bool) for value in values):
         return np.flatnonzero(values).tolist()  # type: ignore[no-any-return]
     for value in (value for value in values if type(value) is not int or not 0 <= value < size):

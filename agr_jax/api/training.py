@@ -1,4 +1,4 @@
-"""Training from Python, with no flags."""
+"""Training a run or a sweep from Python, with no flags."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +12,14 @@ from agr_jax.data.corpus import corpus_from_lists
 from agr_jax.methods.framework.method import Method
 from agr_jax.training.runs.launch import train_run
 from agr_jax.training.runs.loader import Loader
+from agr_jax.training.sweep.launch import Plan, require_success, sweep
+from agr_jax.training.sweep.members import members_of
+
+
+def _settings(config: Config, optimizer: Any, usage: str) -> Config:
+    if not isinstance(config, Config):
+        raise AgrError(f"The first argument is the settings: {usage}.")
+    return config if optimizer is None else config.replace(optimizer=optimizer)
 
 
 def train(
@@ -55,8 +63,7 @@ def train(
     Raises:
         AgrError: for bad data or settings, or a `workdir` that holds a run with others.
     """
-    if not isinstance(config, Config):
-        raise AgrError("The first argument is the settings: train(Config(...), texts, labels, workdir=...).")
+    config = _settings(config, optimizer, "train(Config(...), texts, labels, workdir=...)")
     lists = dev_texts, dev_labels, environments, rationales, queries, dev_queries, sample_weight
     corpus = None
     if texts is not None and labels is not None:
@@ -65,7 +72,6 @@ def train(
         config = config.replace(label_types=types_of(labels_by_target(labels, corpus.multi_label)))
     elif any(given is not None for given in (texts, labels, *lists)):
         raise AgrError("Training on lists needs both texts and labels.")
-    config = config if optimizer is None else config.replace(optimizer=optimizer)
     return trained(workdir, config, method, Loader(corpus, corrections=corrections))
 
 
@@ -76,3 +82,42 @@ def trained(
         config, method = config.replace(method=method), None
     named = config.given.get("method", "")
     return model_of(train_run(workdir, config, method, loader), method or (named if ":" in named else None))
+
+
+def run_sweep(
+    config: Config,
+    *,
+    workdir: str | os.PathLike[str],
+    seeds: Iterable[int] = (0, 1, 2),
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    method: Method | str | None = None,
+    calibrate: str = "dev",
+    workers: int | None = None,
+    optimizer: Any = None,
+) -> list[dict[str, Any]]:
+    """Trains and scores each seed for each cell of a grid, as `agr sweep` does. The same call resumes.
+
+    Args:
+        config: the settings that all the runs share. It names the data.
+        workdir: gets a run folder for each member, and summary.csv.
+        seeds: in place of `config.seed`.
+        grid: the values of some settings, or of the method's options: `{"sparsity": [0.1, 0.2]}`.
+        method: a Method of your own, or its "package.module:NAME".
+        calibrate: where the threshold is found for scoring: on the "dev" texts, or on the "input".
+        workers: the most processes on a CPU. Default: one a core. A Method object trains in this process.
+        optimizer: any `optax.GradientTransformation` for all the runs, as in `train`.
+
+    Returns:
+        The rows of summary.csv, one for each cell: its values, `runs`, and `NAME_mean` and `NAME_sd` for each
+        score.
+
+    Raises:
+        AgrError: for a mistake, before any training; or at the end, if a run failed.
+    """
+    config = _settings(config, optimizer, "run_sweep(Config(...), workdir=...)")
+    if isinstance(method, str):
+        config, method = config.replace(method=method), None
+    members = members_of(config, seeds, grid or {}, method)
+    rows, failures = sweep(workdir, members, Plan(calibrate=calibrate, workers=workers))
+    require_success(failures, len(members))
+    return rows

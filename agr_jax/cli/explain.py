@@ -3,31 +3,18 @@
 A text is read whole, however long. A file may be any that `agr inspect` reads, or have one text a line.
 """
 
-from absl import flags as absl_flags
-
 from agr_jax.cli import each_text
-from agr_jax.cli.writers import annotations, eraser, lines
-from agr_jax.inference.explainer import Explainer
+from agr_jax.cli.flags import Flag, Flags
+from agr_jax.cli.outputs import Writers
+from agr_jax.cli.writers import eraser, lines
+
+FLAGS = [
+    *each_text.FLAGS,
+    Flag("label", None, "Give the evidence for this class, whatever was predicted."),
+    Flag("versus", None, "Give the evidence against this class alone."),
+]
+_WRITERS: Writers = {"text": lines.write_text, "jsonl": lines.write_jsonl, "eraser": eraser.write_eraser}
 
 
-def define(flags: absl_flags.FlagValues) -> None:
-    each_text.define(flags)
-    absl_flags.DEFINE_string(
-        "label", None, "Give the evidence for this class, whatever was predicted.", flags
-    )
-    absl_flags.DEFINE_string("versus", None, "Give the evidence against this class alone.", flags)
-
-
-def _layout(explainer: Explainer) -> lines.RowLayout:
-    writers: lines.Writers = {
-        "text": lines.write_text,
-        "jsonl": lines.write_jsonl,
-        "eraser": eraser.write_eraser,
-        "doccano": annotations.write_doccano,
-        "label_studio": annotations.write_label_studio,
-    }
-    return lines.RowLayout(writers, lines.our_columns(explainer), lines.added_cells)
-
-
-def run(flags: absl_flags.FlagValues) -> None:
-    each_text.run(flags, _layout, explains=True)
+def run(flags: Flags) -> None:
+    each_text.run(flags, _WRITERS, explains=True)

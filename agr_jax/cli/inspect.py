@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
-from absl import flags as absl_flags
 
-from agr_jax.cli import data_flags
+from agr_jax.cli.data_flags import LABELLED_FILE, labelled_file
+from agr_jax.cli.flags import Flag, Flags
 from agr_jax.core.documents import YES, Document, Targets
 from agr_jax.core.text.vocabulary import UNKNOWN
 from agr_jax.core.wording import agreeing, counted, listing, printable
@@ -17,26 +17,17 @@ from agr_jax.data.formats.streams import binary_kind, encoding_of
 from agr_jax.data.labels import classes_of, sorted_classes
 from agr_jax.data.vocabularies import count_tokens, coverage, with_vectors
 
-POSITIONAL = (
-    "file",
-    "A table (CSV, TSV, JSON, Excel, Parquet), lines of text, a folder for each class, or a file of Beer, "
-    "Hotel or ERASER.",
-)
+_KINDS = "A table (CSV, TSV, JSON, Excel, Parquet), lines of text, a folder for each class"
+POSITIONAL = Flag("file", None, f"{_KINDS}, or a file of Beer, Hotel or ERASER.")
+FLAGS = [
+    *LABELLED_FILE,
+    Flag("format", "text", "A summary, or every example as a line.", ("text", "jsonl")),
+    Flag("vectors", "", "A word-vector file or hf:<model>, to report its coverage."),
+]
 
 
-def define(flags: absl_flags.FlagValues) -> None:
-    data_flags.define_file(flags)
-    absl_flags.DEFINE_enum(
-        "format", "text", ["text", "jsonl"], "A summary, or every example as a line.", flag_values=flags
-    )
-    absl_flags.DEFINE_string(
-        "vectors", "", "A word-vector file or hf:<model>, to report its coverage.", flag_values=flags
-    )
-
-
-def run(flags: absl_flags.FlagValues, argument: str) -> None:
-    spec = data_flags.spec_of(flags, argument)
-    source, examples = data_flags.examples_of(argument, spec)
+def run(flags: Flags) -> None:
+    spec, source, examples = labelled_file(flags)
     if flags.format == "jsonl":
         for example in examples:
             print(example_line(example))

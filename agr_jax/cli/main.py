@@ -8,13 +8,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
-from typing import NoReturn
 
-from absl import flags as absl_flags
-from absl.flags import argparse_flags
 from tqdm import tqdm
 
 from agr_jax import __version__
+from agr_jax.cli.flags import help_page, parsed
 from agr_jax.core.errors import AgrError
 from agr_jax.core.wording import printable
 from agr_jax.training.signals import raising_on_signals
@@ -36,11 +34,6 @@ _COMMANDS = {
     "audit": "Find a file's wrong labels, shortcuts and duplicates.",
     "prepare": "Download, verify and lay out a corpus or GloVe.",
 }
-
-
-class _Parser(argparse_flags.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise AgrError(f"{message}. See `{self.prog} --help`.")
 
 
 def _harmless(message: object) -> str:
@@ -74,33 +67,14 @@ def run(arguments: Sequence[str]) -> None:
         return
     if name not in _COMMANDS:
         raise AgrError(f"Unknown command {name!r}. Choose from: {', '.join(_COMMANDS)}.")
-    command, flags = import_module(f"agr_jax.cli.{name}"), absl_flags.FlagValues()
-    command.define(flags)
-    if hasattr(command, "COMMON") and {"--help", "-h", "--helpshort", "--helpfull"} & {*arguments}:
-        print(import_module("agr_jax.cli.help").page(command, name, flags, "--helpfull" in arguments))
+    command = import_module(f"agr_jax.cli.{name}")
+    if {"--help", "-h", "--helpshort", "--helpfull"} & {*arguments}:
+        print(help_page(name, command, full="--helpfull" in arguments))
         return
-    # absl lists the flags of the main module alone in --help.
-    for flag in flags:
-        flags.register_flag_by_module(sys.argv[0], flags[flag])
-    parser = _Parser(
-        prog=f"agr {name}",
-        usage="%(prog)s [flags]"
-        + (f" {command.POSITIONAL[0].upper()}" if hasattr(command, "POSITIONAL") else ""),
-        description=command.__doc__,
-        epilog="--flagfile=FILE reads flags from a file, one a line.",
-        inherited_absl_flags=flags,
-        allow_abbrev=False,
-    )
-    if hasattr(command, "POSITIONAL"):
-        argument, text, *count = command.POSITIONAL
-        parser.add_argument(argument, help=text, nargs=next(iter(count), None))
-    try:
-        positional = vars(parser.parse_args(arguments[1:]))
-    except absl_flags.Error as error:
-        raise AgrError(f"{error}. See `agr {name} --help`.") from None
+    flags = parsed(name, command, arguments[1:])
     # The server writes no file, and ends on a signal in its own way.
     with nullcontext() if name == "serve" else raising_on_signals():
-        command.run(flags, *positional.values())
+        command.run(flags)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -8,21 +8,21 @@ import ipaddress
 import os
 import socket
 
-from absl import flags as absl_flags
-
-from agr_jax.cli import outside_flags, reading_flags
+from agr_jax.cli.flags import Flag, Flags
+from agr_jax.cli.reading_flags import MODEL, open_run
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
 from agr_jax.core.log import log
 
-
-def define(flags: absl_flags.FlagValues) -> None:
-    reading_flags.define_model(flags)
-    outside_flags.define(flags)
-    absl_flags.DEFINE_string("host", "127.0.0.1", "The address to listen on.", flags)
-    absl_flags.DEFINE_integer("port", 8000, "0 takes any that is free.", 0, 65535, flags)
-    text = "Names to answer to beside localhost, as a proxy's. Default: any, but for loopback with no token."
-    absl_flags.DEFINE_list("allowed_hosts", [], text, flags)
+_HOSTS_HELP = (
+    "Names to answer to beside localhost, as a proxy's. Default: any, but for loopback with no token."
+)
+FLAGS = [
+    *MODEL,
+    Flag("host", "127.0.0.1", "The address to listen on."),
+    Flag("port", 8000, "0 takes any that is free.", int, (0, 65535)),
+    Flag("allowed_hosts", [], _HOSTS_HELP, list),
+]
 
 
 def _bound(host: str, port: int) -> socket.socket:
@@ -38,7 +38,7 @@ def _bound(host: str, port: int) -> socket.socket:
     return bound
 
 
-def run(flags: absl_flags.FlagValues) -> None:
+def run(flags: Flags) -> None:
     for module in ("fastapi", "uvicorn"):
         require_extra("serve", "agr serve", module)
     from agr_jax.web.serving.app import make_app
@@ -54,7 +54,7 @@ def run(flags: absl_flags.FlagValues) -> None:
             log.warning(
                 "Anyone who reaches this machine can use the model. Set AGR_TOKEN to ask for a token."
             )
-        explainer = reading_flags.open_run(flags)
+        explainer = open_run(flags)
         warm_up(explainer)
         # Without a token, only the Host tells a local client from a web page that has rebound its name.
         checks_host = flags.allowed_hosts or (is_loopback and not token)

@@ -18,7 +18,7 @@ from agr_jax.core.facts import Target
 from agr_jax.core.log import log
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.settings.groups import NO_QUERY
-from agr_jax.core.wording import counted, printable
+from agr_jax.core.wording import agreeing, counted, printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
 from agr_jax.data.corpora.published import TABLE_7
 from agr_jax.data.formats.files import Source, require_examples, with_queries
@@ -128,7 +128,9 @@ def redacted(corpus: Corpus, redaction: Redaction) -> Corpus:
         log.warning("No training text has a word of --ignore. It matches whole words.")
     if not (changed or any(map(is_not, dev, corpus.dev))):
         return corpus
-    log.info("The model does not see the ignored words or the secrets in %s training texts.", f"{changed:,}")
+    log.info(
+        "The model does not see the ignored words or the secrets in %s.", counted(changed, "training text")
+    )
     for each in (each for each in train if each.is_correction and not each.tokens):
         raise AgrError(
             f"--ignore leaves no word of the correction on line {each.line}. Remove one or the other."
@@ -310,8 +312,8 @@ def _read(path: str, spec: DataSpec, classes: Classes | None, split: str) -> lis
 
 def _dev_as_test(dev: list[Document]) -> list[Document]:
     is_marked = any(example.rationale or example.rationales for example in dev)
-    marked = " and their rationales" if is_marked else ""
-    log.info("There is no --test_file, so scores are on the %s dev rows%s.", f"{len(dev):,}", marked)
+    marked = f" and {agreeing(len(dev), 'its', 'their')} rationales" if is_marked else ""
+    log.info("There is no --test_file, so scores are on the %s%s.", counted(len(dev), "dev row"), marked)
     return dev
 
 

@@ -14,7 +14,7 @@ import regex
 from agr_jax.core.documents import NO, YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
-from agr_jax.core.wording import listing
+from agr_jax.core.wording import agreeing, listing
 from agr_jax.data import limits
 from agr_jax.data.formats.answers import PATH_SEPARATOR, unpacked
 
@@ -126,7 +126,8 @@ class Labels:
 
     def _missing(self, labels: set[str]) -> dict[str, str | None]:
         if labels:
-            log.warning("Among numbers, %s count as no label.", listing(sorted(labels)))
+            verb = agreeing(len(labels), "counts", "count")
+            log.warning("Among numbers, %s %s as no label.", listing(sorted(labels)), verb)
         return dict.fromkeys(labels)
 
     def onto(self, classes: Sequence[str], trained_on: bool) -> dict[str, str | None]:

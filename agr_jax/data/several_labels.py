@@ -11,7 +11,7 @@ import regex
 from agr_jax.core.documents import YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
-from agr_jax.core.wording import counted, listing, matching
+from agr_jax.core.wording import agreeing, counted, listing, matching
 from agr_jax.data.formats.answers import unpacked
 from agr_jax.data.labels import Labels, clean_label, marks_missing, plain, recognised, value_of
 
@@ -222,8 +222,9 @@ def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, mul
     keys = [*dict.fromkeys(chain.from_iterable(rows))]
     sources = {name: next(iter(matching(keys, name)), "") for name in known or keys}
     if unused := [key for key in keys if key not in sources.values()]:
+        are = agreeing(len(unused), "is", "are")
         log.warning(
-            "%s: %s are not among the run's targets, and are ignored.", places.source, listing(unused)
+            "%s: %s %s not among the run's targets, and so ignored.", places.source, listing(unused), are
         )
     columns = {name: [row.get(key) for row in rows] for name, key in sources.items()}
     if multi_label or (multi_label is None and _are_tags([*chain.from_iterable(columns.values())])):

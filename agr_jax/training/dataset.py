@@ -18,6 +18,7 @@ from agr_jax.core.sampling import name_code
 from agr_jax.core.settings.groups import EncoderSettings, TextSettings
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import Vocabulary
+from agr_jax.core.wording import agreeing, counted
 from agr_jax.data.corpus import Corpus
 from agr_jax.data.corpus_facts import facts_of
 from agr_jax.methods.framework.method import Stage
@@ -45,9 +46,8 @@ class Dataset:
         inputs = start.inputs(self.train_examples, self.train, settings) if start else None
         train = replace(self.train, inputs=inputs)
         if train.inputs and (long := int(np.sum(train.inputs.lengths > settings.window))):
-            log.info(
-                "%d of %d training texts are read in windows of %d pieces.", long, len(train), settings.window
-            )
+            texts = f"{long} of {counted(len(train), 'training text')} {agreeing(long, 'is', 'are')}"
+            log.info("%s read in windows of %d pieces.", texts, settings.window)
         return replace(self, train=train, start=start)
 
     @property
@@ -112,7 +112,8 @@ def encoded(corpus: Corpus, vocabulary: Vocabulary, config: TextSettings, vector
         learned_words=len(vocabulary) if vectors is None else 0,
     )
     if cut := sum(len(example.tokens) > limit for example in examples):
-        log.info("%d of %d training texts are cut at --max_length=%d.", cut, len(examples), limit)
+        texts = f"{cut} of {counted(len(examples), 'training text')} {agreeing(cut, 'is', 'are')}"
+        log.info("%s cut at --max_length=%d.", texts, limit)
     places = [environments[example.environment or ""] for example in examples]
     train = EncodedTexts.encode(examples, vocabulary, labels_of(examples, corpus.targets), places, limit)
     train = train.with_queries(examples, vocabulary) if corpus.paired else train

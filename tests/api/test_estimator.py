@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from agr_jax import AgrError, RationaleClassifier
-from agr_jax.api.pair_columns import texts_and_queries
+from agr_jax.api.estimator import texts_and_queries
 
 TOPICS = {"refund": 10, "password": 2, "parcel": -1}
 TEXTS = [f"ticket {number} is about my {word}" for number in range(30) for word in TOPICS]  # synthetic

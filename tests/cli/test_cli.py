@@ -1,6 +1,7 @@
 import pytest
 
 from agr_jax import AgrError, Config
+from agr_jax.cli.main import _COMMANDS
 
 
 @pytest.mark.parametrize(
@@ -25,12 +26,19 @@ def test_a_mistake_gets_one_line_before_any_training(agr, tmp_path, flags, cause
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "explain", "report", "sweep", "inspect", "prepare"])
+@pytest.mark.parametrize("command", _COMMANDS)
 def test_each_command_has_its_help(agr, command):
     assert command in agr("--help").out
     finished = agr(command, "--help")
     assert finished.code == 0
-    assert {"inspect": "--format", "prepare": "--data_dir"}.get(command, "--workdir") in finished.out
+    own = {
+        "inspect": "FILE",
+        "audit": "FILE",
+        "compare": "FOLDERS",
+        "cite": "--model",
+        "prepare": "--data_dir",
+    }
+    assert own.get(command, "--workdir") in finished.out
 
 
 def test_flags_come_from_a_flagfile(agr, tmp_path):

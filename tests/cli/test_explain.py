@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agr_jax.cli.writers import eraser
+from agr_jax.cli.writers import eraser, tables
 from agr_jax.cli.writers import lines as writers
+from agr_jax.cli.writers.columns import AnswerColumns
 from agr_jax.core.documents import Document
 from agr_jax.data.corpora import demo
 from agr_jax.inference import explainer
@@ -39,8 +40,8 @@ def table(out):
 
 
 def write_csv(result, out, columns):
-    rows = [(result.document, writers.added_cells(result))]
-    writers.write_csv(rows, out, columns, writers.our_columns(result.explainer))
+    added = AnswerColumns(result.explainer, explains=True)
+    tables.write_csv(tables.OutputTable(columns, added.types, added.cells), [result], out)
 
 
 def test_every_line_gets_a_record_in_order(explain):
@@ -121,7 +122,7 @@ def test_csv_holds_no_live_formula(cell):
 
 @pytest.mark.parametrize("cell", ["-1", "+4.5", "-1e-3", "a=b", ""])
 def test_csv_leaves_numbers_and_plain_text_alone(cell):
-    assert writers.inert(cell) == cell
+    assert tables.inert(cell) == cell
 
 
 def test_no_format_sends_a_text_s_control_codes_to_a_terminal(monkeypatch):

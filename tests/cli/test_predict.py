@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
-from agr_jax.cli import row_progress
 from agr_jax.cli.writers import tables
 from agr_jax.core import progress
 from agr_jax.core.errors import AgrError
@@ -122,7 +121,7 @@ def test_the_first_rows_of_json_lines_do_not_wait_for_the_last(agr, tmp_path):
 
 def test_progress_is_a_bar_with_a_total_on_a_terminal_and_lines_in_a_log(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    assert [*row_progress.shown("ab", 2)] == ["a", "b"]
+    assert [*progress.counting_texts("ab", 2)] == ["a", "b"]
     assert capsys.readouterr().err.splitlines()[-1] == "Texts so far: 2 of 2"
     (given := tmp_path / "in.csv").write_text('text,id\n"two\nlines",1\nb,2\nc,3\n')
     source, threads = Source(given, DataSpec(), to_explain=True), {*threading.enumerate()}
@@ -134,7 +133,7 @@ def test_progress_is_a_bar_with_a_total_on_a_terminal_and_lines_in_a_log(tmp_pat
         yield from source.documents()
 
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert len([*row_progress.shown(rows(), None, source)]) == 3
+    assert len([*progress.counting_texts(rows(), rows=lambda: source.table.read(source.notes, ()))]) == 3
     assert "3/3" in capsys.readouterr().err
 
 

@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 import pytest
-from absl import flags as absl_flags
+
+from agr_jax.cli.flags import parsed
 
 
 @pytest.fixture(autouse=True)
@@ -35,10 +36,7 @@ def command(capsys):
     """Runs a subcommand's module, and returns what it printed."""
 
     def command(module, argument, *options):
-        flags = absl_flags.FlagValues()
-        module.define(flags)
-        flags(["agr", *options])
-        module.run(flags, str(argument))
+        module.run(parsed("command", module, [str(argument), *options]))
         return capsys.readouterr().out
 
     return command

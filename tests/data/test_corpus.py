@@ -89,7 +89,7 @@ def test_classes(write, labels, classes):
 def test_a_test_file_s_numbers_map_on_to_the_classes(write, caplog):
     path = write("a.csv", "text,label\na,4.50\nb,#N/A\nc,1.0\n")
     assert [e.label for e in load_test(DataSpec(), ("1", "4.5"), path)] == ["4.5", None, "1"]
-    assert "'#N/A' count as no label" in caplog.text
+    assert "'#N/A' counts as no label" in caplog.text
 
 
 def test_a_named_rationale_column_need_only_be_in_the_test_file(write, caplog):

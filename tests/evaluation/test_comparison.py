@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from agr_jax.cli.comparison_tables import as_latex
+from agr_jax.cli.compare import as_latex
 from agr_jax.evaluation import bootstrap
 
 

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 
 import agr_jax
 from agr_jax.api.model import Rationalizer
-from agr_jax.cli.score_table import score_table
+from agr_jax.cli.evaluate import score_table
 from agr_jax.core.facts import Target
 from tests.inference.stand_ins import naming, tagging
 from tests.training.runs.several import written

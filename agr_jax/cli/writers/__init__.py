@@ -1,1 +1,1 @@
-"""The output formats of `agr explain`."""
+"""The output formats of the commands that write a row for each text."""

@@ -10,11 +10,7 @@ from agr_jax.data.formats.rationales import utf16_offsets
 from agr_jax.inference.results import Result
 
 _TAG = "rationale"
-
-
-def own_keys(document: Document) -> dict[str, Any]:
-    """Returns the text, its query, and the row's id under a key that the tools do not overwrite."""
-    return named_text(document, "source_id")
+_ID = "source_id"  # The tools overwrite `id`, so the row's own goes under this key.
 
 
 def _places(result: Result) -> list[tuple[int, int, str]]:
@@ -34,13 +30,12 @@ def write_doccano(results: Iterable[Result], out: TextIO) -> None:
         places = _places(result)
         units = utf16_offsets(result.document.text * bool(places))  # doccano counts UTF-16 units.
         entities = [[units[start], units[end], tag] for start, end, tag in places]
-        cats = [
-            f"{name}: {label}" if name else label for name, each in _choices(result).items() for label in each
-        ]
-        out.write(json.dumps(own_keys(result.document) | {"cats": cats, "entities": entities}) + "\n")
+        choices = _choices(result).items()
+        cats = [f"{name}: {label}" if name else label for name, labels in choices for label in labels]
+        out.write(json.dumps(named_text(result.document, _ID) | {"cats": cats, "entities": entities}) + "\n")
 
 
-def prediction(result: Result) -> dict[str, Any]:
+def _prediction(result: Result) -> dict[str, Any]:
     """Returns the model's answer as Label Studio shows it. The file reader never takes it for a label."""
     text = result.document.text
     values: list[tuple[str, str, dict[str, Any]]] = [
@@ -60,13 +55,18 @@ def prediction(result: Result) -> dict[str, Any]:
     return found
 
 
+def task(document: Document, result: Result | None, **more: Any) -> dict[str, Any]:
+    """Returns a task of Label Studio, with `more` keys in its data."""
+    return {"data": named_text(document, _ID) | more, "predictions": [_prediction(result)] if result else []}
+
+
 def write_tasks(tasks: Iterable[dict[str, Any]], out: TextIO) -> None:
     out.write("[")
-    for number, task in enumerate(tasks):
-        out.write((",\n" if number else "\n") + json.dumps(task))
+    for number, each in enumerate(tasks):
+        out.write((",\n" if number else "\n") + json.dumps(each))
     out.write("\n]\n")
 
 
 def write_label_studio(results: Iterable[Result], out: TextIO) -> None:
     """Writes an array of tasks with predictions. docs/judging.md has the labelling setup that they fit."""
-    write_tasks(({"data": own_keys(x.document), "predictions": [prediction(x)]} for x in results), out)
+    write_tasks((task(result.document, result) for result in results), out)

@@ -29,9 +29,8 @@ def _verdict(result: TargetResult) -> dict[str, Any]:
     return {"classification": result.label, "classification_scores": scores}
 
 
-def _classification(found: erasure.Erasure) -> dict[str, Any]:
-    if found.result.probability is None:
-        return _verdict(found.result)
+def _erased(found: erasure.Erasure) -> dict[str, Any]:
+    """The probabilities without the rationale and from it alone, and the same at each threshold."""
     classes = found.result.classes
     of_rationale, *curve = (
         {
@@ -41,27 +40,25 @@ def _classification(found: erasure.Erasure) -> dict[str, Any]:
         for alone, without in zip(found.alone.tolist(), found.without.tolist(), strict=True)
     )
     points = [{"threshold": x / 100, **point} for x, point in zip(erasure.PERCENTS, curve, strict=False)]
-    return {
-        **_verdict(found.result),
-        **of_rationale,
-        **({"thresholded_scores": points} if points else {}),
-    }
+    return of_rationale | ({"thresholded_scores": points} if points else {})
 
 
-def unexplained(document: Document, number: int, result: Result | None) -> Iterator[dict[str, Any]]:
-    """Yields a text's lines without rationales. Without a result, its one line only names it."""
-    name = document.id or str(number)
-    each = {target: _verdict(own) for target, own in result.shown().items()} if result else {}
-    for target, verdict in (each or {"": {}}).items():
-        yield {"annotation_id": f"{name}/{target}" if target else name, "rationales": [], **verdict}
+def _write(out: TextIO, name: str, target: str, rationales: list[Any], verdict: dict[str, Any]) -> None:
+    line = {"annotation_id": f"{name}/{target}" if target else name, "rationales": rationales}
+    out.write(json.dumps(line | verdict) + "\n")
 
 
 def write_eraser(results: Iterable[Result], out: TextIO) -> None:
     for number, by_target in enumerate(erasure.of_each(results), 1):
         for target, found in by_target.items():
-            name = found.result.document.id or str(number)
-            line = {
-                "annotation_id": f"{name}/{target}" if target else name,
-                "rationales": list(_by_document(found.result, name)),
-            }
-            out.write(json.dumps(line | _classification(found)) + "\n")
+            own, name = found.result, found.result.document.id or str(number)
+            erased = {} if own.probability is None else _erased(found)
+            _write(out, name, target, [*_by_document(own, name)], _verdict(own) | erased)
+
+
+def write_verdicts(rows: Iterable[tuple[int, Document, Result | None]], out: TextIO) -> None:
+    """Writes no rationales. A row has the text's place from 0. Without a result, its line only names it."""
+    for place, document, result in rows:
+        each = {target: _verdict(own) for target, own in result.shown().items()} if result else {}
+        for target, verdict in (each or {"": {}}).items():
+            _write(out, document.id or str(place + 1), target, [], verdict)

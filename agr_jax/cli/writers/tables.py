@@ -1,15 +1,18 @@
-"""Writes workbooks and Parquet files. An input of the same format is copied, with the columns added."""
+"""Writes the user's table with our columns added. A workbook or a Parquet file is copied, cells and all."""
 
+import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain, islice, repeat
-from typing import IO, Any
+from itertools import islice, repeat
+from typing import IO, Any, NamedTuple, TextIO
 
-from agr_jax.cli.writers.lines import Added, TableRows, added_names, own_cells
+from agr_jax.core.documents import Document
 from agr_jax.core.errors import AgrError
+from agr_jax.core.wording import printable
 from agr_jax.data.formats import parquet, workbooks
 from agr_jax.data.formats.files import Source
+from agr_jax.data.formats.own_tables import inert
 
 _ROWS_A_GROUP = 8192  # A Parquet file is written in groups of this many rows, so that memory stays flat.
 _EXCEL_CHARACTERS = 32_767  # the most that Excel allows in a cell
@@ -17,37 +20,73 @@ _EXCEL_ROWS = 2**20  # the most that Excel allows in a sheet
 # Excel writes these as `_xHHHH_`: what XML cannot hold or would alter, and a `_` that looks like that escape.
 _ESCAPED_IN_EXCEL = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
+Added = list[str | float | None]  # the cells that a command adds to a row
 
-def write_workbook(
-    rows: TableRows, out: IO[bytes], columns: Sequence[str], source: Source | None, ours: Mapping[str, str]
-) -> None:
+
+def added_names(taken: Sequence[str], ours: Iterable[str]) -> list[str]:
+    """Prefixes the added columns with `agr_` until none has the name of one of the user's."""
+    prefix, folded = "", {name.strip().casefold() for name in taken}
+    while any((prefix + name).casefold() in folded for name in ours):
+        prefix += "agr_"
+    return [prefix + name for name in ours]
+
+
+def _own_cells(document: Document, columns: Sequence[str]) -> list[str]:
+    """Returns the row's original cells. A text that came from no file has the columns `query` and `text`."""
+    typed = {"query": document.query or "", "text": document.text}
+    cells = typed if document.cells is None else document.cells
+    return [cells.get(name, "") for name in columns]
+
+
+class OutputTable(NamedTuple):
+    """How a command's rows look in a table. Each row has a `document`."""
+
+    columns: Sequence[str]  # the user's, which come first
+    types: Mapping[str, str]  # the columns that it adds, with their types in Parquet
+    cells: Callable[[Any], Added]  # what a row has in those
+    source: Source | None = None  # the input, if the rows are all of its, in order
+
+    def lines(self, rows: Iterable[Any]) -> Iterator[Added]:
+        """Yields the header, and then the cells of each row."""
+        yield [*self.columns, *added_names(self.columns, self.types)]
+        for row in rows:
+            yield [*_own_cells(row.document, self.columns), *self.cells(row)]
+
+
+def write_csv(table: OutputTable, rows: Iterable[Any], out: TextIO) -> None:
+    writer, is_terminal = csv.writer(out), out.isatty()
+    for line in table.lines(rows):
+        cells = ("" if cell is None else str(cell) for cell in line)
+        writer.writerow(map(inert, map(printable, cells) if is_terminal else cells))
+
+
+def _write_workbook(table: OutputTable, rows: Iterable[Any], out: IO[bytes]) -> None:
     import openpyxl
 
-    if source and source.table and source.table.sheet:
+    if (source := table.source) and source.table and source.table.sheet:
         with workbooks.open_workbook(source.path) as file:
             book = openpyxl.load_workbook(file, rich_text=True)
-        _extend(book[source.table.sheet], rows, source, ours)
+        _extend(book[source.table.sheet], table, rows)
     else:
         book = openpyxl.Workbook(write_only=True)  # Its rows go to a temporary file, so memory stays flat.
-        header: Added = [*columns, *added_names(columns, ours)]
-        whole = ([*own_cells(document, columns), *added] for document, added in rows)
         with closing(book.create_sheet()) as sheet:
-            for row, values in enumerate(chain([header], whole), 1):
+            for row, values in enumerate(table.lines(rows), 1):
                 sheet.append([_filled(openpyxl.cell.WriteOnlyCell(sheet), row, value) for value in values])
     book.save(out)
 
 
-def _extend(sheet: Any, rows: TableRows, source: Source, ours: Iterable[str]) -> None:
-    assert source.table and source.table.header and source.columns
+def _extend(sheet: Any, table: OutputTable, rows: Iterable[Any]) -> None:
+    source = table.source
+    assert source and source.table and source.table.header and source.columns
     used = [cell.column for row in sheet.iter_rows() for cell in row if cell.value not in (None, "")]
     first, free = min(used), max([*used, *(merged.max_col for merged in sheet.merged_cells.ranges)]) + 1
     if source.table.header.line:
-        _put(sheet, source.table.header.line, free, added_names(source.names, ours))
-    for record, added in rows:
-        _put(sheet, record.line, free, added)
+        _put(sheet, source.table.header.line, free, added_names(source.names, table.types))
+    for row in rows:
+        _put(sheet, row.document.line, free, table.cells(row))
         for name in source.columns.text:  # A cell that was explained as a text must not run as a formula.
-            if sheet.cell(record.line, column := first + source.names.index(name)).data_type == "f":
-                _put(sheet, record.line, column, own_cells(record, [name]))
+            if sheet.cell(row.document.line, column := first + source.names.index(name)).data_type == "f":
+                _put(sheet, row.document.line, column, _own_cells(row.document, [name]))
 
 
 def _put(sheet: Any, row: int, first_column: int, values: Iterable[str | float | None]) -> None:
@@ -76,22 +115,22 @@ def _batches_of(source: Source) -> Iterator[Any]:
         yield from file.iter_batches(_ROWS_A_GROUP, use_threads=False)
 
 
-def write_parquet(
-    rows: TableRows, out: IO[bytes], columns: Sequence[str], source: Source | None, ours: Mapping[str, str]
-) -> None:
+def _write_parquet(table: OutputTable, rows: Iterable[Any], out: IO[bytes]) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    given = _batches_of(source) if source and source.format == parquet.FORMAT else None
-    own = next(given) if given else pyarrow.schema([(name, "string") for name in columns])
-    added = [*map(pyarrow.field, added_names(columns, ours), ours.values())]
-    schema, rows = pyarrow.schema([*own, *added], own.metadata), iter(rows)
+    given = _batches_of(table.source) if table.source and table.source.format == parquet.FORMAT else None
+    own = next(given) if given else pyarrow.schema([(name, "string") for name in table.columns])
+    added = map(pyarrow.field, added_names(table.columns, table.types), table.types.values())
+    schema = pyarrow.schema([*own, *added], own.metadata)
+    # Only cells are kept, since a group's documents would take several times their memory.
+    lines = map(table.cells, rows) if given else islice(table.lines(rows), 1, None)
     with pyarrow.parquet.ParquetWriter(out, schema) as writer:
         for batch in given or repeat(None):
-            # Only cells are kept, since a group's documents would take several times their memory.
-            some = islice(rows, _ROWS_A_GROUP if batch is None else len(batch))
-            cells = [[*own_cells(document, [] if given else columns), *more] for document, more in some]
-            if not cells:
+            if not (cells := [*islice(lines, _ROWS_A_GROUP if batch is None else len(batch))]):
                 break
             copied = [] if batch is None else batch.slice(0, len(cells)).columns
             writer.write_batch(pyarrow.record_batch([*copied, *zip(*cells, strict=True)], schema=schema))
+
+
+TABLE_WRITERS: dict[str, Any] = {"csv": write_csv, "xlsx": _write_workbook, "parquet": _write_parquet}

@@ -8,6 +8,7 @@ import jax
 
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.core.wording import counted
 from agr_jax.inference.explainer import check_calibrate
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.sweep_folders import member_folders
@@ -65,7 +66,7 @@ def sweep(
         checked(with_method(member.config, member.own)[0])
     with folder.writing():
         folder.path.mkdir(parents=True, exist_ok=True)
-    log.info("Training %d of the sweep's %d runs in %s.", len(ours), len(members), folder.path)
+    log.info("Training %d of the sweep's %s in %s.", len(ours), counted(len(members), "run"), folder.path)
     failures = _train(Trainer(folder.address or str(folder.path), plan.calibrate), ours, plan)
     with folder.writing():
         return summary.write_summary(folder.path, members, list(failures)), failures
@@ -73,4 +74,5 @@ def sweep(
 
 def require_success(failures: Failures, runs: int) -> None:
     for name, cause in failures.items():
-        raise AgrError(f"{len(failures)} of {runs} runs failed: {'; '.join(failures)}. In {name}: {cause}")
+        share = f"{len(failures)} of {counted(runs, 'run')}"
+        raise AgrError(f"{share} failed: {'; '.join(failures)}. In {name}: {cause}")

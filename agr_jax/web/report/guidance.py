@@ -55,19 +55,14 @@ def steps(explainer: Explainer, results: Sequence[TargetResult], target: int) ->
     limit, name = runner.config.max_length, explainer.targets[target].name
     chosen = [result for result in results if not result.mask[:limit].all()][:_TEXTS_TRIED]
     # The ablations that have no agent compute the reward from the label, so every text needs one.
-    labels = [label if (label := class_of(each)) in each.classes else each.label for each in chosen]
+    labels = [class_of(each) if class_of(each) in each.classes else each.label for each in chosen]
     cut = [result.document.cut(limit) for result in chosen]
-    documents = Documents(
-        [replace(each, label=x, labels={name: x}) for each, x in zip(cut, labels, strict=True)]
-    )
+    labelled = [replace(each, label=x, labels={name: x}) for each, x in zip(cut, labels, strict=True)]
     masks, targets = [result.mask[:limit] for result in chosen], np.full(len(chosen), target)
-    traces = runner.map(_trace, documents, masks, targets, with_labels=True)
+    traces = runner.map(_trace, Documents(labelled), masks, targets, with_labels=True)
     order = np.argsort([-np.abs(guidance.attribution).max() for guidance in traces], kind="stable")
-    return [
-        Step(
-            pieces_of(cut[row], {target: masks[row]}),
-            [_action(chosen[row], traces[row], draw) for draw in range(len(traces[row].reward))],
-            cut[row].query,
-        )
-        for row in order[:_STEPS_SHOWN]
-    ]
+    found = []
+    for row in order[:_STEPS_SHOWN]:
+        actions = [_action(chosen[row], traces[row], draw) for draw in range(len(traces[row].reward))]
+        found.append(Step(pieces_of(cut[row], {target: masks[row]}), actions, cut[row].query))
+    return found

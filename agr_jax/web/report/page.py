@@ -1,12 +1,9 @@
 """What all report pages share: the request for one, the rendering of its template, and its file."""
 
-import base64
-import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from importlib import resources
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +21,9 @@ from agr_jax.core.wording import counted, printable
 from agr_jax.evaluation import confusions, test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.results import Result
+from agr_jax.web import asset, script_hash
 from agr_jax.web.report import sampling
+from agr_jax.web.report.text_views import Piece
 
 TEXTS_A_RUN = 1000  # the most texts that a run's page shows by default
 TEXTS_A_SWEEP = 50  # A sweep's page shows fewer, since it repeats each text for every cell of the grid.
@@ -84,10 +83,21 @@ def render(template: str, **context: Any) -> str:
     environment.filters |= {"percent": _percent, "thousands": "{:,}".format, "signed": "{:+z.3f}".format}
     environment.filters |= {"printable": printable, "counted": counted, "worst_first": confusions.worst_first}
     environment.globals["no_label"] = confusions.NO_LABEL
-    script = (resources.files("agr_jax.web.report") / "templates" / "filter.js").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    shared = {"script": Markup(script), "script_hash": digest, "version": __version__}
+    script = asset("report/templates/filter.js")
+    shared = {"script": Markup(script), "script_hash": script_hash(script), "version": __version__}
     return environment.get_template(template).render(shared | context)
+
+
+def _pieces(issue: Mapping[str, Any]) -> list[Piece]:
+    text = issue["text"]
+    edges = [0, *(span[end] for span in issue["spans"] for end in ("start", "end")), len(text)]
+    return [Piece(text[slice(*each)], [0] * (n % 2), [], False, []) for n, each in enumerate(pairwise(edges))]
+
+
+def audit_page(name: str, found: Mapping[str, Any]) -> str:
+    issues = [issue | {"pieces": _pieces(issue)} for issue in found["label_issues"][:TEXTS_A_RUN]]
+    groups = [group for group in found["duplicates"] if group["labels_differ"] or group["across_splits"]]
+    return render("audit.html", name=name, found=found, issues=issues, groups=groups, most=TEXTS_A_RUN)
 
 
 def html_path(path: str | os.PathLike[str]) -> Path:

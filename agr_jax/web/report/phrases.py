@@ -30,6 +30,12 @@ def _phrases(prediction: TargetResult) -> Iterator[str]:
         yield from phrases or (word for word in words if word not in _JOINING)
 
 
+def _is_part(phrase: str, count: int, others: Sequence[tuple[str, int]]) -> bool:
+    """Whether a longer phrase has it, and is selected nearly as often."""
+    longer = (times for other, times in others if other != phrase and f" {phrase} " in f" {other} ")
+    return any(times >= _SAME_PHRASE * count for times in longer)
+
+
 def top_phrases(predictions: Sequence[TargetResult]) -> dict[str, list[tuple[str, int]]]:
     """Returns each predicted class's typical phrases, with the number of texts in which each is selected."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -48,12 +54,5 @@ def top_phrases(predictions: Sequence[TargetResult]) -> dict[str, list[tuple[str
         ]
         typical.sort(key=lambda pair: (-pair[1], -len(pair[0]), pair[0]))
         leading = typical[: 20 * _PHRASES_A_CLASS]
-        top[name] = [
-            (phrase, count)
-            for phrase, count in leading
-            if not any(
-                f" {phrase} " in f" {longer} " and longer != phrase and times >= _SAME_PHRASE * count
-                for longer, times in leading
-            )
-        ][:_PHRASES_A_CLASS]
+        top[name] = [pair for pair in leading if not _is_part(*pair, leading)][:_PHRASES_A_CLASS]
     return top

@@ -48,10 +48,8 @@ _BASELINES = {
 
 
 def _series(lines: Sequence[Mapping[str, Any]], names: Mapping[str, str]) -> charts.Series:
-    found = {
-        name: [(line["step"], line[key]) for line in lines if key in line] for key, name in names.items()
-    }
-    return {name: points for name, points in found.items() if points}
+    logged = [key for key in names if any(key in line for line in lines)]
+    return {names[key]: [(line["step"], line[key]) for line in lines if key in line] for key in logged}
 
 
 def _curves(
@@ -63,11 +61,9 @@ def _curves(
     for stage in dict.fromkeys(line["stage"] for line in reversed(lines)):
         own, hidden = [line for line in lines if line["stage"] == stage], {"stage", "step", "time", "targets"}
         if stage == lines[-1]["stage"]:
-            grouped = {
-                title: _series(own, {key: name.format(baseline=baseline) for key, name in names.items()})
-                for title, names in _CHECKS.items()
-            }
-            checks = [charts.lines(title, found, "step", True) for title, found in grouped.items() if found]
+            for title, names in _CHECKS.items():
+                if found := _series(own, {key: x.format(baseline=baseline) for key, x in names.items()}):
+                    checks.append(charts.lines(title, found, "step", fractions=True))
             hidden.update(*_CHECKS.values(), ("judge_text", "judge_chance"))
         keys = {key for line in own for key in line} - hidden
         order = sorted(keys, key=lambda key: (key != "loss", "dev_" in key, "loss" not in key, key))
@@ -80,10 +76,8 @@ def f1_by_sparsity(explainer: Explainer, results: Sequence[Result], target: int)
     each = (result.of(target) for result in results)
     if not (marked := [own for own in each if own.gold is not None and not own.no_evidence]):
         return {}
-    documents, gold = (
-        Documents([own.document for own in marked]),
-        [own.gold for own in marked if own.gold is not None],
-    )
+    documents = Documents([own.document for own in marked])
+    gold = [own.gold for own in marked if own.gold is not None]
     if explainer.budget:  # Ranking the texts anew would spend their calls a second time.
         priorities = [to_levels(own.scores + RESOLUTION / 2) for own in marked]
     else:
@@ -124,14 +118,9 @@ def _settings(config: Any) -> dict[str, Any]:
     """Returns the settings to show. Paths lose their folders, because a page gets passed around."""
     settings = {name: value for name, value in config.as_dict().items() if value not in (None, "", {}, ())}
     settings |= {"ignore": f"a list of {len(config.ignore)}"} if config.ignore else {}
-    for name in (
-        "architecture",
-        *(
-            of_players_alone(settings, config.decode == "share")
-            if config.method == DEFAULT_METHOD
-            else ["finetune"]
-        ),
-    ):
+    is_default = config.method == DEFAULT_METHOD
+    unused = of_players_alone(settings, config.decode == "share") if is_default else ["finetune"]
+    for name in ("architecture", *unused):
         settings.pop(name, None)
     if isabs(config.pretrained_model):
         settings["encoder"] = f"hf:{Path(config.pretrained_model).name}"
@@ -144,8 +133,10 @@ def _phrases(explainer: Explainer, results: Sequence[Result]) -> dict[str, list[
         name = explainer.targets[target].name
         predictions = [each.of(target) for each in results if target in each.rationales]
         for label, top in top_phrases(predictions).items():
-            if explainer.only_target is not None or not explainer.multi_label:
-                found[label if explainer.only_target is not None else f"{name}: {label}"] = top
+            if explainer.only_target is not None:
+                found[label] = top
+            elif not explainer.multi_label:
+                found[f"{name}: {label}"] = top
             elif label == YES:
                 found[name] = top
     return found
@@ -161,10 +152,7 @@ def run_page(explainer: Explainer, request: Request, examples: Sequence[Document
     tested = _recorded(explainer, "test")
     by_class = found or tested or _recorded(explainer, "held_out")
     quoted = [] if request.inputs else results  # The user asked for other texts in place of the test set's.
-    if request.inputs:
-        texts, total = request.explained_inputs(explainer)
-    else:
-        texts, total = results, len(results)
+    texts, total = request.explained_inputs(explainer) if request.inputs else (results, len(results))
     shown = {place + 1: texts[place] for place in sampling.by_outcome(texts, request.most_texts)}
     health = degeneration.health(explainer, target) if explainer.has_players else {}
     name = "" if target is None else explainer.targets[target].name

@@ -1,7 +1,7 @@
 """The page for a sweep: a folder of run folders."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,6 +68,35 @@ def _explained(explainer: Explainer, request: Request) -> tuple[list[Result], in
     return [x for x in scores.read(explainer, examples) if (x.document.id, x.document.text) in wanted], total
 
 
+def _scores(explainer: Explainer, test_file: str) -> dict[str, Any]:
+    if explainer.history and not explainer.history.finished:
+        raise AgrError("It has not finished training.")
+    examples = test_sets.load_examples(explainer, test_file, to_share=True)
+    return scores.summary(explainer, scores.read(explainer, examples), test_file)
+
+
+def _views(explainer: Explainer, results: Sequence[Result]) -> Iterator[tuple[Any, text_views.TextView]]:
+    """Yields each view with its row's key. Runs on other data have other texts, so a place would not do."""
+    for number, result in enumerate(results, 1):
+        for target in text_views.told_of(result):
+            view = text_views.view_of(number, result, target)
+            if name := explainer.target_names[target] if explainer.only_target is None else "":
+                view = view._replace(name=f"{view.name}, {name}")
+            yield (number, name, result.document.text, view.query, view.verdicts[target].label), view
+
+
+def _tables(cells: Sequence[Cell]) -> dict[str, dict[Any, str]]:
+    """Each table's caption, with the titles of its columns that have a score."""
+    offered: dict[str, dict[Any, str]] = dict(_TABLES)
+    if names := [name for cell in cells for each in cell.evaluations for name in each.get("targets", ())]:
+        for key, title in (("label_f1", "Label F1"), ("f1", "Token F1")):
+            offered[f"{title} by target"] = {key: "Mean", **{(name, key): name for name in names}}
+    return {
+        caption: {key: title for key, title in titles.items() if any(cell.spread(key) for cell in cells)}
+        for caption, titles in offered.items()
+    }
+
+
 def sweep_page(
     folders: Sequence[Path],
     open_run: Callable[[Path], Explainer],
@@ -83,11 +112,7 @@ def sweep_page(
             was = (stored or {}).get("calibrate", "dev")
             asked[folder] = calibrate or was
             if not stored or rescore or asked[folder] != was:
-                explainer = open_run(folder).with_options(calibrate=asked[folder])
-                if explainer.history and not explainer.history.finished:
-                    raise AgrError("It has not finished training.")
-                examples = test_sets.load_examples(explainer, request.test_file, to_share=True)
-                stored = scores.summary(explainer, scores.read(explainer, examples), request.test_file)
+                stored = _scores(open_run(folder).with_options(calibrate=asked[folder]), request.test_file)
             scored[folder] = stored
         except AgrError as error:
             left_out[folder.name] = str(error).replace(as_typed(folder), folder.name)
@@ -98,28 +123,14 @@ def sweep_page(
         log.warning("%s is left out. %s", name, cause)
     cells = [Cell(name, runs, [scored[folder] for folder in runs]) for name, runs in by_cell(scored)]
     total = 0
-    # Runs on other data have other texts, so a row is found by its text and not by its place alone.
     rows: dict[Any, dict[str, text_views.TextView]] = defaultdict(dict)
     for cell in cells:
         explainer = open_run(cell.folders[0]).with_options(calibrate=asked[cell.folders[0]])
         results, count = _explained(explainer, request)
         total = max(total, count)
-        for number, result in enumerate(results, 1):
-            for target in text_views.told_of(result):
-                view = text_views.view_of(number, result, target)
-                if name := explainer.target_names[target] if explainer.only_target is None else "":
-                    view = view._replace(name=f"{view.name}, {name}")
-                text = number, name, result.document.text, view.query, view.verdicts[target].label
-                rows[text][cell.name] = view
-    offered: dict[str, dict[Any, str]] = dict(_TABLES)
-    if any("targets" in each for each in scored.values()):
-        names = dict.fromkeys(name for each in scored.values() for name in each.get("targets", ()))
-        for key, title in (("label_f1", "Label F1"), ("f1", "Token F1")):
-            offered[f"{title} by target"] = {key: "Mean", **{(name, key): name for name in names}}
-    tables = {
-        caption: {key: title for key, title in titles.items() if any(cell.spread(key) for cell in cells)}
-        for caption, titles in offered.items()
-    }
+        for text, view in _views(explainer, results):
+            rows[text][cell.name] = view
+    tables = _tables(cells)
     columns = {key: title for titles in reversed(tables.values()) for key, title in titles.items()}
     plotted = [key for key in ("f1", "accuracy", "sufficiency") if key in columns][:2]
     return render(

@@ -37,9 +37,7 @@ class TextView(NamedTuple):
     name: str
     query: str | None
     pieces: list[Piece]
-    verdicts: dict[
-        int, ShownVerdict
-    ]  # by target; for multi-label data, of the labels that are predicted or given
+    verdicts: dict[int, ShownVerdict]  # by target; for multi-label data, of the labels predicted or given
     classes: list[str]  # the values that the page's filter by class matches
     abstains: bool = False
 
@@ -48,11 +46,8 @@ class TextView(NamedTuple):
         """The values that the page's filter by outcome matches, such as "wrong" or "abstains"."""
         each = self.verdicts.values()
         found = ["wrong"] if any(own.wrong for own in each) else ["right"] * any(own.label for own in each)
-        return (
-            found
-            + ["abstains"] * self.abstains
-            + ["missed"] * any(own.f1 is not None and own.f1 < 0.5 for own in each)
-        )
+        has_missed = any(own.f1 is not None and own.f1 < 0.5 for own in each)
+        return found + ["abstains"] * self.abstains + ["missed"] * has_missed
 
 
 def pieces_of(
@@ -70,9 +65,8 @@ def pieces_of(
     for start, end in pairwise(sorted({0, *changes.tolist(), len(text)})):
         look, begins = looks[start], looks[start] > looks[start - 1]
         within, opening = targets[look[1:count]].tolist(), targets[begins[1:count]].tolist()
-        pieces.append(
-            Piece(text[start:end], within, opening, bool(look[0]), [*compress(against or (), look[count:])])
-        )
+        opposed = [*compress(against or (), look[count:])]
+        pieces.append(Piece(text[start:end], within, opening, bool(look[0]), opposed))
     return pieces
 
 
@@ -82,25 +76,19 @@ def class_of(prediction: TargetResult) -> str | None:
     return label and next((name for name in prediction.classes if name.casefold() == label.casefold()), label)
 
 
-def _verdict(prediction: TargetResult) -> ShownVerdict:
-    gold = None if prediction.no_evidence else prediction.gold  # The scores skip such texts too.
-    f1 = None if gold is None else metrics.token_scores([prediction.mask], [gold])["f1"]
-    return ShownVerdict(
-        class_of(prediction),
-        prediction.label,
-        prediction.probability,
-        f1,
-        prediction.runner_up if prediction.findings else None,
-        prediction.no_evidence,
-    )
+def _verdict(own: TargetResult) -> ShownVerdict:
+    gold = None if own.no_evidence else own.gold  # The scores skip such texts too.
+    f1 = None if gold is None else metrics.token_scores([own.mask], [gold])["f1"]
+    runner_up = own.runner_up if own.findings else None
+    return ShownVerdict(class_of(own), own.label, own.probability, f1, runner_up, own.no_evidence)
 
 
 def told_of(result: Result) -> dict[int, TargetResult]:
     """Returns the predictions by target. Multi-label data keeps only the labels predicted or given."""
     each = {target: result.of(target) for target in sorted(result.rationales)}
-    return {
-        a: own for a, own in each.items() if not result.lists_labels or YES in (own.label, own.document.label)
-    }
+    if not result.lists_labels:
+        return each
+    return {target: own for target, own in each.items() if YES in (own.label, own.document.label)}
 
 
 def view_of(number: int, result: Result, target: int | None) -> TextView:

@@ -1,7 +1,5 @@
 """The server's routes."""
 
-import base64
-import hashlib
 import json
 import re
 import traceback
@@ -9,7 +7,6 @@ from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from importlib import resources
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -25,11 +22,10 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.lists import documents_from_list
 from agr_jax.core.log import log
 from agr_jax.inference.explainer import Explainer
+from agr_jax.web import asset, script_hash
 from agr_jax.web.serving import schema
-from agr_jax.web.serving.batching import Busy, Lanes
-from agr_jax.web.serving.gate import Gate
-from agr_jax.web.serving.refusals import refusal
-from agr_jax.web.serving.turns import InTurns
+from agr_jax.web.serving.batching import Busy, InTurns, Lanes
+from agr_jax.web.serving.gate import Gate, refusal
 
 _READINGS = 8  # An explanation costs about this many predictions.
 _READINGS_OF_A_SEARCH = 50  # With an outside model, whose evidence is searched for, it costs this many.
@@ -61,25 +57,9 @@ def _json(content: Any) -> Response:
     return Response(json.dumps(content), media_type="application/json")
 
 
-def _verdicts(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
-    return [result.verdict() for result in explainer.predicted(documents)]
-
-
-def _records(explainer: Explainer, documents: Sequence[Document]) -> list[Any]:
-    return [result.record() for result in explainer.stream(lambda: documents)]
-
-
-def _page() -> HTMLResponse:
-    """The page to try the model on. Its policy lets no other script run, and nothing load from elsewhere."""
-    page, script = (
-        resources.files("agr_jax.web.serving").joinpath(name).read_text("utf-8")
-        for name in ("page.html", "page.js")
-    )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = _POLICY + f"; script-src 'sha256-{digest}'"
-    return HTMLResponse(
-        page.replace("<script>", f"<script>{script}"), headers={"Content-Security-Policy": policy}
-    )
+def _answers(explainer: Explainer, explains: bool, documents: Sequence[Document]) -> list[Any]:
+    results = explainer.stream(lambda: documents, explains=explains)
+    return [result.record() if explains else result.verdict() for result in results]
 
 
 def _failure(explainer: Explainer, error: Exception) -> HTTPException:
@@ -88,10 +68,9 @@ def _failure(explainer: Explainer, error: Exception) -> HTTPException:
         return HTTPException(429, "Too many texts are waiting. Try again soon.", {"Retry-After": "1"})
     if isinstance(error, AgrError) and not explainer.budget:
         return HTTPException(422, str(error))
-    log.error(
-        "The model raised %s:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-    )
-    return HTTPException(500, f"The model raised {type(error).__name__}. The server's log says where.")
+    failure = f"The model raised {type(error).__name__}"
+    log.error("%s:\n%s", failure, "".join(traceback.format_tb(error.__traceback__)))
+    return HTTPException(500, f"{failure}. The server's log says where.")
 
 
 class _Route(APIRoute):
@@ -142,9 +121,7 @@ def make_app(explainer: Explainer, token: str = "", hosts: Collection[str] = ())
         kind = object() if reader.calibrates_on_input else (explains, *options.values())
         readings = 1 if not explains else _READINGS_OF_A_SEARCH if reader.budget else _READINGS
         try:
-            found = await lanes.answer(
-                kind, partial(_records if explains else _verdicts, reader), documents, readings
-            )
+            found = await lanes.answer(kind, partial(_answers, reader, explains), documents, readings)
         except Exception as error:
             raise _failure(explainer, error) from None
         return _json({"results": found})
@@ -172,7 +149,11 @@ def make_app(explainer: Explainer, token: str = "", hosts: Collection[str] = ())
 
     @app.get("/", include_in_schema=False)
     async def page() -> HTMLResponse:
-        return _page()
+        """The page to try the model on. Its policy lets no other script run, and nothing else load."""
+        script = asset("serving/page.js")
+        html = asset("serving/page.html").replace("<script>", f"<script>{script}")
+        policy = f"{_POLICY}; script-src 'sha256-{script_hash(script)}'"
+        return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
     @app.exception_handler(AgrError)
     async def unsuited(request: Request, error: AgrError) -> Response:

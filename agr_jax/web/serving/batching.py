@@ -1,4 +1,4 @@
-"""Requests wait in a lane for their size, whose thread reads those that want the same thing together."""
+"""How requests share a model. Each waits in a lane for its size, whose thread reads like ones together."""
 
 import asyncio
 import math
@@ -9,7 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from agr_jax.core.documents import Document
+from agr_jax.inference.protocol import Documents, Masks, Scorer
 
 # Costs are in bytes to read. Tokens would not do, since one long word can be thousands of a model's pieces.
 MOST_WAITING = 5_000_000  # A lane holds this much at most, about half a minute's work on two cores.
@@ -17,6 +20,7 @@ _A_BATCH = 100_000  # A larger batch would be no faster, and its first request w
 _A_TEXT = 100  # Even an empty text costs this much.
 _FIRST_LANE = 10_000  # The first lane takes requests up to this cost: a paragraph to explain, or 100 texts.
 _MOMENT = 0.02  # After a batch, a lane waits at most this many seconds for its clients to ask again.
+_CHARACTERS_A_TURN = 50_000  # A turn holds hundreds of short texts, and still ends soon.
 
 Work = Callable[[Sequence[Document]], list[Any]]
 
@@ -112,3 +116,21 @@ class Lanes:
         cost = readings * sum(len(text.encode(errors="surrogatepass")) + _A_TEXT for text in texts)
         lane = math.ceil(math.log10(max(cost / _FIRST_LANE, 1)))
         return await self._lanes[lane].answer(kind, work, documents, cost)
+
+
+class InTurns:
+    """A scorer that asks another from one thread, since users' code need not be safe on several.
+
+    A large call is cut into turns, so that the calls of other requests come between them.
+    """
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._thread = scorer, ThreadPoolExecutor(1, "classifier")
+
+    def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
+        turns = np.cumsum([len(each.text) for each in documents]) // _CHARACTERS_A_TURN
+        found = []
+        for rows in np.split(np.arange(len(turns)), np.flatnonzero(np.diff(turns)) + 1):
+            asked = documents.take(rows), [masks[row] for row in rows]
+            found.append(self._thread.submit(self._scorer, *asked).result())
+        return np.concatenate(found)

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import ipaddress
+import json
 import re
 from collections.abc import Collection
 from typing import Any
@@ -10,13 +11,21 @@ from typing import Any
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agr_jax.web.serving.refusals import refusal
 from agr_jax.web.serving.schema import MOST_BYTES, MOST_SECONDS
 
 _OPEN = ("/", "/health", "/openapi.json")
 _PORT = re.compile(r":\d*$")
+
+
+def refusal(asked: Headers, error: HTTPException) -> Response:
+    """JSON for a program, and the bare sentence for a person who opened the address in a browser."""
+    if asked.get("accept", "").startswith("text/html"):
+        return PlainTextResponse(error.detail.encode(errors="replace"), error.status_code, error.headers)
+    body = json.dumps({"detail": error.detail})
+    return Response(body, error.status_code, error.headers, media_type="application/json")
 
 
 def _name(host: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from agr_jax.cli.writers import audits
+from agr_jax.cli import audit
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import Source, read_inputs
 from agr_jax.data.spec import DataSpec
@@ -28,8 +28,9 @@ def read(path, **flags):
 
 
 def audited(path, **flags):
-    rows, output = [(row, None) for row in read_inputs(path, DataSpec(**flags))], path.with_name("audit.csv")
-    audits.write_rows(output, rows, {"label_issues": [], "duplicates": []})
+    rows = [audit.FileRow(row, None) for row in read_inputs(path, DataSpec(**flags))]
+    output = path.with_name("audit.csv")
+    audit.write_rows(output, rows, {"label_issues": [], "duplicates": []})
     return output
 
 

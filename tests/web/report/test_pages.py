@@ -15,8 +15,7 @@ from agr_jax.evaluation import scores as evaluation
 from agr_jax.evaluation import test_sets
 from agr_jax.inference.explainer import Explainer
 from agr_jax.web.report import charts, guidance, text_views
-from agr_jax.web.report.audit_page import audit_page
-from agr_jax.web.report.page import Request
+from agr_jax.web.report.page import Request, audit_page
 from agr_jax.web.report.phrases import top_phrases
 from agr_jax.web.report.run_page import f1_by_sparsity
 from agr_jax.web.report.run_page import run_page as page_of

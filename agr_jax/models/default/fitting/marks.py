@@ -14,7 +14,7 @@ from agr_jax.core.documents import Document
 from agr_jax.core.log import log
 from agr_jax.core.masks import mask_of, spans_of
 from agr_jax.core.redaction import Redaction
-from agr_jax.core.wording import listing
+from agr_jax.core.wording import agreeing, listing
 from agr_jax.models.default.fitting.rows import Rows
 
 Marks = Mapping[tuple[int, int], np.ndarray]  # the masks of people's rationales, by row and target
@@ -115,7 +115,8 @@ def _with_parts(rows: Rows) -> Rows:
 def taught_by_marks(rows: Rows) -> Rows:
     """The rows without their shortcuts, and with the parts of the marked texts added."""
     if shortcuts := _shortcuts(rows, partial_marks(rows)):
-        log.info("%s go with a class but are not marked, so they are not learned from.", listing(shortcuts))
+        one, many = "goes with a class but is not marked", "go with a class but are not marked"
+        log.info("%s %s, and so not learned from.", listing(shortcuts), agreeing(len(shortcuts), one, many))
         hidden = Redaction(shortcuts).seen
         train = [each if each.is_correction else hidden(each) for each in rows.listed(rows.train)]
         # The dev texts keep their shortcuts, so the final fit must do without them.

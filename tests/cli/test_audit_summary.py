@@ -1,6 +1,6 @@
 import pytest
 
-from agr_jax.cli.writers import audits
+from agr_jax.cli import audit
 
 
 @pytest.mark.parametrize(
@@ -14,5 +14,5 @@ from agr_jax.cli.writers import audits
 def test_a_summary_s_words_agree_with_its_counts(count, labels, groups):
     copies = [{"labels_differ": False, "across_splits": False}] * count
     found = {"examples": count, "estimated_wrong": count, "duplicates": copies}
-    first, _, last = audits.summary(found | {"label_issues": [], "confused": [], "cues": {}})
+    first, _, last = audit.summary(found | {"label_issues": [], "confused": [], "cues": {}})
     assert labels in first and groups in last
