@@ -14,8 +14,8 @@ import numpy as np
 from agr_jax.core.cache import atomic_write
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import Source
-from agr_jax.data.projection import project
 from agr_jax.data.spec import DataSpec
+from agr_jax.data.vector_files import project
 
 
 def frequent_words(paths: Iterable[str], size: int) -> list[str]:

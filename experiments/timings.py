@@ -14,8 +14,7 @@ import numpy as np
 
 from agr_jax import methods
 from agr_jax.config import Config
-from agr_jax.data.corpus import load_corpus
-from agr_jax.data.corpus_facts import facts_of
+from agr_jax.data.corpus import facts_of, load_corpus
 from agr_jax.data.spec import DATASETS, DataSpec, data_folder
 from agr_jax.data.vocabularies import build_vocabulary
 from agr_jax.models.default.encoder import SentenceEncoder

@@ -17,7 +17,7 @@ from agr_jax.core.progress import restart_clock, working
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.settings.groups import DEFAULT_METHOD
 from agr_jax.core.wording import counted
-from agr_jax.data.labelled import labelled_in
+from agr_jax.data.formats.files import labelled_in
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference import suggesting
 from agr_jax.inference.calibration import as_numbers, text_keys

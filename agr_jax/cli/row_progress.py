@@ -12,7 +12,7 @@ from tqdm import tqdm
 from agr_jax.core import progress
 from agr_jax.core.errors import AgrError
 from agr_jax.data.formats.files import Source
-from agr_jax.data.notes import Notes
+from agr_jax.data.formats.tables import Notes
 
 
 def shown(

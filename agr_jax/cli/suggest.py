@@ -20,10 +20,9 @@ from agr_jax.core.log import log
 from agr_jax.core.settings.groups import FileSettings
 from agr_jax.core.wording import counted, listing, matching
 from agr_jax.data.formats.cells import as_text
-from agr_jax.data.formats.files import Source, input_file
+from agr_jax.data.formats.files import Source, has_label, input_file, labelled_in
 from agr_jax.data.formats.own_tables import added_columns
-from agr_jax.data.labelled import has_label, labelled_in
-from agr_jax.data.row import Row
+from agr_jax.data.formats.tables import Row
 from agr_jax.data.spec import DataSpec
 from agr_jax.inference.explainer import Explainer
 from agr_jax.training import runtime

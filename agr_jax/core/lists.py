@@ -1,6 +1,6 @@
 """Texts from Python sequences: lists, arrays, and the columns and tables of pandas, polars and Arrow."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,10 +22,7 @@ def documents_from_list(name: str, texts: Any, queries: Any = None) -> list[Docu
         raise AgrError(f"{name} has {texts.shape[1]} columns. Pass the one of the texts: {name}[:, 0].")
     is_one = queries is None or isinstance(queries, str)
     asked = [queries] * len(values) if is_one else [*map(_as_query, as_list("queries", queries))]
-    if len(asked) != len(values):
-        given = counted(len(values), name.removesuffix("s"), name)
-        queried = counted(len(asked), "query", "queries")
-        raise AgrError(f"{given} but {queried}. Give one for each text.")
+    require_one_each(values, name, asked, "query", "queries")
     documents = []
     for index, (text, query) in enumerate(zip(values, asked, strict=True)):
         with at(name, index):
@@ -36,19 +33,22 @@ def documents_from_list(name: str, texts: Any, queries: Any = None) -> list[Docu
 def masks_from_list(masks: Any, documents: Sequence[Document]) -> list[np.ndarray]:
     """A 0/1 list for each document's tokens."""
     values = as_list("masks", masks)
-    if len(values) != len(documents):
-        raise AgrError(
-            f"{counted(len(documents), 'text')} but {counted(len(values), 'mask')}. Give one for each text."
-        )
+    require_one_each(documents, "texts", values, "mask")
     for index, (mask, document) in enumerate(zip(values, documents, strict=True)):
-        if not (
-            isinstance(mask, list) and len(mask) == len(document.tokens) and all(x in (0, 1) for x in mask)
-        ):
+        is_mask = isinstance(mask, list) and all(value in (0, 1) for value in mask)
+        if not is_mask or len(mask) != len(document.tokens):
             raise AgrError(
                 f"masks[{index}] is {mask!r:.60}. Give a 0 or a 1 for each of the text's "
                 f"{counted(len(document.tokens), 'token')}, which `explain` lists."
             )
     return [np.array(mask, bool) for mask in values]
+
+
+def require_one_each(texts: Sized, name: str, values: Sized, one: str, many: str = "") -> None:
+    """Refuses values that are not as many as the texts. `one` and `many` say what the values are."""
+    if len(values) != len(texts):
+        given = counted(len(texts), name.removesuffix("s"), name)
+        raise AgrError(f"{given} but {counted(len(values), one, many)}. Give one for each text.")
 
 
 def by_text(name: str, values: Any) -> list[Any]:

@@ -92,10 +92,9 @@ class Redaction:
         def moved(spans: Spans) -> Spans:
             return tuple(spans_of(seen_mask(mask_of(spans, len(places)), places)))
 
+        rationale = seen.rationale and moved(seen.rationale)
         rationales = seen.rationales and {name: moved(own) for name, own in seen.rationales.items()}
-        return replace(
-            seen, rationale=seen.rationale and moved(seen.rationale), rationales=rationales
-        ), places
+        return replace(seen, rationale=rationale, rationales=rationales), places
 
     def seen(self, document: Document) -> Document:
         """The document as a model sees it. It is the same object if nothing is hidden."""

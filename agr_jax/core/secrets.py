@@ -5,7 +5,6 @@ begins by looking behind it, so that it is tried once in a word, and a huge word
 """
 
 import re
-from collections.abc import Iterator
 
 _OF_NAME = "[A-Za-z0-9À-ɏ._%+'-]"
 _OF_HOST = "[A-Za-z0-9À-ɏ-]"
@@ -36,12 +35,11 @@ _HINT = re.compile(r"[\d@_-](?:(?<=[\d@])|[A-Za-z0-9_-]{10})")
 
 def secrets_in(text: str) -> list[tuple[int, int, str]]:
     """The start, the end and the kind of each secret, in order."""
-    return sorted(_matches(text)) if _HINT.search(text) else []
-
-
-def _matches(text: str) -> Iterator[tuple[int, int, str]]:
+    if not _HINT.search(text):
+        return []
+    secrets = []
     for kind, pattern in _COMPILED.items():
-        found = [match.span() for match in pattern.finditer(text)]
-        yield from ((start, end, kind) for start, end in found)
-        if found:  # A later pattern must not find a part of these.
-            text = pattern.sub(lambda match: "\0" * len(match[0]), text)
+        if found := [(*match.span(), kind) for match in pattern.finditer(text)]:
+            secrets += found
+            text = pattern.sub(lambda match: "\0" * len(match[0]), text)  # Later patterns must not see these.
+    return sorted(secrets)

@@ -41,14 +41,10 @@ class Strata:
     def rows(self, step: int) -> np.ndarray:
         number, place = divmod(step, self._steps_a_pass)
         if self._last_pass[0] != number:
-            random, count = (
-                np.random.default_rng([*self._key, number]),
-                self._steps_a_pass * len(self._strata),
-            )
+            random = np.random.default_rng([*self._key, number])
+            shuffled, count = random.permutation(len(self._lengths)), self._steps_a_pass * len(self._strata)
             # Systematic sampling: evenly spaced points draw each text as often as its weight says.
-            drawn = self._at(
-                random.permutation(len(self._lengths)), (np.arange(count) + random.random()) / count
-            )
+            drawn = self._at(shuffled, (np.arange(count) + random.random()) / count)
             self._last_pass = number, random.permuted(drawn.reshape(len(self._strata), -1), axis=1)
         return self._last_pass[1][self._strata, place]
 

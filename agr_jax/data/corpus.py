@@ -10,23 +10,24 @@ from operator import is_not
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from agr_jax.core.addresses import fetched, path_of
+from agr_jax.core.arrays import Sizes
 from agr_jax.core.cache import sha256
 from agr_jax.core.documents import Classes, Document, Targets
 from agr_jax.core.errors import AgrError, as_typed
-from agr_jax.core.facts import Target
+from agr_jax.core.facts import DataFacts, Target, labels_of
 from agr_jax.core.log import log
 from agr_jax.core.redaction import Redaction
 from agr_jax.core.settings.groups import NO_QUERY
 from agr_jax.core.wording import counted, printable
 from agr_jax.data.corpora import beer, demo, eraser, hotel
-from agr_jax.data.corpora.published import TABLE_7
+from agr_jax.data.corpora.catalogue import TABLE_7
 from agr_jax.data.formats.files import Source, require_examples, with_queries
-from agr_jax.data.formats.streams import TAR, binary_kind
 from agr_jax.data.labels import checked_classes, with_classes
 from agr_jax.data.lists import examples_from_lists
-from agr_jax.data.notes import Notes
-from agr_jax.data.spec import DataSpec, named_test_path, train_dev_paths, training_paths
+from agr_jax.data.spec import DataSpec, named_path, train_dev_paths, training_paths
 from agr_jax.data.splits import split_dev, without_dev_overlap, without_overlap, without_test_rationales
 
 
@@ -84,7 +85,7 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool 
     else:
         test = _test(as_trained(spec, train), classes)
         if spec.test_file or spec.data_dir:
-            paths.append(path_of(spec.test_file or named_test_path(spec)))
+            paths.append(path_of(spec.test_file or named_path(spec, "test")))
     if train[0].query is not None:
         require_queries(dev, spec.dev_file or "the dev set")
         require_queries(test, spec.test_file or "the test set")
@@ -98,9 +99,8 @@ def load_corpus(spec: DataSpec, keep_overlap: bool = False, groups_copies: bool 
         train = without_overlap(train, test, keep_overlap)
     sources = {as_typed(path): sha256(path) for path in dict.fromkeys(paths)}
     corpus = Corpus(name, spec.dataset == "demo", train, dev, test, classes, sources, "", test_is_dev)
-    corpus = replace(
-        corpus, dev_is_spare=bool(spec.train_file and not spec.dev_file), groups_copies=groups_copies
-    )
+    dev_is_spare = bool(spec.train_file and not spec.dev_file)
+    corpus = replace(corpus, dev_is_spare=dev_is_spare, groups_copies=groups_copies)
     return _set_apart(corpus, keep_overlap) if spec.dev_file else finished(corpus)
 
 
@@ -167,7 +167,7 @@ def file_of_test_set(spec: DataSpec) -> Path | None:
     spec = spec.with_defaults()
     if own := spec.test_file or spec.dev_file or spec.train_file:
         return fetched(own)
-    return None if spec.dataset == "demo" else named_test_path(spec)
+    return None if spec.dataset == "demo" else named_path(spec, "test")
 
 
 def corpus_from_lists(
@@ -214,39 +214,25 @@ def _of_examples(
 def _train_dev(spec: DataSpec, groups_copies: bool) -> tuple[list[Document], list[Document]]:
     if spec.dataset == "demo":
         return demo.generate("train", spec.aspect), demo.generate("dev", spec.aspect)
-    paths = train_dev_paths(spec)
-    if spec.dataset.startswith("beer"):
-        train, dev = beer.read_train_dev(spec.dataset, spec.aspect, paths)
-    elif spec.dataset in eraser.CORPORA:
-        train, dev = _read_eraser(spec, groups_copies, *paths)
-    elif spec.dataset == "hotel":
-        train, dev = (_read_hotel(path) for path in paths)
-    else:
+    if spec.train_file:
         train = _read(spec.train_file, spec, None, "train")
         classes = checked_classes(train, spec.train_file)
         if not spec.dev_file:
             return split_dev(train, spec.train_file, groups_copies)
         return train, _read(spec.dev_file, as_trained(spec, train), classes, "dev")
-    checked_classes(train, paths[0])
-    return train, dev
-
-
-def _read_eraser(
-    spec: DataSpec, groups_copies: bool, train_path: Path, dev_path: Path
-) -> tuple[list[Document], list[Document]]:
-    dev = with_queries(eraser.read_split(dev_path, "dev"), spec)
-    is_packed = binary_kind(train_path) == TAR
-    if (
-        spec.dataset == "fever"
-        and train_path == dev_path
-        and not (is_packed and "train" in eraser.packed_splits(train_path))
-    ):
+    paths = train_dev_paths(spec)
+    if spec.dataset.startswith("beer"):
+        train, dev = beer.read_train_dev(spec.dataset, spec.aspect, paths)
+    elif spec.dataset == "fever" and paths[0] == paths[1] and eraser.lacks_train(paths[0]):
         log.warning(
             "This copy of FEVER has no train.jsonl, so training is on val.jsonl, less a tenth for dev."
         )
-        return split_dev(dev, dev_path, groups_copies)
-    train = with_queries(eraser.read_split(train_path, "train"), spec, varying=True)
-    return train, with_queries(dev, as_trained(spec, train))
+        train, dev = split_dev(_read_named(spec, paths[1], "dev"), paths[1], groups_copies)
+    else:
+        train = with_queries(_read_named(spec, paths[0], "train"), spec, varying=True)
+        dev = _read_named(as_trained(spec, train), paths[1], "dev")
+    checked_classes(train, paths[0])
+    return train, dev
 
 
 def as_trained(spec: DataSpec, train: Sequence[Document]) -> DataSpec:
@@ -267,18 +253,11 @@ def _require_dev_labels(dev: Sequence[Document], classes: Classes, source: str) 
             raise AgrError(f"No row of {source} has a label for {name!r:.40}. Label more rows for it.")
 
 
-def _read_hotel(path: Path) -> list[Document]:
-    notes = Notes(path)
-    examples = []
-    for row in hotel.read_rows(path, notes):
-        if row.document.tokens:
-            examples.append(row.document)
-        else:
-            notes.add("skipped: no text", row.document.line)
-    notes.report()
-    if not examples:
-        raise AgrError(f"{path} has no examples. Run `agr prepare hotel` again.")
-    return examples
+def _read_named(spec: DataSpec, path: Path, split: str) -> list[Document]:
+    """Reads a split of Hotel, or of one of ERASER's corpora."""
+    if spec.dataset == "hotel":
+        return hotel.read_examples(path)
+    return with_queries([row.document for row in eraser.read_rows(path, split)], spec)
 
 
 def _test(spec: DataSpec, classes: Classes) -> list[Document]:
@@ -286,11 +265,9 @@ def _test(spec: DataSpec, classes: Classes) -> list[Document]:
         return _read(spec.test_file, spec, classes, "test")
     if spec.dataset == "demo":
         return demo.generate("test", spec.aspect)
-    path = named_test_path(spec)
-    if spec.dataset in eraser.CORPORA:
-        return with_classes(with_queries(eraser.read_split(path, "test"), spec), classes, path)
-    if spec.dataset == "hotel":
-        return with_classes(_read_hotel(path), classes, path)
+    path = named_path(spec, "test")
+    if not spec.dataset.startswith("beer"):
+        return with_classes(_read_named(spec, path, "test"), classes, path)
     test = Source(path, spec).examples(classes)
     if not test:
         log.warning("%s marks no sentence for %s, so there is no test set.", path, spec.aspect)
@@ -347,3 +324,26 @@ def _log_counts(name: str, spec: DataSpec, classes: Classes, splits: Sequence[li
             positive, negative = published[index]
             shown += f"; the paper's Table 7 has {negative:,} negative, {positive:,} positive"
         log.info("%s %s: %s (%s)", name, split, counted(len(examples), "example"), shown)
+
+
+def facts_of(corpus: Corpus, vectors_hash: str = "", marks_hash: str = "") -> DataFacts:
+    """What a run records of its corpus, with the sizes of a model without word vectors or environments."""
+    weights, targets = np.array([each.weight for each in corpus.train]), []
+    for target, labels in zip(corpus.targets, labels_of(corpus.train, corpus.targets).T, strict=True):
+        known = labels >= 0
+        masses = [] if np.all(weights == 1) else np.bincount(labels[known], weights[known]).tolist()
+        targets.append(target._replace(counts=np.bincount(labels[known]).tolist(), masses=masses))
+    classes = tuple(len(target.classes) for target in targets)
+    sizes = Sizes(
+        classes=max(classes),
+        environments=1,
+        vector_size=1,
+        learned_words=0,
+        task="multi_label" if corpus.multi_label else "single_label",
+        paired=corpus.paired,
+        targets=classes if targets[0].name else (),
+    )
+    origin = corpus.fingerprint, vectors_hash, corpus.sources, marks_hash, corpus.dev_was_replaced
+    return DataFacts(
+        corpus.name, corpus.synthetic, (*targets,), sizes, *origin, corpus.groups_copies, corpus.corrected
+    )

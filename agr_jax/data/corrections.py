@@ -10,8 +10,9 @@ from agr_jax.core.log import log
 from agr_jax.core.wording import counted, listing, normal
 from agr_jax.data.corpus import Corpus, as_trained, finished, require_queries
 from agr_jax.data.formats.files import Source, require_examples
+from agr_jax.data.labels import Places
 from agr_jax.data.lists import examples_to_score
-from agr_jax.data.several_labels import Places, with_labels
+from agr_jax.data.several_labels import with_labels
 from agr_jax.data.spec import DataSpec
 from agr_jax.data.splits import classes_in
 

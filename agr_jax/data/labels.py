@@ -1,13 +1,14 @@
 """Turns labels as people type them into classes."""
 
 import re
+import sys
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 
@@ -16,7 +17,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.core.wording import listing
 from agr_jax.data import limits
-from agr_jax.data.formats.answers import PATH_SEPARATOR, unpacked
+from agr_jax.data.formats.cells import PATH_SEPARATOR, unpacked
 
 # Matches a number as a program prints it. `010` may be a code and `1.000` a thousand, so neither matches.
 _FLOAT = re.compile(r"(?![^.,]+[.,]\d{3}$)-?(0|[1-9]\d{0,14})([.,]\d{1,20}(e[-+]?\d\d?)?|e[-+]\d\d?)?")
@@ -79,67 +80,90 @@ def marks_missing(label: str) -> bool:
     return bool(_MISSING.fullmatch(plain(label)))
 
 
-def _missing_values(labels: Iterable[str], classes: Iterable[str]) -> set[str]:
-    """Returns the labels that mean "missing". There are none unless every class is a number or a boolean."""
-    others = [value_of(name) for name in classes if not marks_missing(name)]
-    if others and all(isinstance(key, Decimal) or key in ("true", "false") for key in others):
-        return {label for label in labels if marks_missing(label)}
-    return set()
+class Places(NamedTuple):
+    """The file and the position of each row, which error messages name."""
 
+    source: object
+    positions: Sequence[int] = range(1, sys.maxsize)  # Rows from Python are counted from 1.
+    unit: str = "example"
+    trained_on: bool = False  # whether a model is reading its own training file again
 
-class Labels:
-    """Collects the labels of a file, with the place where each was first seen."""
+    def of(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.positions[row]}"
 
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._places: dict[str, str] = {}
-
-    def add(self, label: str, source: object, position: int, unit: str = "line") -> None:
-        self._counts[label] += 1
-        if plain(label) not in self._places:
-            place = self._places[plain(label)] = f"{source}, {unit} {position}"
-            if len(self._places) > limits.MAX_CLASSES:
-                raise AgrError(
-                    f"{place}: more than the limit of {limits.MAX_CLASSES:,} classes. "
-                    "Check that --label_column names the labels, and not an id or a measurement."
-                )
-
-    def spellings(self) -> dict[str, str | None]:
-        """Maps each label to the commonest spelling of its class, or to None if it means "missing"."""
-        missing, variants = self._missing(_missing_values(self._counts, self._counts)), defaultdict(list)
-        is_numeric = are_floats(self._counts)
-        for label in sorted(self._counts.keys() - missing.keys(), key=self._rank, reverse=True):
-            variants[value_of(label) if is_numeric else plain(label)].append(label)
-        named = {without_zeros(group[0]) if is_numeric else group[0]: group for group in variants.values()}
-        for name, group in named.items():
-            if len(group) > 1:
-                log.info("The labels %s are read as one class, %r.", ", ".join(map(repr, group)), name)
-        rare = [group[0] for group in variants.values() if sum(map(self._counts.__getitem__, group)) == 1]
-        if rare:
-            place = self._places[plain(rare[0])]
-            log.warning("%s: only one example each of %s. A typo, or a row of totals?", place, listing(rare))
-        return missing | {label: name for name, group in named.items() for label in group}
-
-    def _rank(self, label: str) -> tuple[bool, int, int, str]:
-        brevity = -len(label) if isinstance(value_of(label), Decimal) else 0
-        return not _INVISIBLE.search(label), self._counts[label], brevity, label
-
-    def _missing(self, labels: set[str]) -> dict[str, str | None]:
-        if labels:
-            log.warning("Among numbers, %s count as no label.", listing(sorted(labels)))
-        return dict.fromkeys(labels)
-
-    def onto(self, classes: Sequence[str], trained_on: bool) -> dict[str, str | None]:
-        """Maps each label to one of a trained model's classes, or to None if it is missing."""
-        found = recognised(self._counts, classes, trained_on)
-        unknown = [label for label, name in found.items() if name is None]
-        missing = self._missing(_missing_values(unknown, classes))
-        for label in (label for label in unknown if label not in missing):
-            raise AgrError(
-                f"{self._places[plain(label)]}: the label {label!r:.60} was not seen in training, "
-                f"where the classes are {listing(classes)}. Correct it, or remove the row."
-            )
+    def each(self, read: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
+        """Reads each row's cell, and names the row in an error."""
+        found: list[Any] = []
+        try:
+            found.extend(map(read, cells))
+        except AgrError as error:
+            raise AgrError(f"{self.of(len(found))}: {error}") from None
         return found
+
+
+def spellings(
+    rows: Iterable[Iterable[str]], places: Places, classes: Sequence[str] | None
+) -> dict[str, str | None]:
+    """Maps each label to its class, or to None if it means "missing". Without `classes`, it finds them."""
+    counts: Counter[str] = Counter()
+    first_seen: dict[str, str] = {}
+    for row, labels in enumerate(rows):
+        for label in labels:
+            counts[label] += 1
+            if plain(label) not in first_seen:
+                first_seen[plain(label)] = places.of(row)
+                if len(first_seen) > limits.MAX_CLASSES:
+                    raise AgrError(
+                        f"{places.of(row)}: more than the limit of {limits.MAX_CLASSES:,} classes. "
+                        "Check that --label_column names the labels, and not an id or a measurement."
+                    )
+    found = dict.fromkeys(counts) if classes is None else recognised(counts, classes, places.trained_on)
+    unknown = [label for label, name in found.items() if name is None]
+    unknown = _without_missing(unknown, counts if classes is None else classes)
+    if classes is None:
+        return found | _as_classes({label: counts[label] for label in unknown}, first_seen)
+    if unknown:
+        raise AgrError(
+            f"{first_seen[plain(unknown[0])]}: the label {unknown[0]!r:.60} was not seen in training, "
+            f"where the classes are {listing(classes)}. Correct it, or remove the row."
+        )
+    return found
+
+
+def respelled(labels: Sequence[str | None], places: Places, classes: Any) -> list[str | None]:
+    """Spells each row's one label as in `classes`, or if that is None, as most rows spell it."""
+    names = spellings(([label] if label else [] for label in labels), places, classes)
+    return [label and names[label] for label in labels]
+
+
+def _without_missing(labels: list[str], classes: Iterable[str]) -> list[str]:
+    """Drops the labels that mean "missing". There are none unless every class is a number or a boolean."""
+    values = [value_of(name) for name in classes if not marks_missing(name)]
+    if not (values and all(isinstance(value, Decimal) or value in ("true", "false") for value in values)):
+        return labels
+    if missing := sorted(filter(marks_missing, labels)):
+        log.warning("Among numbers, %s count as no label.", listing(missing))
+    return [label for label in labels if label not in missing]
+
+
+def _as_classes(counts: Mapping[str, int], first_seen: Mapping[str, str]) -> dict[str, str]:
+    """Maps each label to the commonest spelling of its class."""
+
+    def rank(label: str) -> tuple[bool, int, int, str]:
+        brevity = -len(label) if isinstance(value_of(label), Decimal) else 0
+        return not _INVISIBLE.search(label), counts[label], brevity, label
+
+    is_numeric, variants = are_floats(counts), defaultdict(list)
+    for label in sorted(counts, key=rank, reverse=True):
+        variants[value_of(label) if is_numeric else plain(label)].append(label)
+    named = {without_zeros(group[0]) if is_numeric else group[0]: group for group in variants.values()}
+    for name, group in named.items():
+        if len(group) > 1:
+            log.info("The labels %s are read as one class, %r.", ", ".join(map(repr, group)), name)
+    if rare := [group[0] for group in variants.values() if len(group) == counts[group[0]] == 1]:
+        place = first_seen[plain(rare[0])]
+        log.warning("%s: only one example each of %s. A typo, or a row of totals?", place, listing(rare))
+    return {label: name for name, group in named.items() for label in group}
 
 
 def recognised(labels: Collection[str], classes: Collection[str], trained_on: bool) -> dict[str, str | None]:
@@ -165,15 +189,9 @@ def recognised(labels: Collection[str], classes: Collection[str], trained_on: bo
 
 def with_classes(examples: list[Document], classes: Any, source: object) -> list[Document]:
     """Respells each example's label as in `classes`, or if that is None, as most examples spell it."""
-    labels = Labels()
-    for number, example in enumerate(examples, 1):
-        if example.label is not None:
-            labels.add(example.label, source, number, "example")
-    spellings = labels.spellings() if classes is None else labels.onto(classes, True)
-    return [
-        e if e.label is None or spellings[e.label] == e.label else replace(e, label=spellings[e.label])
-        for e in examples
-    ]
+    labels = respelled([each.label for each in examples], Places(source, trained_on=True), classes)
+    both = zip(examples, labels, strict=True)
+    return [each if each.label == label else replace(each, label=label) for each, label in both]
 
 
 def classes_of(examples: Sequence[Document]) -> Classes:
@@ -182,37 +200,30 @@ def classes_of(examples: Sequence[Document]) -> Classes:
     if not several:
         return sorted_classes(example.label for example in examples if example.label is not None)
     multi_label = isinstance(several[0], Present)
-    names = (
-        sorted_classes(name for row in several for name in row if row[name]) if multi_label else several[0]
-    )
-    return Targets(
-        {name: sorted_classes(filter(None, {row[name] for row in several})) for name in names}, multi_label
-    )
+    present = (name for row in several for name in row if row[name])
+    names = sorted_classes(present) if multi_label else several[0]
+    classes = {name: sorted_classes(filter(None, {row[name] for row in several})) for name in names}
+    return Targets(classes, multi_label)
 
 
 def checked_classes(train: Sequence[Document], source: object) -> Classes:
     classes = classes_of(train)
-    if not isinstance(classes, Targets):
-        _require_two(classes, source)
-        return classes
-    if not classes:
+    targets = classes if isinstance(classes, Targets) else Targets({"": classes}, False)
+    if not targets:
         raise AgrError(f"{source}: no row has any of the labels. Check --label_column.")
-    for name, own in classes.items():
-        if classes.multi_label and own != (NO, YES):
+    for name, own in targets.items():
+        if targets.multi_label and own != (NO, YES):
             raise AgrError(
                 f"{source}: every row has the label {name!r:.40}. Add rows without it, or remove it."
             )
-        _require_two(own, f"{source}, column {name!r:.40},")
+        if len(own) < 2:
+            place = f"{source}, column {name!r:.40}," if targets is classes else source
+            found = f"only one class, {listing(own)}" if own else "no label"
+            raise AgrError(
+                f"{place} has {found}, and training needs two or more. "
+                "Add examples of another, or check --label_column."
+            )
     return classes
-
-
-def _require_two(classes: Sequence[str], source: object) -> None:
-    if len(classes) < 2:
-        found = f"only one class, {listing(classes)}" if classes else "no label"
-        raise AgrError(
-            f"{source} has {found}, and training needs two or more. "
-            "Add examples of another, or check --label_column."
-        )
 
 
 def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:

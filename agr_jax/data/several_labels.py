@@ -1,10 +1,11 @@
 """Reads the label cells of a file as one label a text, as a label for each target, or as multi-label data."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import regex
 
@@ -12,8 +13,17 @@ from agr_jax.core.documents import YES, Classes, Document, Present, Targets
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.core.wording import counted, listing, matching
-from agr_jax.data.formats.answers import unpacked
-from agr_jax.data.labels import Labels, clean_label, marks_missing, plain, recognised, value_of
+from agr_jax.data.formats.cells import unpacked
+from agr_jax.data.labels import (
+    Places,
+    clean_label,
+    marks_missing,
+    plain,
+    recognised,
+    respelled,
+    spellings,
+    value_of,
+)
 
 _TRUTH: dict[object, bool] = {1: True, "true": True, "yes": True, "y": True, "x": True}
 _TRUTH |= {0: False, "false": False, "no": False, "n": False}
@@ -23,36 +33,8 @@ _PADDED_NUMBER = re.compile(r"(0|[1-9]\d*)(,0\d+)+|\d+,0")  # one number, as `1,
 # What may separate the labels in a cell, the least ambiguous first. The fourth splits `#a #b` at its spaces.
 _SEPARATORS = [*map(regex.compile, (r"\|", ";", r"(?<=\S)#(?=\w)", r"(?<=^#\S+(?: +#\S+)*) +(?=#\w)", ","))]
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
+_EMPTY: tuple[object, ...] = (None, "", [])  # the cells that hold no label
 _MOST_PRESENT = 0.4  # 0/1 columns with a larger share of ones are separate targets, and not multi-label tags.
-
-
-class Places(NamedTuple):
-    """The file and the position of each row, which error messages name."""
-
-    source: object
-    positions: Sequence[int]
-    unit: str
-    trained_on: bool = False  # whether a model is reading its own training file again
-
-    def of(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.positions[row]}"
-
-    def each(self, read: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
-        found: list[Any] = []
-        try:
-            found.extend(map(read, cells))
-        except AgrError as error:
-            raise AgrError(f"{self.of(len(found))}: {error}") from None
-        return found
-
-    def spellings(
-        self, rows: Iterable[Iterable[str]], classes: Sequence[str] | None
-    ) -> dict[str, str | None]:
-        labels = Labels()
-        for position, row in zip(self.positions, rows, strict=True):
-            for label in row:
-                labels.add(label, self.source, position, self.unit)
-        return labels.spellings() if classes is None else labels.onto(classes, self.trained_on)
 
 
 def _truth(label: str | None) -> bool | None:
@@ -118,21 +100,20 @@ def _with_one_label(
         raise AgrError(
             f"{places.of(row)}: {given[row]!r:.60} is several labels, and {why}. Give each text one."
         )
-    labels = places.each(clean_label, given)
-    spellings = places.spellings(([label] if label else [] for label in labels), classes)
+    labels = respelled(places.each(clean_label, given), places, classes)
     return [
         each if each.label == label and not each.rationales else replace(each, label=label, rationales=None)
-        for each, label in zip(examples, map(spellings.get, labels), strict=True)
+        for each, label in zip(examples, labels, strict=True)
     ]
 
 
 def _of_one_target(given: Sequence[Any], places: Places, known: Targets) -> list[Any]:
-    if not known.asked and any(cell not in (None, "", []) for cell in given):
+    if not known.asked and any(cell not in _EMPTY for cell in given):
         raise AgrError(
             f"{places.source} has one label a text, and the run has the targets {listing([*known])}. "
             "Name the columns so, or say which one it is with --target."
         )
-    return [None if cell in (None, "", []) else {known.asked: cell} for cell in given]
+    return [None if cell in _EMPTY else {known.asked: cell} for cell in given]
 
 
 def _with(example: Document, labels: Mapping[str, str | None] | None, names: Sequence[str]) -> Document:
@@ -145,35 +126,31 @@ def _with(example: Document, labels: Mapping[str, str | None] | None, names: Seq
 
 def _vectors_as_columns(given: Sequence[Any]) -> Sequence[Any]:
     """Turns 0/1 lists that all have one length into dictionaries, with the keys "0", "1" and so on."""
-    cells = [cell for cell in given if cell not in (None, "", [])]
+    cells = [cell for cell in given if cell not in _EMPTY]
     is_bare = all(isinstance(cell, str) and _BITS.fullmatch(cell) for cell in cells)
     if is_bare and not all(map(_PADDED_NUMBER.fullmatch, cells)):
         cells = [re.findall("[01]", cell) for cell in cells]
     if not all(isinstance(cell, list) and len(cell) == len(cells[0]) > 1 for cell in cells):
         return given
-    if not all(
-        value is None or value_of(str(value)) in (0, 1, "true", "false", "nan") for value in {*chain(*cells)}
-    ):
+    values = {value_of(str(value)) for value in {*chain(*cells)} - {None}}
+    if not values <= {0, 1, "true", "false", "nan"}:
         return given
     vectors = ({str(place): value for place, value in enumerate(cell)} for cell in cells)
-    return [None if cell in (None, "", []) else next(vectors) for cell in given]
+    return [None if cell in _EMPTY else next(vectors) for cell in given]
 
 
 def _refuse_scores(given: Sequence[Any], places: Places) -> None:
-    rows = [cell.values() if isinstance(cell, Mapping) else cell for cell in given]
-    numbers = [
-        (row, value)
-        for row, values in enumerate(rows)
-        if isinstance(given[row], Mapping | list) and len(values) > 1
-        for value in values
-        if isinstance(value, int | float) and value == value
-    ]
-    if all(0 <= value <= 1 for _, value in numbers):
-        for row in (row for row, value in numbers if 0 < value < 1):
-            raise AgrError(
-                f"{places.of(row)}: {given[row]!r:.60} holds scores, and not labels. Round them to 0 and 1, "
-                "or give the class. If each number is a class, write it as a string."
-            )
+    numbers = []
+    for row, cell in enumerate(given):
+        if isinstance(cell, Mapping | list) and len(cell) > 1:
+            values = cell.values() if isinstance(cell, Mapping) else cell
+            numbers += [(row, value) for value in values if isinstance(value, int | float)]
+    rows = [row for row, value in numbers if 0 < value < 1]
+    if rows and not any(value < 0 or value > 1 for _, value in numbers):
+        raise AgrError(
+            f"{places.of(rows[0])}: {given[rows[0]]!r:.60} holds scores, and not labels. Round them to 0 "
+            "and 1, or give the class. If each number is a class, write it as a string."
+        )
 
 
 def _without_repeats(given: Sequence[Any], places: Places) -> Sequence[Any]:
@@ -192,7 +169,7 @@ def _without_repeats(given: Sequence[Any], places: Places) -> Sequence[Any]:
 
 def _named_classes_as_columns(given: Sequence[Any], known: Targets | None) -> Sequence[Any]:
     """Turns doccano's `["food: good"]` into a dictionary, if the targets are known or alike in all rows."""
-    lists = [cell for cell in given if cell not in (None, "", [])]
+    lists = [cell for cell in given if cell not in _EMPTY]
     if not all(isinstance(cell, list) and all(": " in str(item) for item in cell) for cell in lists):
         return given
     rows = [dict(item.split(": ", 1) for item in cell) if cell else None for cell in given]
@@ -205,7 +182,7 @@ def _one_hot_as_labels(given: Sequence[Any]) -> Sequence[Any]:
     """Replaces each dictionary by the key of its 1, if all the dictionaries are one-hot."""
     labels: list[Any] = []
     for cell in given:
-        if not isinstance(cell, Mapping) and cell not in (None, "", []):
+        if not isinstance(cell, Mapping) and cell not in _EMPTY:
             return given
         marks = {name: _truth(str(value)) for name, value in (cell or {}).items() if value not in (None, "")}
         if marks and (None in marks.values() or sum(map(bool, marks.values())) != 1):
@@ -216,7 +193,7 @@ def _one_hot_as_labels(given: Sequence[Any]) -> Sequence[Any]:
 
 def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, multi_label: bool | None) -> Any:
     for row, cell in enumerate(given):
-        if not isinstance(cell, Mapping) and cell not in (None, "", []):
+        if not isinstance(cell, Mapping) and cell not in _EMPTY:
             raise AgrError(f"{places.of(row)}: the label {cell!r:.60} is not an object, as the others are.")
     rows = places.each(lambda cell: {str(key): clean_label(cell[key]) for key in cell or ()}, given)
     keys = [*dict.fromkeys(chain.from_iterable(rows))]
@@ -226,13 +203,13 @@ def _of_columns(given: Sequence[Any], places: Places, known: Targets | None, mul
             "%s: %s are not among the run's targets, and are ignored.", places.source, listing(unused)
         )
     columns = {name: [row.get(key) for row in rows] for name, key in sources.items()}
+    if not columns:  # Every object is empty.
+        return [None] * len(rows)
     if multi_label or (multi_label is None and _are_tags([*chain.from_iterable(columns.values())])):
-        return _of_flags(columns, places)
+        return _of_flags(columns, len(rows), places)
     for name, column in columns.items():
         own = places._replace(source=f"{places.source}, column {name!r:.40}")
-        classes = known[name] if known else None
-        spellings = own.spellings(([label] if label else [] for label in column), classes)
-        columns[name] = [label and spellings[label] for label in column]
+        columns[name] = respelled(column, own, known[name] if known else None)
     return [
         dict(zip(columns, row, strict=True)) if any(row) else None
         for row in zip(*columns.values(), strict=True)
@@ -247,9 +224,11 @@ def _are_tags(cells: Sequence[str | None]) -> bool:
     return None not in truths.values() and present <= _MOST_PRESENT * len(cells)
 
 
-def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> list[Present | None]:
+def _of_flags(
+    columns: Mapping[str, Sequence[str | None]], count: int, places: Places
+) -> list[Present | None]:
     """Reads 0/1 columns as multi-label data. A blank is unknown, or it means 0 if the file has no 0."""
-    rows = [Present() for _ in places.positions]
+    rows = [Present() for _ in range(count)]
     blank_is_no = not any(_truth(cell) is False for column in columns.values() for cell in {*column})
     for name, column in columns.items():
         for row, cell in enumerate(column):
@@ -269,12 +248,10 @@ def _of_flags(columns: Mapping[str, Sequence[str | None]], places: Places) -> li
 
 def _split(cells: Iterable[str], known: Iterable[str] = ()) -> dict[str, list[str]]:
     """Splits cells at the least ambiguous separator in use, and at others only into labels seen elsewhere."""
-    parts, names = {cell: [_unbracketed(cell)] for cell in cells}, {*map(plain, known)}
-    used = [
-        each
-        for each in _SEPARATORS
-        if any(len(_pieces(each, cell)) > 1 for cell in parts if plain(cell) not in names)
-    ]
+    parts = {cell: [cell[1:-1] if _BRACKETED.fullmatch(cell) else cell] for cell in cells}
+    names = {*map(plain, known)}
+    unknown = [cell for cell in parts if plain(cell) not in names]
+    used = [each for each in _SEPARATORS if any(len(_pieces(each, cell)) > 1 for cell in unknown)]
     for separator in used:
         seen = names | {plain(part) for each in parts.values() for part in each}
         for cell, whole in parts.items():
@@ -286,10 +263,6 @@ def _split(cells: Iterable[str], known: Iterable[str] = ()) -> dict[str, list[st
     return parts
 
 
-def _unbracketed(cell: str) -> str:
-    return cell[1:-1] if _BRACKETED.fullmatch(cell) else cell
-
-
 def _pieces(separator: regex.Pattern[str], cell: str) -> list[str]:
     return [piece for part in separator.split(cell) if (piece := part.strip().strip("'\""))]
 
@@ -298,33 +271,22 @@ def _has_combinations(given: Sequence[Any], places: Places) -> bool:
     """Whether a cell joins labels, as `billing; login` does if they also occur in other cells."""
     if any(map(is_several, given)):
         return True
-    cells = {
-        plain(str(cell)): row for row, cell in reversed([*enumerate(given)]) if isinstance(cell, str | int)
-    }
+    backwards = reversed([*enumerate(given)])  # so that each cell keeps the first row that has it
+    cells = {plain(str(cell)): row for row, cell in backwards if isinstance(cell, str | int)}
     parts = {
         cell: {*map(plain, each[:1] if _PADDED_NUMBER.fullmatch(cell) else each)}
         for cell, each in _split(cells).items()
     }
-    once: set[str] = set()
-    recurring: set[str] = set()
-    for group in parts.values():
-        recurring |= once & group
-        once |= group
+    uses = Counter(chain.from_iterable(parts.values()))
     alone = {name for group in parts.values() if len(group) == 1 for name in group}
-    joined = [
-        cell
-        for cell, group in parts.items()
-        if len(group) > 1
-        and (
-            _BRACKETED.fullmatch(cell)
-            or (not group.isdisjoint(alone) and (group <= recurring or "," not in cell))
-        )
-    ]
-    if (
-        joined
-        and all(map(_DECIMAL_COMMA.fullmatch, joined))
-        and len({cell.partition(",")[2] for cell in joined}) == 1
-    ):
+    joined = []
+    for cell, group in parts.items():
+        # A comma may be part of a name, so it only joins labels that all occur elsewhere.
+        is_joint = "," not in cell or all(uses[name] > 1 for name in group)
+        if len(group) > 1 and (_BRACKETED.fullmatch(cell) or (is_joint and group & alone)):
+            joined.append(cell)
+    decimals = {cell.partition(",")[2] for cell in joined}
+    if len(decimals) == 1 and all(map(_DECIMAL_COMMA.fullmatch, joined)):
         raise AgrError(
             f"{places.of(cells[joined[-1]])}: {joined[-1]!r} may be one number or several labels. "
             "Say which with --nomulti_label or --multi_label."
@@ -345,7 +307,7 @@ def _of_lists(given: Sequence[Any], places: Places, known: Targets | None) -> li
             ignored = f"the labels {listing(unseen)} were not seen in training, and are ignored"
             log.warning("%s: %s.", places.source, ignored)
     else:
-        names = places.spellings(rows, None)
+        names = spellings(rows, places, None)
     if empty := sum(cell is not None and not row for cell, row in zip(given, rows, strict=True)):
         log.info("%s: %s none of the labels.", places.source, counted(empty, "row has", "rows have"))
     return [

@@ -9,7 +9,8 @@ from agr_jax.core.cache import cache_dir
 from agr_jax.core.errors import AgrError, as_typed
 from agr_jax.core.settings.groups import NO_QUERY, FileSettings
 from agr_jax.data.corpora import beer, demo, eraser, hotel
-from agr_jax.data.formats.class_folders import require_source
+from agr_jax.data.corpora.catalogue import PACKAGES
+from agr_jax.data.formats.plain_text import require_source
 from agr_jax.data.formats.streams import find_file
 
 # The aspects of each named corpus. The first one is its default.
@@ -26,10 +27,6 @@ DATASETS: dict[str, tuple[str, ...]] = {
 def data_folder(given: str = "") -> Path:
     """Returns the folder of the corpora: --data_dir, else $AGR_DATA_DIR, else `data` in the cache."""
     return path_of(_absolute(given or os.environ.get("AGR_DATA_DIR") or str(cache_dir() / "data")))
-
-
-def aspects_in(flag: str) -> list[str]:
-    return [*dict.fromkeys(name for part in flag.lower().split(",") if (name := part.strip()))]
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class DataSpec(FileSettings):
             )
         # A user's file may be in Beer's layout, which has a score for each aspect.
         aspects = DATASETS[dataset] if dataset else beer.SCORES
-        asked = aspects_in(self.aspect)
+        asked = [*dict.fromkeys(filter(None, map(str.strip, self.aspect.lower().split(","))))]
         aspect = ",".join(asked)
         if asked[1:] and dataset in ("hotel", "beer_decorrelated"):
             raise AgrError(f"{dataset} has other reviews for each aspect. Give one --aspect, not {aspect}.")
@@ -98,14 +95,8 @@ def _file(path: str, split: str) -> str:
 def train_dev_paths(spec: DataSpec) -> list[Path]:
     """The files of a named corpus that hold its train and dev examples."""
     if spec.dataset.startswith("beer"):
-        places = [
-            [path_of(spec.data_dir) / "beer" / name] for name in beer.file_names(spec.dataset, spec.aspect)
-        ]
-    else:
-        places = [_places(spec, split) for split in ("train", "dev")] if spec.data_dir else []
-    if spec.dataset == "fever":  # A copy of FEVER may lack its train split. The dev split then stands in.
-        places[0] += places[1]
-    return [_require(spec, paths) for paths in places]
+        return [_first_found(spec, [name]) for name in beer.file_names(spec.dataset, spec.aspect)]
+    return [named_path(spec, split) for split in ("train", "dev")] if spec.data_dir else []
 
 
 def training_paths(spec: DataSpec) -> list[Path]:
@@ -113,20 +104,17 @@ def training_paths(spec: DataSpec) -> list[Path]:
     return [*train_dev_paths(spec), *map(fetched, filter(None, (spec.train_file, spec.dev_file)))]
 
 
-def named_test_path(spec: DataSpec) -> Path:
-    """The file of a named corpus that holds its human rationales."""
-    return _require(spec, _places(spec, "test"))
-
-
-def _places(spec: DataSpec, split: str) -> list[Path]:
+def named_path(spec: DataSpec, split: str) -> Path:
+    """The file that holds a split of Hotel or of one of ERASER's corpora, or Beer's test set."""
     if spec.dataset == "hotel":
-        return [path_of(spec.data_dir) / "hotel" / name for name in hotel.candidates(spec.aspect, split)]
+        return _first_found(spec, hotel.candidates(spec.aspect, split))
     if spec.dataset in eraser.CORPORA:
-        return eraser.candidates(path_of(spec.data_dir) / spec.dataset, split)
-    return [path_of(spec.data_dir) / "beer" / beer.ANNOTATIONS]
+        return _first_found(spec, eraser.candidates(spec.dataset, split))
+    return _first_found(spec, [beer.ANNOTATIONS])
 
 
-def _require(spec: DataSpec, places: list[Path]) -> Path:
+def _first_found(spec: DataSpec, names: list[str]) -> Path:
+    places = [path_of(spec.data_dir) / PACKAGES[spec.dataset].folder / name for name in names]
     if path := find_file(*places):
         return path
     missing = places[-1] if spec.dataset in eraser.CORPORA else f"{places[0]}[.gz]"

@@ -1,10 +1,11 @@
-"""Word-vector files in the text formats of GloVe, word2vec and fastText, parsed once and cached."""
+"""Word vectors from a text file of GloVe, word2vec or fastText, or from a Hugging Face model's files."""
 
 import hashlib
 import io
 import json
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice, takewhile
@@ -18,13 +19,26 @@ from agr_jax.core.addresses import fetched
 from agr_jax.core.cache import atomic_write, cache_dir
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.core.text import hf_tokenizer, hub
+from agr_jax.core.tokenizer import fold, split_tokens
 from agr_jax.core.wording import counted
-from agr_jax.data.formats.streams import check_unpacked_size, numbered_lines, open_bytes, require_file
+from agr_jax.data import limits
+from agr_jax.data.formats.streams import ZIP, binary_kind, numbered_lines, open_bytes, require_file
 
 _HEADER = re.compile(r"(\d{1,9}) (\d{1,9})")  # word2vec's first line: the words and the dimensions
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _LINES_AT_ONCE = 4096  # NumPy parses this many lines in one call.
 _CACHE_FORMAT = 1  # It is part of the cache's key, so raising it makes every file be parsed again.
+
+# The names that BERT, GPT-2, Llama, T5, Pythia and model2vec give their table of embeddings.
+_TABLE = re.compile(
+    r"(^|\.)(word_embeddings|wte|embed_tokens|tok_embeddings|shared|embed_in)\.weight$|^embedding(s|\.weight)$"
+)
+
+# A model's vectors are projected to the size and the scale of GloVe's.
+DIMENSIONS = 100  # as in the paper's vectors, glove.6B.100d
+LENGTH = 5.5  # the typical length of those vectors, for which the default settings were chosen
+FITTED_WORDS = 20_000  # The principal axes are fitted on this many of the first rows, the frequent words.
 
 
 def read_vectors(name: str) -> tuple[list[str], np.ndarray]:
@@ -67,9 +81,7 @@ def _cached(entry: Path) -> tuple[list[str], np.ndarray]:
 @contextmanager
 def _open(path: Path, member: str) -> Iterator[IO[bytes]]:
     with open_bytes(path) as file:
-        is_zip = file.read(4) == b"PK\x03\x04"
-        file.seek(0)
-        if not is_zip:
+        if binary_kind(path) != ZIP:
             yield file
             return
         with zipfile.ZipFile(file) as archive:
@@ -81,21 +93,13 @@ def _open(path: Path, member: str) -> Iterator[IO[bytes]]:
                     f"{path} holds {', '.join(names) or 'no .txt or .vec file'}. "
                     f"Name the one to read, as in --vectors={path}/NAME."
                 )
-            check_unpacked_size(archive.getinfo(chosen[0]).file_size, path)
+            limits.check_unpacked_size(archive.getinfo(chosen[0]).file_size, path)
             log.info("Taking %s from %s.", chosen[0], path.name)
             yield archive.open(chosen[0])
 
 
 def _convert(path: Path, member: str, output: IO[bytes]) -> tuple[list[str], int]:
     """Writes the numbers to `output` as raw float32, and returns the words and the dimension."""
-    words: list[str] = []
-    for chunk, values in _chunks(path, member):
-        words += chunk
-        output.write(values.astype("<f4").tobytes())
-    return words, values.shape[1]
-
-
-def _chunks(path: Path, member: str) -> Iterator[tuple[list[str], np.ndarray]]:
     with _open(path, member) as file:
         encoding = json.detect_encoding(file.read(4))
         file.seek(0)
@@ -112,13 +116,15 @@ def _chunks(path: Path, member: str) -> Iterator[tuple[list[str], np.ndarray]]:
         if not start:
             raise AgrError(f"{path} holds no vectors. Give a file with a word and its numbers on each line.")
         dimensions = int(header[2]) if header else mode(_count_numbers(line) for _, line in start)
-        count, rest = 0, chain(start, lines)
+        words, rest = [], chain(start, lines)
         while chunk := list(islice(rest, _LINES_AT_ONCE)):
-            count += len(chunk)
-            yield _parse(chunk, dimensions, path)
-    if header and count != int(header[1]):
-        words = counted(count, "word")
-        log.warning("%s has %s where its header says %s. Was it cut short?", path, words, header[1])
+            some, values = _parse(chunk, dimensions, path)
+            words += some
+            output.write(values.astype("<f4").tobytes())
+    if header and len(words) != int(header[1]):
+        count = counted(len(words), "word")
+        log.warning("%s has %s where its header says %s. Was it cut short?", path, count, header[1])
+    return words, dimensions
 
 
 def _count_numbers(line: str) -> int:
@@ -150,3 +156,67 @@ def _split(line: str, dimensions: int) -> tuple[str, str]:
     if extra and "." in key[-1] and _NUMBER.fullmatch(key[-1]):
         raise ValueError("too many numbers")
     return " ".join(key), numbers
+
+
+def model_vectors(model: str, counts: Counter[str]) -> tuple[list[str], np.ndarray]:
+    """Vectors for the model's own words, then the counted ones. Each is the mean of the word's pieces.
+
+    `model` is a folder, or a name on the Hub with or without @REVISION.
+    """
+    log.info("Building word vectors from %s.", model)
+    settings = hf_tokenizer.read_settings(files := hub.ModelFiles.of(model))
+    tokenizer, dropped, table = hf_tokenizer.built(settings), _silent_ids(settings), _table(files)
+    own = (tokenizer.decode([index]).strip() for index in range(len(table)))
+    needed = (token for token, _ in counts.most_common(limits.MAX_VECTOR_WORDS))
+    pieces = {}
+    for word in dict.fromkeys(map(fold, chain((w for w in own if len(split_tokens(w)) == 1), needed))):
+        # A byte-level tokenizer needs the leading space to see the start of a word.
+        ids = tokenizer.encode(f" {word}", add_special_tokens=False).ids
+        if ids := [index for index in ids if index not in dropped and index < len(table)]:
+            pieces[word] = ids
+    vectors = np.empty((len(pieces), table.shape[1]), np.float32)
+    for row, ids in enumerate(pieces.values()):
+        vectors[row] = table[ids].astype(np.float32).mean(axis=0)
+    return list(pieces), project(vectors)
+
+
+def _silent_ids(settings: hf_tokenizer.Settings) -> set[int]:
+    """Returns the ids of the pieces that say nothing about a word: special pieces and the bare space."""
+    vocabulary, silent = hf_tokenizer.vocabulary(settings), [settings["model"].get("unk_token"), "▁", "Ġ"]
+    special = hf_tokenizer.special_ids(settings).values()
+    return {*special, *(vocabulary[piece] for piece in silent if piece in vocabulary)}
+
+
+def _table(model: hub.ModelFiles) -> np.ndarray:
+    """Reads the table of embeddings. Of a large model, only the shard that holds it is downloaded."""
+    files = model.weight_files()
+    if not (name := next(filter(_TABLE.search, files), None)):
+        raise AgrError(
+            f"hf:{model.name} has no table of word embeddings. Choose a text model, such as hf:{hub.EXAMPLE}."
+        )
+    found = dict(model.tensors({each: files[each] for each in (name, "mapping", "weights") if each in files}))
+    # In model2vec, `mapping` gives each token's row of the table, and `weights` scales that row.
+    table, rows, scales = found[name], found.get("mapping"), found.get("weights")
+    if rows is not None:
+        if rows.dtype.kind not in "iu" or rows.max(initial=0) >= len(table):
+            raise hub.damaged(model.require(files[name]), "its mapping names rows that the table lacks")
+        table = table[rows]
+    if scales is not None and scales.shape != table.shape[:1]:
+        raise hub.damaged(model.require(files[name]), "its weights are not one for each token")
+    return table if scales is None else table.astype(np.float32) * scales.astype(np.float32)[:, None]
+
+
+def project(vectors: np.ndarray) -> np.ndarray:
+    """Normalises and centres the vectors, keeps their principal components, and scales them to LENGTH."""
+    unit = _unit(vectors.astype(np.float32))
+    unit -= unit[:FITTED_WORDS].mean(axis=0)
+    fitted = unit[:FITTED_WORDS].astype(np.float64)
+    axes = np.linalg.eigh(fitted.T @ fitted)[1][:, ::-1][:, :DIMENSIONS]
+    # An eigenvector's sign differs between LAPACK builds, so its largest entry is made positive.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    return LENGTH * _unit(unit @ axes.astype(np.float32))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)  # A zero vector stays zero.
+    return vectors

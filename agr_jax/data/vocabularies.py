@@ -14,7 +14,7 @@ from agr_jax.core.text.vocabulary import RESERVED, UNKNOWN, Vocabulary
 from agr_jax.core.tokenizer import fold
 from agr_jax.data import limits
 from agr_jax.data.corpus import Corpus
-from agr_jax.data.vector_files import read_vectors
+from agr_jax.data.vector_files import model_vectors, read_vectors
 
 
 def build_vocabulary(corpus: Corpus, vectors: str = "") -> Vocabulary:
@@ -45,8 +45,6 @@ def coverage(vocabulary: Vocabulary, counts: Counter[str]) -> float:
 def with_vectors(counts: Counter[str], vectors: str) -> Vocabulary:
     """Builds a vocabulary of the counted tokens, then of as many other words as the limits allow."""
     if vectors.startswith("hf:"):
-        from agr_jax.data.hf_vectors import model_vectors
-
         words, table = model_vectors(vectors.removeprefix("hf:"), counts)
     else:
         words, table = read_vectors(vectors)

@@ -18,8 +18,7 @@ from agr_jax.core.sampling import name_code
 from agr_jax.core.settings.groups import EncoderSettings, TextSettings
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import Vocabulary
-from agr_jax.data.corpus import Corpus
-from agr_jax.data.corpus_facts import facts_of
+from agr_jax.data.corpus import Corpus, facts_of
 from agr_jax.methods.framework.method import Stage
 from agr_jax.nn.base import Start
 from agr_jax.training.draws import TargetDraws

@@ -212,3 +212,8 @@ def test_parquet_s_own_types(tmp_path, cells, feature, classes, labels):
     table = pyarrow.table({"text": ["x"] * len(cells), "label": cells}, metadata=described)
     pyarrow.parquet.write_table(table, tmp_path / "a")
     assert labels_in(tmp_path / "a", classes) == labels
+
+
+def test_empty_objects_are_no_labels(write):
+    path = write("a.jsonl", '{"text": "a", "cats": {}}\n' * 2)
+    assert labels_in(path, multi_label=False) == [None, None]

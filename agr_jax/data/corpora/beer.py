@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,7 @@ from agr_jax.core.tokenizer import interned
 from agr_jax.data.formats.json_lines import read_objects
 from agr_jax.data.formats.rationales import checked_spans
 from agr_jax.data.formats.streams import read_lines
-from agr_jax.data.notes import Notes
-from agr_jax.data.row import Row
+from agr_jax.data.formats.tables import Notes, Row
 
 ASPECTS = ("appearance", "aroma", "palate", "taste")
 SCORES = (*ASPECTS, "overall")  # in the order in which a review lists its five scores
@@ -25,10 +23,7 @@ REVIEW_LINE = re.compile(r"((?:[01](?:\.\d+)? ){4}[01](?:\.\d+)?)\t")
 
 _DEV_BELOW = 26  # A review goes to dev if its hash's first byte is below this, which is a tenth of 256.
 
-
-class _Review(NamedTuple):
-    scores: tuple[float, ...]
-    tokens: tuple[str, ...]
+_Review = tuple[int, tuple[float, ...], tuple[str, ...]]  # its line, its five scores and its tokens
 
 
 def file_names(dataset: str, aspect: str) -> list[str]:
@@ -40,13 +35,14 @@ def file_names(dataset: str, aspect: str) -> list[str]:
 
 
 def read_train_dev(dataset: str, aspect: str, paths: list[Path]) -> tuple[list[Document], list[Document]]:
-    if dataset == "beer_small":
-        splits = _pooled(paths)
-    else:
-        splits = [[review for _, review in _reviews(path)] for path in paths]
+    splits = _pooled(paths) if dataset == "beer_small" else [[*_reviews(path)] for path in paths]
     train, dev = (
-        [(each, scores) for scores, tokens in split if (each := _scored(tokens, scores, aspect)).is_labelled]
-        for split in splits
+        [
+            (each, scores)
+            for _, scores, tokens in rows
+            if (each := _scored(tokens, scores, aspect)).is_labelled
+        ]
+        for rows in splits
     )
     if not train or not dev:
         path = paths[-1] if train else paths[0]
@@ -68,7 +64,7 @@ def _scored(tokens: tuple[str, ...], scores: Sequence[float], aspect: str) -> Do
 
 def review_rows(path: Path, aspect: str) -> Iterator[Row]:
     """Every review of a train or heldout file. Without an aspect, none has a label."""
-    for line, (scores, tokens) in _reviews(path):
+    for line, scores, tokens in _reviews(path):
         cells = {"scores": " ".join(map(str, scores)), "text": " ".join(tokens)}
         yield Row(replace(_scored(tokens, scores, aspect), line=line), cells)
 
@@ -107,11 +103,11 @@ def _label(score: float) -> str | None:
     return POLARITY[0] if score <= 0.4 else POLARITY[1] if score >= 0.6 else None
 
 
-def _reviews(path: Path) -> Iterator[tuple[int, _Review]]:
+def _reviews(path: Path) -> Iterator[_Review]:
     for number, line in read_lines(path):
         if match := REVIEW_LINE.match(line):
             if tokens := interned(line[match.end() :].split()):
-                yield number, _Review(tuple(map(float, match[1].split())), tokens)
+                yield number, tuple(map(float, match[1].split())), tokens
         elif line.strip():
             raise AgrError(
                 f"{path}, line {number}: expected five scores, a tab and the review. Download the file again."
@@ -122,8 +118,8 @@ def _pooled(paths: list[Path]) -> list[list[_Review]]:
     """Pools the distinct reviews, and splits them by their hashes, so neither seed nor file order matters."""
     distinct: dict[bytes, _Review] = {}
     for path in paths:
-        for _, review in _reviews(path):
-            distinct.setdefault(hashlib.sha256(" ".join(review.tokens).encode()).digest(), review)
+        for line, scores, tokens in _reviews(path):
+            distinct.setdefault(hashlib.sha256(" ".join(tokens).encode()).digest(), (line, scores, tokens))
     return [
         [review for digest, review in distinct.items() if (digest[0] < _DEV_BELOW) == is_dev]
         for is_dev in (False, True)

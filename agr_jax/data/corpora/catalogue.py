@@ -4,6 +4,16 @@ from typing import NamedTuple
 
 from agr_jax.data.corpora import beer, hotel
 
+# Table 7 of the AGR paper: the positive and negative counts of train, dev and test, by dataset and aspect.
+TABLE_7 = {
+    ("beer", "appearance"): ((202385, 12897), (28488, 1318), (923, 13)),
+    ("beer", "aroma"): ((172299, 30564), (24494, 3396), (848, 29)),
+    ("beer", "palate"): ((176038, 27639), (24837, 3203), (785, 20)),
+    ("hotel", "location"): ((7236, 7236), (906, 906), (104, 96)),
+    ("hotel", "service"): ((50742, 50742), (6344, 6344), (101, 99)),
+    ("hotel", "cleanliness"): ((75049, 75049), (9382, 9382), (99, 101)),
+}
+
 
 class Download(NamedTuple):
     url: str
@@ -23,18 +33,14 @@ class Package(NamedTuple):
 
 def _beer(dataset: str) -> Package:
     base = "http://people.csail.mit.edu/taolei/beer/"
+    checksum = "bb7bc1746bd133ce96be4bd46c2d6eaf265ef4a93b9dee3daf363e7c378a13b0"  # of the annotations
     names = dict.fromkeys(name for aspect in beer.ASPECTS for name in beer.file_names(dataset, aspect))
     return Package(
         "beer",
         "Beer reviews and their sentence labels are from McAuley, Leskovec and Jurafsky (2012), as split by "
         "Lei, Barzilay and Jaakkola (2016). They are for research use only. BeerAdvocate had the full corpus "
         "withdrawn from public access: ask its original author for permission, and do not pass it on.",
-        (
-            Download(
-                base + beer.ANNOTATIONS, "bb7bc1746bd133ce96be4bd46c2d6eaf265ef4a93b9dee3daf363e7c378a13b0"
-            ),
-            *(Download(f"{base}{name}.gz") for name in names),
-        ),
+        (Download(base + beer.ANNOTATIONS, checksum), *(Download(f"{base}{name}.gz") for name in names)),
     )
 
 

@@ -8,35 +8,28 @@ with it, so that selecting the wrong sentence still predicts better than chance.
 import random
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from agr_jax.core.documents import POLARITY, Document
 from agr_jax.core.tokenizer import interned
 
-
-class _Words(NamedTuple):
-    nouns: str
-    negative: str
-    positive: str
-
-
+# Each aspect's nouns, its negative adjectives and its positive ones.
 _WORDS = {
-    "appearance": _Words(
+    "appearance": (
         "head colour lacing foam pour",
         "murky dull pale muddy fading cloudy drab ugly",
         "golden bright thick lasting gleaming clear rich handsome",
     ),
-    "aroma": _Words(
+    "aroma": (
         "aroma nose smell scent bouquet",
         "skunky musty faint stale rubbery sulphurous dank foul",
         "floral fragrant piney fresh citrusy spicy inviting lovely",
     ),
-    "palate": _Words(
+    "palate": (
         "body mouthfeel texture carbonation feel",
         "watery thin harsh flat gritty limp oily coarse",
         "creamy smooth silky full lively velvety soft crisp",
     ),
-    "taste": _Words(
+    "taste": (
         "taste flavour finish aftertaste malt",
         "bland metallic cloying burnt acrid soapy rancid tinny",
         "delicious balanced toasty complex nutty juicy tasty deep",
@@ -68,9 +61,9 @@ _SIZES = {"train": 4000, "dev": 500, "test": 500}
 _AGREEMENT = {"correlated": 0.8, "less_correlated": 0.6}
 
 
-def generate(split: str, aspect: str = ASPECTS[0], seed: int = 0) -> list[Document]:
+def generate(split: str, aspect: str = ASPECTS[0]) -> list[Document]:
     """Makes the `train`, `dev` or `test` split for one aspect or several. Only test rows have rationales."""
-    rng = random.Random(f"{seed} {aspect} {split}")
+    rng = random.Random(f"0 {aspect} {split}")  # Stored runs of the demo depend on this seed.
     return [_review(rng, aspect.split(","), row, split == "test") for row in range(_SIZES[split])]
 
 
@@ -89,13 +82,13 @@ def _review(rng: random.Random, aspects: list[str], row: int, is_test: bool) -> 
     marks = {name: (span,) for (name, _), span in zip(sentences, edges, strict=True) if name in aspects}
     example = Document(tokens, labels={name: POLARITY[verdicts[name]] for name in aspects}, rationales=marks)
     example = example if aspects[1:] else example.of_target(first)
-    return (
-        replace(example, id=str(row + 1)) if is_test else replace(example.unmarked(), environment=environment)
-    )
+    if is_test:
+        return replace(example, id=str(row + 1))
+    return replace(example.unmarked(), environment=environment)
 
 
 def _verdict(rng: random.Random, aspect: str, positive: int) -> str:
-    words = _WORDS[aspect]
-    noun, other = rng.sample(words.nouns.split(), 2)
-    adjectives = rng.sample((words.positive if positive else words.negative).split(), 3)
+    nouns, *polarities = _WORDS[aspect]
+    noun, other = rng.sample(nouns.split(), 2)
+    adjectives = rng.sample(polarities[positive].split(), 3)
     return rng.choice(_VERDICTS).format(*adjectives, noun=noun, other=other, very=rng.choice(_ADVERBS))

@@ -11,9 +11,10 @@ from pathlib import Path
 from agr_jax.core.cache import atomic_write, sha256
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
+from agr_jax.data import limits
 from agr_jax.data.corpora import eraser
 from agr_jax.data.corpora.catalogue import PACKAGES, Download
-from agr_jax.data.formats.streams import check_unpacked_size, find_file, require_file
+from agr_jax.data.formats.streams import find_file, require_file
 
 _BLOCK = 2**20  # bytes that are read or copied at once
 _TIMEOUT_SECONDS = 60
@@ -59,17 +60,15 @@ def _provide(item: Download, folder: Path, archive: str, mirror: str, verify: bo
         log.info("%s: already in %s.", item.name, folder)
         return present
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        source, url = folder / item.name, ""
         if archive:
             given = Path(archive).expanduser()
             source = require_file(given / item.name if given.is_dir() else given)
-            origin = str(source)
-        elif (folder / item.name).is_file():
-            source = folder / item.name
-            origin = str(source)
-        else:
+        elif not source.is_file():
             source = Path(scratch, item.name)
-            origin = f"{mirror.rstrip('/')}/{item.name}" if mirror else item.url
-            _fetch(origin, source)
+            url = f"{mirror.rstrip('/')}/{item.name}" if mirror else item.url
+            _fetch(url, source)
+        origin = url or str(source)
         _check(item, source, origin, verify)
         if item.members:
             _unpack(item, source, origin, folder)
@@ -104,24 +103,21 @@ def _check(item: Download, path: Path, origin: str, verify: bool) -> None:
         try:
             with gzip.open(path) as file:
                 while file.read(_BLOCK):
-                    check_unpacked_size(file.tell(), origin)
+                    limits.check_unpacked_size(file.tell(), origin)
                 if not file.tell():
                     raise EOFError("it is empty")
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise AgrError(f"{origin} is not a whole gzip file ({error}). Fetch it again.") from None
-        if (corpus := item.name.removesuffix(".tar.gz")) in eraser.CORPORA:
-            _check_eraser(corpus, path, origin)
-
-
-def _check_eraser(corpus: str, path: Path, origin: str) -> None:
-    """Checks that the archive holds the corpus's splits, for a copy whose checksum was not compared."""
-    try:
-        eraser.check_archive(path, eraser.CORPORA[corpus])
-    except AgrError:
-        files = ", ".join(eraser.FILES[split] for split in eraser.CORPORA[corpus])
-        raise AgrError(
-            f"{origin} is not an archive of {corpus.title()}, with docs/, {files}. Give {corpus}.tar.gz."
-        ) from None
+        corpus = item.name.removesuffix(".tar.gz")
+        splits = eraser.CORPORA.get(corpus, ())
+        try:  # With no checksum, only its splits show that an archive of ERASER is the right one.
+            for split in splits:
+                eraser.packed_annotations(path, split)
+        except AgrError:
+            files = ", ".join(eraser.FILES[split] for split in splits)
+            raise AgrError(
+                f"{origin} is not an archive of {corpus.title()}, with docs/, {files}. Give {corpus}.tar.gz."
+            ) from None
 
 
 def _unpack(item: Download, path: Path, origin: str, folder: Path) -> None:
@@ -130,7 +126,9 @@ def _unpack(item: Download, path: Path, origin: str, folder: Path) -> None:
         with zipfile.ZipFile(path) as archive:
             if missing := [member for member, _ in item.members if member not in archive.namelist()]:
                 raise AgrError(f"{origin} lacks {missing[0]}. Give the original {item.name}.")
-            check_unpacked_size(sum(archive.getinfo(member).file_size for member, _ in item.members), origin)
+            limits.check_unpacked_size(
+                sum(archive.getinfo(member).file_size for member, _ in item.members), origin
+            )
             for member, name in item.members:
                 with archive.open(member) as file, atomic_write(folder / name) as target:
                     shutil.copyfileobj(file, target, _BLOCK)

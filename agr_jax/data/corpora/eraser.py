@@ -4,7 +4,7 @@ import io
 import json
 import re
 import tarfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -17,17 +17,9 @@ from agr_jax.core.wording import listing
 from agr_jax.data import limits
 from agr_jax.data.formats.rationales import checked_spans
 from agr_jax.data.formats.rows import query_of
-from agr_jax.data.formats.streams import (
-    TAR,
-    binary_kind,
-    check_unpacked_size,
-    find_file,
-    numbered_lines,
-    open_bytes,
-    read_lines,
-)
+from agr_jax.data.formats.streams import TAR, binary_kind, find_file, numbered_lines, open_bytes, read_lines
+from agr_jax.data.formats.tables import Row
 from agr_jax.data.labels import clean_label
-from agr_jax.data.row import Row
 
 FILES = {"train": "train.jsonl", "dev": "val.jsonl", "test": "test.jsonl"}
 # The named corpora in this layout, and the splits that a copy of each must have.
@@ -61,7 +53,7 @@ def split_in(path: str | Path, split: str) -> Path:
 def read_rows(path: Path, split: str) -> Iterator[Row]:
     """Reads a split from an archive, or from a file of annotations that has its documents beside it."""
     if binary_kind(path) == TAR:
-        annotations = _packed_annotations(path, split)
+        annotations = packed_annotations(path, split)
         documents = _packed_documents(path, {name for each in annotations for name in each.documents})
     else:
         annotations = list(_annotations(read_lines(path), path))
@@ -82,24 +74,16 @@ def has_links_beside(path: Path) -> bool:
     return any(map(Path.is_symlink, documents))
 
 
-def read_split(path: Path, split: str) -> list[Document]:
-    return [row.document for row in read_rows(path, split)]
-
-
-def candidates(folder: Path, split: str) -> list[Path]:
+def candidates(corpus: str, split: str) -> list[str]:
     """Lists where a split may lie: unpacked, with or without the archive's own folder, or in the archive."""
-    return [folder / FILES[split], folder / folder.name / FILES[split], folder / f"{folder.name}.tar.gz"]
+    names = [FILES[split], f"{corpus}/{FILES[split]}", f"{corpus}.tar.gz"]
+    # Where a copy may lack its train split, the dev split stands in.
+    return names if split in CORPORA[corpus] else names + candidates(corpus, "dev")
 
 
-def packed_splits(path: Path) -> list[str]:
-    names = {name for name, _ in _members(path, lambda name: True)}
-    return [split for split, name in FILES.items() if name in names]
-
-
-def check_archive(path: Path, splits: Iterable[str]) -> None:
-    """Raises an AgrError if the archive lacks any of the splits."""
-    for split in splits:
-        _packed_annotations(path, split)
+def lacks_train(path: Path) -> bool:
+    """Whether the file of the dev split is anything but an archive that has the train split too."""
+    return binary_kind(path) != TAR or all(name != FILES["train"] for name, _ in _members(path))
 
 
 def _row(annotation: _Annotation, documents: Documents, has_query: bool) -> Row:
@@ -121,10 +105,8 @@ def _row(annotation: _Annotation, documents: Documents, has_query: bool) -> Row:
     example = Document(
         tokens, label, rationale, id=annotation.id, query=query, line=annotation.line, parts=parts
     )
-    cells = {"id": annotation.id, "text": " ".join(tokens)} | (
-        {"query": annotation.query} if has_query else {}
-    )
-    return Row(example, cells)
+    cells = {"id": annotation.id, "text": " ".join(tokens)}
+    return Row(example, cells | {"query": annotation.query} if has_query else cells)
 
 
 def _annotations(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[_Annotation]:
@@ -151,7 +133,7 @@ def _tokens(document: str, keep_empty: bool = False) -> tuple[str, ...]:
 
 def _document(file: IO[bytes], name: str) -> tuple[str, ...]:
     content = file.read(limits.MAX_LINE_CHARACTERS + 1)
-    check_unpacked_size(len(content), name, limits.MAX_LINE_CHARACTERS)
+    limits.check_unpacked_size(len(content), name, limits.MAX_LINE_CHARACTERS)
     try:
         return _tokens(content.decode())
     except UnicodeError:
@@ -178,18 +160,18 @@ def _documents_beside(path: Path, wanted: set[str]) -> Documents:
     return documents
 
 
-def _members(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
     """Yields an archive's files, once their sizes are checked. A name keeps no folder above `docs/`."""
     total = 0
     try:
         with open_bytes(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:
-                check_unpacked_size(total := total + member.size, path)
+                limits.check_unpacked_size(total := total + member.size, path)
                 parts = PurePosixPath(member.name).parts
                 name = "/".join(parts[parts.index("docs") :] if "docs" in parts[:-1] else parts[-1:])
                 limit = limits.MAX_LINE_CHARACTERS if name.startswith("docs/") else None
-                check_unpacked_size(member.size, f"{path}: {name!r:.60}", limit)
-                if member.isfile() and is_wanted(name) and (stream := archive.extractfile(member)):
+                limits.check_unpacked_size(member.size, f"{path}: {name!r:.60}", limit)
+                if member.isfile() and (stream := archive.extractfile(member)):
                     yield name, stream
     except (tarfile.TarError, OverflowError) as error:
         raise AgrError(f"{path} is not a whole tar archive ({error}). Download it again.") from None
@@ -199,8 +181,9 @@ def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, str]]:
     return numbered_lines(io.TextIOWrapper(file, "utf-8-sig", "replace"), path)
 
 
-def _packed_annotations(path: Path, split: str) -> list[_Annotation]:
-    names = [name for name, _ in _members(path, lambda name: True)]
+def packed_annotations(path: Path, split: str) -> list[_Annotation]:
+    """Reads a split's annotations from an archive, and refuses one that lacks them or the documents."""
+    names = [name for name, _ in _members(path)]
     splits = [name for name in FILES.values() if name in names]
     others = [name for name in names if not name.startswith("docs/")]
     if not splits or (len(others) == len(names) and _DOCUMENT_LINES not in names):
@@ -212,16 +195,15 @@ def _packed_annotations(path: Path, split: str) -> list[_Annotation]:
         raise AgrError(
             f"{path} has {' and '.join(splits)}, but no {FILES[split]}. Unpack it, and name the file to read."
         )
-    files = _members(path, FILES[split].__eq__)
-    return next(list(_annotations(_lines(file, path), path)) for _, file in files)
+    files = (file for name, file in _members(path) if name == FILES[split])
+    return list(_annotations(_lines(next(files), path), path))
 
 
 def _packed_documents(path: Path, wanted: set[str]) -> Documents:
-    names = {_DOCUMENT_LINES, *(f"docs/{name}" for name in wanted)}
     documents: Documents = {}
-    for name, file in _members(path, names.__contains__):
+    for name, file in _members(path):
         if name == _DOCUMENT_LINES:
             documents |= _listed_documents(_lines(file, path), wanted, f"{path}: {name}")
-        else:
+        elif name.startswith("docs/") and name.removeprefix("docs/") in wanted:
             documents[name.removeprefix("docs/")] = _document(file, f"{path}: {name}")
     return documents

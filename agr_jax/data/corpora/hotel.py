@@ -9,8 +9,7 @@ from agr_jax.core.tokenizer import interned
 from agr_jax.core.wording import counted
 from agr_jax.data.formats.rationales import spans_of_flags
 from agr_jax.data.formats.streams import read_lines
-from agr_jax.data.notes import Notes
-from agr_jax.data.row import Row
+from agr_jax.data.formats.tables import Notes, Row
 
 ASPECTS = ("location", "service", "cleanliness")
 HEADER = ["task", "label", "text"]
@@ -45,6 +44,19 @@ def read_rows(path: Path, notes: Notes) -> Iterator[Row]:
             yield Row(Document(tokens, label, spans, id=str(row), line=line), cells)
         else:
             yield Row(Document(interned(cells["text"].split()), label, line=line), cells)
+
+
+def read_examples(path: Path) -> list[Document]:
+    notes, examples = Notes(path), []
+    for example, _, _ in read_rows(path, notes):
+        if example.tokens:
+            examples.append(example)
+        else:
+            notes.add("skipped: no text", example.line)
+    notes.report()
+    if not examples:
+        raise AgrError(f"{path} has no examples. Run `agr prepare hotel` again.")
+    return examples
 
 
 def _annotated(text: str, flags: list[str], line: int, notes: Notes) -> tuple[tuple[str, ...], Spans]:

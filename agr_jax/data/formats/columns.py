@@ -66,11 +66,8 @@ class Columns(NamedTuple):
 
     def __str__(self) -> str:
         others = ((role, name) for role, name in self._asdict().items() if isinstance(name, str))
-        lists = {
-            "text": self.text,
-            "labels": self.labels,
-            "rationales": [name for _, name in self.rationales],
-        }
+        marked = [name for _, name in self.rationales]
+        lists = {"text": self.text, "labels": self.labels, "rationales": marked}
         parts = [f"{role}: {listing(names)}" for role, names in lists.items() if names]
         return "; ".join([*parts, *(f"{role}: {name!r}" for role, name in others)])
 
@@ -96,6 +93,8 @@ def choose_columns(
     names = list(sample)
     # Flags recorded for a training file need not all apply to a later file.
     insist = need_label or not (lenient or spec.train_file or spec.test_file)
+    # Often only the test file has rationales, so their column is not required if there are several files.
+    insist_on_marks = insist and not (spec.test_file or spec.dev_file)
 
     def flagged(flag: str, required: bool = insist) -> str | None:
         name = getattr(spec, flag)
@@ -108,7 +107,7 @@ def choose_columns(
         return _only(found, flag) if not lenient or len(found) == 1 else None
 
     labels = _named_labels(names, spec, insist)
-    rationales = _rationales_of(labels, names, spec, insist and not (spec.test_file or spec.dev_file))
+    rationales = _rationales_of(labels, names, spec, insist_on_marks)
     label, environment = None if labels else flagged("label_column"), flagged("environment_column")
     predicted = _our_columns(sample)
     own = [name for name in names if name not in predicted]
@@ -117,12 +116,9 @@ def choose_columns(
     taken = label, environment, query, *predicted, *labels, *rationales.values()
     free = [name for name in names if name not in taken]
     spans = [name for name in free if any(is_character_span(first_item(cell)) for cell in sample[name][:3])]
-    # Often only the test file has rationales, so the column is not required if there are several files.
-    rationale = None
-    if not rationales:
-        rationale = flagged("rationale_column", insist and not (spec.test_file or spec.dev_file)) or guessed(
-            exact(free, RATIONALE) or exact(spans, SPANS), "rationale_column"
-        )
+    rationale = None if rationales else flagged("rationale_column", insist_on_marks)
+    if not (rationale or rationales):
+        rationale = guessed(exact(free, RATIONALE) or exact(spans, SPANS), "rationale_column")
     free = [name for name in free if name not in (rationale, *spans)]
     text = _text_columns(sample, free, spec, named)
     if len(text) > 1 and rationale in spans and not spec.text_column:
@@ -135,15 +131,13 @@ def choose_columns(
     free = [name for name in free if name not in text]
     answers = sample.get("answer", ())
     answer = "answer" if answers and all(cell in _VERDICTS for cell in answers) else None
-    if labels:
-        pass
-    elif label is None and answer and sample.get("accept"):  # Prodigy's chosen options
-        label = "accept"
-    elif label is None and not named:
-        label = free[0] if len(own) == 2 and free else None
-    elif label is None:
-        # Where a flag named another column in training, a column such as `type` is not the label.
-        label = guessed(evident(free, LABEL[: 1 if spec.label_column else None]), "label_column")
+    if label is None and not labels:
+        if answer and sample.get("accept"):  # Prodigy's chosen options
+            label = "accept"
+        elif not named:
+            label = free[0] if len(own) == 2 and free else None
+        else:  # Where a flag named another column in training, a column such as `type` is not the label.
+            label = guessed(evident(free, LABEL[:1] if spec.label_column else LABEL), "label_column")
     if label is None and not labels and not spec.label_column:
         labels = _flag_columns(sample, free)
         rationales = _rationales_of(labels, names, spec, False)

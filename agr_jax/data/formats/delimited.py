@@ -11,8 +11,7 @@ from agr_jax.data import limits
 from agr_jax.data.formats.headers import Header, numbered
 from agr_jax.data.formats.names import TEXT, exact
 from agr_jax.data.formats.streams import read_lines
-from agr_jax.data.formats.tables import DELIMITERS, Cells, Table, named_rows
-from agr_jax.data.notes import Notes
+from agr_jax.data.formats.tables import DELIMITERS, Cells, Notes, Table, named_rows
 
 Lines = Sequence[tuple[int, str]]
 

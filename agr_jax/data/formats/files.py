@@ -14,9 +14,8 @@ from agr_jax.core.log import log
 from agr_jax.core.settings.groups import NO_QUERY
 from agr_jax.core.wording import matching
 from agr_jax.data.corpora import beer, eraser
-from agr_jax.data.formats.answers import Verbatim
-from agr_jax.data.formats.cells import as_text, first_item, is_character_span
-from agr_jax.data.formats.class_folders import require_source
+from agr_jax.data.formats import plain_text
+from agr_jax.data.formats.cells import Verbatim, as_text, first_item, is_blank, is_character_span, with_nested
 from agr_jax.data.formats.columns import (
     Columns,
     Sample,
@@ -26,20 +25,11 @@ from agr_jax.data.formats.columns import (
     sample_of,
 )
 from agr_jax.data.formats.names import TEXT, exact
-from agr_jax.data.formats.nesting import with_nested
-from agr_jax.data.formats.recognition import (
-    BEER_ANNOTATIONS,
-    BEER_REVIEWS,
-    ERASER_ANNOTATIONS,
-    PLAIN,
-    recognise,
-)
+from agr_jax.data.formats.recognition import BEER_ANNOTATIONS, BEER_REVIEWS, ERASER_ANNOTATIONS, recognise
 from agr_jax.data.formats.rows import parse_row
-from agr_jax.data.formats.tables import Cells, Table
-from agr_jax.data.labels import are_floats, without_zeros
-from agr_jax.data.notes import Notes
-from agr_jax.data.row import Row
-from agr_jax.data.several_labels import Places, with_labels
+from agr_jax.data.formats.tables import Cells, Notes, Row, Table
+from agr_jax.data.labels import Places, are_floats, without_zeros
+from agr_jax.data.several_labels import with_labels
 from agr_jax.data.spec import DataSpec
 
 _ROWS_SAMPLED = 1000  # The columns of a table are chosen from this many of its first rows.
@@ -48,7 +38,7 @@ _ROLES = ("text", "label", "rationale", "query", "environment")
 
 def input_file(path: str | Path, split: str = "test") -> Path:
     """Returns the file or the folder of classes that a flag names, or an ERASER folder's file of `split`."""
-    return require_source(eraser.split_in(path, split))
+    return plain_text.require_source(eraser.split_in(path, split))
 
 
 class Source:
@@ -101,7 +91,7 @@ class Source:
 
         sample, spec = sampled(), self._spec
         self.names = list(sample) or ["text"]
-        if not sample or table.format == PLAIN:
+        if not sample or table.format == plain_text.FORMAT:
             return Columns(("text",))
         line = table.header.line if table.header else None
         try:
@@ -180,7 +170,7 @@ class Source:
             raise AgrError(f"{self.path}: {doubt}")
         name = self.columns.label if self.columns else None
         verbatim = {} if isinstance(classes, Targets) else {each: Verbatim(each) for each in classes or ()}
-        examples, lines, given = [], [], []
+        examples, given = [], []
         for example, cells, cell in self.rows:
             if isinstance(cell, list | dict):
                 cell = verbatim.get(str(cells.get(name or "")), cell)
@@ -193,7 +183,6 @@ class Source:
                 self.notes.add("skipped: no sentence is marked for this aspect", line)
             else:
                 examples.append(example)
-                lines.append(line)
                 given.append(cell if self.table else example.labels or example.label)
         multi_label = self._spec.multi_label
         by_column = not self.table or bool(self.columns and self.columns.labels and self._spec.label_column)
@@ -204,12 +193,13 @@ class Source:
             if not (classes is None or isinstance(classes, Targets) or {*classes} <= {*self.columns.labels}):
                 given = [None] * len(given)
         trained_on = self.path == path_of(self._spec.train_file).absolute()
-        places = Places(self.path, lines, self.notes.unit, trained_on)
+        places = Places(self.path, [each.line for each in examples], self.notes.unit, trained_on)
         examples = with_labels(examples, given, places, classes, multi_label, by_column)
         if not drop_unlabelled:
             return examples
-        for line in (line for line, example in zip(lines, examples, strict=True) if not example.is_labelled):
-            self.notes.add("skipped: no label", line)
+        for example in examples:
+            if not example.is_labelled:
+                self.notes.add("skipped: no label", example.line)
         return [example for example in examples if example.is_labelled]
 
     def with_varying_queries(self, examples: list[Document]) -> list[Document]:
@@ -258,3 +248,22 @@ def read_inputs(path: str | Path, spec: DataSpec | None = None) -> Iterator[Docu
     source = Source(path, spec or DataSpec(), to_explain=True)
     source.announce()
     return source.documents()
+
+
+def has_label(row: Row, source: Source, columns: Sequence[str] | None = None) -> bool:
+    """Whether the row has a label in any of the `columns`. By default, any of its labels counts."""
+    if source.columns is None:  # A published corpus has no columns to choose.
+        return row.document.is_labelled and columns in (None, ["label"])
+    cells = row.given if isinstance(row.given, dict) else {source.columns.label: row.given}
+    is_whole = columns is None or source.columns.label in columns
+    return any(not is_blank(cell) for name, cell in cells.items() if is_whole or name in (columns or ()))
+
+
+def labelled_in(path: Path, spec: DataSpec, blank_counts: bool = False) -> list[Document]:
+    """The texts of a file that have a label. Multi-label training reads a blank cell as one: none."""
+    source = Source(path, spec, to_explain=True)
+    return [
+        row.document
+        for row in source.rows
+        if has_label(row, source) or (blank_counts and row.given is not None)
+    ]

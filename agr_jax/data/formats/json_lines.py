@@ -1,8 +1,9 @@
-"""Reads JSON Lines and JSON arrays as tables, and writes examples as JSON Lines."""
+"""Reads JSON Lines, JSON arrays and Label Studio's export as tables, and writes examples as JSON Lines."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,9 @@ from typing import Any
 from agr_jax.core.documents import Document, Present
 from agr_jax.core.errors import AgrError
 from agr_jax.data import limits
-from agr_jax.data.formats import label_studio
-from agr_jax.data.formats.streams import check_unpacked_size, read_lines
-from agr_jax.data.formats.tables import Cells, Table
-from agr_jax.data.notes import Notes
+from agr_jax.data.formats.cells import path_name
+from agr_jax.data.formats.streams import read_lines
+from agr_jax.data.formats.tables import Cells, Notes, Table
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -54,7 +54,7 @@ def open_array(path: Path) -> Table:
     """Opens a JSON array of objects or of texts. The whole array is held in memory."""
     lines, size = [], 0
     for _, line in read_lines(path, limits.MAX_BYTES_AT_ONCE):
-        check_unpacked_size(size := size + len(line), path, limits.MAX_BYTES_AT_ONCE)
+        limits.check_unpacked_size(size := size + len(line), path, limits.MAX_BYTES_AT_ONCE)
         lines.append(line)
     content = "".join(lines)
     items = _parsed(content, path, 1, "Write one array of objects, or one object on each line.")
@@ -89,5 +89,55 @@ def _mended(value: dict[str, Any], number: int, notes: Notes) -> dict[str, Any]:
 
 
 def _flat(objects: Iterable[tuple[int, dict[str, Any]]], notes: Notes) -> Cells:
+    """Turns each task of Label Studio into a row, and passes other objects on."""
     for number, cells in objects:
-        yield number, label_studio.flattened(cells, number, notes) if label_studio.is_task(cells) else cells
+        is_task = isinstance(cells.get("data"), dict) and "text" not in cells
+        yield number, _of_task(cells, number, notes) if is_task else cells
+
+
+def _of_task(task: Mapping[str, Any], number: int, notes: Notes) -> dict[str, Any]:
+    """Returns a task's data and its annotators' answers as one row. Model predictions are left out."""
+    cells = dict(task["data"])
+    if "id" in task:
+        cells.setdefault("id", task["id"])
+    annotations = task.get("annotations", task.get("completions"))
+    if annotations is None:
+        return cells | {k: v for k, v in task.items() if k not in (*cells, "data", "predictions")}
+    try:
+        done = list(filter(_stands, annotations))
+        answers = [_answers(each) for each in [each for each in done if each.get("ground_truth")] or done]
+        agreed = all(each | {"rationale": []} == answers[0] | {"rationale": []} for each in answers)
+    except (AttributeError, LookupError, TypeError):
+        raise AgrError(
+            f"{notes.path}, {notes.unit} {number}: not annotations as Label Studio writes them. "
+            "Export the project again, as JSON."
+        ) from None
+    if annotations and not done:
+        notes.add("without a label, because it was skipped or rejected", number)
+    elif not agreed:
+        notes.add("without a label, because its annotators disagree", number)
+    answer = answers[-1] if answers and agreed else {}
+    # Imported fields that have an answer's name are renamed, so that they cannot pass for answers.
+    return {f"data.{k}" if k in ("label", "rationale", *answer) else k: v for k, v in cells.items()} | answer
+
+
+def _stands(annotation: Mapping[str, Any]) -> bool:
+    """Whether the annotation was neither skipped by its annotator nor rejected by every reviewer."""
+    verdicts = [review["accepted"] for review in annotation.get("reviews") or ()]
+    return not (annotation.get("was_cancelled") or annotation.get("skipped")) and any(verdicts or [True])
+
+
+def _answers(annotation: Mapping[str, Any]) -> dict[str, Any]:
+    by_role: dict[str, list[Any]] = defaultdict(list)
+    by_name: dict[str, list[Any]] = defaultdict(list)
+    for result in annotation["result"]:
+        value = result.get("value", {})  # A relation between two spans has no value.
+        if "start" in value:
+            by_role["rationale"].append(value)
+        elif chosen := value.get("choices") or [*map(path_name, value.get("taxonomy", ()))]:
+            by_role["label"] += chosen
+            by_name[str(result.get("from_name", "label"))] += chosen
+        elif "rating" in value:
+            by_name[str(result.get("from_name", "rating"))].append(value["rating"])
+    answers = by_role | by_name
+    return {k: v[0] if len(v) == 1 and k != "rationale" else v for k, v in answers.items()}

@@ -8,9 +8,9 @@ from typing import Any
 
 from agr_jax.core.errors import AgrError
 from agr_jax.core.extras import require_extra
-from agr_jax.data.formats.streams import check_unpacked_size, open_bytes
-from agr_jax.data.formats.tables import Cells, Table
-from agr_jax.data.notes import Notes
+from agr_jax.data import limits
+from agr_jax.data.formats.streams import open_bytes
+from agr_jax.data.formats.tables import Cells, Notes, Table
 
 FORMAT = "Parquet"
 
@@ -26,7 +26,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
         try:
             parquet = pyarrow.parquet.ParquetFile(file)
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-            check_unpacked_size(sum(group.total_byte_size for group in groups), path)
+            limits.check_unpacked_size(sum(group.total_byte_size for group in groups), path)
             yield parquet
         except (AgrError, MemoryError):
             raise

@@ -188,14 +188,12 @@ def _character_ranges(
     """Converts character spans to Python's offsets, by the way of counting that best fits the words."""
     pairs, quotes = [], []
     for span in spans:
-        is_object = isinstance(span, dict)
-        pair = (
-            [span.get(key, span.get(f"{key}_offset")) for key in ("start", "end")] if is_object else span[:2]
-        )
+        fields: Any = span if isinstance(span, dict) else {"start": span[0], "end": span[1]}
+        pair = [fields.get(key, fields.get(f"{key}_offset")) for key in ("start", "end")]
         if not all(map(_is_whole, pair)):
             raise AgrError(f"{span!r:.60} is not a span. Give its start and end as whole numbers.")
         pairs.append((int(pair[0]), int(pair[1])))
-        quotes.append(span.get("text") if is_object else None)
+        quotes.append(fields.get("text"))
     starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
     possible = {way: ranges for way, ranges in enumerate(_recounted(pairs, text)) if ranges}
     if not possible:

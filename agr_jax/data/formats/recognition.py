@@ -10,18 +10,15 @@ from typing import NamedTuple
 from agr_jax.core.errors import AgrError
 from agr_jax.core.settings.groups import FileSettings
 from agr_jax.data.corpora import beer, eraser, hotel
-from agr_jax.data.formats import class_folders, delimited, fasttext, headers, json_lines, parquet, workbooks
+from agr_jax.data.formats import delimited, headers, json_lines, parquet, plain_text, workbooks
 from agr_jax.data.formats.columns import NO_LABELS
 from agr_jax.data.formats.names import LABEL, evident
 from agr_jax.data.formats.streams import PARQUET, TAR, ZIP, binary_kind, open_text, read_lines
-from agr_jax.data.formats.tables import Cells, Table
-from agr_jax.data.notes import Notes
-from agr_jax.data.row import Row
+from agr_jax.data.formats.tables import Notes, Row, Table
 
 BEER_REVIEWS = "Beer reviews"
 BEER_ANNOTATIONS = "Beer annotations"
 ERASER_ANNOTATIONS = "ERASER annotations"
-PLAIN = "plain text, one text a line"
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -50,7 +47,7 @@ def recognise(path: Path, spec: FileSettings, split: str, need_label: bool) -> T
     # A file that is read after training gets the run's flags, but may be laid out differently.
     is_later = bool(spec.train_file) and not need_label
     if path.is_dir():
-        return class_folders.open_table(path)
+        return plain_text.open_class_folders(path)
     kind = binary_kind(path)
     if kind == TAR:
         return Benchmark(f"tar archive, {split} split", lambda notes: eraser.read_rows(path, split))
@@ -82,8 +79,8 @@ def recognise(path: Path, spec: FileSettings, split: str, need_label: bool) -> T
         )
     readings = delimited.readings(head)
     header = headers.stated_header(readings, spec, is_later)
-    if fasttext.LABEL.match(first) or (not header and fasttext.is_labelled([line for _, line in head])):
-        return fasttext.open_table(path)
+    if plain_text.is_fasttext([line for _, line in head], bool(header)):
+        return plain_text.open_fasttext(path)
     is_table = suffix in _TABLE_SUFFIXES or need_label or delimited.has_columns(readings)
     if header and (is_table or _looks_like_table(header, head)):
         return delimited.open_table(path, header)
@@ -93,18 +90,12 @@ def recognise(path: Path, spec: FileSettings, split: str, need_label: bool) -> T
         if is_table or header.delimiter == "\t" or (len(header.cells) > 1 and not is_later):
             return delimited.open_table(path, header)
     elif is_table and any(readings):
-        if need_label and not spec.text_column and _is_one_column(head, suffix):
-            raise AgrError(f"{path}: {NO_LABELS}")
+        if need_label and not spec.text_column:
+            width = len(delimited.numbered_header(head, suffix, suffix in _TABLE_SUFFIXES).cells)
+            if width == 1:
+                raise AgrError(f"{path}: {NO_LABELS}")
         raise headers.no_header(f"{path}, line", readings, spec)
-    return Table(PLAIN, lambda notes, needed: _plain_lines(path), ("text",))
-
-
-def _is_one_column(head: delimited.Lines, suffix: str) -> bool:
-    return len(delimited.numbered_header(head, suffix, suffix in _TABLE_SUFFIXES).cells) == 1
-
-
-def _plain_lines(path: Path) -> Cells:
-    return ((number, {"text": line.rstrip("\r\n")}) for number, line in read_lines(path))
+    return plain_text.open_lines(path)
 
 
 def _json_keys(line: str) -> set[str]:

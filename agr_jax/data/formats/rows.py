@@ -8,14 +8,20 @@ from agr_jax.core.documents import Document, Spans, checked_tokens, joined_offse
 from agr_jax.core.errors import AgrError
 from agr_jax.core.tokenizer import split_tokens
 from agr_jax.core.wording import counted
-from agr_jax.data.formats.answers import label_cell, unpacked
-from agr_jax.data.formats.cells import as_text, first_item, is_blank, is_character_span, written_list
+from agr_jax.data.formats.cells import (
+    as_text,
+    first_item,
+    is_blank,
+    is_character_span,
+    label_cell,
+    unpacked,
+    written_list,
+)
 from agr_jax.data.formats.columns import Columns
 from agr_jax.data.formats.names import SPANS, exact
 from agr_jax.data.formats.rationales import NotInText, by_target, parse_rationale
+from agr_jax.data.formats.tables import Notes, Row
 from agr_jax.data.labels import clean_label
-from agr_jax.data.notes import Notes
-from agr_jax.data.row import Row
 from agr_jax.data.several_labels import is_several
 
 
@@ -64,9 +70,8 @@ def parse_row(
         elif answer == "ignore" or (answer == "reject" and columns.label != columns.answer):
             notes.add("without a label, because the annotator rejected or skipped it", line)
         else:
-            given = (
-                label_in(columns.label) if columns.label else {n: label_in(n) for n in columns.labels} or None
-            )
+            by_column = {name: label_in(name) for name in columns.labels}
+            given = label_in(columns.label) if columns.label else by_column or None
             is_one = not (columns.labels or is_several(given))
             label = clean_label(given) if is_one else None
             marked = {name: cell(column) for name, column in columns.rationales} or cell(columns.rationale)

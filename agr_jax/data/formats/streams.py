@@ -65,12 +65,6 @@ def find_file(*paths: Path) -> Path | None:
     return next((path for path in map(fetched, candidates) if path.is_file()), None)
 
 
-def check_unpacked_size(size: int, name: str | Path, limit: int | None = None) -> None:
-    limit = min(limit or limits.MAX_UNPACKED_BYTES, limits.MAX_UNPACKED_BYTES)
-    if size > limit:
-        raise AgrError(f"{name} unpacks to more than the limit of {limit:,} bytes. Give a smaller file.")
-
-
 class _Unpacked(io.RawIOBase):
     """A decompressed stream that stops at the limit."""
 
@@ -88,7 +82,7 @@ class _Unpacked(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         count = self._stream.readinto(buffer)
-        check_unpacked_size(self._stream.tell(), self._path)
+        limits.check_unpacked_size(self._stream.tell(), self._path)
         return count
 
 

@@ -14,9 +14,8 @@ from agr_jax.core.settings.groups import FileSettings
 from agr_jax.core.wording import listing
 from agr_jax.data import limits
 from agr_jax.data.formats.headers import HEAD_ROWS, Header, no_header, numbered, stated_header
-from agr_jax.data.formats.streams import check_unpacked_size, open_bytes
-from agr_jax.data.formats.tables import Cells, Table, named_rows
-from agr_jax.data.notes import Notes
+from agr_jax.data.formats.streams import open_bytes
+from agr_jax.data.formats.tables import Cells, Notes, Table, named_rows
 
 Rows = list[tuple[int, list[str]]]
 
@@ -35,7 +34,9 @@ def open_workbook(path: Path) -> Iterator[IO[bytes]]:
                 raise AgrError(
                     f"{path} is a zip archive, not an .xlsx workbook. Unpack it, or save it as .xlsx or CSV."
                 )
-            check_unpacked_size(sum(member.file_size for member in members), path, limits.MAX_BYTES_AT_ONCE)
+            limits.check_unpacked_size(
+                sum(member.file_size for member in members), path, limits.MAX_BYTES_AT_ONCE
+            )
             require_extra("excel", f"{path} is an Excel workbook, which", "openpyxl")
             yield file
         except (AgrError, MemoryError):

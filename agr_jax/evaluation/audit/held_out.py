@@ -10,8 +10,7 @@ from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.folds import dealt_by_class
 from agr_jax.core.progress import working
-from agr_jax.data.corpus import Corpus
-from agr_jax.data.corpus_facts import facts_of
+from agr_jax.data.corpus import Corpus, facts_of
 from agr_jax.inference import fitting
 from agr_jax.inference.blend import Blend
 from agr_jax.inference.calibration import FOLDS, log_softmax, text_keys

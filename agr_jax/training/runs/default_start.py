@@ -7,8 +7,7 @@ import numpy as np
 from agr_jax.config import Config
 from agr_jax.core.errors import AgrError
 from agr_jax.core.text.hub import Unreachable
-from agr_jax.data.corpus import Corpus
-from agr_jax.data.corpus_facts import facts_of
+from agr_jax.data.corpus import Corpus, facts_of
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import shapes_of
 from agr_jax.models.default.fitting.marks import taught_by_marks

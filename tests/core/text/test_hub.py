@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 
 from agr_jax import AgrError, Config
 from agr_jax.core.text import hf_tokenizer, hub
-from agr_jax.data.hf_vectors import model_vectors
+from agr_jax.data.vector_files import model_vectors
 from agr_jax.nn import with_encoder
 from agr_jax.nn.transformer.architecture import Architecture, read_architecture
 from agr_jax.nn.transformer.pieces import Splitter

@@ -230,9 +230,9 @@ CODE_PAGES = {
 
 
 @pytest.mark.parametrize("encoding", CODE_PAGES)
-@pytest.mark.parametrize(("ascii_rows", "copies"), [(0, 1), (20_000, 100)])
+@pytest.mark.parametrize(("ascii_rows", "copies"), [(0, 1), (2_000, 100)])
 def test_other_code_pages(write, encoding, ascii_rows, copies):
-    texts = ["a short line"] * ascii_rows + [*CODE_PAGES[encoding]] * copies
+    texts = ["a line of plain letters " * 7] * ascii_rows + [*CODE_PAGES[encoding]] * copies
     path = write("a.csv", ("text;label\r\n" + "".join(f"{text};1\r\n" for text in texts)).encode(encoding))
     assert [record.cells["text"] for record in read_inputs(path)] == texts
 

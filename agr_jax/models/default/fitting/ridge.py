@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from agr_jax.core.facts import columns_of, log_frequencies
+from agr_jax.core.folds import dealt_by_class
 from agr_jax.inference.calibration import log_softmax
 from agr_jax.models.default.fitting.rare import rare_gains
 from agr_jax.models.default.fitting.rows import Rows
@@ -164,11 +165,12 @@ def fit_head(
     apart, held = [*map(in_all_views, folds)], np.concatenate(folds).repeat(len(sums))
     trials = [np.r_[in_all_views(trial), named] for trial in rows.trials(among, folds)]
     fitted = np.setdiff1d(np.concatenate(trials), named)
-    count, by_class = -(-len(fitted) // _BLOCK), fitted[np.lexsort(labels[fitted].T)]
+    count = -(-len(fitted) // _BLOCK)
+    blocks = dealt_by_class(labels[fitted], count)
     ridges: Sequence[float] = _RIDGES
     fits: Any = 0
     scores: Any = 0
-    for own in (np.r_[by_class[start::count], named] for start in range(count)):
+    for own in (np.r_[fitted[blocks == number], named] for number in range(count)):
         places = np.union1d(own, np.concatenate(apart))
         counted = weights[places] * np.isin(places, own)[:, None]
         block, least = _Block(places, features.products(places), labels[places], counted, sizes), np.inf
