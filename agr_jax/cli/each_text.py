@@ -21,7 +21,7 @@ from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.core.progress import counting_texts
 from agr_jax.data.formats.files import Source, input_file
-from agr_jax.data.notes import Notes
+from agr_jax.data.formats.tables import Notes
 from agr_jax.inference.results import Result
 
 FLAGS = [

@@ -12,8 +12,7 @@ from agr_jax.core.log import log
 from agr_jax.core.progress import working
 from agr_jax.core.text.hub import Unreachable
 from agr_jax.core.wording import printable
-from agr_jax.data.corpus import Corpus
-from agr_jax.data.corpus_facts import facts_of
+from agr_jax.data.corpus import Corpus, facts_of
 from agr_jax.evaluation import shortfalls, validation
 from agr_jax.inference.fitting import Fitted
 from agr_jax.methods import default_model
