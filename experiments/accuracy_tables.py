@@ -106,7 +106,7 @@ def accuracy() -> str:
 
 
 def _is_shown(scores: Mapping[str, Any], key: str) -> bool:
-    """docs/evidence.md has the rationales of --decode=sufficient."""
+    """docs/measurements.md has the rationales of --decode=sufficient."""
     return key in scores and (scores["decode"] == "share" or key.endswith("accuracy"))
 
 

@@ -1,4 +1,4 @@
-"""Everything that opens what an earlier release stored. docs/runs.md lists the formats.
+"""Everything that opens what an earlier release stored. CHANGELOG.md says how the formats differ.
 
 A folder is never rewritten just for being opened, and one that trains on may still hold older checkpoints.
 So each function goes by what it finds, and leaves today's form as it is. A pickled Method opens before any

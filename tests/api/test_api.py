@@ -9,7 +9,7 @@ import agr_jax
 from agr_jax import AgrError, Config
 from agr_jax.data.corpora import demo
 
-# The synthetic tickets of docs/api.md, so that the two trainings share their compiled programs.
+# The tickets are synthetic.
 TOPICS = {"refund": "billing", "password": "login", "parcel": "shipping"}
 TEXTS = [f"ticket {number} is about my {word}" for number in range(30) for word in TOPICS]
 LABELS = [*TOPICS.values()] * 30

@@ -2,7 +2,7 @@
 
 A target is predicted from the words that it wins *and* from the other targets' labels, so a verdict that all
 of them share earns nothing. Two more terms prefer sections that keep to their own vocabulary, and that are of
-like size. docs/targets.md has the equations.
+like size.
 """
 
 from dataclasses import replace
