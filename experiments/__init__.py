@@ -4,9 +4,3 @@ An experiment is a module that registry.py names, such as `default.accuracy`. It
 function that measures one, and its tables (see common/experiment.py). Its result files are under the same
 name, in results/default/accuracy/.
 """
-
-import sys
-
-from experiments.released import ReleasedCommands
-
-sys.meta_path.append(ReleasedCommands())

@@ -142,7 +142,8 @@ def _without_missing(labels: list[str], classes: Iterable[str]) -> list[str]:
     if not (values and all(isinstance(value, Decimal) or value in ("true", "false") for value in values)):
         return labels
     if missing := sorted(filter(marks_missing, labels)):
-        log.warning("Among numbers, %s count as no label.", listing(missing))
+        verb = agreeing(len(missing), "counts", "count")
+        log.warning("Among numbers, %s %s as no label.", listing(missing), verb)
     return [label for label in labels if label not in missing]
 
 

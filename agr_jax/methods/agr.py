@@ -323,6 +323,8 @@ _DEFAULTS = {
     "lambda_sparsity": 2.0,
     "lambda_continuity": 1.0,
 }
+# The rate, batch, epochs and draws are from PORAT, the authors' follow-up. Where its code differs from the
+# AGR paper, we follow the paper. A λ1 this high flips its gradient's sign each step, which slows Adam.
 _PAPER = {
     "policy": "own",
     "referee": "predictor",

@@ -14,5 +14,6 @@ METHOD = Method(
     score=backbone.score,
     predict=backbone.predict,
     stages=lambda config: (),
+    # On dev queries, all-MiniLM-L12-v2 and e5-small-v2 cost twice as much and were no more accurate.
     defaults={"encoder": f"hf:{EXAMPLE}"},
 )

@@ -35,7 +35,7 @@ METHOD = rival_method(
     passes=5,
     paper={
         **rnp.LIU_SETTINGS,
-        "method_weight": 1.0,
+        "method_weight": 1.0,  # This is the authors' weight. On Palate, F1 falls as it rises.
         "learning_rate": 1e-4,
         "epochs": 300,
         "options": {"shared_adam": True},

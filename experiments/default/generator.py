@@ -20,9 +20,9 @@ from agr_jax.data.corpus import load_test
 from agr_jax.data.spec import DataSpec
 from agr_jax.evaluation import bootstrap, comparison, mask_probe, metrics, rationale_scores
 from agr_jax.inference import sufficient
-from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.decoders import Sufficient
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import by_evidence
 from agr_jax.models.default.fitting import rankers

@@ -1,11 +1,9 @@
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 
-from experiments import registry, released
+from experiments import registry
 from experiments.__main__ import main
 from experiments.common import hardware
 from experiments.common.experiment import ROOT
@@ -76,11 +74,3 @@ def test_a_pinned_case_has_one_core_and_a_failure_stops_no_other(toy, tmp_path):
 def test_an_unknown_case_is_refused_with_the_known_ones(toy):
     with pytest.raises(SystemExit, match=r"No case matches c\. Choose from: broken, a/one"):
         toy("b", "c")
-
-
-def test_the_released_commands_run_todays_experiments():
-    assert {name for name, *_ in released.COMMANDS.values()} <= registry.SUMMARIES.keys()
-    assert released.translated("experiments.benchmark", ["--seeds=2"])[-1] == "--vmapped=2"
-    command = [sys.executable, "-m", "experiments.accuracy", "--setups=fever,beer", "--list"]
-    listed = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
-    assert listed.stdout == "fever-0 (measured)\nbeer-0 (measured)\n"

@@ -15,6 +15,7 @@ from agr_jax.core.settings.groups import Settings
 from agr_jax.methods.framework.task import Task
 
 _SECTIONS_GAIN = 0.5  # Under --competition, the sections' log-odds join the selection logits at this weight.
+# From a random start, the generator would not find the one sentence that matters.
 _OVERLAP_GAIN = 10.0  # For pairs, a sentence's overlap with the query joins them at this weight.
 _EVEN_OVERLAP = 0.75  # A sentence with this share of the best overlap gets no push either way.
 _IMPOSSIBLE = -1e4  # This logit rules a class out. It is finite, so that a divergence has no 0 · inf.

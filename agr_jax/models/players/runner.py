@@ -15,7 +15,7 @@ from agr_jax.core import program_cache
 from agr_jax.core.arrays import Batch, Params, Sizes
 from agr_jax.core.documents import Document
 from agr_jax.core.facts import DataFacts, labels_of
-from agr_jax.core.packing import GAP, batch_size_for, packed, token_slots
+from agr_jax.core.packing import GAP, BatchShape, batched, token_slots
 from agr_jax.core.settings.groups import EncoderSettings
 from agr_jax.core.text.texts import EncodedTexts, width_for
 from agr_jax.core.text.vocabulary import Vocabulary
@@ -33,6 +33,7 @@ _WIDTHS = (64, 256, 512)  # A longer text gets a lane of its own.
 _TEXTS_A_LANE = 3  # at most. A batch has this many rows for each lane, and even an empty row costs a little.
 _LANES_ON_A_CPU = 32  # This is enough for fast products, and few enough to stay in the cache.
 _MOST_TOKENS = 65536  # the most lanes × width in one batch
+_OF_ANY_BATCH = 0.4  # Beyond its lanes, a batch costs about this share of a full one's, as a scan is slow.
 _FEWER_LANES = 8  # A call with few texts gets a batch that is this many times smaller.
 
 
@@ -72,28 +73,17 @@ def _run(
         return job(method, method.bind(params, config, sizes, batch), *values)
 
 
-def lane_counts(width: int) -> list[int]:
-    """Returns the numbers of lanes that a batch of this width may have, in rising order."""
-    most = max(1, _MOST_TOKENS // width)
-    if jax.default_backend() == "cpu":
-        most = min(most, _LANES_ON_A_CPU)
-        return [max(1, most // _FEWER_LANES), most]
-    return [max(1, most // _FEWER_LANES**power) for power in (2, 1, 0)]
-
-
-def widths_for(extents: np.ndarray) -> np.ndarray:
-    distinct, places = np.unique(extents, return_inverse=True)
-    widths = [next((width for width in _WIDTHS if width >= n), 0) or width_for(n) for n in distinct]
-    return np.array(widths, int)[places]  # type: ignore[no-any-return]
-
-
-def _widths(extents: np.ndarray) -> np.ndarray:
-    """Returns each text's batch width. A few short texts join many longer ones, to compile one width less."""
-    widths = widths_for(extents)
-    for narrow, wide in pairwise(_WIDTHS):
-        if np.sum(widths == narrow) <= np.sum(widths == wide):
-            widths[widths == narrow] = wide
-    return widths
+def batch_shapes(extents: np.ndarray) -> list[BatchShape]:
+    """The shapes of batch that texts of these sizes may need. They are few, since each is compiled."""
+    shapes, on_cpu = [], jax.default_backend() == "cpu"
+    for width in sorted({*_WIDTHS, *map(width_for, np.unique(extents[extents > _WIDTHS[-1]]).tolist())}):
+        full = max(1, min(_MOST_TOKENS // width, _LANES_ON_A_CPU if on_cpu else _MOST_TOKENS))
+        for lanes in sorted({max(1, full // _FEWER_LANES**power) for power in range(2 if on_cpu else 3)}):
+            cost = (lanes + _OF_ANY_BATCH * full) * width
+            most = _TEXTS_A_LANE if width in _WIDTHS else 1
+            # A further shape must save a whole batch, so that a few odd texts compile nothing.
+            shapes.append(BatchShape(lanes, width, most, cost, first_cost=_WIDTHS[1] * _LANES_ON_A_CPU))
+    return shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,14 +161,9 @@ class Runner:
 def _batches(texts: EncodedTexts) -> Iterator[tuple[np.ndarray, Batch]]:
     """Yields the indices of some texts, and a batch whose first rows are those texts."""
     extents = texts.extents
-    widths = _widths(extents)
-    for width in np.unique(widths).tolist():
-        members, most = np.flatnonzero(widths == width), _TEXTS_A_LANE if width in _WIDTHS else 1
-        every = packed(extents[members], width, GAP, most)
-        count = batch_size_for(len(every), lane_counts(width))
-        for lanes in (every[start : start + count] for start in range(0, len(every), count)):
-            rows = members[np.concatenate(lanes)]
-            batch = texts.padded(np.resize(rows, count * most), width)
-            _empty_rows(batch, len(rows))
-            in_order = [range(*ends) for ends in pairwise([0, *accumulate(map(len, lanes))])]
-            yield rows, batch._replace(lanes=token_slots(in_order, extents[rows], count, width))
+    for shape, lanes in batched(extents, batch_shapes(extents), GAP):
+        rows = np.concatenate(lanes)
+        batch = texts.padded(np.resize(rows, shape.lanes * shape.most), shape.width)
+        _empty_rows(batch, len(rows))
+        in_order = [range(*ends) for ends in pairwise([0, *accumulate(map(len, lanes))])]
+        yield rows, batch._replace(lanes=token_slots(in_order, extents[rows], shape.lanes, shape.width))

@@ -2,6 +2,7 @@
 
 A generator for one label cannot tell its words from those of a correlated label, so its logits start from
 these log-odds. They come from a CRF, the chain, if texts have a section on every target, and else from cues.
+On Beer, that does far better than describing the aspect in words, so there is no option for a description.
 """
 
 from collections.abc import Sequence

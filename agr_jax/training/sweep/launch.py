@@ -14,8 +14,8 @@ import jax
 from agr_jax.core.errors import AgrError
 from agr_jax.core.log import log
 from agr_jax.core.settings.groups import DEFAULT_METHOD
-from agr_jax.evaluation import scores, test_sets
 from agr_jax.core.wording import counted
+from agr_jax.evaluation import scores, test_sets
 from agr_jax.inference.explainer import check_calibrate
 from agr_jax.store.folder import RunFolder
 from agr_jax.store.sweep_folders import member_folders

@@ -20,11 +20,10 @@ def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
         yield 1, 0
         return
     if explainer.has_players:
-        widths = np.unique(runner.widths_for(np.arange(_WIDEST_FOR_PLAYERS)))
-        shapes = {width: runner.lane_counts(width) for width in widths.tolist()}
-        yield from ((count, width) for width, counts in shapes.items() for count in counts)
+        shapes = runner.batch_shapes(np.arange(_WIDEST_FOR_PLAYERS))
     else:
-        yield from (shape[:2] for shape in encoder.batch_shapes(explainer.history.config.window))
+        shapes = encoder.batch_shapes(explainer.history.config.window)
+    yield from ((shape.lanes, shape.width) for shape in shapes)
     yield _MANY, 0
 
 

@@ -9,9 +9,9 @@ from agr_jax.core.facts import columns_of
 from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference import fitting
-from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.decoders import in_units
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default.fitting.guidance import guided
