@@ -1,5 +1,6 @@
 """The one transformer. The families of families.py differ only in what Architecture holds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,6 +17,8 @@ from agr_jax.nn.transformer.families import BUCKETS
 from agr_jax.nn.transformer.positions import distance_buckets, rotated, rotations
 
 _UNSEEN = -1e9  # This is added to the attention score of a piece that may not be seen.
+_QUERIES_AT_ONCE = 256  # On a CPU, XLA's attention is up to three times slower for more queries than this.
+_MOST_BLOCKS = 4  # A wider row's queries go in at most this many blocks, since each is compiled.
 # A backward pass keeps only the large products. The rest is faster to compute again than to store.
 _LARGE_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
 ACTIVATED: dict[str, Any] = {
@@ -113,11 +116,18 @@ def _attended(query: Array, key: Array, value: Array, view: _View) -> Array:
     if view.rotations:
         query, key = rotated(query, *view.rotations), rotated(key, *view.rotations)
     key, value = (jnp.repeat(each, query.shape[1] // each.shape[1], axis=1) for each in (key, value))
-    scores = (query * query.shape[-1] ** -0.5) @ key.mT + view.bias
-    if view.by_distance is not None:
-        scores += view.by_distance
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    return weights @ value / weights.sum(axis=-1, keepdims=True)
+    query, width = query * query.shape[-1] ** -0.5, query.shape[2]
+
+    def of_queries(start: int) -> Array:
+        block = slice(start, start + size)
+        scores = query[:, :, block] @ key.mT + view.bias[:, :, block]
+        if view.by_distance is not None:
+            scores += view.by_distance[:, :, block]
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+        return weights @ value / weights.sum(axis=-1, keepdims=True)
+
+    size = math.ceil(width / min(math.ceil(width / _QUERIES_AT_ONCE), _MOST_BLOCKS))
+    return jnp.concatenate([of_queries(start) for start in range(0, width, size)], axis=2)
 
 
 class _Layer(nn.Module):
