@@ -122,20 +122,25 @@ def _backward(dtype: str, residuals: Any, d_states: Array) -> tuple[Inputs]:
         chunk = _Chunk(*(_written(stack, offset, *own) for stack, own in zip(chunk, parts, strict=True)))
         return (d_state_at(step - 1, d_previous), chunk), None
 
-    def chunk_back(carried: Any, start: Array) -> tuple[Any, Array]:
+    def chunk_back(carried: Any, start: Array) -> tuple[Any, Any]:
         (d_state, chunk), _ = _looped(partial(step_back, start), carried[0], length, reverse=True)
         flat = _Chunk(*(each.reshape(*each.shape[:2], length * lanes) for each in chunk))
         d_weights = jax.tree.map(jnp.add, carried[1], _weight_gradients(dtype, flat))
         d_word = sum(map(times, input_kernels, (flat.d_gates, flat.d_candidate)))
-        return ((d_state, chunk), d_weights), jnp.moveaxis(jnp.reshape(d_word, chunk.word.shape), 2, 0)
+        d_word = jnp.moveaxis(jnp.reshape(d_word, chunk.word.shape), 2, 0)
+        words = jax.lax.dynamic_slice_in_dim(inputs.words, start, length, allow_negative_indices=False)
+        return ((d_state, chunk), d_weights), (
+            d_word,
+            jnp.sum(d_word * words * inputs.maskable[None], axis=2),
+        )
 
     features = inputs.words.shape[2], size, 2 * size, size, size
     empty = _Chunk(*(jnp.zeros_like(d_states, shape=(2, count, length, lanes)) for count in features))
     zeros = jax.tree.map(jnp.zeros_like, inputs)
     first = (d_state_at(steps - 1, 0.0), empty), zeros[:3]
-    (_, d_weights), d_word = jax.lax.scan(chunk_back, first, jnp.arange(0, steps, length), reverse=True)
-    d_word = d_word.reshape(inputs.words.shape)
-    d_mask = jnp.sum(d_word * inputs.words * inputs.maskable[None], axis=2, keepdims=True)
+    starts = jnp.arange(0, steps, length)
+    (_, d_weights), (d_word, d_mask) = jax.lax.scan(chunk_back, first, starts, reverse=True)
+    d_word, d_mask = d_word.reshape(inputs.words.shape), d_mask.reshape(inputs.mask.shape)
     d_words = d_word * _scales(inputs.maskable[None], inputs.mask)
     return (Inputs._make([*d_weights, d_words, zeros.maskable, d_mask, zeros.kept]),)
 
