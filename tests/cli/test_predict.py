@@ -97,8 +97,8 @@ def test_memory_does_not_grow_with_the_file(agr, tmp_path, monkeypatch, ending):
     monkeypatch.setattr(tables, "_ROWS_A_GROUP", 32)
     held = []
 
-    def chunks(self, documents, share, usual=explainer.Explainer._chunks):
-        for chunk in usual(self, documents, share):
+    def chunks(self, *arguments, usual=explainer.Explainer._chunks):
+        for chunk in usual(self, *arguments):
             held.append(tracemalloc.get_traced_memory()[0])
             yield chunk
 

@@ -77,7 +77,8 @@ def vectors(encoder, texts):
 def test_packed_passages_have_the_states_of_transformers(family, changes, tmp_path):
     reference, random = write_family(tmp_path, family, **changes), np.random.default_rng(0)
     assert (tmp_path / "model.safetensors.index.json").exists()
-    assert_states_agree(str(tmp_path), reference, [random.integers(4, 100, size) for size in (7, 140, 1, 20)])
+    sizes = 7, 140, 1, 20, 130  # The row is wide enough for its queries to go in two blocks.
+    assert_states_agree(str(tmp_path), reference, [random.integers(4, 100, size) for size in sizes])
 
 
 def test_the_settings_that_transformers_4_wrote_mean_the_same(tmp_path):

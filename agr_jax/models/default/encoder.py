@@ -125,7 +125,7 @@ class SentenceEncoder:
             return sums, of_states(states) if of_states else None
 
         found, each = np.zeros((len(encoded), self.width), np.float32), None
-        for batch, (sums, values) in self._map(function, self._by_layer, encoded):
+        for batch, (sums, values) in self._map(function, encoded, self._by_layer):
             np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
             if of_states:
                 each = each or [np.full((n, values.shape[1]), np.nan, np.float32) for n in encoded.lengths]
@@ -151,7 +151,7 @@ class SentenceEncoder:
     def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
         """For each piece: how fast its text's sum falls along the [N, F] `directions`, as the piece fades."""
         found = [np.zeros(len(ids)) for ids in encoded.texts]
-        for batch, slopes in self._map(_slopes, self.placed, encoded, directions.astype(np.float32)):
+        for batch, slopes in self._map(_slopes, encoded, self.placed, directions.astype(np.float32)):
             batch.hand_out(slopes, found)
         return found
 
@@ -160,7 +160,7 @@ class SentenceEncoder:
         return network_of(self.settings, bulk_dtype(self.settings))
 
     def _map(
-        self, function: Callable[..., Any], weights: Any, encoded: Encoded, *values: np.ndarray
+        self, function: Callable[..., Any], encoded: Encoded, weights: Any, *values: np.ndarray
     ) -> Iterator[tuple[_PassageBatch, Any]]:
         """Yields each batch with its result, while later batches run. `values` have a row a text."""
         network, device = self.network, jax.config.values["jax_default_device"]

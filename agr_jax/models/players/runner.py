@@ -33,7 +33,7 @@ _WIDTHS = (64, 256, 512)  # A longer text gets a lane of its own.
 _TEXTS_A_LANE = 3  # at most. A batch has this many rows for each lane, and even an empty row costs a little.
 _LANES_ON_A_CPU = 32  # This is enough for fast products, and few enough to stay in the cache.
 _MOST_TOKENS = 65536  # the most lanes × width in one batch
-_OF_ANY_BATCH = 0.4  # Beyond its lanes, a batch costs about this share of a full one's, as a scan is slow.
+_OF_ANY_BATCH = 0.5  # Beyond its lanes, a batch costs about this share of a full one's, as a scan is slow.
 _FEWER_LANES = 8  # A call with few texts gets a batch that is this many times smaller.
 
 

@@ -65,7 +65,8 @@ def test_an_answer_does_not_depend_on_its_neighbours(serve, agent_run):
         (alone,) = model.explain(texts, **options)
         ours, structure = jax.tree.flatten(together)
         assert structure == jax.tree.structure(dict(alone))
-        assert ours == pytest.approx(jax.tree.leaves(dict(alone)), abs=2e-4)  # Evidence is rounded to 1e-4.
+        # A score may fall on the next level, which its four decimals can show as exactly 0.0002 away.
+        assert ours == pytest.approx(jax.tree.leaves(dict(alone)), abs=2e-4 + 1e-12)
         assert together["probability"] == pytest.approx(alone.probability, abs=1e-5)
 
 
