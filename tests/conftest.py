@@ -36,12 +36,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 def _quick_flags():
     """Lightly optimised programs compile four times as fast. CI's runs outside pytest use the usual ones."""
     light = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
-    lighter = (
-        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
-        "--xla_backend_extra_options=-fast-isel,xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
-    )
+    backend = "-fast-isel,xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
+    lighter = f"{light} --xla_cpu_parallel_codegen_split_count=1 --xla_backend_extra_options={backend}"
     probe = [sys.executable, "-c", "import jax; assert jax.default_backend() == 'cpu'; jax.numpy.ones(2) + 1"]
-    for flags in (f"{light} {lighter}", light):
+    for flags in (f"{lighter} --xla_cpu_use_fusion_emitters=false", lighter, light):
         # Tried apart, since XLA aborts on a flag that it no longer has.
         if not subprocess.run(probe, env=os.environ | {"XLA_FLAGS": flags}, capture_output=True).returncode:
             return flags
