@@ -95,11 +95,12 @@ def test_reading_uses_neither_label_nor_environment(specimen, name):
     assert same(reading(subject, subject.batch), reading(subject, other))
 
 
-def test_training_goes_on_from_a_checkpoint_as_if_unbroken(specimen, name, tmp_path):
-    subject, checkpoints = specimen(name), Checkpoints(tmp_path)
+def test_training_goes_on_from_a_checkpoint_as_if_unbroken(specimen, name, tmp_path_factory):
+    subject, checkpoints = specimen(name), Checkpoints(tmp_path_factory.mktemp("checkpoints"))
     checkpoints.save(checkpoint_name(1, "joint", 1), Checkpoint(flattened(subject.after(1)[0]), {}))
     restored = checkpoints.latest()[1].shaped_like(subject.start)
-    assert same(subject.step(jax.device_put(restored)), subject.after(2))
+    # Both steps are taken here, since another test may have compiled a cached one with other optimisations.
+    assert same(subject.step(jax.device_put(restored)), subject.step(subject.after(1)[0]))
 
 
 def test_the_warm_start_reaches_every_encoder_and_class_head(specimen, name):

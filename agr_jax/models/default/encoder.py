@@ -190,10 +190,11 @@ def batch_shapes(window: int, for_a_fit: bool = False) -> list[BatchShape]:
     on_cpu = jax.default_backend() == "cpu"
     slots = _SLOTS_ON_A_CPU if on_cpu else _SLOTS_ELSEWHERE
     doubled = (2**power for power in range(_WIDTHS[-1].bit_length(), window.bit_length()))
-    widths = {*_WIDTHS, *doubled, max(window, _WIDTHS[-1])}
+    widest = max(window, _WIDTHS[0])
+    widths = {width for width in (*_WIDTHS, *doubled, widest) if width <= widest}
     found = {(max(1, each // width), width) for width in widths for each in slots[-1 if for_a_fit else 0 :]}
     if on_cpu:
-        found |= {(slots[-1] // width, width) for width in _TRIMMED_WIDTHS}
+        found |= {(slots[-1] // width, width) for width in _TRIMMED_WIDTHS if width < widest}
     shapes = [batch_shape(*each) for each in sorted(found)]
     if not (for_a_fit and on_cpu):
         return shapes

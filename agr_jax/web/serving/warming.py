@@ -1,6 +1,7 @@
 """Compiles, before the server listens, the programs that requests will need."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,25 +12,35 @@ from agr_jax.models.players import runner
 
 _WIDEST_FOR_PLAYERS = 1024  # Players read a text whole, so only widths up to this are compiled ahead.
 _MANY = 32  # This many short texts make the default model's head compile its larger batch.
-_FRAME = 8  # This much of a batch's width is left for special pieces, a prompt and a query.
+_FRAME = 8  # This much of the players' width is left for special pieces, a prompt and a query.
 
 
-def _shapes(explainer: Explainer) -> Iterator[tuple[int, int]]:
-    """Numbers of texts, each with a width, that between them reach every shape of a batch."""
+def _text(words: int, explainer: Explainer, number: int = 0) -> Document:
+    """Its words spell the number's bits, since a model may read equal texts only once."""
+    text = " ".join("ai"[number >> place & 1] for place in range(max(words, 2)))
+    return Document.of(text, "a" if explainer.paired else None)
+
+
+def _sizes(explainer: Explainer) -> Iterator[tuple[int, int]]:
+    """Numbers of texts, each with a number of words, that between them reach every shape of a batch."""
     if explainer.history is None:  # an outside model, which compiles nothing of ours
         yield 1, 0
         return
     if explainer.has_players:
-        shapes = runner.batch_shapes(np.arange(_WIDEST_FOR_PLAYERS))
+        shapes, frame = runner.batch_shapes(np.arange(_WIDEST_FOR_PLAYERS)), _FRAME
     else:
-        shapes = encoder.batch_shapes(explainer.history.config.window)
-    yield from ((shape.lanes, shape.width) for shape in shapes)
+        # Texts must fill a shape exactly, or another one could take them for less.
+        blend: Any = explainer.scorer
+        reader = blend.parts["head"].encoder
+        passage = reader.passages(reader.tokenizer([_text(0, explainer)]))[0]
+        shapes, frame = encoder.batch_shapes(reader.settings.window), passage.size - len(passage.ids)
+    yield from ((shape.lanes, shape.width - frame) for shape in shapes)
     yield _MANY, 0
 
 
 def warm_up(explainer: Explainer) -> None:
     if explainer.only_target is None:
         explainer = explainer.with_options(target=explainer.target_names[0])
-    for count, width in _shapes(explainer):
-        documents = [Document.of("a " * max(width - _FRAME, 2), "a" if explainer.paired else None)] * count
+    for count, words in _sizes(explainer):
+        documents = [_text(words, explainer, number) for number in range(count)]
         list(explainer.stream(documents.copy))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agr_jax.core.packing import batched
 from agr_jax.models.default import encoder
 from agr_jax.models.default.passages import Passage
 from agr_jax.models.default.pieces import Encoded
@@ -28,6 +29,15 @@ def test_long_passages_waste_few_slots_and_never_overlap():
 @pytest.mark.parametrize(("rows", "counts"), [(1, [1]), (5, [4, 1]), (12, [12]), (33, [16, 16, 1])])
 def test_the_last_rows_get_a_small_batch(rows, counts):
     assert [batch.shape for batch in batches_of([60] * rows)] == [(count, 64) for count in counts]
+
+
+@pytest.mark.parametrize("window", [16, 64, 128, 256, 512])
+def test_texts_that_fill_a_shape_get_it_so_that_a_server_can_compile_each_ahead(window):
+    shapes = encoder.batch_shapes(window)
+    assert max(shape.width for shape in shapes) == max(window, 64)
+    for shape in shapes:
+        (chosen, _), *more = batched(np.full(shape.lanes, shape.width), shapes, gap=0)
+        assert (chosen, more) == (shape, [])
 
 
 def test_a_word_is_read_once_and_keeps_its_vector(model, monkeypatch):

@@ -333,6 +333,8 @@ def test_nothing_is_compiled_after_the_warm_up(request, run, on_accelerator, ser
     client = serve(explainer)
     jax.config.update("jax_log_compiles", True)  # for every thread
     try:
+        different = [f"my parcel is {'late ' * n}" for n in range(40)]
+        assert client.post("/predict", json={"texts": different}).is_success
         for count, length in ((1, 1), (200, 1), (1, 5), (3, 20), (40, 7), (2, 200)):
             for route in ("/predict", "/explain"):
                 assert client.post(route, json={"texts": ["my parcel is late " * length] * count}).is_success
