@@ -67,9 +67,9 @@ def batched(sizes: np.ndarray, shapes: Iterable[BatchShape], gap: int) -> Iterat
         yield shape, [[texts[size].pop() for size in lane] for lane in lanes]
 
 
-def packed(sizes: np.ndarray, width: int, gap: int, most: int | None = None) -> Lanes:
+def packed(sizes: np.ndarray, width: int, gap: int) -> Lanes:
     """All the texts in lanes of one width."""
-    unlimited = BatchShape(len(sizes) + 1, width, most or len(sizes))
+    unlimited = BatchShape(len(sizes) + 1, width, len(sizes))
     return [lane for _, lanes in batched(sizes, [unlimited], gap) for lane in lanes]
 
 

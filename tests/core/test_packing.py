@@ -10,7 +10,8 @@ def test_the_largest_text_that_fits_comes_next():
     sizes = np.array([2, 5, 3, 4, 1])
     assert packed(sizes, 7, gap=0) == [[1, 0], [3, 2], [4]]
     assert packed(sizes, 7, gap=1) == [[1, 4], [3, 0], [2]]
-    assert packed(sizes, 99, gap=0, most=3) == [[1, 3, 2], [0, 4]]
+    ((_, lanes),) = batched(sizes, [BatchShape(lanes=2, width=99, most=3)], gap=0)
+    assert lanes == [[1, 3, 2], [0, 4]]
     with pytest.raises(ValueError, match="A text of 5 does not fit"):
         packed(sizes, 4, gap=0)
 
