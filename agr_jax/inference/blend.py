@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from agr_jax.core.facts import Target, log_frequencies
 from agr_jax.inference.evidence import evidence_of
-from agr_jax.inference.protocol import Documents, Masks, Scorer
+from agr_jax.inference.protocol import Aim, Documents, Masks, Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,25 @@ class Blend:
             factors = self.weights[name][documents.folds, targets, None] if self.weights else 1
             each.append(evidence_of(part, documents, targets, factors * directions))
         return [np.sum(own, axis=0) for own in zip(*each, strict=True)]
+
+    def read_ahead(self, documents: Documents, target: int, aim: Aim) -> None:
+        """Tells the head which evidence will be asked for, given its logits. The other parts read first."""
+        head: Any = self.parts.get("head")
+        if not hasattr(head, "read_ahead"):
+            return
+        others = documents.prepared(self._of_others)
+
+        def of_head(own: Documents, logits: np.ndarray) -> np.ndarray:
+            every = {name: each[own.rows] for name, each in others.items()} | {"head": logits}
+            factors = self.weights["head"][own.folds, target, None] if self.weights else 1
+            return factors * aim(own, self.summed(every, own.folds))
+
+        head.read_ahead(documents, target, of_head)
+
+    def _of_others(self, documents: Documents) -> dict[str, np.ndarray]:
+        return {
+            name: part(documents, documents.whole()) for name, part in self.parts.items() if name != "head"
+        }
 
     def summed(self, logits: Mapping[str, np.ndarray], folds: np.ndarray) -> np.ndarray:
         """The weighted sum of the parts' [N, A, C] logits."""

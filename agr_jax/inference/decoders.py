@@ -62,7 +62,7 @@ class Sufficient:
 
     Attributes:
         start: selects tokens that a rationale has in any case, since people would mark them.
-        starts_with_best: by sentence, a rationale starts with the best one alone, as most queries need one.
+        starts_with_best: by sentence, a rationale starts with the best one or two, as most queries need one.
     """
 
     unit: str = "token"
@@ -70,3 +70,7 @@ class Sufficient:
     starts_with_best: bool = False
 
     reads_whole: ClassVar[bool] = True
+
+    @property
+    def answers_query(self) -> bool:
+        return self.starts_with_best and self.unit == "sentence"

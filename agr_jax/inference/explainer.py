@@ -20,7 +20,7 @@ from agr_jax.inference.calibration import Calibration, familiarity, typicality_o
 from agr_jax.inference.decoders import Selections, Share, Sufficient, in_units
 from agr_jax.inference.findings import findings_of
 from agr_jax.inference.history import History
-from agr_jax.inference.inquiry import Inquiry
+from agr_jax.inference.inquiry import Inquiry, read_ahead
 from agr_jax.inference.protocol import Documents, Ranking, Scorer, batches
 from agr_jax.inference.reader import Reader
 from agr_jax.inference.results import Rationale, Result
@@ -185,6 +185,8 @@ class Explainer(Reader):
             plain = zip(self._plain.results(seen, wanted), documents, places, strict=True)
             return [result.on_own_tokens(self, document, own) for result, document, own in plain]
         shape = len(documents), *self._has_class.shape
+        if self.reads_whole and wanted is not None and (wanted_of_all := np.flatnonzero(wanted.all(0))).size:
+            read_ahead(self, documents, wanted_of_all[0])
         logits = self.logits(documents) if self.reads_whole else np.zeros(shape)
         classes, probabilities = self.verdicts(documents, logits)
         if wanted is not None and self.finds_labels_first:

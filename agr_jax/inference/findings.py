@@ -61,7 +61,9 @@ def _flips(inquiry: Inquiry, masks: Masks, rest: np.ndarray) -> list[LabelChange
         most = min(known.mask.sum() - 1 if known else _most_removed(len(order)), np.sum(support > 0))
         least = 1 + any(each.mask.sum() == 1 and each.mask[order[0]] for each in seen)
         held = support[order[:most]].cumsum()
-        if inquiry.calls.is_enough[row] and most >= least and held[-1] >= _HOPELESS * leads[row]:
+        # A flip that is known is worth another reading only if that is likely to halve it.
+        within, needed = (max(1, known.mask.sum() // 2), _AMPLY) if known else (most, _HOPELESS)
+        if inquiry.calls.is_enough[row] and most >= least and held[:within][-1] >= needed * leads[row]:
             size = np.clip(1 + np.searchsorted(held, _AMPLY * leads[row]), least, most)
             asked.append((row, np.bincount(order[:size], minlength=len(order)) > 0))
     for (row, mask), logits in zip(asked, inquiry.without(asked), strict=True):
@@ -70,24 +72,27 @@ def _flips(inquiry: Inquiry, masks: Masks, rest: np.ndarray) -> list[LabelChange
 
 
 def _against(inquiry: Inquiry, masks: Masks, rows: Sequence[int]) -> list[np.ndarray]:
-    """The mask of those rows' spans against their class. A span counts only if the class gains without it."""
-    spans = [
-        (row, span)
-        for row in rows
-        for span in main_against(inquiry.evidence[row], masks[row], inquiry.shapes[row])
-    ]
+    """The mask of those rows' spans against their class. A span counts only if the class gains without it.
+
+    That costs a reading, so a text that has one such span gets another only if it was read already.
+    """
+    spans = {row: main_against(inquiry.evidence[row], masks[row], inquiry.shapes[row]) for row in rows}
     known = {(row, mask.tobytes()): logits for row in rows for mask, logits in inquiry.removals[row]}
-    # Under a Budget no calls are left, and the evidence is already measured, so nothing new is checked.
-    if not inquiry.reader.budget:
-        new = [(row, span) for row, span in spans if (row, span.tobytes()) not in known]
-        for (row, span), own in zip(new, inquiry.without(new), strict=True):
-            known[row, span.tobytes()] = own
     found, leads = [np.zeros_like(mask) for mask in masks], inquiry.leads(inquiry.rows, inquiry.whole)
     is_bare = inquiry.reader.gives == "labels"  # A label alone cannot show that the text's own class gains.
-    for row, span in spans:
-        logits = known.get((row, span.tobytes()))
-        if logits is None or is_bare or inquiry.leads(np.array([row]), logits[None])[0] > leads[row]:
-            found[row] |= span
+    # Under a Budget no calls are left, and the evidence is already measured, so nothing new is checked.
+    is_measured = bool(inquiry.reader.budget)
+    for turn in range(max(map(len, spans.values()), default=0)):
+        asked = [(row, own[turn]) for row, own in spans.items() if turn < len(own)]
+        new = [(row, span) for row, span in asked if (row, span.tobytes()) not in known]
+        new = [(row, span) for row, span in new if not (is_measured or found[row].any())]
+        for (row, span), own in zip(new, inquiry.without(new), strict=True):
+            known[row, span.tobytes()] = own
+        for row, span in asked:
+            if (logits := known.get((row, span.tobytes()))) is None:
+                found[row] |= span & is_measured
+            elif is_bare or inquiry.leads(np.array([row]), logits[None])[0] > leads[row]:
+                found[row] |= span
     return found
 
 

@@ -42,13 +42,22 @@ class Inquiry:
         self, reader: Reader, documents: Documents, targets: np.ndarray, whole: np.ndarray, label: Any
     ) -> None:
         self.reader, self.documents, self.targets, self.whole = reader, documents, targets, whole
-        self.rows, self.shapes = np.arange(len(targets)), documents.each(shapes_of)
+        self.rows = np.arange(len(targets))
         self.scales = reader.calibration.scales[documents.folds, targets, None]
         self.shifts = reader.calibration.shifts_for(documents.folds, targets, whole.shape[-1])
         self.verdicts = (whole + self.shifts).argmax(axis=1)
         self.classes = self.verdicts if label is None else np.full_like(self.verdicts, label)
         self.calls = reader.budget.shares(documents) if reader.budget else Shares.endless(len(targets))
         self.removals: list[list[Removal]] = [[] for _ in targets]  # those that finding the evidence tried
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        return self.documents.each(shapes_of)
+
+    @property
+    def directions(self) -> np.ndarray:
+        """[N, C]: the gradient of the `leads` at the whole texts."""
+        return self.scales * log_odds_directions(self.scales * self.whole, self.classes, self.reader.versus)  # type: ignore[no-any-return]
 
     def logits(self, rows: np.ndarray, masks: Masks) -> np.ndarray:
         """[rows, C], from what each mask shows."""
@@ -72,8 +81,7 @@ class Inquiry:
         reader = self.reader
         if reader.budget:
             return self._searched()
-        directions = self.scales * log_odds_directions(self.scales * self.whole, self.classes, reader.versus)
-        estimates = evidence_of(reader.scorer, self.documents, self.targets, directions)
+        estimates = evidence_of(reader.scorer, self.documents, self.targets, self.directions)
         found = [own.astype(float) for own in estimates]
         asked = [*self._strongest(found)]
         rows, logits = np.array([row for row, _ in asked], int), self.without(asked)
@@ -89,7 +97,9 @@ class Inquiry:
         """A row and a mask for each of its strongest tokens. A repeated one is skipped: it shares credit."""
         for row, (document, own) in enumerate(zip(self.documents, estimates, strict=True)):
             tokens = [*map(str.lower, document.tokens)]
-            strongest = np.argsort(-np.abs(own), kind="stable")[: 2 * CHECKED].tolist()
+            sizes = np.abs(own)
+            strongest = np.argsort(-sizes, kind="stable")[: 2 * CHECKED]
+            strongest = strongest[sizes[strongest] >= self.reader.least_checked * sizes.sum()].tolist()
             for place in [place for place in strongest if tokens.count(tokens[place]) == 1][:CHECKED]:
                 yield row, np.arange(len(own)) == place
 
@@ -123,3 +133,14 @@ class Inquiry:
             )
         found = zip(searched(values_of, joints, self.calls.search.tolist()), owners, strict=True)
         return [(each.evidence / np.bincount(own))[own] for each, own in found]
+
+
+def read_ahead(reader: Reader, documents: Documents, target: int) -> None:
+    """Tells a scorer that has yet to read these texts which evidence an Inquiry will ask it for."""
+
+    def aim(own: Documents, logits: np.ndarray) -> np.ndarray:
+        whole = reader.normalised(logits, own)[:, target]
+        return Inquiry(reader, own, np.full(len(own), target), whole, reader.label).directions
+
+    if hasattr(reader.scorer, "read_ahead"):
+        reader.scorer.read_ahead(documents, target, aim)

@@ -46,12 +46,15 @@ class Documents(Sequence[Document]):
         taken.rows, taken._all, taken._prepared = self.rows[rows], self._all, self._prepared
         return taken
 
-    def prepared(self, prepare: Callable[["Documents"], _Prepared]) -> _Prepared:
-        """The cached result of `prepare` on the whole list. Index it by `rows` for these documents."""
+    def prepared(self, prepare: Callable[..., _Prepared], *hints: Any) -> _Prepared:
+        """The cached result of `prepare` on the whole list. Index it by `rows` for these documents.
+
+        `prepare` gets the `hints` too, if this is the call that makes the result.
+        """
         if prepare not in self._prepared:
             whole = Documents(self._all)
             whole._prepared = self._prepared
-            self._prepared[prepare] = prepare(whole)
+            self._prepared[prepare] = prepare(whole, *hints)
         return self._prepared[prepare]
 
     def each(self, prepare: Callable[["Documents"], Sequence[_Prepared]]) -> list[_Prepared]:
@@ -101,6 +104,10 @@ class Weigher(Scorer, Protocol):
 
         The fall is measured along that text's row of the [N, C] `directions`.
         """
+
+
+# From some documents and their [N, A, C] logits, this gives the [N, C] directions of their evidence.
+Aim = Callable[[Documents, np.ndarray], np.ndarray]
 
 
 class Ranking(NamedTuple):

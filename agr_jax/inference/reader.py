@@ -35,6 +35,7 @@ class Reader:
         coverage: the share of ordinary texts on which it does not abstain.
         label, versus: the class to explain in place of the verdict, and the one class to set it against.
         keywords: gives each word's share in a short text's meaning. The evidence then goes by those too.
+        least_checked: a token is really removed only if it has this share of its text's estimated evidence.
         budget: for a scorer that can only be asked, whose evidence is then searched for.
         redaction: what it sees of a text.
         finds_flips: whether a result has `flip`, which no score needs.
@@ -55,6 +56,7 @@ class Reader:
     label: int | None = None
     versus: int | None = None
     keywords: Callable[[Documents], Iterable[np.ndarray]] | None = None
+    least_checked: float = 0.0
     budget: Budget | None = None
     redaction: Redaction = field(default_factory=Redaction)
     finds_flips: bool = True

@@ -20,7 +20,7 @@ _CLITICS = frozenset(
 )
 _MAIN = 0.3  # A token counts as against if its score is below minus this share of the strongest score.
 _LEAST_AGAINST = 0.1  # A span against is shown only if it has this much evidence, in log-odds.
-_SPANS_AGAINST = 2  # At most this many spans against are shown, since each costs a reading of the text.
+_SPANS_AGAINST = 2  # At most this many spans against are shown.
 
 
 class Shape(NamedTuple):

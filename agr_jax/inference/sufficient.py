@@ -4,7 +4,7 @@ A class such as `neutral` or `other` is what a model says when nothing points el
 then arbitrary, and showing them as reasons would mislead. So such a verdict gets an empty rationale.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 
 from agr_jax.core import causal
 from agr_jax.core.facts import log_frequencies
+from agr_jax.core.levels import RESOLUTION
 from agr_jax.inference.calibration import log_softmax
 from agr_jax.inference.decoders import Selections, in_units
 from agr_jax.inference.evidence import log_odds
@@ -25,6 +26,8 @@ _FIRST_STEP = 0.25  # In the first round, a span has this share of the rationale
 _FASTER = 1.5  # That share rises by this factor each round, so that a long text needs few rounds.
 _SLIGHT = 0.05  # Evidence below this share of the strongest is within the error of its estimate.
 _FEW_WORDS = 3  # Even in a short text, this many words may back each other up.
+_TIE = 0.25  # Two sentences whose scores are this close both answer a query. It was chosen on dev claims.
+_UNMOVED = 0.1  # A query decides alone if its text moves the log-odds by less than this share.
 _NOTHING = 1e-6  # A smaller change in log-odds is rounding.
 
 
@@ -93,14 +96,21 @@ def margins(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def confirmed(inquiry: Inquiry, orders: Sequence[Order], best: Masks) -> list[Order]:
-    """The orders, in which a best sentence that was passed over comes first if its class falls without it.
+    """The orders, in which a best sentence that was passed over comes first if it adds to its class.
 
     A sure model hardly misses any one token, so the sum of a sentence's evidence can have the wrong sign.
+    Nor does it miss a sentence that others back up. So what the sentence adds to an empty text counts too.
     """
     found = [*orders]
     rows = np.flatnonzero([(mask & ~order.may_show).any() for mask, order in zip(best, orders, strict=True)])
-    without, classes = inquiry.logits(rows, [~best[row] for row in rows.tolist()]), inquiry.classes[rows]
-    for row in rows[margins(without, classes) < margins(inquiry.whole[rows], classes)]:
+
+    def lead(shown: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        masks = [shown(best[row]) for row in rows.tolist()]
+        return margins(inquiry.logits(rows, masks), inquiry.classes[rows])
+
+    to_the_rest = margins(inquiry.whole[rows], inquiry.classes[rows]) - lead(np.invert)
+    to_nothing = lead(np.copy) - lead(np.zeros_like)
+    for row in rows[to_the_rest + to_nothing.clip(0) > 0]:
         ranks, may_show = found[row]
         found[row] = Order(np.where(best[row], len(ranks), ranks), may_show | best[row])
     return found
@@ -162,7 +172,8 @@ class Draft:
         """Empties each rationale whose words add little, if its verdict also holds without those words.
 
         They add little if the empty text has over half of the log-odds that they or the whole text get. With
-        `versus` the user asked what tells two classes apart, so even a little is shown.
+        `versus` the user asked what tells two classes apart, so even a little is shown. So it is where a
+        query picks the sentence, which is then not arbitrary, unless the text hardly moves the log-odds.
         """
         inquiry = self._inquiry
         of_whole, of_best, of_nothing = (
@@ -170,6 +181,8 @@ class Draft:
             for each in (inquiry.whole, self.logits, self._of_nothing)
         )
         adds_little = (of_nothing > 0) & (np.maximum(of_whole, of_best) < 2 * of_nothing)
+        if inquiry.reader.sufficient.answers_query:
+            adds_little &= np.abs(np.stack([of_whole, of_best]) - of_nothing).max(0) < _UNMOVED * of_nothing
         is_doubtful = (adds_little & (inquiry.reader.versus is None)) | [not x.any() for x in self.masks]
         rows = np.flatnonzero(self._may_grow & is_doubtful & inquiry.gets_verdict(self._of_nothing))
         self._reads[rows] = np.maximum(self._reads[rows] - 1, 0)
@@ -196,13 +209,21 @@ def _unspread(evidence: np.ndarray, shape: Shape) -> Ranking:
     return ranking_of(spread(standardised(evidence), shape, decay=0), shape)
 
 
+def _with_ties(ranking: Ranking) -> np.ndarray:
+    """The best sentence, and the next if it is almost as good."""
+    levels, best = ranking
+    second = levels[~best].max(initial=0)
+    is_close = second >= levels[best].max(initial=0) - _TIE / RESOLUTION
+    return best | (is_close & (levels == second))  # type: ignore[no-any-return]
+
+
 def _first_draft(inquiry: Inquiry, rankings: Sequence[Ranking]) -> Draft:
     decoder, evidence, shapes = inquiry.reader.sufficient, inquiry.evidence, inquiry.shapes
     priorities, by_sentence = map(Ranking.priorities, rankings), decoder.unit == "sentence"
     orders = [Order.of(*each, by_sentence) for each in zip(priorities, evidence, shapes, strict=True)]
-    if decoder.starts_with_best and by_sentence:
+    if decoder.answers_query:
         orders = confirmed(inquiry, orders, [each.best for each in rankings])
-        masks = [each.best & order.may_show for each, order in zip(rankings, orders, strict=True)]
+        masks = [_with_ties(each) & order.may_show for each, order in zip(rankings, orders, strict=True)]
     elif inquiry.reader.gives == "labels":
         masks = [*map(Order.deciding_mask, orders, evidence, shapes)]
     else:

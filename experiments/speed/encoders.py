@@ -45,7 +45,7 @@ def _measure(job: Job) -> Figures:
     texts = {"short": queries[:_QUERIES], "long": reviews[:_REVIEWS]}
 
     def ours(texts: Sequence[str]) -> None:
-        start.encoder.read(start.pieces(texts), None)
+        start.encoder.read(start.pieces(texts))
 
     peers = _by_torch(model, start.prompt)
     return {kind: rates({"ours": ours, "torch": peers[kind]}, texts[kind]) for kind in texts}

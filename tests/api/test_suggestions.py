@@ -86,7 +86,7 @@ def test_the_default_model_reads_no_more_than_it_does_to_predict(run, monkeypatc
     model.predict(texts)  # This fills the cache of single words.
     sizes, read = [], SentenceEncoder.read
     monkeypatch.setattr(
-        SentenceEncoder, "read", lambda self, x, f: (sizes.append(len(x)), read(self, x, f))[1]
+        SentenceEncoder, "read", lambda self, x, *more: (sizes.append(len(x)), read(self, x, *more))[1]
     )
     model.predict(texts)
     once = sum(sizes)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import agr_jax
+from agr_jax.api.model import Rationalizer
 from agr_jax.core.documents import Document
 from agr_jax.evaluation import scores
+from agr_jax.inference.decoders import Sufficient
 from agr_jax.inference.explainer import Explainer
 from tests.inference.stand_ins import POLARITY, word_scorer
 
@@ -52,6 +54,36 @@ def test_a_span_that_is_only_estimated_to_be_against_is_not_shown():
 
     (record,) = records(Mistaken(), ["great fine. It is nice. It is dull."])
     assert shown(record, "against") == ["dull"]
+
+
+def test_a_record_reads_only_what_may_change_it():
+    weights, asked = {"great": 9, "fine": 1.5, "dull": -2, "thin": -1.8}, []
+
+    class Exact:
+        def __call__(self, documents, masks):
+            asked.extend(" ".join(np.array(x.tokens)[~m]) for x, m in zip(documents, masks, strict=True))
+            return word_scorer(weights)(documents, masks)
+
+        def evidence(self, documents, *_):
+            return [np.array([weights.get(token, 0) for token in each.tokens]) for each in documents]
+
+    model = Rationalizer(Explainer.of(Exact(), [POLARITY], least_checked=0.2))
+    (record,) = model.explain(["great fine. It is thin. It is dull. And so it goes on."])
+    assert [each for each in asked if each in weights] == ["great", "dull"]
+    assert shown(record, "against") == ["dull"]
+
+
+@pytest.mark.parametrize(("weight", "spans"), [(1, ["It opened late."]), (0.1, [])])
+def test_a_query_keeps_its_sentence_unless_the_text_hardly_counts(weight, spans):
+    def scorer(documents, masks):
+        return word_scorer({"late": weight})(documents, masks) + np.array([0, 3])
+
+    def explained(decoder):
+        model = Rationalizer(Explainer.of(scorer, [POLARITY], sufficient=decoder))
+        return model.explain(["It is of steel. It opened late. It is long."], unit="sentence")[0]
+
+    assert shown(explained(Sufficient(starts_with_best=True))) == spans
+    assert explained(Sufficient()).no_evidence
 
 
 def test_a_label_that_rests_on_absence_has_no_reasons():

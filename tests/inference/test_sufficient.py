@@ -158,3 +158,13 @@ def test_a_best_sentence_that_was_passed_over_is_shown_only_if_its_class_needs_i
     needed, harmful = sufficient.confirmed(inquiry_of([[1, 1], [-1, 3]]), [order] * 2, [best] * 2)
     assert needed.may_show.all() and needed.ranks.argmax() == 0
     assert harmful is order
+
+
+def test_a_best_sentence_that_another_backs_up_is_shown():
+    def either(documents, masks):
+        return np.multiply.outer([3 * mask.any() - 0.1 * mask.all() for mask in masks], [[0.0, 1.0]])
+
+    reader, documents = Explainer.of(either, [POLARITY]), Documents([Document(("late", "lost"))])
+    inquiry = Inquiry(reader, documents, np.zeros(1, int), reader.logits(documents)[:, 0], None)
+    order = sufficient.Order(np.array([0, 1]), np.array([False, True]))
+    assert sufficient.confirmed(inquiry, [order], [np.array([True, False])])[0].may_show.all()

@@ -18,7 +18,7 @@ from agr_jax.models.default.pieces import Tokenizer
 from agr_jax.models.players import runner
 from agr_jax.nn import precision, with_encoder
 from agr_jax.nn.precision import bulk_dtype, product_dtype
-from agr_jax.nn.transformer import passages
+from agr_jax.nn.transformer import network, passages
 from agr_jax.training import runtime
 from tests.methods import specimens
 from tests.methods.specimens import Specimen
@@ -153,17 +153,29 @@ def test_the_default_model_reads_in_float32_or_as_the_user_set(
     encoder = agent_encoder.SentenceEncoder(
         reader.pretrained.weights, Tokenizer(reader.pretrained.splitter, False), reader.config
     )
-    encoded, found, slopes = encoder.tokenizer([Document.of("head")]), set(), agent_encoder._slopes
+    encoded, found, layer = encoder.tokenizer([Document.of("head")]), set(), network._layer
 
     def lowering(*arguments):
-        found.update(products(slopes.trace(*arguments)))
-        return np.zeros(arguments[3].ids.size)
+        found.update(products(layer.trace(*arguments)))
+        return arguments[3]
 
     pretend(monkeypatch, "gpu", compute_capability="9.0")
-    monkeypatch.setattr(agent_encoder, "_slopes", lowering)
+    monkeypatch.setattr(network, "_layer", lowering)
     with jax.default_matmul_precision(own):
-        encoder.slopes(encoded, np.ones((1, 32)))
+        encoder.read(encoded, toward=lambda _, sums: sums)
     assert found == expected
+
+
+def test_on_an_accelerator_a_second_batch_compiles_nothing(tiny_model, monkeypatch, caplog):
+    reader = Reader(tiny_model)
+    encoder = agent_encoder.SentenceEncoder(
+        reader.pretrained.weights, Tokenizer(reader.pretrained.splitter, False), reader.config
+    )
+    pretend(monkeypatch, "gpu", compute_capability="9.0")
+    encoder.read(encoder.tokenizer([Document.of("head")]))
+    with jax.log_compiles():
+        encoder.read(encoder.tokenizer([Document.of("body")]))
+    assert "Compiling" not in caplog.text
 
 
 def test_on_an_accelerator_only_training_steps_are_bfloat16_unasked(tiny_model, monkeypatch):

@@ -7,7 +7,6 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from agr_jax.core import program_cache
@@ -48,9 +47,11 @@ def _pooled(
     return sums, states.reshape(-1, shape.width)
 
 
-def _sums_and_states(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Any:
+def _sums_and_states(
+    network: Network, count: int, weights: dict[str, Any], rows: PieceRows, shift: Any = 0.0
+) -> Any:
     """The `passage_sums`, and the [slots, F] states that they pool."""
-    return _pooled(network.shape, count, weights["embeddings"], rows, network(weights, rows))
+    return _pooled(network.shape, count, weights["embeddings"], rows, network(weights, rows, shift))
 
 
 def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: PieceRows) -> Array:
@@ -58,16 +59,16 @@ def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: Pi
     return _sums_and_states(network, count, weights, rows)[0]  # type: ignore[no-any-return]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _slopes(
-    network: Network, count: int, weights: dict[str, Any], rows: PieceRows, directions: Array
-) -> Array:
-    """For each slot, the gradient of its passage's sum along `directions` by the slot's weight."""
+# From the numbers of n texts, and the [n, F] sums of a passage of each, this gives [n, F] directions.
+Toward = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-    def along(shown: Array) -> Array:
-        return jnp.sum(passage_sums(network, count, weights, rows._replace(weights=shown)) * directions)
 
-    return jax.grad(along)(rows.weights).ravel()  # type: ignore[no-any-return]
+class Reading(NamedTuple):
+    """What the encoder found in N texts. The last two have an entry for each piece of each text."""
+
+    sums: np.ndarray  # [N, F]
+    values: list[np.ndarray]  # made of its state; NaN where a pair's text was not read
+    slopes: dict[int, np.ndarray]  # how fast its text's sum falls along a direction, as it fades
 
 
 class _PassageBatch(NamedTuple):
@@ -75,10 +76,14 @@ class _PassageBatch(NamedTuple):
     starts: np.ndarray  # the slot at which each passage begins
     shape: tuple[int, int]
 
-    def hand_out(self, values: np.ndarray, of_texts: Sequence[np.ndarray]) -> None:
+    def hand_out(self, values: np.ndarray, of_texts: Any) -> None:
         """Writes the values of the slots into those of each text's pieces."""
         for (row, places, _, before, _), start in zip(self.passages, self.starts, strict=True):
             of_texts[row][places] = values[start + len(before) :][: len(places)]
+
+    @property
+    def texts(self) -> np.ndarray:
+        return np.array([passage.row for passage in self.passages])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,12 +104,11 @@ class SentenceEncoder:
 
     @cached_property
     def _by_layer(self) -> dict[str, Any]:
-        """On a CPU, the memory of `placed` as a list of layers, since a loop over a stack copies each."""
-        if jax.default_backend() != "cpu":
-            return self.placed
-        stack = jax.device_get(self.placed["frozen"])
+        """The weights with a list of layers, which all share one program. On a CPU none is copied."""
+        stack = jax.device_get(self.placed["frozen"]) if _on_cpu() else self.weights["layers"]
         layers = [jax.tree.map(itemgetter(n), stack) for n in range(self.settings.architecture["layers"])]
-        return self.placed | {"frozen": jax.device_put(layers)}
+        embeddings = (self.placed if _on_cpu() else self.weights)["embeddings"]
+        return jax.device_put({"embeddings": embeddings, "frozen": layers})
 
     @cached_property
     def _words(self) -> dict[tuple[bytes, ...], np.ndarray]:
@@ -114,23 +118,36 @@ class SentenceEncoder:
     def passages(self, encoded: Encoded) -> list[Passage]:
         return passages_of(encoded, self.tokenizer, self.settings.window)
 
-    def read(self, encoded: Encoded, of_states: Callable[[Array], Array] | None) -> tuple[np.ndarray, Any]:
-        """The texts' sums, and for each text what `of_states` makes of its pieces' [P, F] states.
+    def read(
+        self,
+        encoded: Encoded,
+        of_states: Callable[[Array], Array] | None = None,
+        toward: Toward | None = None,
+        from_own_sums: bool = False,
+    ) -> Reading:
+        """Reads the texts once.
 
-        A pair's text may be read only in part, and its other pieces get NaN.
+        Args:
+            of_states: makes the `values` from [slots, F] states.
+            toward: gives the directions of the `slopes`.
+            from_own_sums: whether it needs a text's whole sum. A text of several passages then gets none.
         """
-
-        def function(*arguments: Any) -> tuple[Array, Array | None]:
-            sums, states = _sums_and_states(*arguments)
-            return sums, of_states(states) if of_states else None
-
-        found, each = np.zeros((len(encoded), self.width), np.float32), None
-        for batch, (sums, values) in self._map(function, encoded, self._by_layer):
-            np.add.at(found, [passage.row for passage in batch.passages], sums[: len(batch.passages)])
-            if of_states:
-                each = each or [np.full((n, values.shape[1]), np.nan, np.float32) for n in encoded.lengths]
-                batch.hand_out(values, each)
-        return found, each
+        every, lengths = self.passages(encoded), encoded.lengths.tolist()
+        counts = np.bincount([passage.row for passage in every], minlength=len(encoded))
+        has_slopes = np.full(len(encoded), bool(toward)) & ((counts == 1) | (not from_own_sums))
+        sums, values = np.zeros((len(encoded), self.width), np.float32), list[np.ndarray]()
+        slopes = {row: np.zeros(lengths[row]) for row in np.flatnonzero(has_slopes).tolist()}
+        for aim in (toward, None) if toward else (None,):
+            passages = [passage for passage in every if has_slopes[passage.row] == bool(aim)]
+            for batch, (own_sums, own_values, own_slopes) in self._map(passages, of_states, aim):
+                np.add.at(sums, batch.texts, own_sums[: len(batch.passages)])
+                if of_states:
+                    width = own_values.shape[1]
+                    values = values or [np.full((n, width), np.nan, np.float32) for n in lengths]
+                    batch.hand_out(own_values, values)
+                if aim:
+                    batch.hand_out(own_slopes.ravel(), slopes)
+        return Reading(sums, values, slopes)
 
     def sums(self, encoded: Encoded) -> np.ndarray:
         """[N, F]: each text's summed states. Scaled to length 1, a sum is the text's vector.
@@ -140,7 +157,7 @@ class SentenceEncoder:
         sides = zip(encoded.texts, *filter(None, [encoded.queries]), strict=True)
         keys = [tuple(ids.tobytes() for ids in each) for each in sides]
         new = {key: row for row, key in enumerate(keys) if key not in self._words}
-        sums, _ = self.read(encoded.take(np.array([*new.values()], int)), None)
+        sums = self.read(encoded.take(np.array([*new.values()], int))).sums
         known, is_word = dict(zip(new, sums, strict=True)), encoded.lengths <= _PIECES_OF_A_WORD
         for key, row in new.items() if encoded.queries is None else ():
             if is_word[row] and len(self._words) < _WORDS_KEPT:
@@ -148,46 +165,57 @@ class SentenceEncoder:
         found = [known[key] if key in known else self._words[key] for key in keys]
         return np.array(found, np.float32).reshape(-1, sums.shape[1])
 
-    def slopes(self, encoded: Encoded, directions: np.ndarray) -> list[np.ndarray]:
-        """For each piece: how fast its text's sum falls along the [N, F] `directions`, as the piece fades."""
-        found = [np.zeros(len(ids)) for ids in encoded.texts]
-        for batch, slopes in self._map(_slopes, encoded, self.placed, directions.astype(np.float32)):
-            batch.hand_out(slopes, found)
-        return found
-
     @property
     def network(self) -> Network:
         return network_of(self.settings, bulk_dtype(self.settings))
 
     def _map(
-        self, function: Callable[..., Any], encoded: Encoded, weights: Any, *values: np.ndarray
+        self, passages: Sequence[Passage], of_states: Callable[[Array], Array] | None, toward: Toward | None
     ) -> Iterator[tuple[_PassageBatch, Any]]:
-        """Yields each batch with its result, while later batches run. `values` have a row a text."""
-        network, device = self.network, jax.config.values["jax_default_device"]
+        """Yields each batch with its sums, values and slopes, while later batches run."""
+        network, weights, device = self.network, self._by_layer, jax.config.values["jax_default_device"]
+
+        def found_in(batch: _PassageBatch) -> tuple[Array, Array | None, Array | None]:
+            rows, slopes = laid(*batch, self.tokenizer), None
+            count = rows.ids.size // _SLOTS_A_PASSAGE
+
+            def forward(shown: Any, shift: Any) -> Any:
+                return _sums_and_states(network, count, weights, rows._replace(weights=shown), shift)
+
+            if toward:
+                # With a gradient by the shift too, the first layer needs no program of its own.
+                sums, pull, states = jax.vjp(forward, rows.weights, 0.0, has_aux=True)
+                directions = np.zeros(sums.shape, np.float32)
+                directions[: len(batch.texts)] = toward(batch.texts, np.asarray(sums)[: len(batch.texts)])
+                slopes, _ = pull(directions)
+            else:
+                sums, states = forward(rows.weights, 0.0)
+            return sums, of_states(states) if of_states else None, slopes
 
         def result_of(batch: _PassageBatch) -> tuple[_PassageBatch, Any]:
-            rows = laid(*batch, self.tokenizer)
-            count = rows.ids.size // _SLOTS_A_PASSAGE
-            own = (each[np.resize([passage.row for passage in batch.passages], count)] for each in values)
             # JAX's contexts do not reach another thread, so they are entered here.
             with reading_precision(self.settings), jax.default_device(device):
-                return batch, jax.tree.map(np.asarray, function(network, count, weights, rows, *own))
+                return batch, jax.tree.map(np.asarray, found_in(batch))
 
         shapes = batch_shapes(self.settings.window, self.full_batches)
         with program_cache.borrowed():
-            yield from in_pairs(result_of, [*_batches(self.passages(encoded), shapes)])
+            yield from in_pairs(result_of, [*_batches(passages, shapes)])
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def batch_shape(rows: int, width: int) -> BatchShape:
     """With its cost: the slots, their attention, and reading the weights, which is like a smallest batch."""
-    smallest = (_SLOTS_ON_A_CPU if jax.default_backend() == "cpu" else _SLOTS_ELSEWHERE)[0]
+    smallest = (_SLOTS_ON_A_CPU if _on_cpu() else _SLOTS_ELSEWHERE)[0]
     cost = smallest + rows * width * (1 + width / _WIDTH_OF_DOUBLE_COST)
     return BatchShape(rows, width, width // _SLOTS_A_PASSAGE, cost)
 
 
 def batch_shapes(window: int, for_a_fit: bool = False) -> list[BatchShape]:
     """The shapes that a batch may have. They are few, since each is compiled. A fit has only full ones."""
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = _on_cpu()
     slots = _SLOTS_ON_A_CPU if on_cpu else _SLOTS_ELSEWHERE
     doubled = (2**power for power in range(_WIDTHS[-1].bit_length(), window.bit_length()))
     widest = max(window, _WIDTHS[0])

@@ -17,7 +17,8 @@ from agr_jax.core.text.texts import EncodedTexts
 from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standardised
-from agr_jax.models.default.encoder import SentenceEncoder
+from agr_jax.inference.words import SHORT_TEXT
+from agr_jax.models.default.encoder import Reading, SentenceEncoder, Toward
 from agr_jax.models.players.sections import Sections
 
 # A text's rationale grows as this power of its length, since a long text needs few more words than a short.
@@ -33,6 +34,9 @@ _OF_WORD = 0.4  # This weighs the word alone, which would otherwise be lost in a
 _WORD_LENGTH = 100  # In a text of this many tokens, the word alone has half of that weight.
 _ALL_OF_A_SENTENCE = 0.99  # At this decay, a value spreads over all of its sentence.
 _IN_A_SECTION = 0.5  # Beside a section's log-odds, the logits have this weight. More did worse on Beer.
+_OF_NGRAMS = 3.0  # This weighs `_with_ngrams`' sizes. It was chosen on held-out film and hotel reviews.
+_ROWS_TO_TRUST = 400  # N-grams that were fitted on this many rows have half of that weight.
+_STEM = 5  # Words match a query's by this many first letters, so that `models` finds `modeling`.
 _OF_OVERLAP = 1.5  # This weighs a sentence's overlap with the query. It was chosen on FEVER's dev rows.
 
 
@@ -60,18 +64,22 @@ class WordReader:
     encoder: SentenceEncoder
     of_states: Callable[[Array], Array]
 
-    def _read(self, documents: Documents) -> tuple[np.ndarray, list[np.ndarray]]:
-        return self.encoder.read(self.encoder.tokenizer.of(documents), self.of_states)
+    def _read(self, documents: Documents, toward: Toward | None = None) -> Reading:
+        return self.encoder.read(self.encoder.tokenizer.of(documents), self.of_states, toward, True)
+
+    def read(self, documents: Documents, toward: Toward | None = None) -> Reading:
+        """The Reading of the whole list. It has slopes only if the first call gave their directions."""
+        return documents.prepared(self._read, toward)
 
     def sums(self, documents: Documents) -> np.ndarray:
         """The sums of the whole list. Single words are left to the encoder, which has a cache of them."""
         if all(len(each.tokens) == 1 for each in documents):
             return self.encoder.sums(self.encoder.tokenizer.of(documents))
-        return documents.prepared(self._read)[0]
+        return self.read(documents).sums
 
     def __call__(self, documents: Documents) -> Iterator[np.ndarray]:
         """For each text, the [T, ...] mean over each token's pieces. It is NaN for an unread token."""
-        _, values = documents.prepared(self._read)
+        values = self.read(documents).values
         each = documents, documents.rows, self.encoder.tokenizer.owners_of(documents)
         for document, row, owners in zip(*each, strict=True):
             totals = np.zeros((len(document.tokens), values[row].shape[1]), np.float32)
@@ -98,6 +106,19 @@ def _by_place(logits: np.ndarray, shape: Shape, unit: str) -> np.ndarray:
     return np.log(max(count, 1) ** GROWTH / (ahead + 1 - np.tanh(logits / 4) / 2))  # type: ignore[no-any-return]
 
 
+def _with_ngrams(logits: np.ndarray, sizes: np.ndarray, rows: int) -> np.ndarray:
+    """A long text's logits for selecting first, where the predictor relies on its n-grams.
+
+    Their trend along the text is taken out. Praise comes earlier in a review than blame, so the place of a
+    rationale would otherwise tell the label.
+    """
+    if len(logits) <= SHORT_TEXT:
+        return logits
+    weight = _OF_NGRAMS * rows / (rows + _ROWS_TO_TRUST) * (1 - SHORT_TEXT / len(logits))
+    logits, places = logits + weight * standardised(sizes - sizes.mean()), np.linspace(-1, 1, len(logits))
+    return logits - places * (places @ logits) / (places @ places)  # type: ignore[no-any-return]
+
+
 def _with_evidence(logits: np.ndarray, evidence: np.ndarray, shape: Shape) -> np.ndarray:
     """Scores for explaining a label: the generator knows which words matter, and the evidence for what."""
     evidence = standardised(evidence)
@@ -115,7 +136,8 @@ def _overlap(document: Document) -> np.ndarray:
     """What a pair's scores gain where a sentence shares words with the query."""
     if not document.tokens:
         return np.zeros(0)
-    return _OF_OVERLAP * overlap(document.tokens, ends_and_words(document)[0], document.query_tokens)[1]
+    text, query = ([word[:_STEM] for word in own] for own in (document.tokens, document.query_tokens))
+    return _OF_OVERLAP * overlap(text, ends_and_words(document)[0], query)[1]
 
 
 def _of_a_pair(logits: np.ndarray, evidence: np.ndarray, shape: Shape, document: Document) -> np.ndarray:
@@ -130,11 +152,14 @@ class WordGenerator:
     Attributes:
         sections: which part of a text speaks of which target. Correlated labels share their telling words,
             so without this each target would select the others' too.
+        sizes: gives the weight of each token in n-grams that were fitted on `rows` rows.
     """
 
     reader: WordReader
     settings: Settings
     sections: Sections | None = None
+    sizes: Callable[[Documents, np.ndarray], Iterator[np.ndarray]] | None = None
+    rows: int = 0
 
     @classmethod
     def of(cls, encoder: SentenceEncoder, arrays: Mapping[str, Any], settings: Settings) -> Self:
@@ -173,6 +198,9 @@ class WordGenerator:
             each = zip(documents.rows, targets, logits, strict=True)
             scores = map(_averaged, (every[row][:, a] + _IN_A_SECTION * own for row, a, own in each), shapes)
         else:
-            logits = map(np.add, logits, map(_overlap, documents)) if is_paired else logits
+            if is_paired:
+                logits = map(np.add, logits, map(_overlap, documents))
+            elif self.sizes and max((len(each.tokens) for each in documents), default=0) > SHORT_TEXT:
+                logits = map(partial(_with_ngrams, rows=self.rows), logits, self.sizes(documents, targets))
             scores = map(partial(_by_place, unit=self.settings.unit), logits, shapes)
         return [*map(ranking_of, scores, shapes)]

@@ -15,7 +15,7 @@ import numpy as np
 from agr_jax.core import program_cache
 from agr_jax.core.arrays import Array
 from agr_jax.core.packing import batch_size_for
-from agr_jax.inference.protocol import Documents, Masks
+from agr_jax.inference.protocol import Aim, Documents, Masks
 from agr_jax.inference.words import words_of
 from agr_jax.models.default.encoder import SentenceEncoder
 from agr_jax.models.default.generator import WordReader
@@ -27,6 +27,7 @@ _ROWS_AT_ONCE = (8, 128)
 UNBENT = 4.0  # `bent` leaves this score unchanged at any bend.
 # This is added to the sum of keyword shares, so that words all far from their text get little.
 UNSHARED = 0.05
+_ROUNDING = 1e-4  # Directions that differ by less than this are the same.
 # These five weigh the estimate of evidence. They were fitted to removals in dev queries, tweets and reviews.
 OF_GRADIENT = 1.9  # This weighs the gradient.
 OF_BLUR = 0.45  # This weighs the blur: any removal brings a text's logits towards 0.
@@ -154,12 +155,47 @@ class HeadScorer:
         sums = self.encoder.sums(self.encoder.tokenizer.of(documents, masks))
         return self.of_sums(documents, sums)[:, self.columns]
 
+    def _pulled(self, documents: Documents, sums: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        lengths = self.encoder.tokenizer.of(documents).lengths
+        return self._map(_pulled_back, documents, sums, directions, lengths)
+
+    def _ahead(self, documents: Documents, target: int = 0, aim: Aim | None = None) -> dict[int, Any]:
+        """By row, the directions that `aim` foresaw and the slopes along them."""
+        if not (aim and self.reader):
+            return {}
+        foreseen: dict[int, np.ndarray] = {}
+
+        def toward(rows: np.ndarray, sums: np.ndarray) -> np.ndarray:
+            own = documents.take(rows)
+            directions = aim(own, self.of_sums(own, sums)[:, self.columns])
+            directions = side_by_side(self.columns, np.full(len(rows), target), directions)
+            foreseen.update(zip(rows.tolist(), directions, strict=True))
+            return self._pulled(own, sums, directions)
+
+        slopes = self.reader.read(documents, toward).slopes
+        return {row: (directions, slopes[row]) for row, directions in foreseen.items()}
+
+    def read_ahead(self, documents: Documents, target: int, aim: Aim) -> None:
+        """Takes the gradient while it first reads the texts, so that `evidence` need not read them again."""
+        documents.prepared(self._ahead, target, aim)
+
+    def _slopes(self, documents: Documents, directions: np.ndarray) -> list[np.ndarray]:
+        """Each text's slopes along its row of the [N, K] directions."""
+        ahead, found = documents.prepared(self._ahead), {}
+        for place, row in enumerate(documents.rows.tolist()):
+            if row in ahead and np.abs(ahead[row][0] - directions[place]).max() < _ROUNDING:
+                found[place] = ahead[row][1]
+        if len(places := np.setdiff1d(np.arange(len(documents)), [*found])):
+            left = documents.take(places)
+            pulled = self._pulled(left, self.of_whole(left)[0], directions[places])
+            slopes = self.encoder.read(self.encoder.tokenizer.of(left), None, lambda rows, _: pulled[rows])
+            found |= dict(zip(places.tolist(), slopes.slopes.values(), strict=True))
+        return [found[place] for place in range(len(documents))]
+
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
         """Each token's evidence, from the gradient by its weight in the attention and the pooling."""
-        tokenizer, sums = self.encoder.tokenizer, self.of_whole(documents)[0]
-        encoded, directions = tokenizer.of(documents), side_by_side(self.columns, targets, directions)
-        pulled = self._map(_pulled_back, documents, sums, directions, encoded.lengths)
-        slopes, owners = self.encoder.slopes(encoded, pulled), tokenizer.owners_of(documents)
+        directions = side_by_side(self.columns, targets, directions)
+        slopes, owners = self._slopes(documents, directions), self.encoder.tokenizer.owners_of(documents)
         found = map(of_tokens, slopes, owners, (len(each.tokens) for each in documents))
         return [*map(np.add, found, self._of_keywords(documents, directions))]
 

@@ -1,7 +1,7 @@
 """The default model's arrays, put together as an explainer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,9 @@ from agr_jax.models.default.ngrams import Ngrams, NgramScorer
 from agr_jax.models.default.pieces import Tokenizer
 from agr_jax.models.default.typicality import Typicality
 from agr_jax.nn.transformer.pretrained import Pretrained
+
+# On dev texts, removing a token that has a smaller share of the evidence hardly improved on its estimate.
+_LEAST_CHECKED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,8 @@ class DefaultParts:
         config, targets = self.config, self.facts.weighed(self.config.class_weight)
         has_generator = "generator" in self.arrays
         generator = WordGenerator.of(self.encoder, self.arrays, config) if has_generator else None
+        if generator and not config.supervise:  # Under --supervise, only the marks say what to select.
+            generator = replace(generator, sizes=self._ngrams.sizes, rows=sum(targets[0].counts))
         weights, reader = KernelHead(**self._widened("head")), generator.reader if generator else None
         head = HeadScorer(self.encoder, weights, columns_of(targets), reader)
         sparsities = [own or config.sparsity for own in self.facts.sizes.sparsities or [0] * len(targets)]
@@ -74,6 +79,7 @@ class DefaultParts:
                 config.unit, share if marker else None, has_generator and self.facts.sizes.paired
             ),
             keywords=head.keywords,
+            least_checked=_LEAST_CHECKED * has_generator,
             decode=config.decode,
             coverage=config.coverage,
             multi_label=self.facts.multi_label,

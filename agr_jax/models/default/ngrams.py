@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +110,23 @@ class NgramScorer:
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         fits = fit_of(documents, len(self.model.bias))
         return self.model.logits(self.tokenizer.of(documents, masks), fits)[:, self.columns]
+
+    @cached_property
+    def _ranges(self) -> np.ndarray:
+        """[fits, G + 1, A]: how far each n-gram's weights for a target's classes lie apart."""
+        return np.ptp(self.model.weights[:, :, self.columns], axis=-1)  # type: ignore[no-any-return]
+
+    def sizes(self, documents: Documents, targets: np.ndarray) -> Iterator[np.ndarray]:
+        """How much each token's n-grams weigh, for whichever class. So it knows nothing of the verdict."""
+        model, encoded, owners = self.model, self.tokenizer.of(documents), self.tokenizer.owners_of(documents)
+        ids, fits = joined(encoded.texts), fit_of(documents, len(model.bias))
+        found = np.zeros(len(ids))
+        for length, (rows, starts, buckets) in enumerate(runs_of(ids, int(model.longest)), 1):
+            shares = self._ranges[fits[rows], model.places(buckets), targets[rows]] / length
+            for step in range(length):
+                found[starts + step] += shares
+        each = np.split(found[ids != EDGE], encoded.lengths.cumsum()[:-1])
+        return map(of_tokens, each, owners, (len(document.tokens) for document in documents))
 
     def evidence(self, documents: Documents, targets: np.ndarray, directions: np.ndarray) -> list[np.ndarray]:
         """The weights of a token's n-grams, less that of the pair which its neighbours form without it."""

@@ -184,6 +184,7 @@ def _embedded(shape: Architecture, weights: Any, rows: PieceRows, shift: Array |
 
 
 @partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.checkpoint, static_argnums=(0, 1), prevent_cse=False, policy=_LARGE_PRODUCTS)
 def _layer(shape: Architecture, dtype: str, weights: Any, states: Array, number: Any, views: Any) -> Any:
     return _Layer(shape, dtype).apply({"params": weights}, states, number, views)
 
@@ -223,8 +224,7 @@ class Network:
                 for layer in layers:
                     carried, _ = through(carried, layer)
             else:
-                lean = jax.checkpoint(through, prevent_cse=False, policy=_LARGE_PRODUCTS)
-                carried, _ = jax.lax.scan(lean, carried, layers)
+                carried, _ = jax.lax.scan(through, carried, layers)
         return _finished(self.shape, rows.ids.shape, weights["embeddings"], carried[0])  # type: ignore[no-any-return]
 
 

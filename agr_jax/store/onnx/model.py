@@ -77,8 +77,10 @@ class ModelGraph:
 
     def _with_removals(self, found: Value, words: GraphWords, case: _Case, lead: Value) -> Value:
         """Replaces the strongest words' estimates by real removals, as `Inquiry.evidence` does."""
-        _, strongest = several(2, "TopK", where(words.is_word, op("Abs", found), -1.0), [2 * CHECKED])
-        is_single = (words.is_word & copies(words.keys).equals(1)).ints().take(strongest)
+        sizes = where(words.is_word, op("Abs", found), -1.0)
+        _, strongest = several(2, "TopK", sizes, [2 * CHECKED])
+        is_strong = sizes >= self._explainer.least_checked * sizes.at_least(0.0).sum(keep=True)
+        is_single = (is_strong & copies(words.keys).equals(1)).ints().take(strongest)
         ranks, positions = op("CumSum", is_single, 1) * is_single, arange(found.size(1))
         places = [((strongest + 1) * ranks.equals(n + 1).ints()).sum(keep=True) - 1 for n in range(CHECKED)]
         kept = op("Concat", *(words.is_piece & ~words.owners.equals(each) for each in places), axis=0)

@@ -1,8 +1,11 @@
 """Agents on synthetic tickets. Most read with a tiny random BERT, so their n-grams carry the labels."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import agr_jax
+from agr_jax.models.default.encoder import SentenceEncoder
 from tests.training.runs.tickets import write_tickets
 
 
@@ -28,3 +31,17 @@ def fit(tiny_model, tmp_path_factory):
         return agr_jax.train(config, texts, labels, workdir=tmp_path_factory.mktemp("agent"), **lists)
 
     return fitted
+
+
+@pytest.fixture
+def readings(monkeypatch):
+    """Each call on the encoder from now on: its number of `pieces`, and whether it `has_gradient`."""
+    found, mapped = [], SentenceEncoder._map
+
+    def counting(self, passages, of_states, toward):
+        if passages:
+            found.append(SimpleNamespace(pieces=sum(len(x.ids) for x in passages), has_gradient=bool(toward)))
+        return mapped(self, passages, of_states, toward)
+
+    monkeypatch.setattr(SentenceEncoder, "_map", counting)
+    return found

@@ -7,7 +7,9 @@ from scipy.special import logit
 
 import agr_jax
 from agr_jax.api.model import Rationalizer
+from agr_jax.inference import explainer
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.inquiry import read_ahead
 from agr_jax.inference.protocol import Documents
 from agr_jax.models.default import encoder
 from agr_jax.models.default.ngrams import BUCKETS, Ngrams, NgramScorer
@@ -69,6 +71,34 @@ def test_a_record_does_not_depend_on_the_other_texts(model, tickets):
         assert alone.probability == pytest.approx(together[row].probability, abs=1e-5)
         assert alone.mask == together[row].mask and alone.flip == together[row].flip
         assert alone.evidence == pytest.approx(together[row].evidence, abs=2e-4)
+
+
+def test_the_first_reading_gives_the_gradient_too(model, tickets, readings):
+    model.explain(tickets[0][:40])
+    assert readings[0].has_gradient and not any(each.has_gradient for each in readings[1:])
+
+
+@pytest.mark.parametrize("how", [{}, {"label": 0}, {"versus": 1}], ids=str)
+def test_reading_ahead_changes_no_evidence(model, tickets, how, monkeypatch):
+    texts = [*tickets[0][:8], "", " ".join(tickets[0][:40])]  # The last needs several windows.
+    options = {name: model.classes[place] for name, place in how.items()}
+    ahead = model.explain(texts, **options)
+    monkeypatch.setattr(explainer, "read_ahead", lambda *_: None)
+    for ours, theirs in zip(ahead, model.explain(texts, **options), strict=True):
+        assert ours.evidence == pytest.approx(theirs.evidence, abs=2e-4) and ours.mask == theirs.mask
+
+
+def test_a_gradient_along_other_directions_is_not_reused(model, tickets):
+    reader, first = model._explainer, np.zeros(5, int)
+
+    def evidence(reads_ahead):
+        documents = Documents(model._documents(tickets[0][:5], None))
+        if reads_ahead:
+            read_ahead(reader, documents, 0)
+        ways = np.eye(len(model.classes))[first] - np.eye(len(model.classes))[first + 1]
+        return np.concatenate(reader.scorer.parts["head"].evidence(documents, first, ways))
+
+    assert evidence(True) == pytest.approx(evidence(False), rel=1e-3, abs=1e-6)
 
 
 def test_the_ngrams_evidence_is_near_their_removals(model):

@@ -13,6 +13,7 @@ from agr_jax.core.documents import Document
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import by_evidence
 from agr_jax.methods.agr import AgrSettings
+from agr_jax.models.default import generator
 from agr_jax.models.default.fitting import guidance, lessons
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.generator import WordGenerator
@@ -94,17 +95,22 @@ def test_the_size_of_a_rationale_follows_the_length_and_not_the_words(selecting)
     assert max(sizes) - min(sizes) <= 1 < min(sizes)
 
 
-def test_selecting_first_reads_each_text_once_and_then_its_rationale(selecting, monkeypatch):
-    encoder, read = type(selecting._explainer.ranker.reader.encoder), []
-    mapped = encoder._map
-
-    def counting(self, function, encoded, *values):
-        read.append(encoded.lengths.sum())
-        return mapped(self, function, encoded, *values)
-
-    monkeypatch.setattr(encoder, "_map", counting)
+def test_selecting_first_reads_each_text_once_and_then_its_rationale(selecting, readings):
     records = selecting.explain(planted(50, seed=3, lengths=(20, 40))[0])
-    assert sum(len(each.tokens) for each in records) == read[0] and sum(read[1:]) <= 0.2 * read[0]
+    whole, *others = (each.pieces for each in readings)
+    assert sum(len(each.tokens) for each in records) == whole and sum(others) <= 0.2 * whole
+
+
+def test_a_long_text_s_selection_follows_the_ngrams_but_not_the_verdict_or_a_trend(selecting):
+    ngrams, first = selecting._explainer.scorer.parts["ngrams"], np.zeros(2, int)
+    texts = [" ".join(["the head is"] * 10 + [cue, "and very", "murky"]) for cue in ("golden", "dull")]
+    for sizes in ngrams.sizes(Documents([*map(Document.of, texts)]), first):
+        assert {*np.argsort(sizes)[-2:]} == {30, 33}  # Both cues are heavy, whichever of them wins.
+    sizes, trend = 1.0 * (np.arange(101) == 50), np.linspace(2, -2, 101)
+    found = generator._with_ngrams(trend, sizes, rows=1000)
+    assert found.argmax() == 50 and np.ptp(np.delete(found, 50)) < 1e-9
+    assert generator._with_ngrams(trend, sizes, rows=10)[50] < found[50] / 10
+    assert np.array_equal(generator._with_ngrams(trend[:40], sizes[:40], rows=1000), trend[:40])
 
 
 def test_odd_texts_and_batches_change_no_answer(selecting):
@@ -133,11 +139,9 @@ def test_the_reward_alone_teaches_a_generator_that_starts_from_nothing(selecting
     agent, taught = selecting._explainer, _lessons(selecting._explainer, 300)
     settings = replace(AgrSettings.of(selecting.config), **changes)
     weights = guidance.guided(agent, taught, 0 * lessons.closed_form(taught, 1), settings, 0)
-    generator = WordGenerator.of(
-        agent.ranker.reader.encoder, {"generator": weights._asdict()}, selecting.config
-    )
+    ranker = WordGenerator.of(agent.ranker.reader.encoder, {"generator": weights._asdict()}, selecting.config)
     texts, labels = planted(200, seed=6)
-    logits = generator.logits(Documents([*map(Document.of, texts)]), np.zeros(200, int))
+    logits = ranker.logits(Documents([*map(Document.of, texts)]), np.zeros(200, int))
     best = [text.split()[own.argmax()] for text, own in zip(texts, logits, strict=True)]
     assert np.mean(np.array(best) == labels) > 0.7  # A random word is right for one text in twelve.
 

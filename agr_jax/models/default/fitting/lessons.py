@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agr_jax.inference.evidence import log_odds_directions
 from agr_jax.inference.explainer import Explainer
+from agr_jax.inference.inquiry import Inquiry, read_ahead
 from agr_jax.inference.protocol import Documents
 from agr_jax.inference.spans import standardised
 from agr_jax.models.default.fitting.marks import Marks
@@ -56,17 +56,19 @@ def lessons_of(
     documents = Documents([each.cut(_LONGEST) for each in rows.listed(distinct)]).take(repeats)
     blend: Any = agent.scorer
     head = blend.parts["head"]
-    # With this reader, one pass through the encoder gives the agent's logits and the word states.
+    # With this reader, one pass through the encoder gives the agent's logits, its gradient and the states.
     reader = WordReader(head.encoder, lambda states: states)
     scorer = replace(blend, parts={**blend.parts, "head": replace(head, reader=reader)})
-    every, own = agent.logits(documents, by=scorer), (np.arange(len(targets)), targets)
-    logits, classes = every[own], agent.verdicts(documents, every)[0][own]
+    agent = replace(agent, scorer=scorer)
+    if len(agent.targets) == 1 and not marks:
+        read_ahead(agent, documents, 0)
+    logits = agent.logits_for(documents, targets, documents.whole())
+    inquiry = Inquiry(agent, documents, targets, logits, None)
     if marks:
         worth = [marks[key][:_LONGEST] * 1.0 for key in zip(places, targets, strict=True)]
     else:
-        directions = log_odds_directions(logits, classes, None)
-        worth = [np.abs(own) for own in scorer.evidence(documents, targets, directions)]
-    return Lessons(documents, targets, logits, classes, [*reader(documents)], worth)
+        worth = [np.abs(own) for own in scorer.evidence(documents, targets, inquiry.directions)]
+    return Lessons(documents, targets, logits, inquiry.verdicts, [*reader(documents)], worth)
 
 
 def closed_form(lessons: Lessons, count: int) -> np.ndarray:
