@@ -61,8 +61,8 @@ def _flips(inquiry: Inquiry, masks: Masks, rest: np.ndarray) -> list[LabelChange
         most = min(known.mask.sum() - 1 if known else _most_removed(len(order)), np.sum(support > 0))
         least = 1 + any(each.mask.sum() == 1 and each.mask[order[0]] for each in seen)
         held = support[order[:most]].cumsum()
-        # A flip that is known is worth another reading only if that is likely to halve it.
-        within, needed = (max(1, known.mask.sum() // 2), _AMPLY) if known else (most, _HOPELESS)
+        # A flip that is known is worth another reading only if that is likely to cut it to a third.
+        within, needed = (max(1, known.mask.sum() // 3), _AMPLY) if known else (most, _HOPELESS)
         if inquiry.calls.is_enough[row] and most >= least and held[:within][-1] >= needed * leads[row]:
             size = np.clip(1 + np.searchsorted(held, _AMPLY * leads[row]), least, most)
             asked.append((row, np.bincount(order[:size], minlength=len(order)) > 0))

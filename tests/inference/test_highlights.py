@@ -57,7 +57,7 @@ def test_a_span_that_is_only_estimated_to_be_against_is_not_shown():
 
 
 def test_a_record_reads_only_what_may_change_it():
-    weights, asked = {"great": 9, "fine": 1.5, "dull": -2, "thin": -1.8}, []
+    weights, asked = {"great": 5, "fine": 2, "dull": -3, "thin": -2.8}, []
 
     class Exact:
         def __call__(self, documents, masks):
@@ -67,8 +67,9 @@ def test_a_record_reads_only_what_may_change_it():
         def evidence(self, documents, *_):
             return [np.array([weights.get(token, 0) for token in each.tokens]) for each in documents]
 
-    model = Rationalizer(Explainer.of(Exact(), [POLARITY], least_checked=0.2))
+    model = Rationalizer(Explainer.of(Exact(), [POLARITY], least_checked=0.3))
     (record,) = model.explain(["great fine. It is thin. It is dull. And so it goes on."])
+    # The strongest word is checked, and so is the stronger span against. No other word is removed alone.
     assert [each for each in asked if each in weights] == ["great", "dull"]
     assert shown(record, "against") == ["dull"]
 

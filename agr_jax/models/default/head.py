@@ -23,7 +23,7 @@ from agr_jax.models.default.pieces import of_tokens
 
 STRAIGHT = 1e-4  # With this value of `bend`, `bent` leaves the scores practically unchanged.
 # Each of these batch sizes is compiled. With few rows, reading the weights dominates.
-_ROWS_AT_ONCE = (8, 128)
+_ROWS_AT_ONCE = (8, 40, 128)
 UNBENT = 4.0  # `bent` leaves this score unchanged at any bend.
 # This is added to the sum of keyword shares, so that words all far from their text get little.
 UNSHARED = 0.05

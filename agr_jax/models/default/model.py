@@ -24,7 +24,7 @@ from agr_jax.models.default.typicality import Typicality
 from agr_jax.nn.transformer.pretrained import Pretrained
 
 # On dev texts, removing a token that has a smaller share of the evidence hardly improved on its estimate.
-_LEAST_CHECKED = 0.2
+_LEAST_CHECKED = 0.25
 
 
 @dataclass(frozen=True, eq=False)

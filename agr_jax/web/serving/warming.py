@@ -11,7 +11,7 @@ from agr_jax.models.default import encoder
 from agr_jax.models.players import runner
 
 _WIDEST_FOR_PLAYERS = 1024  # Players read a text whole, so only widths up to this are compiled ahead.
-_MANY = 32  # This many short texts make the default model's head compile its larger batch.
+_MANY = (32, 128)  # These many short texts make the default model's head compile its larger batches.
 _FRAME = 8  # This much of the players' width is left for special pieces, a prompt and a query.
 
 
@@ -35,7 +35,7 @@ def _sizes(explainer: Explainer) -> Iterator[tuple[int, int]]:
         passage = reader.passages(reader.tokenizer([_text(0, explainer)]))[0]
         shapes, frame = encoder.batch_shapes(reader.settings.window), passage.size - len(passage.ids)
     yield from ((shape.lanes, shape.width - frame) for shape in shapes)
-    yield _MANY, 0
+    yield from ((count, 0) for count in _MANY)
 
 
 def warm_up(explainer: Explainer) -> None:

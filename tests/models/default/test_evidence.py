@@ -74,7 +74,7 @@ def test_a_record_does_not_depend_on_the_other_texts(model, tickets):
 
 
 def test_the_first_reading_gives_the_gradient_too(model, tickets, readings):
-    model.explain(tickets[0][:40])
+    model.explain([text[:20] for text in tickets[0][:40]])  # Each fits one window.
     assert readings[0].has_gradient and not any(each.has_gradient for each in readings[1:])
 
 
