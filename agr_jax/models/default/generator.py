@@ -38,6 +38,7 @@ _OF_NGRAMS = 3.0  # This weighs `_with_ngrams`' sizes. It was chosen on held-out
 _ROWS_TO_TRUST = 400  # N-grams that were fitted on this many rows have half of that weight.
 _STEM = 5  # Words match a query's by this many first letters, so that `models` finds `modeling`.
 _OF_OVERLAP = 1.5  # This weighs a sentence's overlap with the query. It was chosen on FEVER's dev rows.
+_OF_SHARE = 1.5  # This weighs a sentence's share of the evidence. It was chosen on unseen pages of those.
 
 
 class GeneratorWeights(NamedTuple):
@@ -142,7 +143,9 @@ def _overlap(document: Document) -> np.ndarray:
 
 def _of_a_pair(logits: np.ndarray, evidence: np.ndarray, shape: Shape, document: Document) -> np.ndarray:
     """Scores for explaining a pair's label. The sentence that settles it has words both for and against."""
-    return _averaged((logits + np.abs(standardised(evidence))) / 2 + _overlap(document), shape)
+    sizes = np.abs(standardised(evidence))
+    shares = np.bincount(shape.sentences, sizes)[shape.sentences] / (sizes.sum() + 1e-6)
+    return _averaged(logits / 2 + sizes / 4 + _OF_SHARE * shares + _overlap(document), shape)
 
 
 @dataclass(frozen=True, eq=False)
