@@ -63,7 +63,7 @@ def passage_sums(network: Network, count: int, weights: dict[str, Any], rows: Pi
 Toward = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class Reading(NamedTuple):
+class Encodings(NamedTuple):
     """What the encoder found in N texts. The last two have an entry for each piece of each text."""
 
     sums: np.ndarray  # [N, F]
@@ -124,7 +124,7 @@ class SentenceEncoder:
         of_states: Callable[[Array], Array] | None = None,
         toward: Toward | None = None,
         from_own_sums: bool = False,
-    ) -> Reading:
+    ) -> Encodings:
         """Reads the texts once.
 
         Args:
@@ -147,7 +147,7 @@ class SentenceEncoder:
                     batch.hand_out(own_values, values)
                 if aim:
                     batch.hand_out(own_slopes.ravel(), slopes)
-        return Reading(sums, values, slopes)
+        return Encodings(sums, values, slopes)
 
     def sums(self, encoded: Encoded) -> np.ndarray:
         """[N, F]: each text's summed states. Scaled to length 1, a sum is the text's vector.

@@ -18,7 +18,7 @@ from agr_jax.core.text.vocabulary import NO_WORDS
 from agr_jax.inference.protocol import Documents, Ranking
 from agr_jax.inference.spans import Shape, ranking_of, shapes_of, spread, standardised
 from agr_jax.inference.words import SHORT_TEXT
-from agr_jax.models.default.encoder import Reading, SentenceEncoder, Toward
+from agr_jax.models.default.encoder import Encodings, SentenceEncoder, Toward
 from agr_jax.models.players.sections import Sections
 
 # A text's rationale grows as this power of its length, since a long text needs few more words than a short.
@@ -65,11 +65,11 @@ class WordReader:
     encoder: SentenceEncoder
     of_states: Callable[[Array], Array]
 
-    def _read(self, documents: Documents, toward: Toward | None = None) -> Reading:
+    def _read(self, documents: Documents, toward: Toward | None = None) -> Encodings:
         return self.encoder.read(self.encoder.tokenizer.of(documents), self.of_states, toward, True)
 
-    def read(self, documents: Documents, toward: Toward | None = None) -> Reading:
-        """The Reading of the whole list. It has slopes only if the first call gave their directions."""
+    def read(self, documents: Documents, toward: Toward | None = None) -> Encodings:
+        """The Encodings of the whole list. It has slopes only if the first call gave their directions."""
         return documents.prepared(self._read, toward)
 
     def sums(self, documents: Documents) -> np.ndarray:
