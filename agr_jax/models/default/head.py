@@ -137,7 +137,9 @@ class HeadScorer:
             size = batch_size_for(len(own), _ROWS_AT_ONCE)
             for rows in (own[start : start + size] for start in range(0, len(own), size)):
                 filled = np.resize(rows, size)
-                parts.append(np.asarray(function(head, *(each[filled] for each in values)))[: len(rows)])
+                # Under each other precision that a caller has set, the same program would be compiled again.
+                with jax.default_matmul_precision("highest"):
+                    parts.append(np.asarray(function(head, *(each[filled] for each in values)))[: len(rows)])
         return np.concatenate(parts)[np.argsort(order)]
 
     def _of_whole(self, documents: Documents) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from agr_jax.models.default import encoder
 from agr_jax.models.players import runner
 
 _WIDEST_FOR_PLAYERS = 1024  # Players read a text whole, so only widths up to this are compiled ahead.
-_MANY = (32, 128)  # These many short texts make the default model's head compile its larger batches.
+_MANY = (64, 128)  # These many short texts make the default model's head compile its larger batches.
 _FRAME = 8  # This much of the players' width is left for special pieces, a prompt and a query.
 
 
