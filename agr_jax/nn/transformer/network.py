@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -19,6 +19,8 @@ from agr_jax.nn.transformer.positions import distance_buckets, rotated, rotation
 _UNSEEN = -1e9  # This is added to the attention score of a piece that may not be seen.
 _QUERIES_AT_ONCE = 256  # On a CPU, XLA's attention is up to three times slower for more queries than this.
 _MOST_BLOCKS = 4  # A wider row's queries go in at most this many blocks, since each is compiled.
+# ModernBERT magnifies the rounding of its attention's products, so their sums are taken in this many parts.
+_PARTS_OF_A_SUM = 4
 # A backward pass keeps only the large products. The rest is faster to compute again than to store.
 _LARGE_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
 ACTIVATED: dict[str, Any] = {
@@ -103,11 +105,13 @@ class _Dense(nn.Module):
     size: int
     dtype: str
     has_bias: bool
+    parts: int = 1  # Each sum is taken in this many parts.
 
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
         kernel = self.param("kernel", nn.initializers.zeros, (inputs.shape[-1], self.size))
-        found = product(self.dtype, inputs, kernel)
+        each = jnp.array_split(inputs, self.parts, axis=-1), jnp.array_split(kernel, self.parts)
+        found = reduce(jnp.add, map(partial(product, self.dtype), *each))
         return found + self.param("bias", nn.initializers.zeros, self.size)[None] if self.has_bias else found
 
 
@@ -135,7 +139,9 @@ class _Layer(nn.Module):
     dtype: str
 
     def _dense(self, name: str, size: int, inputs: Array) -> Array:
-        return _Dense(size, self.dtype, name in self.shape.biases.split(), name=name)(inputs)
+        is_delicate = self.shape.norms_first and self.shape.norms_input and self.dtype == "float32"
+        parts = _PARTS_OF_A_SUM if is_delicate and name in ("query", "key", "value", "mixing") else 1
+        return _Dense(size, self.dtype, name in self.shape.biases.split(), parts, name=name)(inputs)
 
     def _attention(self, states: Array, view: _View) -> Array:
         shape, (count, *_, width) = self.shape, view.bias.shape
