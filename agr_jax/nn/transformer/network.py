@@ -19,7 +19,7 @@ from agr_jax.nn.transformer.positions import distance_buckets, rotated, rotation
 _UNSEEN = -1e9  # This is added to the attention score of a piece that may not be seen.
 _QUERIES_AT_ONCE = 256  # On a CPU, XLA's attention is up to three times slower for more queries than this.
 _MOST_BLOCKS = 4  # A wider row's queries go in at most this many blocks, since each is compiled.
-# ModernBERT magnifies the rounding of its attention's products, so their sums are taken in this many parts.
+# ModernBERT magnifies the rounding of its products, so their sums are taken in this many parts.
 _PARTS_OF_A_SUM = 4
 # A backward pass keeps only the large products. The rest is faster to compute again than to store.
 _LARGE_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
@@ -140,7 +140,7 @@ class _Layer(nn.Module):
 
     def _dense(self, name: str, size: int, inputs: Array) -> Array:
         is_delicate = self.shape.norms_first and self.shape.norms_input and self.dtype == "float32"
-        parts = _PARTS_OF_A_SUM if is_delicate and name in ("query", "key", "value", "mixing") else 1
+        parts = _PARTS_OF_A_SUM if is_delicate else 1
         return _Dense(size, self.dtype, name in self.shape.biases.split(), parts, name=name)(inputs)
 
     def _attention(self, states: Array, view: _View) -> Array:
