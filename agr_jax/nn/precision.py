@@ -1,6 +1,6 @@
 """The precision of an encoder's matrix products. docs/performance.md has the rules as a table."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -28,25 +28,38 @@ def product_dtype(settings: EncoderSettings) -> str:
     """The dtype of products. `auto` is float32 wherever a precision is set, as in `reading_precision`."""
     by_default = settings.dtype == "auto" and settings.pretrained_model and not asked_precision(settings)
     is_wanted = by_default or settings.dtype == "bfloat16"
-    return "bfloat16" if is_wanted and _accelerator_has_bfloat16() else "float32"
+    return "bfloat16" if is_wanted and _is_faster_rounded(settings) else "float32"
 
 
 def product(dtype: str, left: Array, right: Array) -> Array:
     """`left @ right`. In bfloat16 only the operands are rounded, and the sums stay float32."""
-    if dtype != "bfloat16":
-        return left @ right
-    operands = left.astype(dtype), right.astype(dtype)
-    return jnp.matmul(*operands, precision="default", preferred_element_type=jnp.float32)
+    return _rounded_product(left, right) if dtype == "bfloat16" else left @ right
+
+
+def _rounded(axes: str, left: Array, right: Array) -> Array:
+    operands = left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)
+    return jnp.einsum(axes, *operands, precision="default", preferred_element_type=jnp.float32)
+
+
+@jax.custom_vjp
+def _rounded_product(left: Array, right: Array) -> Array:
+    return _rounded("...ij,...jk->...ik", left, right)
+
+
+def _rounded_gradients(operands: tuple[Array, Array], d_product: Array) -> tuple[Array, Array]:
+    """JAX's own would not round `d_product`, and so would multiply at float32's speed."""
+    left, right = operands
+    d_right = _rounded("...ij,...ik->...jk", left, d_product)
+    return _rounded("...ik,...jk->...ij", d_product, right), d_right
+
+
+_rounded_product.defvjp(lambda *operands: (_rounded_product(*operands), operands), _rounded_gradients)
 
 
 def bulk_dtype(settings: EncoderSettings) -> str:
-    """The dtype in which the default model reads texts. A CPU's bfloat16 saves a third of the time."""
-    if jax.default_backend() != "cpu":
-        with reading_precision(settings):
-            return product_dtype(settings)
-    is_allowed = settings.dtype == "bfloat16" or (settings.dtype == "auto" and not asked_precision(settings))
-    is_faster = settings.architecture["width"] >= _NARROWEST_ROUNDED and cpu_has_bfloat16()
-    return "bfloat16" if is_allowed and is_faster else "float32"
+    """The dtype in which the default model reads texts. Only a CPU is slow enough to round them unasked."""
+    with nullcontext() if jax.default_backend() == "cpu" else reading_precision(settings):
+        return product_dtype(settings)
 
 
 @cache
@@ -56,9 +69,9 @@ def cpu_has_bfloat16() -> bool:
     return features.exists() and "avx512_bf16" in features.read_text().split()
 
 
-def _accelerator_has_bfloat16() -> bool:
+def _is_faster_rounded(settings: EncoderSettings) -> bool:
     if jax.default_backend() == "cpu":
-        return False
+        return settings.architecture.get("width", 0) >= _NARROWEST_ROUNDED and cpu_has_bfloat16()
     # Only NVIDIA's devices give a number as their compute capability.
     majors = (str(getattr(each, "compute_capability", "")).partition(".")[0] for each in jax.local_devices())
     return all(int(major) >= _AMPERE for major in majors if major.isdigit())

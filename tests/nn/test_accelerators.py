@@ -188,14 +188,37 @@ def test_on_an_accelerator_only_training_steps_are_bfloat16_unasked(tiny_model, 
 
 
 @pytest.mark.parametrize("has_it", [False, True])
-def test_a_cpu_reads_in_bfloat16_if_it_has_it_and_nothing_else_was_asked(has_it, tiny_model, monkeypatch):
+def test_a_cpu_reads_and_trains_in_bfloat16_if_it_has_it_and_nothing_else_was_asked(
+    has_it, tiny_model, monkeypatch
+):
     narrow = with_encoder(Config(encoder=tiny_model))
     wide = narrow.replace(architecture={**narrow.architecture, "width": 384})
     pretend(monkeypatch, "cpu")
     monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_it)
-    assert bulk_dtype(wide) == ("bfloat16" if has_it else "float32")
-    others = narrow, wide.replace(dtype="float32"), wide.replace(precision="highest")
-    assert {*map(bulk_dtype, others), product_dtype(wide)} == {"float32"}
+    assert {bulk_dtype(wide), product_dtype(wide)} == {"bfloat16" if has_it else "float32"}
+    others = (
+        narrow,
+        wide.replace(dtype="float32"),
+        wide.replace(precision="highest"),
+        Config(dtype="bfloat16"),
+    )
+    assert {*map(bulk_dtype, others), *map(product_dtype, others)} == {"float32"}
+
+
+def test_the_gradients_of_a_rounded_product_are_rounded_too_and_near_the_exact_ones():
+    left, right = (np.random.default_rng(0).normal(size=size).astype("f") for size in ((2, 5, 7), (2, 7, 3)))
+
+    def gradients(dtype):
+        return jax.jit(jax.grad(lambda *each: jax.numpy.sin(precision.product(dtype, *each)).sum(), (0, 1)))
+
+    assert re.findall(r"dot_general.*: \((.*)\) ->", gradients("bfloat16").lower(left, right).as_text()) == [
+        "tensor<2x5x7xbf16>, tensor<2x7x3xbf16>",
+        "tensor<2x5x7xbf16>, tensor<2x5x3xbf16>",
+        "tensor<2x5x3xbf16>, tensor<2x7x3xbf16>",
+    ]
+    rounded, exact = (gradients(dtype)(left, right) for dtype in ("bfloat16", "float32"))
+    for each in zip(rounded, exact, strict=True):
+        np.testing.assert_allclose(*each, atol=0.05)
 
 
 @pytest.mark.parametrize("own, expected", [(None, "HIGHEST"), ("tensorfloat32", "HIGH")])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 
 from agr_jax.core.arrays import Array
 from agr_jax.nn.precision import product
@@ -21,8 +22,9 @@ _QUERIES_AT_ONCE = 256  # On a CPU, XLA's attention is up to three times slower 
 _MOST_BLOCKS = 4  # A wider row's queries go in at most this many blocks, since each is compiled.
 # ModernBERT magnifies the rounding of its products, so their sums are taken in this many parts.
 _PARTS_OF_A_SUM = 4
+_DENSE = "dense"  # This is the name by which a backward pass knows a large product.
 # A backward pass keeps only the large products. The rest is faster to compute again than to store.
-_LARGE_PRODUCTS = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+_LARGE_PRODUCTS = jax.checkpoint_policies.save_only_these_names(_DENSE)
 ACTIVATED: dict[str, Any] = {
     "gelu": lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2,  # jax.nn.gelu's erfc takes thrice as long
     "gelu_new": partial(jax.nn.gelu, approximate=True),
@@ -111,7 +113,7 @@ class _Dense(nn.Module):
     def __call__(self, inputs: Array) -> Array:
         kernel = self.param("kernel", nn.initializers.zeros, (inputs.shape[-1], self.size))
         each = jnp.array_split(inputs, self.parts, axis=-1), jnp.array_split(kernel, self.parts)
-        found = reduce(jnp.add, map(partial(product, self.dtype), *each))
+        found = checkpoint_name(reduce(jnp.add, map(partial(product, self.dtype), *each)), _DENSE)
         return found + self.param("bias", nn.initializers.zeros, self.size)[None] if self.has_bias else found
 
 
