@@ -1,6 +1,7 @@
 """Fixtures for every test. Compilation is most of the suite's time, so runs share sizes and one cache."""
 
 import atexit
+import gc
 import io
 import logging
 import os
@@ -70,6 +71,11 @@ def pytest_collection_modifyitems(items):
         cases = getattr(getattr(item, "callspec", None), "params", {}).values()
         if any(isinstance(case, str) and case in METHODS.keys() - {"agr", "fr"} for case in cases):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_sessionfinish():
+    """pytest and Python collect garbage several times as they end, and walking JAX's caches is slow."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -26,7 +26,8 @@ _FIRST_STEP = 0.25  # In the first round, a span has this share of the rationale
 _FASTER = 1.5  # That share rises by this factor each round, so that a long text needs few rounds.
 _SLIGHT = 0.05  # Evidence below this share of the strongest is within the error of its estimate.
 _FEW_WORDS = 3  # Even in a short text, this many words may back each other up.
-_TIE = 0.25  # Two sentences whose scores are this close both answer a query. It was chosen on dev claims.
+_TIE = 0.4  # Two sentences whose scores are this close both answer a query. It was chosen on dev claims.
+_MOST_ANSWERS = 4  # Only this many of the best sentences may answer a query. Others have evidence by chance.
 _UNMOVED = 0.1  # A query decides alone if its text moves the log-odds by less than this share.
 _NOTHING = 1e-6  # A smaller change in log-odds is rounding.
 
@@ -38,14 +39,21 @@ class Order(NamedTuple):
     may_show: np.ndarray  # [T] Whether each token may be shown as a reason. The others come last.
 
     @classmethod
-    def of(cls, priorities: np.ndarray, evidence: np.ndarray, shape: Shape, by_sentence: bool) -> "Order":
-        """The order for one text. Tokens against the class, or far from any evidence, may not be shown."""
+    def of(
+        cls, priorities: np.ndarray, evidence: np.ndarray, shape: Shape, by_sentence: bool, most: int = 0
+    ) -> "Order":
+        """The order for one text. Tokens against the class, or far from any evidence, may not be shown.
+
+        With `most`, nor may those that lack one of that many highest priorities.
+        """
         units = shape.sentences if by_sentence else shape.units
         own = np.bincount(units, evidence)[units] if by_sentence and len(units) else evidence
         strongest = own.max(initial=0)
         has_support = strongest > max(_NOTHING, -_SLIGHT * own.min(initial=0))
         is_near_some = spread(np.abs(own), shape) > _NOTHING
         may_show = has_support & is_near_some & (own >= -_SLIGHT * strongest)
+        if most:
+            may_show &= np.isin(priorities, np.unique(priorities)[-most:])
         keys = np.stack([-units, priorities, may_show])
         order, ranks = np.lexsort(keys), np.zeros(len(units), int)
         ranks[order[1:]] = np.diff(keys[:, order]).any(axis=0).cumsum()
@@ -220,7 +228,8 @@ def _with_ties(ranking: Ranking) -> np.ndarray:
 def _first_draft(inquiry: Inquiry, rankings: Sequence[Ranking]) -> Draft:
     decoder, evidence, shapes = inquiry.reader.sufficient, inquiry.evidence, inquiry.shapes
     priorities, by_sentence = map(Ranking.priorities, rankings), decoder.unit == "sentence"
-    orders = [Order.of(*each, by_sentence) for each in zip(priorities, evidence, shapes, strict=True)]
+    most = _MOST_ANSWERS * decoder.answers_query
+    orders = [Order.of(*each, by_sentence, most) for each in zip(priorities, evidence, shapes, strict=True)]
     if decoder.answers_query:
         orders = confirmed(inquiry, orders, [each.best for each in rankings])
         masks = [_with_ties(each) & order.may_show for each, order in zip(rankings, orders, strict=True)]

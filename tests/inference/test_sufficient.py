@@ -12,6 +12,7 @@ from agr_jax.inference import sufficient
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.inquiry import Inquiry
 from agr_jax.inference.protocol import Documents
+from agr_jax.inference.spans import Shape
 from agr_jax.store.folder import RunFolder
 from tests.inference.stand_ins import POLARITY
 
@@ -158,6 +159,14 @@ def test_a_best_sentence_that_was_passed_over_is_shown_only_if_its_class_needs_i
     needed, harmful = sufficient.confirmed(inquiry_of([[1, 1], [-1, 3]]), [order] * 2, [best] * 2)
     assert needed.may_show.all() and needed.ranks.argmax() == 0
     assert harmful is order
+
+
+def test_only_the_best_sentences_may_answer_a_query_and_the_others_follow_by_priority():
+    shape, evidence = Shape(np.arange(4), np.ones(4, bool), np.arange(4)), np.array([1.0, -1, 1, 1])
+    every, best = (sufficient.Order.of(-np.arange(4), evidence, shape, True, most) for most in (0, 3))
+    assert np.argsort(-every.ranks).tolist() == [0, 2, 3, 1] and every.may_show.sum() == 3
+    assert best.may_show.tolist() == [True, False, True, False]
+    assert np.argsort(-best.ranks).tolist() == [0, 2, 1, 3]
 
 
 def test_a_best_sentence_that_another_backs_up_is_shown():

@@ -119,8 +119,8 @@ class EncoderSettings(Group):
     dtype: str = setting(
         "float32",
         "The type of the encoder's matrix products. Default: float32 for a GRU, and auto for a transformer. "
-        "auto is bfloat16 in an accelerator's training steps, and where the default model reads on a CPU "
-        "that has it.",
+        "auto is bfloat16 in the training steps of a device that has it, and also where the default model "
+        "reads on such a CPU.",
         choices=("float32", "bfloat16", "auto"),
     )
     precision: str = setting(

@@ -38,7 +38,10 @@ _OF_NGRAMS = 3.0  # This weighs `_with_ngrams`' sizes. It was chosen on held-out
 _ROWS_TO_TRUST = 400  # N-grams that were fitted on this many rows have half of that weight.
 _STEM = 5  # Words match a query's by this many first letters, so that `models` finds `modeling`.
 _OF_OVERLAP = 1.5  # This weighs a sentence's overlap with the query. It was chosen on FEVER's dev rows.
-_OF_SHARE = 1.5  # This weighs a sentence's share of the evidence. It was chosen on unseen pages of those.
+# These were chosen on pages of those rows that the model had not seen.
+_PEAK = 3  # A sentence is judged by this many of its words, since most of a long one is beside the point.
+_OF_PEAK = 0.6  # This weighs their logits.
+_OF_EACH = 0.25  # This weighs every word's own logit and evidence, which order the words of a sentence.
 
 
 class GeneratorWeights(NamedTuple):
@@ -141,11 +144,18 @@ def _overlap(document: Document) -> np.ndarray:
     return _OF_OVERLAP * overlap(text, ends_and_words(document)[0], query)[1]
 
 
+def _peaks(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """For each token, the mean of its sentence's highest values."""
+    sentences = np.split(values, np.flatnonzero(np.diff(shape.sentences)) + 1)
+    return np.concatenate([np.full(len(own), np.sort(own)[-_PEAK:].mean()) for own in sentences])
+
+
 def _of_a_pair(logits: np.ndarray, evidence: np.ndarray, shape: Shape, document: Document) -> np.ndarray:
     """Scores for explaining a pair's label. The sentence that settles it has words both for and against."""
-    sizes = np.abs(standardised(evidence))
-    shares = np.bincount(shape.sentences, sizes)[shape.sentences] / (sizes.sum() + 1e-6)
-    return _averaged(logits / 2 + sizes / 4 + _OF_SHARE * shares + _overlap(document), shape)
+    if not len(logits):
+        return logits
+    own = _OF_EACH * (logits + np.abs(standardised(evidence)) / 2)
+    return _averaged(_overlap(document) + _OF_PEAK * _peaks(logits, shape) + own, shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,12 +181,14 @@ class WordGenerator:
         sections = Sections(**arrays["sections"]) if "sections" in arrays else None
         return cls(WordReader(encoder, partial(generator_logits, weights)), settings, sections)
 
-    def logits(self, documents: Documents, targets: np.ndarray) -> Iterator[np.ndarray]:
-        """Each text's logits, less their mean. A token that was not read gets the lowest."""
+    def logits(
+        self, documents: Documents, targets: np.ndarray, unread: Callable[[np.ndarray], float] = np.min
+    ) -> Iterator[np.ndarray]:
+        """Each text's logits, less their mean. A token that was not read gets `unread` of the others'."""
         for every, target in zip(self.reader(documents), targets, strict=True):
             is_read = ~np.isnan(own := every[:, target].astype(float))
             read = own[is_read] if is_read.any() else np.zeros(1)
-            yield np.where(is_read, own, read.min()) - read.mean()
+            yield np.where(is_read, own, unread(read)) - read.mean()
 
     def _log_odds(self, documents: Documents) -> list[np.ndarray]:
         """For each text, the [T, A] log-odds that a token speaks of each target."""
@@ -193,7 +205,7 @@ class WordGenerator:
         logits, is_paired = self.logits(documents, targets), self.reader.encoder.tokenizer.paired
         scores: Iterator[np.ndarray]
         if evidence is not None and is_paired:
-            scores = map(_of_a_pair, logits, evidence, shapes, documents)
+            scores = map(_of_a_pair, self.logits(documents, targets, np.mean), evidence, shapes, documents)
         elif evidence is not None:
             scores = map(_with_evidence, logits, evidence, shapes)
         elif self.sections:  # A section is as long as its writer made it, so here the scores set the size.

@@ -11,7 +11,7 @@ import agr_jax
 from agr_jax.api.model import Rationalizer
 from agr_jax.core.documents import Document
 from agr_jax.inference.protocol import Documents
-from agr_jax.inference.spans import by_evidence
+from agr_jax.inference.spans import by_evidence, shapes_of
 from agr_jax.methods.agr import AgrSettings
 from agr_jax.models.default import generator
 from agr_jax.models.default.fitting import guidance, lessons
@@ -159,6 +159,13 @@ def test_marks_alone_teach_a_supervised_generator(fit):
     texts = [f"{text} thick {text}" for text in texts]
     model = fit(texts, labels, rationales=[["thick"]] * 100, supervise=1, decode="share")
     assert share_with_the_cue(model, texts, ["thick"] * 100) > 0.9
+
+
+def test_a_long_sentence_with_a_few_telling_words_outranks_a_lukewarm_one():
+    page = Document.of("One two three four five six seven eight nine . Ten eleven twelve .")
+    logits, (shape,) = np.array([2.0] * 3 + [-1] * 7 + [0.5] * 4), shapes_of(Documents([page]))
+    scores = generator._of_a_pair(logits, np.zeros(14), shape, replace(page, query="thirteen"))
+    assert logits[:10].mean() < logits[10:].mean() and scores[:10].min() > scores[10:].max()
 
 
 def _pages(count, seed):
