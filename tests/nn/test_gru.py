@@ -200,7 +200,7 @@ def test_bfloat16_is_near_float32_and_returns_float32(small, monkeypatch):
         return ours(*arguments)[:1]
 
     encoder, *inputs = small
-    monkeypatch.setattr(precision, "_accelerator_has_bfloat16", lambda: True)
+    monkeypatch.setattr(precision, "_is_faster_rounded", lambda settings: True)
     rough = Gru(EncoderSettings(hidden_size=3, dtype="bfloat16"), encoder.sizes)
     found, expected = (values_and_gradients(of_tokens, each)(*inputs, None) for each in (rough, encoder))
     assert {each.dtype.name for each in jax.tree.leaves(found)} == {"float32"}
