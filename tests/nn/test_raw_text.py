@@ -178,10 +178,8 @@ def test_a_multilingual_model_gives_its_own_vectors_and_matches_translations():
     )
     with torch.no_grad():
         states = transformers.AutoModel.from_pretrained(MULTILINGUAL).eval()(**inputs).last_hidden_state
-    real, vectors = (
-        inputs["attention_mask"][..., None],
-        Reader(f"hf:{MULTILINGUAL}", dtype="float32").vectors(texts),
-    )
+    real = inputs["attention_mask"][..., None]
+    vectors = Reader(f"hf:{MULTILINGUAL}", dtype="float32").vectors(texts)
     np.testing.assert_allclose(vectors, (states * real).sum(1) / real.sum(1), atol=1e-4)
     english, *others = np.split(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), 3)
     assert [(each @ english.T).argmax(axis=1).tolist() for each in others] == [[*range(12)]] * 2

@@ -93,13 +93,8 @@ def test_a_published_model_reads_a_pair_as_transformers_does(name):
     inputs = {key: encoded[key] for key in ("input_ids", "token_type_ids") if key in encoded}
     if "distilbert" in name:
         inputs.pop("token_type_ids", None)
-    assert_reads_as(
-        Reader(f"hf:{name}", dtype="float32"),
-        transformers.AutoModel.from_pretrained(name),
-        inputs,
-        words,
-        QUERY,
-    )
+    reader = Reader(f"hf:{name}", dtype="float32")
+    assert_reads_as(reader, transformers.AutoModel.from_pretrained(name), inputs, words, QUERY)
 
 
 WORD = st.sampled_from([*models.WORDS, ".", "[SEP]", "\x00"]) | st.text("abcé😀", min_size=1, max_size=5)
