@@ -148,8 +148,12 @@ class HeadScorer:
         return sums, self.of_sums(documents, sums)
 
     def of_sums(self, documents: Documents, sums: np.ndarray) -> np.ndarray:
-        """[N, K] logits."""
-        return self._map(_logits, documents, sums)
+        """[N, K] logits. Equal rows, such as the empty texts of a search, are computed once."""
+        keys = zip(documents.folds.tolist(), map(np.ndarray.tobytes, sums), strict=True)
+        firsts: dict[tuple[int, bytes], int] = {}
+        equals = [firsts.setdefault(key, row) for row, key in enumerate(keys)]
+        rows, repeats = np.unique(equals, return_inverse=True)
+        return self._map(_logits, documents.take(rows), sums[rows])[repeats]
 
     def __call__(self, documents: Documents, masks: Masks) -> np.ndarray:
         if all(map(np.all, masks)):

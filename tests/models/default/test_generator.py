@@ -146,6 +146,25 @@ def test_the_reward_alone_teaches_a_generator_that_starts_from_nothing(selecting
     assert np.mean(np.array(best) == labels) > 0.7  # A random word is right for one text in twelve.
 
 
+def test_the_closed_form_is_the_same_when_it_is_summed_in_parts(selecting, monkeypatch):
+    taught = _lessons(selecting._explainer, 40)
+    at_once = lessons.closed_form(taught, 1)
+    monkeypatch.setattr(lessons, "_AT_ONCE", 50)
+    np.testing.assert_allclose(lessons.closed_form(taught, 1), at_once, atol=1e-3 * np.abs(at_once).max())
+
+
+def test_equal_texts_get_the_logits_of_their_own_fits(selecting):
+    head = selecting._explainer.scorer.parts["head"]
+    weights, bias = (np.stack([each[0]] * 2) for each in (head.head.weights, head.head.bias))
+    head = replace(head, head=head.head._replace(weights=weights, bias=bias + np.float32([[0], [1]])))
+    each = [("golden", 1), ("murky", 0), ("golden", 0), ("golden", 1)]
+    documents = Documents([Document((word,), fold=fold) for word, fold in each])
+    sums = head.of_whole(documents)[0]
+    alone = np.concatenate([head.of_sums(documents.take([row]), sums[[row]]) for row in range(4)])
+    np.testing.assert_allclose(head.of_sums(documents, sums), alone, atol=1e-4)
+    assert (alone[0] > alone[2]).all()
+
+
 def test_the_default_s_scores_use_the_generator_and_its_evidence_does_not(model, tickets):
     texts, plain = tickets[0][:30], Rationalizer(replace(model._explainer, ranker=by_evidence))
     # The first call caches single words. The next two then read the same batches, and so round alike.

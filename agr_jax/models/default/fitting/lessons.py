@@ -1,6 +1,6 @@
 """The texts that the generator learns from, and the closed form that starts it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -9,13 +9,14 @@ import numpy as np
 
 from agr_jax.inference.explainer import Explainer
 from agr_jax.inference.inquiry import Inquiry, read_ahead
-from agr_jax.inference.protocol import Documents
+from agr_jax.inference.protocol import Documents, batches
 from agr_jax.inference.spans import standardised
 from agr_jax.models.default.fitting.marks import Marks
 from agr_jax.models.default.fitting.rows import Rows
 from agr_jax.models.default.generator import WordReader
 
 _LONGEST = 1024  # A longer text is cut to this many tokens, so that one text cannot use up the budget.
+_AT_ONCE = 4096  # The regression sums this many tokens at a time, to bound the memory.
 _RIDGE = 500.0  # The penalty of the regression, in tokens. From 100 to 10,000 it hardly matters.
 _TEXTS_TO_TRUST = 20  # Few texts teach their topics too, so with this many the logits are halved.
 _TOKENS_TO_TRUST = 2000  # They are also halved with this many tokens, which are few for a state's features.
@@ -71,6 +72,14 @@ def lessons_of(
     return Lessons(documents, targets, logits, inquiry.verdicts, [*reader(documents)], worth)
 
 
+def _centred(lessons: Lessons, target: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of the target's texts, the states and the worth of the tokens that were read."""
+    for row in np.flatnonzero(lessons.targets == target).tolist():
+        if (is_read := ~np.isnan(lessons.states[row][:, 0])).any():
+            states, worth = lessons.states[row][is_read], lessons.worth[row][is_read]
+            yield states - states.mean(axis=0), standardised(worth - worth.mean())
+
+
 def closed_form(lessons: Lessons, count: int) -> np.ndarray:
     """[F, A] weights for `count` targets, by ridge regression from each word's state to its worth.
 
@@ -81,15 +90,11 @@ def closed_form(lessons: Lessons, count: int) -> np.ndarray:
     width = lessons.states[0].shape[1]
     squares, products, tokens = np.zeros((count, width, width)), np.zeros((count, width, 1)), np.zeros(count)
     for target in np.unique(lessons.targets):
-        inputs, wanted = [np.zeros((0, width), np.float32)], [np.zeros(0)]
-        for row in np.flatnonzero(lessons.targets == target).tolist():
-            if (is_read := ~np.isnan(lessons.states[row][:, 0])).any():
-                states, worth = lessons.states[row][is_read], lessons.worth[row][is_read]
-                inputs.append(states - states.mean(axis=0))
-                wanted.append(standardised(worth - worth.mean()))
-        centred = np.concatenate(inputs)
-        squares[target], tokens[target] = centred.T @ centred, len(centred)
-        products[target, :, 0] = np.concatenate(wanted) @ centred
+        for part in batches(_centred(lessons, target), lambda each: len(each[1]), _AT_ONCE, _AT_ONCE):
+            states, wanted = map(np.concatenate, zip(*part, strict=True))
+            squares[target] += states.T @ states
+            products[target, :, 0] += wanted @ states
+            tokens[target] += len(states)
     total = squares.sum(axis=0)
     penalty = (_RIDGE * np.trace(total) / width / max(tokens.sum(), 1) + 1e-6) * np.eye(width)
     shared = np.linalg.solve(total + penalty, products.sum(axis=0))
