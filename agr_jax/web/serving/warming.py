@@ -35,7 +35,7 @@ def _sizes(explainer: Explainer) -> Iterator[tuple[int, int]]:
         passage = reader.passages(reader.tokenizer([_text(0, explainer)]))[0]
         shapes, frame = encoder.batch_shapes(reader.settings.window), passage.size - len(passage.ids)
     yield from ((shape.lanes, shape.width - frame) for shape in shapes)
-    yield from ((count, 0) for count in _MANY)
+    yield from ((count, count.bit_length()) for count in _MANY)  # These words make each text differ.
 
 
 def warm_up(explainer: Explainer) -> None:
